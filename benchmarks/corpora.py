@@ -1,0 +1,58 @@
+"""The public data sets, read from the folder given as --data. docs/benchmarks.md lists the files."""
+
+import gzip
+import tarfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy.special import xlogy
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import train_test_split
+
+
+def information_gain(present, malicious):
+    """Of each 0/1 column, up to a constant and a factor."""
+    with_word = np.stack([np.asarray(present[malicious == side].sum(axis=0)).ravel() for side in (0, 1)])
+    without = np.bincount(malicious)[:, None] - with_word
+    return sum(xlogy(part, part / np.maximum(part.sum(axis=0), 1)).sum(axis=0) for part in (with_word, without))
+
+
+@cache
+def pu3_mails(folder: Path):
+    with tarfile.open(folder / "pu3.tar.xz") as archive:
+        mails = {
+            member.name: archive.extractfile(member).read().decode()
+            for member in archive
+            if member.isfile() and "/part" in member.name
+        }
+    names = sorted(mails)
+    present = CountVectorizer(binary=True, token_pattern=r"\d+").fit_transform(mails[name] for name in names)
+    return present, np.array(["spmsg" in name for name in names], int)
+
+
+def pu3(folder: Path, seed: int, words: int = 200):
+    """Training, surrogate and test thirds. Words are ranked on the training third."""
+    present, y = pu3_mails(folder)
+    train, rest = train_test_split(np.arange(len(y)), train_size=1 / 3, stratify=y, random_state=seed)
+    surrogate, test = train_test_split(rest, train_size=0.5, stratify=y[rest], random_state=seed)
+    best = np.argsort(-information_gain(present[train], y[train]), kind="stable")[:words]
+    X = present[:, best].toarray().astype(float)
+    return [(X[rows], y[rows]) for rows in (train, surrogate, test)]
+
+
+@cache
+def mnist_twos_and_sixes(folder: Path, part: str):
+    def read(kind, offset):
+        return np.frombuffer(gzip.decompress((folder / "mnist" / f"{part}-{kind}-ubyte.gz").read_bytes()), "u1")[offset:]
+
+    images, digits = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
+    wanted = (digits == 2) | (digits == 6)
+    return images[wanted] / 255, (digits[wanted] == 6).astype(int)
+
+
+def mnist(folder: Path, seed: int):
+    """500 training images, 500 for a surrogate, and the 1,990 test images. A 6 is malicious."""
+    X, y = mnist_twos_and_sixes(folder, "train")
+    train, surrogate = np.random.default_rng(seed).permutation(len(y))[:1000].reshape(2, 500)
+    return [(X[train], y[train]), (X[surrogate], y[surrogate]), mnist_twos_and_sixes(folder, "t10k")]

@@ -1,0 +1,35 @@
+"""A threat model resolved into arrays, for one set of columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stockade.core.arrays import Array
+
+
+class Limits(NamedTuple):
+    """Feature f owns columns `first[f]` up to `first[f + 1]`; several columns mean one-hot categories."""
+
+    first: Array
+    lower: Array  # per column
+    upper: Array
+    integer: Array
+    rises: Array  # per feature
+    falls: Array
+    cost: Array
+
+    @property
+    def n_features(self) -> int:
+        return len(self.cost)
+
+    @property
+    def owner(self) -> Array:
+        """The feature of each column."""
+        return np.repeat(np.arange(self.n_features), np.diff(self.first))
+
+    def columns_of(self, features: Array) -> Array:
+        widths = np.diff(self.first)[features]
+        return np.repeat(self.first[features] - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())
+
+    def scaled(self, scale: Array) -> "Limits":
+        return self._replace(lower=self.lower * scale, upper=self.upper * scale)

@@ -1,0 +1,25 @@
+"""Progress reports from long work, for whoever is listening. Without a listener they cost nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+Listener: TypeAlias = Callable[[str, float, float], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
+
+
+def report_progress(task: str, done: float, total: float) -> None:
+    if listener := _listener.get():
+        listener(task, done, total)
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Call `listener(task, done, total)` as the enclosed work advances."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

@@ -1,0 +1,29 @@
+"""One outer level of threads, over serial code that releases the GIL."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from joblib import effective_n_jobs
+from threadpoolctl import threadpool_limits
+
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+@contextmanager
+def thread_map(n_jobs: int | None) -> Iterator[Mapper]:
+    """Yield an ordered `map`. BLAS stays on one thread, so results do not depend on the thread count.
+
+    joblib's own dispatcher polls every 10 ms, which is longer than a whole step of the feature search.
+    """
+    workers = effective_n_jobs(n_jobs)
+    with threadpool_limits(1, user_api="blas"):
+        if workers == 1:
+            yield map
+            return
+        pool = ThreadPoolExecutor(workers)
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)

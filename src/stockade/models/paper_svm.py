@@ -1,0 +1,55 @@
+"""The settings that the first paper's models share."""
+
+from typing import Any
+
+from stockade.core.arrays import Array
+from stockade.core.errors import require_choice
+from stockade.core.kernels import Kernel
+from stockade.models.base import Learner, require_count, require_number
+from stockade.models.search.stepwise import SearchSettings, feature_order
+from stockade.models.training_set import Task
+
+PAPER_C = {"linear": 1.0, "rbf": 100.0}
+
+
+class PaperSVM(Learner):
+    kernel: str
+    C: float | None
+    gamma: float
+    n_jobs: int | None
+
+    def _check_parameters(self) -> None:
+        require_choice("kernel", self.kernel, PAPER_C)
+        require_number("C", self._penalty, 0)
+        require_number("gamma", self.gamma, 0)
+
+    @property
+    def _kernel(self) -> Kernel:
+        return Kernel(self.kernel, float(self.gamma))
+
+    @property
+    def _penalty(self) -> Any:
+        return PAPER_C[self.kernel] if self.C is None else self.C
+
+
+class SearchingSVM(PaperSVM):
+    security_weight: float
+    search: str
+    shortlist_size: int
+    direction: str
+    cv: int
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_number("security_weight", self.security_weight, 0, closed=True)
+        require_choice("search", self.search, ("shortlist", "exact"))
+        require_choice("direction", self.direction, ("forward", "backward"))
+        require_count("shortlist_size", self.shortlist_size)
+        require_count("cv", self.cv, 2)
+
+    def _order(self, task: Task, smallest: int, largest: int) -> Array:
+        """A feature order whose prefixes are settled for every size from `smallest` to `largest`."""
+        backward = self.direction == "backward"
+        shortlist = self.shortlist_size if self.search == "shortlist" else None
+        settings = SearchSettings(self._kernel, self._penalty, self.security_weight, shortlist, backward, self.cv)
+        return feature_order(task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs)

@@ -1,0 +1,219 @@
+"""The two terms of AREC's criterion for a batch of candidates on one fold.
+
+G is the accuracy on the validation rows. S is the mean cost of evasion over the malicious ones: exact for a
+linear SVM (when costs differ, edits are taken by gain per cost), and by Algorithm 3 for RBF. A missed row
+counts 0, and one that cannot evade counts the cost of editing every feature of the subset.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.jit import compiled
+from stockade.core.limits import Limits
+from stockade.solvers.nearby import Geometry, add_columns, one_minus_exp, refit
+
+TOLERANCE = 1e-3  # the default of scikit-learn's SVC
+_INDEX_MASK = (1 << 16) - 1
+
+
+class Fold(NamedTuple):
+    """One fold's problem, and its solution on the current subset."""
+
+    signs: Array
+    low: Array
+    high: Array
+    coefs: Array
+    residual: Array
+    validation: Array  # row numbers
+    weights: Array  # of the validation rows
+
+
+class Subset(NamedTuple):
+    """Features and their columns, with the limits packed side by side so that loops vectorise."""
+
+    columns: Array
+    floor: Array  # the lowest value that an edit can reach: infinite if the column cannot fall
+    ceiling: Array
+    cost: Array
+    groups: Array  # start and stop of each one-hot feature that can be edited
+    whole_cost: float
+
+
+@compiled
+def score_candidates(
+    candidates: Array, selected: Array, by_column: Array, parent: Array, gamma: float, limits: Limits, fold: Fold
+) -> Array:
+    """G and S, shape (2, candidates), after adding each candidate to `selected` or taking it out."""
+    terms = np.zeros((2, len(candidates)))
+    for position in range(len(candidates)):
+        feature = candidates[position]
+        changed = by_column[limits.first[feature] : limits.first[feature + 1]]
+        geometry = Geometry(parent, changed, -1.0 if selected[feature] else 1.0, gamma)
+        coefs, residual = fold.coefs.copy(), fold.residual.copy()
+        bias, _ = refit(geometry, fold.signs, fold.low, fold.high, coefs, residual, TOLERANCE)
+        caught, n_caught = np.empty(len(fold.validation), np.int64), 0
+        scores, weights = np.empty(len(caught)), np.empty(len(caught))
+        total = malicious = 0.0
+        for index in range(len(fold.validation)):
+            row, weight = fold.validation[index], fold.weights[index]
+            score = fold.signs[row] - residual[row] + bias
+            total += weight
+            terms[0, position] += weight * ((score > 0) == (fold.signs[row] > 0))
+            if fold.signs[row] > 0:
+                malicious += weight
+                caught[n_caught], scores[n_caught], weights[n_caught] = row, score, weight
+                n_caught += score > 0
+        subset = _subset(selected, feature, limits)
+        rows = _gather(by_column, subset.columns, caught[:n_caught])
+        if gamma == 0:
+            costs = _linear_costs(rows, scores, coefs, by_column, subset)
+        else:
+            costs = _rbf_costs(rows, caught, bias, coefs, by_column, geometry, subset)
+        terms[0, position] /= total
+        for index in range(n_caught):
+            terms[1, position] += weights[index] * costs[index] / malicious
+    return terms
+
+
+@compiled
+def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
+    size = len(limits.lower)
+    columns, groups = np.empty(size, np.int64), np.empty((size, 2), np.int64)
+    floor, ceiling, cost = np.empty(size), np.empty(size), np.empty(size)
+    count, n_groups, whole_cost = 0, 0, 0.0
+    for feature in range(len(selected)):
+        if selected[feature] != (feature == toggled):
+            start = count
+            whole_cost += limits.cost[feature]
+            for column in range(limits.first[feature], limits.first[feature + 1]):
+                columns[count], cost[count] = column, limits.cost[feature]
+                floor[count] = limits.lower[column] if limits.falls[feature] else np.inf
+                ceiling[count] = limits.upper[column] if limits.rises[feature] else -np.inf
+                count += 1
+            if count - start > 1 and limits.rises[feature]:
+                groups[n_groups, 0], groups[n_groups, 1] = start, count
+                n_groups += 1
+    return Subset(columns[:count], floor[:count], ceiling[:count], cost[:count], groups[:n_groups], whole_cost)
+
+
+@compiled
+def _gather(by_column: Array, columns: Array, rows: Array) -> Array:
+    """The chosen cells, shape (columns, rows)."""
+    cells = np.empty((len(columns), len(rows)), np.float32)
+    for position in range(len(columns)):
+        source, target = by_column[columns[position]], cells[position]
+        for index in range(len(rows)):
+            target[index] = source[np.uint64(rows[index])]
+    return cells
+
+
+@compiled
+def _best_moves(slopes: Array, row: Array, subset: Subset, steps: Array, gains: Array) -> None:
+    """Fill in each column's most useful step and its first-order gain. A category's gain stands on its target."""
+    for k in range(len(row)):
+        down, up = min(subset.floor[k] - row[k], 0.0), max(subset.ceiling[k] - row[k], 0.0)
+        steps[k] = down if slopes[k] > 0 else up
+        gains[k] = -slopes[k] * steps[k]
+    for group in range(len(subset.groups)):
+        start, stop = subset.groups[group, 0], subset.groups[group, 1]
+        target, present = start, 0.0
+        for k in range(start, stop):
+            present += slopes[k] * row[k]
+            gains[k], steps[k] = 0.0, -row[k]
+            if slopes[k] < slopes[target]:
+                target = k
+        gains[target], steps[target] = present - slopes[target], 1 - row[target]
+
+
+@compiled
+def _pop_largest(keys: Array) -> int:
+    """The position of the largest positive key, which is then cleared; -1 if there is none."""
+    best, bits = 0, keys.view(np.int64)
+    for k in range(len(keys)):
+        best = max(best, (bits[k] & ~_INDEX_MASK) | (_INDEX_MASK - k))
+    if best <= _INDEX_MASK:
+        return -1
+    position = _INDEX_MASK - (best & _INDEX_MASK)
+    keys[position] = 0
+    return position
+
+
+@compiled
+def _linear_costs(rows: Array, scores: Array, coefs: Array, by_column: Array, subset: Subset) -> Array:
+    size, costs = len(subset.columns), np.zeros(rows.shape[1])
+    slopes, row, steps, gains, keys = np.empty(size), np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    for k in range(size):
+        column, slope = by_column[subset.columns[k]], 0.0
+        for index in range(len(coefs)):
+            slope += coefs[index] * column[index]
+        slopes[k] = slope
+    for index in range(len(costs)):
+        for k in range(size):
+            row[k] = rows[k, index]
+        _best_moves(slopes, row, subset, steps, gains)
+        for k in range(size):
+            keys[k] = gains[k] / subset.cost[k]
+        score = scores[index]
+        while score > 0:
+            edit = _pop_largest(keys)
+            if edit < 0:
+                costs[index] = subset.whole_cost
+                break
+            score -= gains[edit]
+            costs[index] += subset.cost[edit]
+    return costs
+
+
+@compiled
+def _rbf_costs(
+    rows: Array, caught: Array, bias: float, coefs: Array, by_column: Array, geometry: Geometry, subset: Subset
+) -> Array:
+    size, costs, gamma = len(subset.columns), np.zeros(rows.shape[1]), np.float32(geometry.gamma)
+    support, alphas, count = np.empty(len(coefs), np.int64), np.empty(len(coefs), np.float32), 0
+    for index in range(len(coefs)):
+        support[count], alphas[count] = index, coefs[index]
+        count += coefs[index] != 0
+    if count == 0 or len(costs) == 0:
+        return np.full(len(costs), subset.whole_cost)
+    vectors = _gather(by_column, subset.columns, support[:count])
+    squared, pulls = np.empty((len(costs), count), np.float32), np.empty((len(costs), count), np.float32)
+    for index in range(len(costs)):
+        everywhere, near, pull = geometry.parent[caught[index]].copy(), squared[index], pulls[index]
+        add_columns(everywhere, geometry.columns, caught[index], geometry.sign)
+        for k in range(count):
+            near[k] = everywhere[np.uint64(support[k])]
+        for k in range(count):
+            pull[k] = alphas[k] * (np.float32(1) - one_minus_exp(gamma * near[k]))
+    drawn = np.dot(pulls, vectors.T)
+    slopes, row, steps, gains, keys = np.empty(size), np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    for index in range(len(costs)):
+        near, whole_pull = squared[index], 0.0
+        for k in range(count):
+            whole_pull += pulls[index, k]
+        for k in range(size):
+            row[k] = rows[k, index]
+            slopes[k] = drawn[index, k] - whole_pull * row[k]
+        _best_moves(slopes, row, subset, steps, gains)
+        for k in range(size):
+            keys[k] = abs(gains[k] / steps[k]) / subset.cost[k] if gains[k] > 0 else 0.0
+        score = 1.0
+        while score > 0:
+            edit = _pop_largest(keys)
+            if edit < 0:
+                costs[index] = subset.whole_cost
+                break
+            start, stop = edit, edit + 1
+            for group in range(len(subset.groups)):
+                if subset.groups[group, 0] <= edit < subset.groups[group, 1]:
+                    start, stop = subset.groups[group, 0], subset.groups[group, 1]
+            for column in range(start, stop):
+                step, middle, vector = np.float32(steps[column]), np.float32(2 * row[column] + steps[column]), vectors[column]
+                for k in range(count):
+                    near[k] = abs(near[k] + step * (middle - np.float32(2) * vector[k]))
+            score = bias
+            for k in range(count):
+                score -= alphas[k] * one_minus_exp(gamma * near[k])
+            costs[index] += subset.cost[edit]
+    return costs

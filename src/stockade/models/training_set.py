@@ -1,0 +1,83 @@
+"""Training rows in the form that every model works on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stockade.core.arrays import Array, Matrix, scale_columns
+from stockade.core.errors import StockadeError
+from stockade.core.hashing import hash_rows
+from stockade.core.limits import Limits
+from stockade.core.splits import deal, shuffled
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Distinct rows with weights, in an order set by their contents.
+
+    Merging copies makes fits cheaper and keeps equal rows in one fold.
+    """
+
+    X: Matrix
+    signs: Array  # 1 for malicious, -1 for benign
+    weights: Array
+    fingerprints: Array
+
+    @classmethod
+    def merged(cls, X: Matrix, malicious: Array, weights: Array) -> "TrainingSet":
+        kept = np.flatnonzero(weights > 0)
+        fingerprints = hash_rows(X)
+        _, first, group = np.unique(fingerprints[kept] + malicious[kept], return_index=True, return_inverse=True)
+        rows = kept[first]
+        return cls(X[rows], np.where(malicious[rows], 1.0, -1.0), np.bincount(group, weights[kept]), fingerprints[rows])
+
+    def __len__(self) -> int:
+        return len(self.signs)
+
+    def take(self, rows: Array) -> "TrainingSet":
+        return TrainingSet(self.X[rows], self.signs[rows], self.weights[rows], self.fingerprints[rows])
+
+    def sample(self, size: int, seed: int) -> "TrainingSet":
+        """At most `size` rows. A rare class keeps more than its share, and weights restore the balance."""
+        if len(self) <= size:
+            return self
+        order = shuffled(self.fingerprints, seed + 1)
+        rare, common = sorted((order[self.signs[order] == sign] for sign in (1, -1)), key=len)
+        n_rare = min(len(rare), max(size // 5, size * len(rare) // len(self)))
+        sample = self.take(np.concatenate([rare[:n_rare], common[: size - n_rare]]))
+        boost = np.repeat([len(rare) / n_rare, len(common) / (size - n_rare)], [n_rare, size - n_rare])
+        return replace(sample, weights=sample.weights * boost * size / len(self))
+
+    def held_out_shares(self, n_folds: int, seed: int) -> Array:
+        """For each stratified fold, the share of each row's weight that it validates on: 0 or 1 as a rule.
+
+        A class with too few distinct rows to go round has its copies spread over all folds instead.
+        """
+        shares = (deal(self.fingerprints, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]) * 1.0
+        for sign, name in ((1, "malicious"), (-1, "benign")):
+            members = self.signs == sign
+            count = max(members.sum(), int(self.weights[members].sum()))
+            if count < MIN_ROWS_PER_CLASS:
+                raise StockadeError(
+                    f"Only {count} training row is {name}, too few for cross-validation; add more {name} rows."
+                )
+            if not shares[:, members].any(axis=1).all():
+                shares[:, members] = 1 / n_folds
+        return shares
+
+
+MIN_ROWS_PER_CLASS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Everything that a model is fitted from. Rows and limits are already multiplied by `scale`."""
+
+    rows: TrainingSet
+    limits: Limits
+    scale: Array
+    seed: int
+
+    @classmethod
+    def scaled(cls, rows: TrainingSet, limits: Limits, scale: Array, seed: int) -> "Task":
+        return cls(replace(rows, X=scale_columns(rows.X, scale)), limits.scaled(scale), scale, seed)

@@ -1,0 +1,148 @@
+"""Sequential minimal optimisation for the C-SVM with a free bias.
+
+With signs y and signed dual coefficients c, the problem is
+
+    maximise  y.c - c'Kc / 2   subject to   sum(c) = 0,   low <= c <= high,
+
+where (low, high) is (0, C * weight) for a malicious row and (-C * weight, 0) for a benign one. It is solved
+when no row that can rise has a larger residual y - Kc than a row that can fall. Pairs are chosen by
+second-order gain (Fan, Chen and Lin 2005).
+
+Because sum(c) = 0, K may be replaced by -D/2, where D holds squared distances in kernel space. That moves
+every residual by one constant, which the bias absorbs, and D keeps its precision in float32 where K does not.
+"""
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.jit import compiled
+
+MAX_WORKING_SET = 1024
+LANES = 32  # working sets are padded to whole vector registers
+_INDEX_MASK = MAX_WORKING_SET - 1
+_BARRED = np.float32(1e30)
+
+
+@compiled
+def tagged(value: float, index: int) -> np.int32:
+    """A positive value with its index in the lowest bits: an integer maximum vectorises, an argmax does not."""
+    return np.int32((np.float32(value).view(np.int32) & ~_INDEX_MASK) | index)
+
+
+@compiled
+def padded(size: int) -> int:
+    return (size + LANES - 1) // LANES * LANES
+
+
+@compiled
+def optimise_block(
+    distances: Array, rows: Array, residual: Array, coefs: Array, low: Array, high: Array, bias: float, tol: float
+) -> tuple[Array, int]:
+    """Optimise over `rows`, whose distances are given with padded width. Returns their new coefs, and the steps."""
+    size, width = len(rows), distances.shape[1]
+    local = np.zeros(width, np.float32)
+    no_rise = np.full(width, _BARRED, np.float32)
+    no_fall = np.full(width, _BARRED, np.float32)
+    solved = np.empty(size)
+    rising = -1
+    for k in range(size):
+        row = rows[k]
+        local[k], solved[k] = residual[row] - bias, coefs[row]
+        no_rise[k] = _BARRED * (solved[k] >= high[row])
+        no_fall[k] = _BARRED * (solved[k] <= low[row])
+        if no_rise[k] == 0 and (rising < 0 or local[k] > local[rising]):
+            rising = k
+    steps = 0
+    while rising >= 0 and steps < 200 * size:
+        top, from_rising = local[rising], distances[rising]
+        best_gain, widest = np.int32(0), np.int32(0)
+        for k in range(width):
+            gap = top - local[k] - no_fall[k]
+            best_gain = max(best_gain, tagged(gap * abs(gap) / (abs(from_rising[k]) + np.float32(1e-12)), k))
+            widest = max(widest, np.float32(gap).view(np.int32))
+        if np.int32(widest).view(np.float32) < tol:
+            break
+        falling = best_gain & _INDEX_MASK
+        room_up, room_down = high[rows[rising]] - solved[rising], solved[falling] - low[rows[falling]]
+        step = min((top - local[falling]) / max(from_rising[falling], 1e-12), room_up, room_down)
+        solved[rising] = high[rows[rising]] if step == room_up else solved[rising] + step
+        solved[falling] = low[rows[falling]] if step == room_down else solved[falling] - step
+        no_rise[rising], no_fall[rising] = _BARRED * (step == room_up), 0
+        no_rise[falling], no_fall[falling] = 0, _BARRED * (step == room_down)
+        from_falling, half = distances[falling], np.float32(step / 2)
+        # The row that fell can rise again, so its residual is a floor for the next choice.
+        floor = local[falling] + half * from_rising[falling]
+        highest = tagged(0.0, falling)
+        for k in range(width):
+            local[k] += half * (from_rising[k] - from_falling[k])
+            highest = max(highest, tagged(local[k] - no_rise[k] - floor, k))
+        rising = highest & _INDEX_MASK
+        steps += 1
+    return solved, steps
+
+
+@compiled
+def optimality(residual: Array, coefs: Array, low: Array, high: Array) -> tuple[float, float, int, int]:
+    """The gap left to close, the bias, and the two rows that set the gap."""
+    top, bottom, rising, falling, free_sum, n_free = -np.inf, np.inf, 0, 0, 0.0, 0
+    for row in range(len(coefs)):
+        rises, falls = coefs[row] < high[row], coefs[row] > low[row]
+        if rises & (residual[row] > top):
+            top, rising = residual[row], row
+        if falls & (residual[row] < bottom):
+            bottom, falling = residual[row], row
+        # Rounding can leave a coefficient a hair off its bound; such a row does not pin the bias.
+        if min(high[row] - coefs[row], coefs[row] - low[row]) > 1e-9 * (high[row] - low[row]):
+            free_sum += residual[row]
+            n_free += 1
+    return top - bottom, free_sum / n_free if n_free else (top + bottom) / 2, rising, falling
+
+
+@compiled
+def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: float) -> tuple[Array, float, float]:
+    """The rows to optimise next (none once solved), the bias and the gap.
+
+    They are the worst pair, the free rows, and then the rows on the wrong side of the margin or nearest to it.
+    """
+    gap, bias, rising, falling = optimality(residual, coefs, low, high)
+    if not gap >= tol:
+        return np.empty(0, np.int64), bias, gap
+    urgency = np.empty(len(coefs), np.float32)
+    n_free = n_wrong = n_movable = 0
+    for row in range(len(coefs)):
+        rises, falls = coefs[row] < high[row], coefs[row] > low[row]
+        excess = residual[row] - bias
+        urgent = max(excess if rises else -1e30, -excess if falls else -1e30)
+        n_free += rises & falls
+        n_wrong += (rises != falls) & (urgent > 0)
+        n_movable += rises | falls
+        # The scatter breaks ties, which at a cold start would otherwise select a single class.
+        urgency[row] = urgent + 1e-4 * ((row * 40503) & 1023) / 1024
+    size = min(padded(n_free + min(n_wrong + n_wrong // 2, 256 + n_free // 2) + 48), MAX_WORKING_SET, n_movable)
+    lowest, highest = np.float32(-gap - 4), np.float32(gap + 1)
+    if n_free <= 3 * size // 4:
+        for row in range(len(coefs)):
+            if low[row] < coefs[row] < high[row]:
+                urgency[row] = highest
+    urgency[rising] = urgency[falling] = 2 * highest
+    return _most_urgent(urgency, size, lowest, 2 * highest), bias, gap
+
+
+@compiled
+def _most_urgent(urgency: Array, size: int, lowest: float, highest: float) -> Array:
+    """At most `size` rows, by bisection on the cut-off."""
+    for _ in range(40):
+        middle, count = np.float32((lowest + highest) / 2), 0
+        for row in range(len(urgency)):
+            count += urgency[row] >= middle
+        if count > size:
+            lowest = middle
+        else:
+            highest = middle
+            if count > size - 4:
+                break
+    rows, count = np.empty(size + 1, np.int64), 0
+    for row in range(len(urgency)):
+        rows[count] = row
+        count += urgency[row] >= highest
+    return rows[:count]
