@@ -31,5 +31,12 @@ class Limits(NamedTuple):
         widths = np.diff(self.first)[features]
         return np.repeat(self.first[features] - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())
 
+    def may_move(self, feature: Array | slice, before: Array, after: Array) -> Array:
+        """Whether a change goes in a direction that is allowed. A missing cell may take any value."""
+        rises, falls = self.rises[feature], self.falls[feature]
+        if rises.all() and falls.all():
+            return before != after
+        return (before != after) & (rises | ~(after > before)) & (falls | ~(after < before)) & (rises | falls)
+
     def scaled(self, scale: Array) -> "Limits":
         return self._replace(lower=self.lower * scale, upper=self.upper * scale)

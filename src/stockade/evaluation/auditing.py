@@ -1,0 +1,86 @@
+"""Running an audit: clean figures first, then the attacks, a block of malicious rows at a time."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from stockade.attacks.ledger import SLACK, Ledger
+from stockade.attacks.moves import changed
+from stockade.core.arrays import Array, dense, row_blocks
+from stockade.core.errors import StockadeError
+from stockade.core.hashing import hash_rows
+from stockade.core.progress import report_progress
+from stockade.evaluation.campaign import Attacker, Campaign
+from stockade.evaluation.record import Audit, Hardness
+from stockade.evaluation.target import Target
+
+TRIES = (1, 10, 100)
+BLOCK_CELLS = 1 << 18
+
+
+def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) -> Audit:
+    malicious, limits = target.malicious, target.limits
+    rows = np.flatnonzero(malicious)
+    if not len(rows):
+        raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
+    flagged = target.over_rows(target.flags)
+    levels = sorted({1, *tries}) if target.bank else [1]
+    ledgers = _attack(target, attacker, rows, levels)
+    by_tries = {level: Hardness(**_totals(found), most_edits=float(limits.cost.sum())) for level, found in ledgers.items()}
+    known = target.training_fingerprints
+    return Audit(
+        **vars(by_tries[1]),
+        model=target.name,
+        attacker=attacker.describe(),
+        columns=target.columns,
+        limits=limits,
+        rows=rows,
+        attack=np.concatenate([part["attack"] for part in ledgers[1]]),
+        edits=np.concatenate([part["edits"] for part in ledgers[1]], axis=1),
+        accuracy=float((flagged == malicious).mean()),
+        detection_rate=float(flagged[malicious].mean()),
+        false_positive_rate=float(flagged[~malicious].mean()) if not malicious.all() else np.nan,
+        n_benign=int((~malicious).sum()),
+        roc=_roc(target.over_rows(target.ranking_scores), malicious),
+        n_trained_on=None if known is None else int(np.isin(hash_rows(target.values), known).sum()),
+        tries=by_tries if target.bank else {},
+    )
+
+
+def _attack(target: Target, attacker: Attacker, rows: Array, levels: list[int]) -> dict[int, list[dict[str, Array]]]:
+    campaigns = [Campaign(target, attacker, level) for level in levels]
+    results: dict[int, list[dict[str, Array]]] = {level: [] for level in levels}
+
+    def tick(block: slice, turn: int, done: float) -> None:
+        report_progress("Attacking", block.start + (block.stop - block.start) * (turn + done) / len(levels), len(rows))
+
+    width = max(target.limits.n_features, len(campaigns[0].moves) // 8)
+    for block in row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width)):
+        values, harder = np.ascontiguousarray(dense(target.values[rows[block]])), None
+        seconds = attacker.time_limit * len(values) / len(rows) / len(levels)
+        for turn, campaign in enumerate(campaigns):
+            tick(block, turn, 0)
+            ledger = Ledger(values, ~campaign.evades(values), target.limits, campaign.evades)
+            if harder:  # what works in one try works in ten
+                found = np.flatnonzero(np.isfinite(harder.cost))
+                ledger.offer(found, harder.best[found], "")
+            campaign.run(ledger, seconds, partial(tick, block, turn))
+            row, feature = np.nonzero(changed(values, ledger.best))
+            edits = np.stack([row + block.start, feature, values[row, feature], ledger.best[row, feature]])
+            results[campaign.tries].append({"cost": ledger.cost, "lower": ledger.lower, "attack": ledger.attack, "edits": edits})
+            harder = ledger
+    report_progress("Attacking", 1, 1)
+    return results
+
+
+def _totals(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    cost, lower = (np.concatenate([part[name] for part in parts]).round(9) for name in ("cost", "lower"))
+    return {"hardness": cost, "lower_bound": np.where(lower >= cost - 2 * SLACK, cost, lower)}
+
+
+def _roc(scores: Array, malicious: Array) -> Array:
+    if malicious.all():
+        return np.empty((2, 0))
+    cuts = np.append(np.unique(scores), np.inf)[::-1]
+    return np.stack([1 - np.searchsorted(np.sort(scores[side]), cuts) / side.sum() for side in (~malicious, malicious)])

@@ -1,0 +1,103 @@
+"""The result of an audit, as plain data."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.columns import Columns
+from stockade.core.limits import Limits
+
+
+class Edit(NamedTuple):
+    feature: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Hardness:
+    """Arrays have one entry for each malicious row, in row order. With costs, an edit counts for its cost."""
+
+    hardness: Array  # 0: missed already; inf: no evasion found
+    lower_bound: Array  # the edits proven necessary
+    most_edits: float  # the cost of editing every feature
+
+    @property
+    def exact(self) -> Array:
+        """True where the hardness is proven; elsewhere it is the best attack found, an upper bound."""
+        return self.lower_bound >= self.hardness
+
+    @property
+    def unresolved(self) -> Array:
+        """Rows for which no evasion was found, although none was ruled out."""
+        return np.isinf(self.hardness) & ~self.exact
+
+    @property
+    def credited(self) -> Array:
+        """The hardness that summaries use. A failed search is not robustness: such a row counts at its bound."""
+        return np.where(self.unresolved, self.lower_bound, self.hardness)
+
+    @property
+    def median_hardness(self) -> float:
+        """Over all malicious rows; a missed one counts 0."""
+        return float(np.median(self.credited))
+
+    @property
+    def proven_median(self) -> float:
+        """The median with every unfinished row at its lower bound."""
+        return float(np.median(self.lower_bound))
+
+    @property
+    def mean_over_detected(self) -> float:
+        """The AREC paper's figure. A row that provably cannot evade counts as editing every feature."""
+        detected = np.minimum(self.credited[self.hardness > 0], self.most_edits)
+        return float(detected.mean()) if len(detected) else 0.0
+
+    def detection_after(self, edits: float) -> float:
+        """The share of malicious rows still caught when the attacker may make this many edits."""
+        return float((self.credited > edits).mean())
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Hardness):
+    model: str
+    attacker: str
+    columns: Columns
+    limits: Limits
+    rows: Array  # where each malicious row stands in X
+    attack: Array  # which attack found each evasion
+    edits: Array  # shape (4, edits): the malicious row's number, the feature, its old value, its new value
+    accuracy: float
+    detection_rate: float
+    false_positive_rate: float  # NaN without benign rows
+    n_benign: int
+    roc: Array  # shape (2, points): false-positive rates and detection rates
+    n_trained_on: int | None  # audited rows that equal a training row; None if the model does not say
+    tries: dict[int, Hardness] = field(default_factory=dict)  # for a random vote, by number of tries
+
+    def evasion(self, index: int) -> list[Edit]:
+        """The edits that get the malicious row with this index past the model."""
+        start, stop = np.searchsorted(self.edits[0], [index, index + 1])
+        names, value = self.columns.names, self.columns.value
+        return [Edit(names[int(f)], value(int(f), old), value(int(f), new)) for _, f, old, new in self.edits.T[start:stop]]
+
+    def feature_use(self) -> list[tuple[str, float]]:
+        """Each edited feature with the share of evasions that use it, most used first."""
+        counts = np.bincount(self.edits[1].astype(int), minlength=len(self.columns.names))
+        total = len(np.unique(self.edits[0]))
+        return [(self.columns.names[f], float(counts[f] / total)) for f in np.argsort(-counts, kind="stable") if counts[f]]
+
+    def threat_summary(self) -> str:
+        limits = self.limits
+        kinds = {
+            "may change either way": limits.rises & limits.falls,
+            "may only rise": limits.rises & ~limits.falls,
+            "may only fall": ~limits.rises & limits.falls,
+            "fixed": ~limits.rises & ~limits.falls,
+        }
+        parts = ", ".join(f"{mask.sum():,} {kind}" for kind, mask in kinds.items() if mask.any())
+        low, high = limits.cost.min(), limits.cost.max()
+        cost = "" if low == high == 1 else f"; an edit costs {low:g}" + f" to {high:g}" * (high > low)
+        return f"of {limits.n_features:,} features, {parts}{cost}"

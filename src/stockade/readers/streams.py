@@ -1,0 +1,49 @@
+"""Opening a path, or standard input, as decompressed bytes."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from stockade.core.errors import StockadeError
+from stockade.core.files import PathLike
+
+STANDARD_INPUT = "-"
+
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+
+
+class Replayed(io.RawIOBase):
+    """A stream with the bytes that were already taken from it put back in front."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        count = self._head.readinto(view)
+        return count + self._rest.readinto(view[count:])  # type: ignore[attr-defined]
+
+
+@contextmanager
+def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
+    """Compression is recognised by content, so it works on a pipe and under any file name."""
+    with ExitStack() as stack:
+        file: Any = sys.stdin.buffer if str(path) == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
+        head = file.peek(8)
+        for magic, opener in _OPENERS.items():
+            if head.startswith(magic):
+                file = stack.enter_context(opener(file))
+        try:
+            yield file
+        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
+            raise StockadeError(f"{path} is damaged or cut short; copy or compress it again.") from None
