@@ -15,7 +15,9 @@ def information_gain(present, malicious):
     """Of each 0/1 column, up to a constant and a factor."""
     with_word = np.stack([np.asarray(present[malicious == side].sum(axis=0)).ravel() for side in (0, 1)])
     without = np.bincount(malicious)[:, None] - with_word
-    return sum(xlogy(part, part / np.maximum(part.sum(axis=0), 1)).sum(axis=0) for part in (with_word, without))
+    return sum(
+        xlogy(part, part / np.maximum(part.sum(axis=0), 1)).sum(axis=0) for part in (with_word, without)
+    )
 
 
 @cache
@@ -44,7 +46,9 @@ def pu3(folder: Path, seed: int, words: int = 200):
 @cache
 def mnist_twos_and_sixes(folder: Path, part: str):
     def read(kind, offset):
-        return np.frombuffer(gzip.decompress((folder / "mnist" / f"{part}-{kind}-ubyte.gz").read_bytes()), "u1")[offset:]
+        return np.frombuffer(
+            gzip.decompress((folder / "mnist" / f"{part}-{kind}-ubyte.gz").read_bytes()), "u1"
+        )[offset:]
 
     images, digits = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
     wanted = (digits == 2) | (digits == 6)
@@ -56,3 +60,13 @@ def mnist(folder: Path, seed: int):
     X, y = mnist_twos_and_sixes(folder, "train")
     train, surrogate = np.random.default_rng(seed).permutation(len(y))[:1000].reshape(2, 500)
     return [(X[train], y[train]), (X[surrogate], y[surrogate]), mnist_twos_and_sixes(folder, "t10k")]
+
+
+TABLES = {
+    "spambase": (["spambase.csv.gz"], "-1", []),
+    "drebin": (["drebin215.csv.gz"], "class", []),
+    "defensedroid": (["defensedroid_prs.csv.gz"], "class", []),
+    "mimicus": (["pdf_mimicus/contagio-ben.csv.gz", "pdf_mimicus/contagio-mal.csv.gz"], "class", []),
+    "pdfmalware": (["PDFMalware2022.csv.gz"], "class", []),
+    "nsl-kdd": (["nsl_kdd/KDDTrain+.csv.gz"], "-2", ["-1"]),
+}

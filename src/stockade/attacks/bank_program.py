@@ -17,7 +17,9 @@ from stockade.core.scorers import LinearScorer
 MAX_DOMINANCE_CELLS = 1 << 26
 
 
-def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: int, ceiling: float) -> Program | None:
+def bank_program(
+    probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: int, ceiling: float
+) -> Program | None:
     scorer, moves, origin = probe.scorer, probe.moves, ledger.rows[row]
     assert isinstance(scorer, LinearScorer)
     members = np.flatnonzero(member_costs[row] <= ceiling)
@@ -26,10 +28,14 @@ def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: i
     weights, encoded = scorer.weights[members], probe.encoding.apply(origin[None])
     scores = weights @ encoded[0] + scorer.bias[members]
     gains = probe.gains(encoded, weights)
-    options = np.flatnonzero(moves.allowed(origin[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling))
+    options = np.flatnonzero(
+        moves.allowed(origin[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling)
+    )
     most = int(ceiling / moves.cost.min())
     partial = ~moves.complete[moves.feature] & (gains < 0).any(axis=0)
-    options = options[_undominated(gains[:, options], moves.cost[options], moves.feature[options], partial[options], most)]
+    options = options[
+        _undominated(gains[:, options], moves.cost[options], moves.feature[options], partial[options], most)
+    ]
     gains, partial = gains[:, options], np.flatnonzero(partial[options])
     n_moves, n_members = len(options), len(members)
     # The highest score that a member can be left with; its indicator lifts the constraint by this much.
@@ -71,7 +77,13 @@ def _undominated(gains: Array, costs: Array, features: Array, partial: Array, mo
 
 
 def _centred(
-    probe: ScorerProbe, origin: Array, options: Array, extent: Array, partial: Array, gains: Array, scores: Array
+    probe: ScorerProbe,
+    origin: Array,
+    options: Array,
+    extent: Array,
+    partial: Array,
+    gains: Array,
+    scores: Array,
 ) -> Array:
     """The edited row. The solver leaves partial moves on the very edge, so they are moved to the safest point."""
     moves, used = probe.moves, partial[extent[partial] > 0]
@@ -80,7 +92,9 @@ def _centred(
         extent[used] = 0
         rest, ones = (scores - gains @ extent)[fooled], np.ones((len(fooled), 1))
         bounds = [(0, 1)] * len(used) + [(None, None)]
-        safest = linprog(-np.eye(len(used) + 1)[-1], np.hstack([-gains[fooled][:, used], ones]), -rest, bounds=bounds)
+        safest = linprog(
+            -np.eye(len(used) + 1)[-1], np.hstack([-gains[fooled][:, used], ones]), -rest, bounds=bounds
+        )
         extent[used] = safest.x[:-1]
     row, made = origin.copy(), np.flatnonzero(extent > 0)
     feature, value = moves.feature[options[made]], moves.value[options[made]]

@@ -18,13 +18,17 @@ def attack_exhaustively(
     live, left = ledger.open, budget.copy()
     cheapest = np.sort(moves.limits.cost[np.unique(moves.feature)])
     sets = np.arange(len(moves))[:, None]
-    floor = np.full(len(ledger.rows), np.inf)  # the cheapest set that the probe passed and the real model did not
+    floor = np.full(
+        len(ledger.rows), np.inf
+    )  # the cheapest set that the probe passed and the real model did not
     for size in range(1, len(cheapest) + 1):
         costs, finished = moves.cost[sets].sum(axis=1), []
         for block in row_blocks(len(live), sets.size):
             which = live[block]
             wanted = moves.allowed(ledger.rows[which])[:, sets].all(axis=2)
-            wanted &= (costs < ledger.cost[which, None] - SLACK) & (costs >= ledger.lower[which, None] - SLACK)
+            wanted &= (costs < ledger.cost[which, None] - SLACK) & (
+                costs >= ledger.lower[which, None] - SLACK
+            )
             affordable = wanted.sum(axis=1) <= left[which]
             which, wanted = which[affordable], wanted[affordable]
             left[which] -= wanted.sum(axis=1)
@@ -48,11 +52,18 @@ def attack_exhaustively(
 def _extended(sets: Array, counts: Array, n_moves: int) -> Array:
     """Each set with each of the last `counts` moves, which are those of later features."""
     ends = np.cumsum(counts)
-    return np.column_stack([np.repeat(sets, counts, axis=0), np.arange(ends[-1]) - np.repeat(ends, counts) + n_moves])
+    return np.column_stack(
+        [np.repeat(sets, counts, axis=0), np.arange(ends[-1]) - np.repeat(ends, counts) + n_moves]
+    )
 
 
 def _prices(
-    evades: Callable[[Array, Array], Array], moves: Moves, rows: Array, which: Array, sets: Array, wanted: Array
+    evades: Callable[[Array, Array], Array],
+    moves: Moves,
+    rows: Array,
+    which: Array,
+    sets: Array,
+    wanted: Array,
 ) -> Array:
     """1 for each wanted set that evades, else inf."""
     row, option = np.nonzero(wanted)

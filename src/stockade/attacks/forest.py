@@ -99,7 +99,9 @@ class ForestProbe(Probe):
         by_column = encoding.settings(moves).tocsc()
         by_column.sort_indices()
         feature = np.where(forest.column >= 0, encoding.owner[forest.column], -1)
-        *runs, self.regular = _runs(forest, by_column.indptr, by_column.indices, forest.rounded(by_column.data))
+        *runs, self.regular = _runs(
+            forest, by_column.indptr, by_column.indices, forest.rounded(by_column.data)
+        )
         self.splits = Splits(np.where(np.diff(moves.first)[feature] > 0, feature, -1), *runs, moves.first)
         self.foresees_first_edit = self.regular
         self.shortlist = 1 if self.regular else 8
@@ -122,7 +124,12 @@ class ForestProbe(Probe):
 def _runs(forest: Forest, indptr: Array, moves: Array, cells: Array) -> tuple[Array, Array, Array, bool]:
     """For each node, the run of moves that go the other way than its feature's first, and whether it is one run."""
     size = len(forest.column)
-    start, stop, side, regular = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size, np.int64), True
+    start, stop, side, regular = (
+        np.zeros(size, np.int64),
+        np.zeros(size, np.int64),
+        np.zeros(size, np.int64),
+        True,
+    )
     for node in range(size):
         column = forest.column[node]
         if column < 0 or indptr[column] == indptr[column + 1]:
@@ -154,7 +161,11 @@ def _single_edit_gains(forest: Forest, splits: Splits, rows: Array) -> Array:
                 feature = splits.feature[top]
                 if feature >= 0 and visited[feature] != stamp:
                     visited[feature], depth = stamp, 1
-                    stack[0, 0], stack[0, 1], stack[0, 2] = top, splits.first[feature], splits.first[feature + 1]
+                    stack[0, 0], stack[0, 1], stack[0, 2] = (
+                        top,
+                        splits.first[feature],
+                        splits.first[feature + 1],
+                    )
                     while depth:
                         depth -= 1
                         node, low, high = stack[depth, 0], stack[depth, 1], stack[depth, 2]
@@ -164,11 +175,22 @@ def _single_edit_gains(forest: Forest, splits: Splits, rows: Array) -> Array:
                             gains[index, low] += forest.value[leaf] - forest.value[node]
                             gains[index, high] -= forest.value[leaf] - forest.value[node]
                             continue
-                        start, stop = min(max(splits.start[node], low), high), min(max(splits.stop[node], low), high)
+                        start, stop = (
+                            min(max(splits.start[node], low), high),
+                            min(max(splits.stop[node], low), high),
+                        )
                         side = splits.side[node]
-                        for begin, end, child in ((low, start, 1 - side), (start, stop, side), (stop, high, 1 - side)):
+                        for begin, end, child in (
+                            (low, start, 1 - side),
+                            (start, stop, side),
+                            (stop, high, 1 - side),
+                        ):
                             if begin < end:
-                                stack[depth, 0], stack[depth, 1], stack[depth, 2] = forest.children[node, child], begin, end
+                                stack[depth, 0], stack[depth, 1], stack[depth, 2] = (
+                                    forest.children[node, child],
+                                    begin,
+                                    end,
+                                )
                                 depth += 1
                 top = forest.children[top, goes_right(forest, top, row[forest.column[top]])]
     for index in range(len(rows)):

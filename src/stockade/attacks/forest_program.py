@@ -48,7 +48,12 @@ def _reach(forest: Forest, splits: Splits, row: Array, counted: Array, cost: Arr
                 above = parent[above]
             if (outside if splits.side[node] == ahead else inside) and spent[node] + price <= ceiling:
                 child = forest.children[node, 1 - ahead]
-                parent[child], spent[child], turn[child], stack[depth] = node, spent[node] + price, True, child
+                parent[child], spent[child], turn[child], stack[depth] = (
+                    node,
+                    spent[node] + price,
+                    True,
+                    child,
+                )
                 depth += 1
     return parent, tree, spent, turn
 
@@ -57,7 +62,9 @@ def forest_program(probe: ForestProbe, ledger: Ledger, row: int, ceiling: float)
     forest, splits, moves, origin = probe.forest, probe.splits, probe.moves, ledger.rows[row]
     allowed = moves.allowed(origin[None])[0]
     counted = np.r_[0, np.cumsum(allowed)]
-    parent, tree, spent, turn = _reach(forest, splits, probe.cells(origin[None])[0], counted, moves.limits.cost, ceiling)
+    parent, tree, spent, turn = _reach(
+        forest, splits, probe.cells(origin[None])[0], counted, moves.limits.cost, ceiling
+    )
     nodes = np.flatnonzero(np.isfinite(spent))
     leaves = nodes[forest.column[nodes] < 0]
     lowest = np.full(len(forest.roots), np.inf)
@@ -68,17 +75,23 @@ def forest_program(probe: ForestProbe, ledger: Ledger, row: int, ceiling: float)
     forks, n_nodes = parent[turns], len(nodes)
     feature = splits.feature[forks]
     # Moves are counted by running totals, one for each place at which some reachable node cuts them.
-    edges = counted[np.stack([splits.first[feature], splits.start[forks], splits.stop[forks], splits.first[feature + 1]])]
+    edges = counted[
+        np.stack([splits.first[feature], splits.start[forks], splits.stop[forks], splits.first[feature + 1]])
+    ]
     cuts = np.unique(np.r_[0, edges.ravel()])
     piece_move = np.flatnonzero(allowed)[cuts[:-1]]
     piece_feature, n_pieces = moves.feature[piece_move], len(piece_move)
     fresh = np.diff(piece_feature, prepend=-1) != 0
     # A piece's variable is 1 if the move made is in it or in an earlier piece of the same feature.
-    chosen = sparse.eye_array(n_pieces) - sparse.diags_array(1.0 * ~fresh[1:], offsets=-1, shape=(n_pieces, n_pieces))
+    chosen = sparse.eye_array(n_pieces) - sparse.diags_array(
+        1.0 * ~fresh[1:], offsets=-1, shape=(n_pieces, n_pieces)
+    )
     begin, start, stop, end = np.searchsorted(cuts, edges)
 
     def total_before(piece: Array) -> sparse.csr_array:
-        return _entries(np.arange(len(turns)), np.maximum(piece - 1, 0), piece > begin, (len(turns), n_pieces))
+        return _entries(
+            np.arange(len(turns)), np.maximum(piece - 1, 0), piece > begin, (len(turns), n_pieces)
+        )
 
     inside = total_before(stop) - total_before(start)
     into_run = (forest.children[forks, splits.side[forks]] == turns)[:, None]

@@ -14,7 +14,9 @@ SLACK = 1e-9  # for comparing sums of costs
 class Ledger:
     """For a block of malicious rows: the cheapest confirmed evasion of each, and the cost proven necessary."""
 
-    def __init__(self, rows: Array, detected: Array, limits: Limits, evades: Callable[[Array], Array]) -> None:
+    def __init__(
+        self, rows: Array, detected: Array, limits: Limits, evades: Callable[[Array], Array]
+    ) -> None:
         """`evades` asks the real model."""
         self.rows, self.limits, self._evades = rows, limits, evades
         self.best = rows.copy()
@@ -42,7 +44,11 @@ class Ledger:
         kept = cost < self.cost[which] - SLACK
         if kept.any():
             kept[kept] = self._evades(edited[kept])
-        self.best[which[kept]], self.cost[which[kept]], self.attack[which[kept]] = edited[kept], cost[kept], attack
+        self.best[which[kept]], self.cost[which[kept]], self.attack[which[kept]] = (
+            edited[kept],
+            cost[kept],
+            attack,
+        )
         return kept
 
     def prove(self, which: Array, bound: Array | float) -> None:

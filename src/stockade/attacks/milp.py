@@ -31,7 +31,9 @@ class Program:
 Builder: TypeAlias = Callable[[int, float], Program | None]
 
 
-def attack_by_milp(build: Builder, proves: bool, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
+def attack_by_milp(
+    build: Builder, proves: bool, ledger: Ledger, seconds: float, tick: Callable[[float], None]
+) -> None:
     """Look for an evasion cheaper than the best so far. Rows nearest to being settled go first."""
     deadline, step, which = time.monotonic() + seconds, ledger.step(), ledger.open
     which = which[np.argsort(ledger.cost[which], kind="stable")]
@@ -48,8 +50,17 @@ def attack_by_milp(build: Builder, proves: bool, ledger: Ledger, seconds: float,
                 LinearConstraint(program.matrix, program.lower, program.upper),
                 LinearConstraint(program.costs[None], -np.inf, ceiling),
             ]
-            options = {"time_limit": min(left, max(LEAST_SECONDS, 2 * left / (len(which) - done))), "mip_rel_gap": 0}
-            result = milp(program.costs, constraints=constraints, integrality=program.whole, bounds=Bounds(0, 1), options=options)
+            options = {
+                "time_limit": min(left, max(LEAST_SECONDS, 2 * left / (len(which) - done))),
+                "mip_rel_gap": 0,
+            }
+            result = milp(
+                program.costs,
+                constraints=constraints,
+                integrality=program.whole,
+                bounds=Bounds(0, 1),
+                options=options,
+            )
             if result.status != INFEASIBLE:
                 dual = result.get("mip_dual_bound")
                 proven = dual if dual is not None and np.isfinite(dual) else 0.0

@@ -20,7 +20,12 @@ class QueryAttack:
     """
 
     def __init__(
-        self, evades: Callable[[Array], Array], moves: Moves, ledger: Ledger, budget: int, random: np.random.Generator
+        self,
+        evades: Callable[[Array], Array],
+        moves: Moves,
+        ledger: Ledger,
+        budget: int,
+        random: np.random.Generator,
     ) -> None:
         self._evades, self.moves, self.ledger, self.random = evades, moves, ledger, random
         self.left = np.full(len(ledger.rows), budget)
@@ -36,7 +41,9 @@ class QueryAttack:
         for turn in range(int(self.left.max())):
             if turn == 12:
                 ledger.offer(which, current[which], "query")
-                attack_exhaustively(self.ask, self.moves, bool(self.moves.complete.all()), ledger, self.left * 3 // 4 - BATCH)
+                attack_exhaustively(
+                    self.ask, self.moves, bool(self.moves.complete.all()), ledger, self.left * 3 // 4 - BATCH
+                )
                 better = ledger.cost < cost
                 current[better], cost[better] = ledger.best[better], ledger.cost[better]
                 self.left -= 1
@@ -50,7 +57,9 @@ class QueryAttack:
         found = which[np.isfinite(cost[which])]
         ledger.offer(found, current[found], "query")
 
-    def _try(self, live: Array, count: int, current: Array, cost: Array, benign: Array, pool: tuple, fresh: bool) -> None:
+    def _try(
+        self, live: Array, count: int, current: Array, cost: Array, benign: Array, pool: tuple, fresh: bool
+    ) -> None:
         """One batch of proposals for these rows; keeps each row's cheapest that evades, ties included."""
         which = np.repeat(live, count)
         origin = self.ledger.rows[which]
@@ -79,8 +88,12 @@ class QueryAttack:
         """Mostly benign rows; now and then random values, which may work where a copy is out of reach."""
         moves, random = self.moves, self.random
         counts = np.diff(moves.first)
-        picks = np.minimum(moves.first[:-1] + (random.random(origin.shape) * counts).astype(int), len(moves) - 1)
-        wanted = np.where(random.random(origin.shape) < random.random((len(origin), 1)) * 2, moves.value[picks], origin)
+        picks = np.minimum(
+            moves.first[:-1] + (random.random(origin.shape) * counts).astype(int), len(moves) - 1
+        )
+        wanted = np.where(
+            random.random(origin.shape) < random.random((len(origin), 1)) * 2, moves.value[picks], origin
+        )
         if len(benign):
             copying = random.random(len(origin)) < 0.6
             wanted[copying] = benign[random.integers(len(benign), size=copying.sum())]
@@ -112,7 +125,11 @@ class QueryAttack:
         for _ in range(2 * n_added.max(initial=0)):
             edit = np.minimum(np.searchsorted(chances, random.random(len(origin))), len(chances) - 1)
             feature, value = features[edit], values[edit]
-            fits = (n_added > 0) & (value != rows[line, feature]) & limits.may_move(feature, origin[line, feature], value)
+            fits = (
+                (n_added > 0)
+                & (value != rows[line, feature])
+                & limits.may_move(feature, origin[line, feature], value)
+            )
             rows[line[fits], feature[fits]] = value[fits]
             n_added -= fits
         return rows

@@ -8,11 +8,6 @@ import numpy as np
 from stockade.core.arrays import Array, Matrix, dense, is_sparse
 
 
-def fold_text(text: object) -> str:
-    """The form in which names, labels and categories are compared: case and stray spaces do not count."""
-    return " ".join(str(text).split()).casefold()
-
-
 def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
 

@@ -32,7 +32,7 @@ def replace_atomically(path: PathLike, *, private: bool = False) -> Iterator[Bin
         draft.unlink(missing_ok=True)
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+def check_output(path: PathLike, inputs: Iterable[PathLike | None], *, may_replace: bool = True) -> None:
     """Refuse, before long work starts, an output that cannot be written or that is also an input."""
     target = Path(path).resolve()
     if target.is_dir():
@@ -41,3 +41,5 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
         raise StockadeError(f"Cannot write {path}: its folder is missing or read-only. Choose another place.")
     if any(source is not None and Path(source).resolve() == target for source in inputs):
         raise StockadeError(f"{path} is also an input and would be overwritten; choose another name.")
+    if target.exists() and not may_replace:
+        raise StockadeError(f"{path} exists and may hold your edits; remove it or choose another name.")

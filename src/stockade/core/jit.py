@@ -4,11 +4,28 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from stockade.core.progress import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums vectorise while infinity and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("stockade."):
+            announce(
+                "Compiling inner loops for this machine. It takes a few seconds, and later runs reuse the result."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def compiled(function: Function) -> Function:

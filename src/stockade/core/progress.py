@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeAlias
 
 Listener: TypeAlias = Callable[[str, float, float], None]
@@ -23,3 +24,13 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def announce(text: str) -> None:
+    """Tell the listener something that has no measure of progress."""
+    report_progress(text, 0, 0)
+
+
+def inherit_listener() -> Callable[[], object]:
+    """A function that gives a new thread this thread's listener."""
+    return partial(_listener.set, _listener.get())

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from stockade.core.columns import Columns, fold_text
+from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.files import PathLike, replace_atomically
 from stockade.core.limits import Limits
+from stockade.core.text import fold_text
 
 DIRECTIONS = ("both", "add", "remove")
 SETTINGS = ("range", "direction", "integer", "cost", "fixed")
@@ -70,7 +71,9 @@ class ThreatModel:
 
     def __repr__(self) -> str:
         parts = [repr(self.features)] if self.features else []
-        return f"ThreatModel({', '.join(parts + [f'{name}={value!r}' for name, value in self.default.items()])})"
+        return (
+            f"ThreatModel({', '.join(parts + [f'{name}={value!r}' for name, value in self.default.items()])})"
+        )
 
     def to_toml(self) -> str:
         return tomli_w.dumps({"default": self.default, "features": self.features})

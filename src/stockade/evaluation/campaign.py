@@ -56,7 +56,9 @@ class Attacker:
 
 def scorer_probe(target: Target, tries: int = 1, points: int = 2) -> ScorerProbe:
     if not isinstance(target.core, Scorer) or target.encoding is None:
-        raise StockadeError(f"{target.name} has no gradient to follow here; that needs a linear or kernel model.")
+        raise StockadeError(
+            f"{target.name} has no gradient to follow here; that needs a linear or kernel model."
+        )
     moves = Moves.evenly(target.columns, target.limits, points)
     return ScorerProbe(target.core, target.encoding, moves, target.members_to_fool(tries))
 
@@ -69,10 +71,16 @@ class Campaign:
         self.evades = partial(target.evades, tries=tries)
         self.random = np.random.default_rng(attacker.seed)
         core = target.core
-        self.linear = isinstance(core, LinearScorer) and target.encoding is not None and target.encoding.monotone
+        self.linear = (
+            isinstance(core, LinearScorer) and target.encoding is not None and target.encoding.monotone
+        )
         self.single = isinstance(core, Scorer) and core.n_members == 1
         self.white_box = self._white_box()
-        self.moves = self.white_box.moves if self.white_box else Moves.evenly(target.columns, target.limits, GRID_POINTS)
+        self.moves = (
+            self.white_box.moves
+            if self.white_box
+            else Moves.evenly(target.columns, target.limits, GRID_POINTS)
+        )
 
     def _white_box(self) -> Probe | None:
         target = self.target
@@ -105,7 +113,9 @@ class Campaign:
         else:
             self._with_full_knowledge(probe, ledger, seconds, tick)
 
-    def _with_full_knowledge(self, probe: Probe, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
+    def _with_full_knowledge(
+        self, probe: Probe, ledger: Ledger, seconds: float, tick: Callable[[float], None]
+    ) -> None:
         program = None
         if isinstance(probe, ScorerProbe):
             if isinstance(probe.scorer, LinearScorer) and self.single:
@@ -121,7 +131,9 @@ class Campaign:
             elif self._rbf_norm is not None:
                 bound_rbf(probe, self._rbf_norm, ledger)
             if len(ledger.open):
-                attack_by_gradient(probe, "averaged", lambda rows: probe.distance(rows) <= 0, ledger, self.attacker.max_edits)
+                attack_by_gradient(
+                    probe, "averaged", lambda rows: probe.distance(rows) <= 0, ledger, self.attacker.max_edits
+                )
         else:
             from stockade.attacks.forest import ForestProbe
             from stockade.attacks.forest_program import forest_program
@@ -134,24 +146,40 @@ class Campaign:
         deadline = time.monotonic() + seconds
         if len(probe.moves) <= FEW_MOVES and len(ledger.open):
             budget = np.full(len(ledger.rows), EXHAUSTIVE_TRIALS)
-            attack_exhaustively(lambda _, rows: probe.distance(rows) <= 1e-12, probe.moves, probe.covers_every_value, ledger, budget)
+            attack_exhaustively(
+                lambda _, rows: probe.distance(rows) <= 1e-12,
+                probe.moves,
+                probe.covers_every_value,
+                ledger,
+                budget,
+            )
         if program and len(ledger.open):
             from stockade.attacks.milp import attack_by_milp
 
             proves = self.linear or probe.covers_every_value
-            attack_by_milp(program, proves, ledger, deadline - time.monotonic(), lambda done: tick(0.3 + 0.7 * done))
+            attack_by_milp(
+                program, proves, ledger, deadline - time.monotonic(), lambda done: tick(0.3 + 0.7 * done)
+            )
 
     @cached_property
     def _rbf_norm(self) -> float | None:
         core, encoding = self.target.core, self.target.encoding
         suits = isinstance(core, KernelScorer) and core.kernel.name == "rbf" and self.single
-        return weight_norm(core) if suits and isinstance(core, KernelScorer) and encoding and encoding.monotone else None
+        return (
+            weight_norm(core)
+            if suits and isinstance(core, KernelScorer) and encoding and encoding.monotone
+            else None
+        )
 
     def _black_box(self, ledger: Ledger) -> Probe:
         target = self.target
         if target.bank:
             bank, need = target.bank, target.members_to_fool(self.tries)
-            return BlackBoxProbe(lambda rows: np.sort(bank.member_scores(target.bank_input(rows)))[:, need - 1], self.moves, ledger.rows)
+            return BlackBoxProbe(
+                lambda rows: np.sort(bank.member_scores(target.bank_input(rows)))[:, need - 1],
+                self.moves,
+                ledger.rows,
+            )
         if target.margins is None:
             raise StockadeError(f'{target.name} gives no scores to be greedy about; use attack="query".')
         return BlackBoxProbe(target.margins, self.moves, ledger.rows)
@@ -160,4 +188,6 @@ class Campaign:
         if len(which):
             benign = np.flatnonzero(~self.target.malicious)
             disguises = dense(self.target.values[self.random.permutation(benign)[:MAX_DISGUISES]])
-            QueryAttack(self.evades, self.moves, ledger, self.attacker.query_budget, self.random).run(which, disguises)
+            QueryAttack(self.evades, self.moves, ledger, self.attacker.query_budget, self.random).run(
+                which, disguises
+            )

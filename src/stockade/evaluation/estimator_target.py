@@ -30,36 +30,59 @@ def estimator_target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos
     inputs = read_inputs(X, declared_categories(steps, range(width)))
     y = np.asarray(y).ravel()
     sample = _sample(inputs)
-    classes = np.asarray(model.classes_) if hasattr(model, "classes_") else np.union1d(y, model.predict(inputs.restore(sample)))
+    classes = (
+        np.asarray(model.classes_)
+        if hasattr(model, "classes_")
+        else np.union1d(y, model.predict(inputs.restore(sample)))
+    )
     if len(classes) != 2:
-        raise StockadeError(f"The audit needs two classes, but there are {quote_some(classes)}; use a binary model.")
+        raise StockadeError(
+            f"The audit needs two classes, but there are {quote_some(classes)}; use a binary model."
+        )
     if len(y) != inputs.values.shape[0]:
-        raise StockadeError(f"X has {inputs.values.shape[0]:,} rows and y has {len(y):,}; give one label for each row.")
+        raise StockadeError(
+            f"X has {inputs.values.shape[0]:,} rows and y has {len(y):,}; give one label for each row."
+        )
     if strange := set(y.tolist()) - set(classes.tolist()):
-        raise StockadeError(f"y holds {quote_some(strange)}, but the model's classes are {quote_some(classes)}.")
+        raise StockadeError(
+            f"y holds {quote_some(strange)}, but the model's classes are {quote_some(classes)}."
+        )
     ours = isinstance(final, Classifier)
     position = malicious_position(classes, final.pos_label if ours and pos_label is None else pos_label)
 
     def transform(rows: Array) -> Any:
         table = inputs.restore(rows)
         for step in steps:
-            table = step.transform(table.copy())  # a step with copy=False would otherwise alter the attack's rows
+            table = step.transform(
+                table.copy()
+            )  # a step with copy=False would otherwise alter the attack's rows
         return table
 
     def flags(rows: Array) -> Array:
-        return np.asarray(model.predict(inputs.restore(rows.copy() if steps else rows))).ravel() == classes[position]
+        return (
+            np.asarray(model.predict(inputs.restore(rows.copy() if steps else rows))).ravel()
+            == classes[position]
+        )
 
     limits = (threat or ThreatModel()).resolve(inputs.columns)
-    target = Target(type(final).__name__, inputs.values, y == classes[position], inputs.columns, limits, flags)
+    target = Target(
+        type(final).__name__, inputs.values, y == classes[position], inputs.columns, limits, flags
+    )
     if (score := raw_scores(final)) is None:
         return target
     sign, encoded = 2 * position - 1, transform(sample)
     scores, flagged = sign * score(encoded), flags(sample)
-    threshold = 0.0 if (((scores > 0) == flagged) | (scores == 0)).all() else scores[~flagged].max(initial=scores.min() - 1)
+    threshold = (
+        0.0
+        if (((scores > 0) == flagged) | (scores == 0)).all()
+        else scores[~flagged].max(initial=scores.min() - 1)
+    )
     target = replace(target, margins=lambda rows: sign * score(transform(rows)) - threshold)
     if ours and classes[position] == final.malicious_class_:
         core = final.scorer_
-        target = replace(target, bank=core if core.vote else None, bank_input=lambda rows: final.checked(transform(rows)))
+        target = replace(
+            target, bank=core if core.vote else None, bank_input=lambda rows: final.checked(transform(rows))
+        )
         target = replace(target, training_fingerprints=None if steps else final.training_fingerprints_)
     elif threshold == 0 and np.asarray(dense(encoded)).dtype.kind in "biuf":
         core = read_model(final, dense(encoded).astype(np.float64), sign * scores, sign)
@@ -76,14 +99,22 @@ def _check_model(model: Any, X: Any) -> None:
         try:
             check_is_fitted(model)
         except NotFittedError:
-            raise NotFittedError(f"This {type(model).__name__} is not fitted; call fit before auditing it.") from None
+            raise NotFittedError(
+                f"This {type(model).__name__} is not fitted; call fit before auditing it."
+            ) from None
         if is_regressor(model):
             raise StockadeError(f"{type(model).__name__} is a regressor; pass a binary classifier.")
     names, given = list(getattr(model, "feature_names_in_", ())), list(getattr(X, "columns", ()))
-    if given and (missing := [name for name in names if name not in given and not name.startswith("Column_")]):
-        raise StockadeError(f"X lacks the column {quote_some(missing)}, which the model was fitted on; add it.")
+    if given and (
+        missing := [name for name in names if name not in given and not name.startswith("Column_")]
+    ):
+        raise StockadeError(
+            f"X lacks the column {quote_some(missing)}, which the model was fitted on; add it."
+        )
     if np.ndim(X) == 2 and (width := np.shape(X)[1]) != getattr(model, "n_features_in_", width):
-        raise StockadeError(f"X has {width} columns, but the model was fitted on {model.n_features_in_}; give the same ones.")
+        raise StockadeError(
+            f"X has {width} columns, but the model was fitted on {model.n_features_in_}; give the same ones."
+        )
 
 
 def _sample(inputs: Inputs) -> Array:
@@ -101,4 +132,6 @@ def _encoding(steps: Sequence[Any], transform: Callable[[Array], Any], target: T
     moves = Moves.evenly(columns, limits._replace(lower=lower, upper=upper, rises=everything), 5)
     grid, _ = side_by_side(moves.feature, moves.value, lower)
     numeric = ~columns.categorical
-    return Encoding.probed(lambda rows: dense(transform(rows)).astype(np.float64), grid, numeric, keeps_order(steps, True))
+    return Encoding.probed(
+        lambda rows: dense(transform(rows)).astype(np.float64), grid, numeric, keeps_order(steps, True)
+    )

@@ -40,7 +40,11 @@ def read_model(model: Any, encoded: Array, scores: Array, sign: int) -> Scorer |
         core: Scorer | Forest = _kernel_scorer(model, encoded, scores, sign)
     elif (trees := _trees(model)) is not None:
         core = _forest(*trees, sign)
-        unit = 1 / len(core.roots) if isinstance(model, ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier) else 1
+        unit = (
+            1 / len(core.roots)
+            if isinstance(model, ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier)
+            else 1
+        )
         scores = scores / unit
         offset = float(np.median(sign * scores - core.scores(encoded)))
         # A tied vote goes to the first class.
@@ -71,23 +75,47 @@ def _kernel_scorer(model: Any, encoded: Array, scores: Array, sign: int) -> Kern
         start = min(starts, key=lambda start: np.abs(misfit(start)).sum())
         gamma = float(np.exp(least_squares(misfit, start, xtol=1e-15, ftol=1e-15, gtol=1e-15).x[0]))
     uses, scale = np.ones((1, count), bool), np.ones(count)
-    return KernelScorer(kernel=kernel(gamma), vectors=vectors, coefs=sign * coefs, uses=uses, scale=scale, bias=sign * model.intercept_)
+    return KernelScorer(
+        kernel=kernel(gamma),
+        vectors=vectors,
+        coefs=sign * coefs,
+        uses=uses,
+        scale=scale,
+        bias=sign * model.intercept_,
+    )
 
 
 def _trees(model: Any) -> tuple[list[Nodes], bool] | None:
     """Each tree's nodes, and whether the library compares in float32."""
-    if isinstance(model, DecisionTreeClassifier | ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier):
-        return [_sklearn_nodes(tree, np.diff(tree.tree_.value[:, 0])[:, 0]) for tree in getattr(model, "estimators_", [model])], True
+    if isinstance(
+        model, DecisionTreeClassifier | ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier
+    ):
+        return [
+            _sklearn_nodes(tree, np.diff(tree.tree_.value[:, 0])[:, 0])
+            for tree in getattr(model, "estimators_", [model])
+        ], True
     if isinstance(model, ensemble.GradientBoostingClassifier):
-        return [_sklearn_nodes(tree, model.learning_rate * tree.tree_.value[:, 0, 0]) for tree in model.estimators_[:, 0]], True
-    if isinstance(model, ensemble.AdaBoostClassifier) and isinstance(model.estimator_, DecisionTreeClassifier):
+        return [
+            _sklearn_nodes(tree, model.learning_rate * tree.tree_.value[:, 0, 0])
+            for tree in model.estimators_[:, 0]
+        ], True
+    if isinstance(model, ensemble.AdaBoostClassifier) and isinstance(
+        model.estimator_, DecisionTreeClassifier
+    ):
         says = 2 * model.estimator_weights_ / model.estimator_weights_.sum()
         votes = [2 * tree.tree_.value[:, 0].argmax(axis=1) - 1 for tree in model.estimators_]
-        return [_sklearn_nodes(tree, say * vote) for tree, say, vote in zip(model.estimators_, says, votes, strict=False)], True
+        return [
+            _sklearn_nodes(tree, say * vote)
+            for tree, say, vote in zip(model.estimators_, says, votes, strict=False)
+        ], True
     if hasattr(model, "get_booster"):
         booster = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]
         trees = booster.get("model", {}).get("trees", [])[: getattr(model, "best_iteration", 10**9) + 1]
-        return ([_xgboost_nodes(tree) for tree in trees], True) if trees and not any(any(t["split_type"]) for t in trees) else None
+        return (
+            ([_xgboost_nodes(tree) for tree in trees], True)
+            if trees and not any(any(t["split_type"]) for t in trees)
+            else None
+        )
     if hasattr(model, "booster_"):
         nodes = [_lightgbm_nodes(tree["tree_structure"]) for tree in model.booster_.dump_model()["tree_info"]]
         return None if any(np.isnan(tree[:, 1]).any() for tree in nodes) else (nodes, False)
@@ -104,7 +132,9 @@ def _xgboost_nodes(tree: dict[str, Any]) -> Nodes:
     left, conditions = np.array(tree["left_children"]), np.array(tree["split_conditions"], np.float32)
     below = np.nextafter(conditions, np.float32(-np.inf))  # XGBoost goes left on <, not <=
     column = np.where(left < 0, -1, tree["split_indices"])
-    return np.column_stack([column, below, left, tree["right_children"], np.logical_not(tree["default_left"]), conditions])
+    return np.column_stack(
+        [column, below, left, tree["right_children"], np.logical_not(tree["default_left"]), conditions]
+    )
 
 
 def _lightgbm_nodes(root: dict[str, Any]) -> Nodes:
@@ -127,4 +157,6 @@ def _forest(trees: list[Nodes], single_precision: bool, sign: int) -> Forest:
     roots, nodes = np.cumsum(sizes) - sizes, np.concatenate(trees)
     children = nodes[:, 2:4].astype(np.int64) + np.repeat(roots, sizes)[:, None]
     column, threshold = nodes[:, 0].astype(np.int64), nodes[:, 1].copy()
-    return Forest(roots, column, threshold, children, nodes[:, 4] > 0, sign * nodes[:, 5], 0.0, single_precision)
+    return Forest(
+        roots, column, threshold, children, nodes[:, 4] > 0, sign * nodes[:, 5], 0.0, single_precision
+    )

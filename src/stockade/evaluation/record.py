@@ -64,8 +64,9 @@ class Hardness:
 class Audit(Hardness):
     model: str
     attacker: str
+    threat: str
     columns: Columns
-    limits: Limits
+    limits: Limits | None
     rows: Array  # where each malicious row stands in X
     attack: Array  # which attack found each evasion
     edits: Array  # shape (4, edits): the malicious row's number, the feature, its old value, its new value
@@ -76,28 +77,29 @@ class Audit(Hardness):
     roc: Array  # shape (2, points): false-positive rates and detection rates
     n_trained_on: int | None  # audited rows that equal a training row; None if the model does not say
     tries: dict[int, Hardness] = field(default_factory=dict)  # for a random vote, by number of tries
+    sources: tuple[str, ...] = ()  # for data from files
+    unit: str = "row"
+    budgets: tuple[int, ...] = (0, 1, 2, 5, 10, 20)  # the numbers of edits that summaries show
+
+    def place(self, index: int) -> str:
+        """Where the malicious row with this index came from."""
+        return self.sources[index] if self.sources else f"Row {self.rows[index]}"
 
     def evasion(self, index: int) -> list[Edit]:
         """The edits that get the malicious row with this index past the model."""
         start, stop = np.searchsorted(self.edits[0], [index, index + 1])
         names, value = self.columns.names, self.columns.value
-        return [Edit(names[int(f)], value(int(f), old), value(int(f), new)) for _, f, old, new in self.edits.T[start:stop]]
+        return [
+            Edit(names[int(f)], value(int(f), old), value(int(f), new))
+            for _, f, old, new in self.edits.T[start:stop]
+        ]
 
     def feature_use(self) -> list[tuple[str, float]]:
         """Each edited feature with the share of evasions that use it, most used first."""
         counts = np.bincount(self.edits[1].astype(int), minlength=len(self.columns.names))
         total = len(np.unique(self.edits[0]))
-        return [(self.columns.names[f], float(counts[f] / total)) for f in np.argsort(-counts, kind="stable") if counts[f]]
-
-    def threat_summary(self) -> str:
-        limits = self.limits
-        kinds = {
-            "may change either way": limits.rises & limits.falls,
-            "may only rise": limits.rises & ~limits.falls,
-            "may only fall": ~limits.rises & limits.falls,
-            "fixed": ~limits.rises & ~limits.falls,
-        }
-        parts = ", ".join(f"{mask.sum():,} {kind}" for kind, mask in kinds.items() if mask.any())
-        low, high = limits.cost.min(), limits.cost.max()
-        cost = "" if low == high == 1 else f"; an edit costs {low:g}" + f" to {high:g}" * (high > low)
-        return f"of {limits.n_features:,} features, {parts}{cost}"
+        return [
+            (self.columns.names[f], float(counts[f] / total))
+            for f in np.argsort(-counts, kind="stable")
+            if counts[f]
+        ]

@@ -54,14 +54,20 @@ def surrogate_attacks(
     outcomes = []
     for share in shares:
         size = round(share * len(y_known))
-        rows, labels = resample(X_known, y_known, n_samples=size, replace=False, stratify=y_known, random_state=random)
+        rows, labels = resample(
+            X_known, y_known, n_samples=size, replace=False, stratify=y_known, random_state=random
+        )
         fitted = clone(model)
-        fitted.set_params(**{name: random.randint(2**31) for name in fitted.get_params() if name.endswith("random_state")})
+        fitted.set_params(
+            **{name: random.randint(2**31) for name in fitted.get_params() if name.endswith("random_state")}
+        )
         surrogate = estimator_target(fitted.fit(rows, labels), X, y, threat, pos_label)
         for gradient in gradients:
             attacker = Attacker("gradient", gradient, surrogate, max_edits=target.limits.n_features)
             audit = run_audit(target, attacker, tries=(1,))
-            outcomes.append(SurrogateAttack(share, gradient, audit, *_correlations(target, surrogate, gradient, audit)))
+            outcomes.append(
+                SurrogateAttack(share, gradient, audit, *_correlations(target, surrogate, gradient, audit))
+            )
     return outcomes
 
 
@@ -72,7 +78,11 @@ def _correlations(target: Target, surrogate: Target, gradient: str, audit: Audit
     rows = dense(target.values[audit.rows[evaded]])
     pairs = zip(_slopes(target, rows, "averaged"), _slopes(surrogate, rows, gradient), counts, strict=True)
     forms = [
-        (gradient_correlation(own, guess, count), gradient_correlation(own, guess), gradient_correlation(own, guess, count, signed=True))
+        (
+            gradient_correlation(own, guess, count),
+            gradient_correlation(own, guess),
+            gradient_correlation(own, guess, count, signed=True),
+        )
         for own, guess, count in pairs
         if own.any()
     ]

@@ -22,7 +22,9 @@ def is_numeric(table: Table, position: int) -> bool:
         return True
     words = table.words(position)
     flags = words.mapped([text in FLAGS for text in words.texts])
-    return bool((~np.isnan(values) & ~flags).sum() >= unreadable.sum() or unreadable.sum() < 0.01 * flags.sum())
+    return bool(
+        (~np.isnan(values) & ~flags).sum() >= unreadable.sum() or unreadable.sum() < 0.01 * flags.sum()
+    )
 
 
 def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRecipe:
@@ -32,26 +34,36 @@ def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRe
     """
     positions = np.setdiff1d(np.arange(len(table.names)), unused)
     if not len(positions):
-        raise StockadeError("No feature column is left to learn from; check the separator, --label and --ignore.")
+        raise StockadeError(
+            "No feature column is left to learn from; check the separator, --label and --ignore."
+        )
     lower, upper, fill = np.zeros((3, len(positions)))
-    integer, levels, knots = np.ones(len(positions), bool), [], []
+    integer, knots, average = np.ones(len(positions), bool), [], []
+    levels: list[tuple[str, ...]] = []
     for feature, position in enumerate(positions):
         if is_numeric(table, position):
             values = checked_numbers(table, position, None)
             known = ~np.isnan(values)
             typical = values[known & malicious] if (known & malicious).any() else values[known]
             fill[feature] = np.quantile(typical, 0.5, method="higher") if len(typical) else 0.0
-            knots.append(_rank_knots(np.where(known, values, fill[feature])))
+            filled = np.where(known, values, fill[feature])
+            knots.append(_rank_knots(filled))
+            average.append([np.interp(filled, *knots[-1]).mean()])
             lower[feature], upper[feature] = knots[-1][0, [0, -1]]
             integer[feature] = (values[known] == values[known].round()).all()
             levels.append(())
         else:
-            names, fill[feature] = _levels(table.words(position), malicious)
+            names, shares, fill[feature] = _levels(table.words(position), malicious)
+            average.append(shares)
             upper[feature] = len(names) - 1
             levels.append(names)
             knots.append(np.empty((2, 0)))
-    columns = Columns(tuple(table.names[position] for position in positions), lower, upper, integer, tuple(levels))
-    return TableRecipe(columns, fill, tuple(knots), positions, tuple(map(int, unused)))
+    columns = Columns(
+        tuple(table.names[position] for position in positions), lower, upper, integer, tuple(levels)
+    )
+    return TableRecipe(
+        columns, fill, tuple(knots), np.concatenate(average), positions, tuple(map(int, unused))
+    )
 
 
 def _rank_knots(values: Array) -> Array:
@@ -70,19 +82,30 @@ def _rank_knots(values: Array) -> Array:
     return np.stack([points, (ranks - ranks[0]) / (np.ptp(ranks) or 1.0)])
 
 
-def _levels(words: Words, malicious: Array) -> tuple[tuple[str, ...], int]:
-    """The categories, commonest first, and the position of the one commonest among malicious rows."""
+def _levels(words: Words, malicious: Array) -> tuple[tuple[str, ...], list[float], int]:
+    """The categories, commonest first, their shares, and the position of the one commonest among malicious rows."""
     counts = np.bincount(words.codes, minlength=len(words.texts))
-    seen = [code for code, text in enumerate(words.texts) if counts[code] and text not in BLANK and text != OTHER]
+    seen = [
+        code for code, text in enumerate(words.texts) if counts[code] and text not in BLANK and text != OTHER
+    ]
     kept = sorted(seen, key=lambda code: (-counts[code], words.texts[code]))[:MAX_LEVELS]
     names = [words.texts[code] for code in kept]
+    shares = (counts[kept] / len(words.codes)).tolist()
     if len(seen) > MAX_LEVELS or len(names) < 2:
         names.append(OTHER)
+        shares.append(1 - sum(shares))
     among_malicious = np.bincount(words.codes[malicious], minlength=len(words.texts))[kept]
-    return tuple(names), int(among_malicious.argmax()) if kept else 0
+    return tuple(names), shares, int(among_malicious.argmax()) if kept else 0
 
 
 def plain_recipe(columns: Columns, fill: Array) -> TableRecipe:
     """For a model that was fitted in Python on numbers as they are. A label may follow them."""
     count = len(columns.names)
-    return TableRecipe(columns, fill, (np.empty((2, 0)),) * count, np.arange(count), (count,))
+    return TableRecipe(
+        columns,
+        fill,
+        (np.empty((2, 0)),) * count,
+        (columns.lower + columns.upper) / 2,
+        np.arange(count),
+        (count,),
+    )

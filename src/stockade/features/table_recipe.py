@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, Matrix, row_blocks
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
@@ -27,7 +27,10 @@ class TableRecipe:
 
     columns: Columns
     fill: Array
-    knots: tuple[Array, ...]  # per feature: values, and the ranks that they map to; empty to leave it as it is
+    knots: tuple[
+        Array, ...
+    ]  # per feature: values, and the ranks that they map to; empty to leave it as it is
+    average: Array  # the mean encoded training row, which explanations compare with
     positions: Array  # where the features stood in the training table, for files without a header
     unused: tuple[int, ...]  # the positions of that table's label, then of its ignored columns
 
@@ -49,7 +52,9 @@ class TableRecipe:
         unnamed = all(name == f"x{position}" for name, position in zip(names, self.positions, strict=True))
         if table.has_header and (not unnamed or any(position is not None for position in found)):
             missing = [name for name, position in zip(names, found, strict=True) if position is None]
-            raise StockadeError(f"{table.sources[0]} lacks the column {quote_some(missing)}, which the model needs; add it.")
+            raise StockadeError(
+                f"{table.sources[0]} lacks the column {quote_some(missing)}, which the model needs; add it."
+            )
         # The whole training table, that table without its label, or the features alone.
         for dropped in ((), self.unused[:1], self.unused):
             if width == len(names) + len(self.unused) - len(dropped):
@@ -66,7 +71,9 @@ class TableRecipe:
             if levels := self.columns.levels[feature]:
                 words, code = table.words(position), {level: index for index, level in enumerate(levels)}
                 unseen = code.get(OTHER, np.nan)
-                values[feature] = words.mapped([np.nan if text in BLANK else code.get(text, unseen) for text in words.texts])
+                values[feature] = words.mapped(
+                    [np.nan if text in BLANK else code.get(text, unseen) for text in words.texts]
+                )
             else:
                 values[feature] = checked_numbers(table, position, notes)
         return values.T
@@ -74,7 +81,11 @@ class TableRecipe:
     @cached_property
     def _curved(self) -> list[int]:
         """Features whose ranks are not simply their values cut off at 0 and 1."""
-        return [feature for feature, knots in enumerate(self.knots) if knots.size and knots.tolist() != [[0, 1], [0, 1]]]
+        return [
+            feature
+            for feature, knots in enumerate(self.knots)
+            if knots.size and knots.tolist() != [[0, 1], [0, 1]]
+        ]
 
     def encode(self, values: Array) -> Array:
         missing = np.isnan(values)
@@ -92,6 +103,19 @@ class TableRecipe:
         np.put_along_axis(expanded, hot, 1.0, axis=1)
         return expanded
 
+    def encode_compactly(self, values: Array) -> Matrix:
+        """As `encode`, but sparse if the table is wide and mostly zero."""
+        if self.first[-1] < 500 or np.count_nonzero(values) > 0.1 * len(values) * self.first[-1]:
+            return self.encode(values)
+        from scipy import sparse
+
+        return sparse.vstack(
+            [
+                sparse.csr_array(self.encode(values[block]))
+                for block in row_blocks(len(values), self.first[-1])
+            ]
+        )
+
     def encode_limits(self, limits: Limits) -> Limits:
         """Limits in the user's units, restated for the model's columns."""
         lower, upper = self.encode(np.stack([limits.lower, limits.upper]))
@@ -106,10 +130,18 @@ def checked_numbers(table: Table, position: int, notes: list[str] | None) -> Arr
     name = table.names[position]
     if np.isinf(values).any():
         place = table.place(int(np.isinf(values).argmax()))
-        raise StockadeError(f"{place} has an infinite value in column {name!r}; give a finite number or leave it empty.")
+        raise StockadeError(
+            f"{place} has an infinite value in column {name!r}; give a finite number or leave it empty."
+        )
     if unreadable is not None and notes is not None:
         rows = np.flatnonzero(unreadable)
-        examples = ", ".join(f"{str(table.cells[position][row])[:30]!r} at {table.place(row)}" for row in rows[:2])
-        count = f"{len(rows):,} cells are not numbers and count" if len(rows) > 1 else "1 cell is not a number and counts"
+        examples = ", ".join(
+            f"{str(table.cells[position][row])[:30]!r} at {table.place(row)}" for row in rows[:2]
+        )
+        count = (
+            f"{len(rows):,} cells are not numbers and count"
+            if len(rows) > 1
+            else "1 cell is not a number and counts"
+        )
         notes.append(f"Column {name!r}: {count} as missing: {examples}{', ...' * (len(rows) > 2)}")
     return values

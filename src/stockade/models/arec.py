@@ -84,17 +84,25 @@ class ARECClassifier(Classifier, SearchingSVM):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         require_count("n_voters", self.n_voters)
         if self.n_voters % 2 == 0:
-            raise StockadeError(f"n_voters is {self.n_voters}, which allows ties; use an odd number such as 3.")
+            raise StockadeError(
+                f"n_voters is {self.n_voters}, which allows ties; use an odd number such as 3."
+            )
 
     def _fit(self, task: Task) -> None:
         sizes = range(task.limits.n_features // 2 + 1, task.limits.n_features + 1)
         self.feature_order_ = self._order(task, sizes[0], sizes[-1])
-        bank = fit_bank(task, [self.feature_order_[:size] for size in sizes], self._kernel, self._penalty, self.n_jobs)
-        key = secrets.token_bytes(32) if self.random_state is None else np.random.default_rng(task.seed).bytes(32)
+        bank = fit_bank(
+            task, [self.feature_order_[:size] for size in sizes], self._kernel, self._penalty, self.n_jobs
+        )
+        key = (
+            secrets.token_bytes(32)
+            if self.random_state is None
+            else np.random.default_rng(task.seed).bytes(32)
+        )
         largest_odd = len(sizes) - 1 + len(sizes) % 2
         self.scorer_ = replace(bank, vote=Vote(min(int(self.n_voters), largest_odd), key))
 

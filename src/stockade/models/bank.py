@@ -35,11 +35,21 @@ def fit_bank(task: Task, subsets: Sequence[Array], kernel: Kernel, C: float, n_j
     chains = np.array_split(np.arange(len(subsets)), N_CHAINS)
     with thread_map(n_jobs) as run:
         for turn in range(len(chains[0])):
-            list(run(fit, [(chain, members[turn]) for chain, members in enumerate(chains) if turn < len(members)]))
+            list(
+                run(
+                    fit,
+                    [(chain, members[turn]) for chain, members in enumerate(chains) if turn < len(members)],
+                )
+            )
             report_progress("Fitting the SVMs", turn + 1, len(chains[0]))
     if linear:
         return LinearScorer(weights=fitted * task.scale, bias=bias)
     support = np.flatnonzero(fitted.any(axis=0))
     return KernelScorer(
-        kernel=kernel, vectors=rows.X[support], coefs=fitted[:, support], uses=uses, scale=task.scale, bias=bias
+        kernel=kernel,
+        vectors=rows.X[support],
+        coefs=fitted[:, support],
+        uses=uses,
+        scale=task.scale,
+        bias=bias,
     )

@@ -23,7 +23,9 @@ def require_number(name: str, value: Any, low: float, high: float = np.inf, *, c
     """Refuse anything outside (low, high), or outside [low, high) when `closed`."""
     if not isinstance(value, Real) or not (low < float(value) < high or (closed and value == low)):
         ceiling = "" if high == np.inf else f" and below {high:g}"
-        raise StockadeError(f"{name} is {value!r}; use a number {'of at least' if closed else 'above'} {low:g}{ceiling}.")
+        raise StockadeError(
+            f"{name} is {value!r}; use a number {'of at least' if closed else 'above'} {low:g}{ceiling}."
+        )
 
 
 def require_count(name: str, value: Any, least: int = 1) -> None:
@@ -60,37 +62,42 @@ class Learner(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on X, an array, sparse matrix or dataframe of shape (rows, features), and its labels y."""
-        self._check_parameters()
+        self.check_parameters()
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, order="C")
         check_classification_targets(y)
         weights = _checked_weights(sample_weight, len(y))
         self.classes_ = np.unique(y[weights > 0])
         if len(self.classes_) < 2:
-            raise StockadeError(f"The rows hold one class only ({quote_some(self.classes_)}); add the other class.")
+            raise StockadeError(
+                f"The rows hold one class only ({quote_some(self.classes_)}); add the other class."
+            )
         if len(self.classes_) > 2:
             raise StockadeError(
                 f"Only binary classification is supported. y holds {quote_some(self.classes_)}; merge them into two."
             )
         X = canonical(X)
         malicious = y == self.classes_[malicious_position(self.classes_, self.pos_label)]
-        rows = TrainingSet.merged(X, malicious, self._row_weights(X, y, weights))
+        rows = TrainingSet.merged(X, malicious, weights)
         columns = Columns.seen_in(rows.X, getattr(self, "feature_names_in_", None))
         if not isinstance(self.threat, ThreatModel | Limits | None):
-            raise StockadeError(f"threat is {self.threat!r}; pass a ThreatModel, such as ThreatModel.read(path).")
-        limits = self.threat if isinstance(self.threat, Limits) else (self.threat or ThreatModel()).resolve(columns)
+            raise StockadeError(
+                f"threat is {self.threat!r}; pass a ThreatModel, such as ThreatModel.read(path)."
+            )
+        limits = (
+            self.threat
+            if isinstance(self.threat, Limits)
+            else (self.threat or ThreatModel()).resolve(columns)
+        )
         seed = int(check_random_state(self.random_state).randint(2**31))
         self._fit(Task.scaled(rows, limits, self._scale(columns), seed))
-        self.training_fingerprints_ = rows.fingerprints
+        self.columns_, self.training_fingerprints_ = columns, rows.fingerprints
         return self
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         raise NotImplementedError
 
     def _fit(self, task: Task) -> None:
         raise NotImplementedError
-
-    def _row_weights(self, X: Matrix, y: Array, weights: Array) -> Array:
-        return weights
 
     def _scale(self, columns: Columns) -> Array:
         """Each column spans one unit, as the defaults for C and gamma assume. Data in [0, 1] is left alone."""
@@ -123,14 +130,17 @@ class Classifier(ClassifierMixin, Learner):
         check_is_fitted(self, "scorer_")
         return canonical(validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False))
 
+    def _scores(self, X: Matrix, signs_only: bool) -> Array:
+        return self.scorer_.scores(X)
+
     def decision_function(self, X: Any) -> Array:
         """One score per row; above zero favours `classes_[1]`."""
         X = self.checked(X)
-        return self._orientation * self.scorer_.scores(X)
+        return self._orientation * self._scores(X, signs_only=False)
 
     def predict(self, X: Any) -> Array:
         """One label per row. A score of exactly zero is benign."""
-        flagged = self.decision_function(X) * self._orientation > 0
+        flagged = self._scores(self.checked(X), signs_only=True) > 0
         return self.classes_[(flagged == (self._orientation > 0)).astype(int)]
 
     def __sklearn_tags__(self) -> Tags:

@@ -18,7 +18,7 @@ class PaperSVM(Learner):
     gamma: float
     n_jobs: int | None
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         require_choice("kernel", self.kernel, PAPER_C)
         require_number("C", self._penalty, 0)
         require_number("gamma", self.gamma, 0)
@@ -39,8 +39,8 @@ class SearchingSVM(PaperSVM):
     direction: str
     cv: int
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         require_number("security_weight", self.security_weight, 0, closed=True)
         require_choice("search", self.search, ("shortlist", "exact"))
         require_choice("direction", self.direction, ("forward", "backward"))
@@ -51,5 +51,9 @@ class SearchingSVM(PaperSVM):
         """A feature order whose prefixes are settled for every size from `smallest` to `largest`."""
         backward = self.direction == "backward"
         shortlist = self.shortlist_size if self.search == "shortlist" else None
-        settings = SearchSettings(self._kernel, self._penalty, self.security_weight, shortlist, backward, self.cv)
-        return feature_order(task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs)
+        settings = SearchSettings(
+            self._kernel, self._penalty, self.security_weight, shortlist, backward, self.cv
+        )
+        return feature_order(
+            task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs
+        )

@@ -75,7 +75,9 @@ class AdversarialFeatureSelector(SelectorMixin, SearchingSVM):
         size = max(1, available // 2) if self.n_features_to_select is None else self.n_features_to_select
         require_count("n_features_to_select", size)
         if size > available:
-            raise StockadeError(f"n_features_to_select is {size}, but X has only {available} feature(s); lower it.")
+            raise StockadeError(
+                f"n_features_to_select is {size}, but X has only {available} feature(s); lower it."
+            )
         self.feature_order_ = self._order(task, size, size)
         self.support_ = np.isin(task.limits.owner, self.feature_order_[:size])
         return self.feature_order_[:size]

@@ -59,8 +59,8 @@ class RandomSubspaceSVC(Classifier, PaperSVM):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         require_count("n_estimators", self.n_estimators)
         if self.max_features != 1:
             require_number("max_features", self.max_features, 0, 1)
@@ -71,5 +71,7 @@ class RandomSubspaceSVC(Classifier, PaperSVM):
         self.subsets_ = np.sort([random.choice(count, size, replace=False) for _ in range(self.n_estimators)])
         bank = fit_bank(task, list(self.subsets_), self._kernel, self._penalty, self.n_jobs)
         if isinstance(bank, LinearScorer):  # a mean of linear models is one linear model
-            bank = LinearScorer(weights=bank.weights.mean(axis=0, keepdims=True), bias=bank.bias.mean(keepdims=True))
+            bank = LinearScorer(
+                weights=bank.weights.mean(axis=0, keepdims=True), bias=bank.bias.mean(keepdims=True)
+            )
         self.scorer_ = bank

@@ -10,6 +10,8 @@ from stockade.core.hashing import hash_rows
 from stockade.core.limits import Limits
 from stockade.core.splits import deal, shuffled
 
+MIN_ROWS_PER_CLASS = 2
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
@@ -22,20 +24,39 @@ class TrainingSet:
     signs: Array  # 1 for malicious, -1 for benign
     weights: Array
     fingerprints: Array
+    origin: Array  # where each row first stood in the caller's X
 
     @classmethod
     def merged(cls, X: Matrix, malicious: Array, weights: Array) -> "TrainingSet":
         kept = np.flatnonzero(weights > 0)
         fingerprints = hash_rows(X)
-        _, first, group = np.unique(fingerprints[kept] + malicious[kept], return_index=True, return_inverse=True)
+        _, first, group = np.unique(
+            fingerprints[kept] + malicious[kept], return_index=True, return_inverse=True
+        )
         rows = kept[first]
-        return cls(X[rows], np.where(malicious[rows], 1.0, -1.0), np.bincount(group, weights[kept]), fingerprints[rows])
+        return cls(
+            X[rows],
+            np.where(malicious[rows], 1.0, -1.0),
+            np.bincount(group, weights[kept]),
+            fingerprints[rows],
+            rows,
+        )
 
     def __len__(self) -> int:
         return len(self.signs)
 
     def take(self, rows: Array) -> "TrainingSet":
-        return TrainingSet(self.X[rows], self.signs[rows], self.weights[rows], self.fingerprints[rows])
+        return TrainingSet(
+            self.X[rows], self.signs[rows], self.weights[rows], self.fingerprints[rows], self.origin[rows]
+        )
+
+    def count(self, sign: int) -> int:
+        """How many rows of a class there were before merging."""
+        return max(int((self.signs == sign).sum()), round(self.weights[self.signs == sign].sum()))
+
+    def weighted(self, shares: Array) -> "TrainingSet":
+        """The rows with a share above zero, at that share of their weight."""
+        return replace(self, weights=self.weights * shares).take(np.flatnonzero(shares))
 
     def sample(self, size: int, seed: int) -> "TrainingSet":
         """At most `size` rows. A rare class keeps more than its share, and weights restore the balance."""
@@ -53,10 +74,11 @@ class TrainingSet:
 
         A class with too few distinct rows to go round has its copies spread over all folds instead.
         """
-        shares = (deal(self.fingerprints, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]) * 1.0
+        shares = (
+            deal(self.fingerprints, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]
+        ) * 1.0
         for sign, name in ((1, "malicious"), (-1, "benign")):
-            members = self.signs == sign
-            count = max(members.sum(), int(self.weights[members].sum()))
+            members, count = self.signs == sign, self.count(sign)
             if count < MIN_ROWS_PER_CLASS:
                 raise StockadeError(
                     f"Only {count} training row is {name}, too few for cross-validation; add more {name} rows."
@@ -64,9 +86,6 @@ class TrainingSet:
             if not shares[:, members].any(axis=1).all():
                 shares[:, members] = 1 / n_folds
         return shares
-
-
-MIN_ROWS_PER_CLASS = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,21 +19,32 @@ SAMPLE_BYTES = 4 << 20  # also the longest row
 MAX_COLUMNS = 200_000
 
 
-def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected: Collection[str]) -> Iterator[Table]:
+def stream_delimited(
+    file: BinaryIO, source: str, header: bool | None, expected: Collection[str]
+) -> Iterator[Table]:
     head = file.read(SAMPLE_BYTES)
-    encoding = _encoding(head, source)
+    encoding = _encoding(head if len(head) < SAMPLE_BYTES else head[: head.rfind(b"\n")], source)
     sample = codecs.getincrementaldecoder(encoding)("replace").decode(head).removeprefix("\ufeff")
     if len(head) == SAMPLE_BYTES:
         sample = sample[: max(sample.rfind("\n"), sample.rfind("\r"), 0)]
         if not sample:
-            raise StockadeError(f"{source} starts with a line of over {SAMPLE_BYTES >> 20} MB; is it a table?")
+            raise StockadeError(
+                f"{source} starts with a line of over {SAMPLE_BYTES >> 20} MB; is it a table?"
+            )
     layout = find_layout(sample, source, header, expected)
     if len(layout.names) > MAX_COLUMNS:
         raise StockadeError(f"{source} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}.")
     n_read = 0
     for cells in _batches(Replayed(head, file), encoding, layout, source):
         if len(cells[0]):
-            yield Table.of(layout.names, cells, source, n_read + 1, has_header=layout.has_header, decimal_comma=layout.decimal_comma)
+            yield Table.of(
+                layout.names,
+                cells,
+                source,
+                n_read + 1,
+                has_header=layout.has_header,
+                decimal_comma=layout.decimal_comma,
+            )
             n_read += len(cells[0])
     if not n_read:
         empty = [pa.array([], pa.string())] * len(layout.names)
@@ -41,7 +52,9 @@ def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected:
 
 
 def _encoding(head: bytes, source: str) -> str:
-    guess = charset_normalizer.from_bytes(head, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    guess = charset_normalizer.from_bytes(
+        head, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
     if guess is None or "\0" in str(guess)[:1000]:
         raise StockadeError(f"{source} is not a text table; give a CSV file, saved as UTF-8.")
     return guess.encoding
@@ -60,14 +73,24 @@ def _batches(file: io.RawIOBase, encoding: str, layout: Layout, source: str) -> 
     try:
         reader = pyarrow.csv.open_csv(
             file,
-            pyarrow.csv.ReadOptions(False, SAMPLE_BYTES, layout.skipped_lines, column_names=keys, encoding=encoding),
-            pyarrow.csv.ParseOptions(layout.separator, newlines_in_values=True, invalid_row_handler=judge),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=SAMPLE_BYTES,
+                skip_rows=layout.skipped_lines,
+                column_names=keys,
+                encoding=encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
         for batch in reader:
             cells = batch.columns
             if any(pc.any(_filled(column)).as_py() for column in cells[len(layout.names) :]):
-                raise StockadeError(f"{source} has values in a last column that starts empty and unnamed; name it.")
+                raise StockadeError(
+                    f"{source} has values in a last column that starts empty and unnamed; name it."
+                )
             yield _without_empty_rows(cells[: len(layout.names)])
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
@@ -77,7 +100,9 @@ def _batches(file: io.RawIOBase, encoding: str, layout: Layout, source: str) -> 
                 f"{row.text[:60]!r}. Mend or remove it."
             ) from None
         if not any(sign in str(error) for sign in ("Empty CSV", "Could not skip")):
-            raise StockadeError(f"{source} cannot be read as CSV ({str(error)[:150]}); save it again as UTF-8.") from None
+            raise StockadeError(
+                f"{source} cannot be read as CSV ({str(error)[:150]}); save it again as UTF-8."
+            ) from None
 
 
 def _filled(column: Any) -> Any:

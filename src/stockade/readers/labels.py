@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.columns import fold_text
 from stockade.core.errors import StockadeError, quote_some
+from stockade.core.text import fold_text
 from stockade.readers.cells import BLANK, Words, parse_number
 
 MALICIOUS_WORDS = frozenset(
@@ -17,7 +17,16 @@ BENIGN_WORDS = frozenset(
     ["not spam", "non-spam", *"ham benign normal legit legitimate clean good goodware safe nonspam".split()]
 )
 # (benign, malicious): these mean something only as a pair.
-PAIRS = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("b", "m"), ("b", "s")]
+PAIRS = [
+    ("0", "1"),
+    ("-1", "1"),
+    ("false", "true"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("f", "t"),
+    ("b", "m"),
+    ("b", "s"),
+]
 
 
 def fold_label(text: object) -> str:
@@ -36,23 +45,42 @@ class Labels:
     benign: tuple[str, ...]
 
     @classmethod
-    def choose(cls, column: str, words: Words, positive: Sequence[str] = (), negative: Sequence[str] = ()) -> "Labels":
-        """From the user's word where there is one, else from the values if they leave no doubt."""
+    def choose(
+        cls,
+        column: str,
+        words: Words,
+        positive: Sequence[str] = (),
+        negative: Sequence[str] = (),
+        *,
+        both: bool = True,
+    ) -> "Labels":
+        """From the user's word where there is one, else from the values if they leave no doubt.
+
+        With `both`, each class must occur.
+        """
         values = _values(words)
         if positive and negative:
             raise StockadeError("Give --positive or --negative, not both.")
-        if len(values) < 2:
+        if both and len(values) < 2:
             raise StockadeError(
                 f"The label column {column!r} holds one class only ({quote_some(values) or 'no values'}); "
                 "add rows of the other class, or check --label."
             )
         named = [fold_label(value) for value in positive or negative]
-        if absent := [value for value in named if value not in values]:
-            raise StockadeError(f"No row has the label {quote_some(absent)}; {column!r} holds {quote_some(values)}.")
-        malicious = named if positive else [value for value in values if value not in (named or _benign(column, values))]
+        if (absent := [value for value in named if value not in values]) and (both or len(values) > 1):
+            raise StockadeError(
+                f"No row has the label {quote_some(absent)}; {column!r} holds {quote_some(values)}."
+            )
+        malicious = (
+            named
+            if positive
+            else [value for value in values if value not in (named or _benign(column, values))]
+        )
         benign = [value for value in values if value not in malicious]
-        if not malicious or not benign:
-            raise StockadeError(f"That puts every value of {column!r} in one class; leave some for the other.")
+        if both and not (malicious and benign):
+            raise StockadeError(
+                f"That puts every value of {column!r} in one class; leave some for the other."
+            )
         return cls(column, tuple(malicious), tuple(benign))
 
     def extended(self, words: Words) -> "Labels":
@@ -65,7 +93,9 @@ class Labels:
             return Labels(self.column, self.malicious + tuple(new), self.benign)
         if len(new) == len(values):
             return Labels.choose(self.column, words)
-        raise StockadeError(f"The label {quote_some(new)} did not occur in training; use --positive or --negative.")
+        raise StockadeError(
+            f"The label {quote_some(new)} did not occur in training; use --positive or --negative."
+        )
 
     def classes(self, words: Words) -> Array:
         """1 for a malicious row, 0 for a benign one, and -1 for a row without a label."""
@@ -89,7 +119,9 @@ def _benign(column: str, values: list[str]) -> list[str]:
         return list(benign)
     if len(values) == 2 and len(malicious) == 1:
         return [value for value in values if value not in malicious]
-    hint = " That is a lot for a label: check --label, where 0 is the first column." if len(values) > 50 else ""
+    hint = (
+        " That is a lot for a label: check --label, where 0 is the first column." if len(values) > 50 else ""
+    )
     raise StockadeError(
         f"The label column {column!r} holds {quote_some(values)}, and it is unclear which is malicious; "
         f"name it with --positive, or the benign value with --negative.{hint}"

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from stockade.core.columns import fold_text
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
+from stockade.core.text import fold_text
 from stockade.readers.delimited import stream_delimited
 from stockade.readers.streams import open_bytes
 from stockade.readers.table import Table, concatenate
@@ -18,6 +18,8 @@ def stream_table(path: PathLike, header: bool | None = None, expected: Iterable[
 
 def read_tables(paths: Sequence[PathLike], header: bool | None = None, expected: Sequence[str] = ()) -> Table:
     """Whole files, stacked."""
+    if not paths:
+        raise StockadeError("No data was given; name a table file.")
     table = concatenate([piece for path in paths for piece in stream_table(path, header, expected)])
     if not len(table):
         raise StockadeError(f"{table.sources[0]} has a header but no rows; give a table with data.")

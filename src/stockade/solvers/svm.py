@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from stockade.core.arrays import Array, Matrix, row_blocks
+from stockade.core.arrays import Array, Matrix
 from stockade.core.kernels import Kernel
+from stockade.core.threads import Mapper
+from stockade.solvers.kernel_sums import kernel_sums
 from stockade.solvers.smo import optimise_block, padded, working_set
 
 MAX_STEPS_PER_ROW = 2000
@@ -19,6 +21,7 @@ class Solution:
 
     coefs: Array
     bias: float
+    scores: Array  # of the training rows
     gap: float  # the largest violation of the optimality conditions
     steps: int
 
@@ -29,12 +32,23 @@ def coef_bounds(signs: Array, penalties: Array) -> tuple[Array, Array]:
 
 
 def solve_svm(
-    X: Matrix, signs: Array, penalties: Array, kernel: Kernel, *, start: Array | None = None, tol: float = 1e-3
+    X: Matrix,
+    signs: Array,
+    penalties: Array,
+    kernel: Kernel,
+    *,
+    start: Array | None = None,
+    tol: float = 1e-3,
+    run: Mapper = map,
 ) -> Solution:
     """Solve the problem stated in `smo`. `start` may be the coefs of any related problem on these rows."""
     low, high = coef_bounds(signs, penalties)
     coefs = np.zeros(len(signs)) if start is None else start.copy()
-    residual = signs - _kernel_sums(X, np.arange(len(signs)), coefs, kernel)
+
+    def effect(rows: Array, amounts: Array) -> Array:
+        return kernel_sums(X, X[rows[amounts != 0]], amounts[amounts != 0], kernel, run)
+
+    residual = signs - effect(np.arange(len(signs)), coefs)
     steps = 0
     while True:
         rows, bias, gap = working_set(residual, coefs, low, high, tol)
@@ -42,15 +56,17 @@ def solve_svm(
             break
         block = _distances(X[rows], kernel)
         # While other rows are far from optimal, solving this block to the end would be wasted.
-        solved, taken = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 20))
-        residual -= _kernel_sums(X, rows, solved - coefs[rows], kernel)
+        solved, taken = optimise_block(
+            block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 20)
+        )
+        residual -= effect(rows, solved - coefs[rows])
         coefs[rows] = solved
         steps += taken
         if not taken or steps > max(10**7, MAX_STEPS_PER_ROW * len(signs)):
             message = f"The SVM stopped with a gap of {gap:.2g}; scale the columns or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             break
-    return Solution(coefs, bias, gap, steps)
+    return Solution(coefs, bias, signs - residual + bias, gap, steps)
 
 
 def _distances(rows: Matrix, kernel: Kernel) -> Array:
@@ -61,12 +77,3 @@ def _distances(rows: Matrix, kernel: Kernel) -> Array:
     block = np.zeros((len(gram), padded(len(gram))), np.float32)
     np.add(gram, diagonal[:, None], out=block[:, : len(gram)], casting="same_kind")
     return block
-
-
-def _kernel_sums(X: Matrix, rows: Array, coefs: Array, kernel: Kernel) -> Array:
-    """K[:, rows] @ coefs."""
-    vectors, coefs = X[rows[coefs != 0]], coefs[coefs != 0]
-    if kernel.name == "linear":
-        return X @ (vectors.T @ coefs)
-    blocks = row_blocks(X.shape[0], len(coefs), cells=1 << 17)
-    return np.concatenate([kernel(X[block], vectors) @ coefs for block in blocks])

@@ -43,7 +43,13 @@ class Subset(NamedTuple):
 
 @compiled
 def score_candidates(
-    candidates: Array, selected: Array, by_column: Array, parent: Array, gamma: float, limits: Limits, fold: Fold
+    candidates: Array,
+    selected: Array,
+    by_column: Array,
+    parent: Array,
+    gamma: float,
+    limits: Limits,
+    fold: Fold,
 ) -> Array:
     """G and S, shape (2, candidates), after adding each candidate to `selected` or taking it out."""
     terms = np.zeros((2, len(candidates)))
@@ -95,7 +101,9 @@ def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
             if count - start > 1 and limits.rises[feature]:
                 groups[n_groups, 0], groups[n_groups, 1] = start, count
                 n_groups += 1
-    return Subset(columns[:count], floor[:count], ceiling[:count], cost[:count], groups[:n_groups], whole_cost)
+    return Subset(
+        columns[:count], floor[:count], ceiling[:count], cost[:count], groups[:n_groups], whole_cost
+    )
 
 
 @compiled
@@ -143,7 +151,13 @@ def _pop_largest(keys: Array) -> int:
 @compiled
 def _linear_costs(rows: Array, scores: Array, coefs: Array, by_column: Array, subset: Subset) -> Array:
     size, costs = len(subset.columns), np.zeros(rows.shape[1])
-    slopes, row, steps, gains, keys = np.empty(size), np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    slopes, row, steps, gains, keys = (
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+    )
     for k in range(size):
         column, slope = by_column[subset.columns[k]], 0.0
         for index in range(len(coefs)):
@@ -168,7 +182,13 @@ def _linear_costs(rows: Array, scores: Array, coefs: Array, by_column: Array, su
 
 @compiled
 def _rbf_costs(
-    rows: Array, caught: Array, bias: float, coefs: Array, by_column: Array, geometry: Geometry, subset: Subset
+    rows: Array,
+    caught: Array,
+    bias: float,
+    coefs: Array,
+    by_column: Array,
+    geometry: Geometry,
+    subset: Subset,
 ) -> Array:
     size, costs, gamma = len(subset.columns), np.zeros(rows.shape[1]), np.float32(geometry.gamma)
     support, alphas, count = np.empty(len(coefs), np.int64), np.empty(len(coefs), np.float32), 0
@@ -187,7 +207,13 @@ def _rbf_costs(
         for k in range(count):
             pull[k] = alphas[k] * (np.float32(1) - one_minus_exp(gamma * near[k]))
     drawn = np.dot(pulls, vectors.T)
-    slopes, row, steps, gains, keys = np.empty(size), np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    slopes, row, steps, gains, keys = (
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+    )
     for index in range(len(costs)):
         near, whole_pull = squared[index], 0.0
         for k in range(count):
@@ -209,7 +235,11 @@ def _rbf_costs(
                 if subset.groups[group, 0] <= edit < subset.groups[group, 1]:
                     start, stop = subset.groups[group, 0], subset.groups[group, 1]
             for column in range(start, stop):
-                step, middle, vector = np.float32(steps[column]), np.float32(2 * row[column] + steps[column]), vectors[column]
+                step, middle, vector = (
+                    np.float32(steps[column]),
+                    np.float32(2 * row[column] + steps[column]),
+                    vectors[column],
+                )
                 for k in range(count):
                     near[k] = abs(near[k] + step * (middle - np.float32(2) * vector[k]))
             score = bias

@@ -38,7 +38,9 @@ class StandIn:
         candidates = np.flatnonzero(selected == removing)
         band, factor, gradient = self._settle(active)
         if removing:
-            inverse = cho_solve(factor, np.eye(len(active), len(candidates), dtype=np.float32), check_finite=False)
+            inverse = cho_solve(
+                factor, np.eye(len(active), len(candidates), dtype=np.float32), check_finite=False
+            )
             own = np.zeros(len(candidates), np.float32)
             shifts = inverse * (-self.weights[candidates] / inverse.diagonal())
         else:
@@ -57,7 +59,9 @@ class StandIn:
         hardness = self.held_weights[:count] @ (costs * correct[:count]) / self.held_weights[:count].sum()
         return np.stack([accuracy, hardness])
 
-    def _costs(self, scores: Array, after: Array, active: Array, candidates: Array, shifts: Array, own: Array) -> Array:
+    def _costs(
+        self, scores: Array, after: Array, active: Array, candidates: Array, shifts: Array, own: Array
+    ) -> Array:
         """Each malicious row's cost of evasion under each candidate, to first order."""
         slopes, cost = self.weights[active], self.cost[active]
         steps = np.where(slopes > 0, self.down[:, active], self.up[:, active])
@@ -66,7 +70,9 @@ class StandIn:
         if not len(active):
             return np.ones_like(after)
         ranked = -np.sort(-rates, axis=1)
-        needed = np.minimum((np.cumsum(ranked, axis=1) * cost.mean() < scores[:, None]).sum(axis=1), len(active) - 1)
+        needed = np.minimum(
+            (np.cumsum(ranked, axis=1) * cost.mean() < scores[:, None]).sum(axis=1), len(active) - 1
+        )
         last_rate = np.maximum(ranked[np.arange(len(rates)), needed], 1e-2)[:, None]
         surplus = np.maximum(rates - last_rate, 0) @ cost
         left = after + (steps * (rates >= last_rate)) @ shifts - surplus[:, None]
@@ -78,7 +84,11 @@ class StandIn:
         depth = 1 + SMOOTHING - self.signs * (self.X @ weights)
         slope = np.clip(depth / (2 * SMOOTHING), 0, 1)
         loss = self.penalties @ (slope * (depth - SMOOTHING * slope))
-        return slope, (slope > 0) & (slope < 1) & (self.penalties > 0), loss + weights @ (self.ridge * weights) / 2
+        return (
+            slope,
+            (slope > 0) & (slope < 1) & (self.penalties > 0),
+            loss + weights @ (self.ridge * weights) / 2,
+        )
 
     def _settle(self, active: Array) -> tuple[Array, tuple[Array, bool], Array]:
         """Newton steps on the active columns. Returns the weighted curved rows, the Hessian's factor, the gradient."""

@@ -1,0 +1,91 @@
+"""stockade audit"""
+
+import argparse
+import json
+
+from stockade.cli.options import (
+    add_data_options,
+    add_threat_option,
+    share,
+    table_options,
+    threat_model,
+    whole_number,
+)
+from stockade.cli.output import note, show_notes
+
+GATE_FAILED = 1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a Stockade model file; audit any other model from Python"
+    )
+    add_data_options(parser)
+    add_threat_option(parser)
+    parser.add_argument("--report", metavar="FILE.html", help="also write an offline report")
+    parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
+    group = parser.add_argument_group("the attacker")
+    group.add_argument(
+        "--attack",
+        choices=("best", "gradient", "greedy", "query"),
+        default="best",
+        help="default: the best of all",
+    )
+    group.add_argument(
+        "--gradient",
+        choices=("averaged", "minimal", "maximal"),
+        default="averaged",
+        help="for --attack gradient on a bank",
+    )
+    group.add_argument(
+        "--query-budget", type=whole_number, default=2000, metavar="N", help="for each row (default: 2000)"
+    )
+    group.add_argument(
+        "--time-limit", type=float, default=20.0, metavar="SECONDS", help="for proofs, in all (default: 20)"
+    )
+    group = parser.add_argument_group("the gate", "Exit with status 1 if the model falls short.")
+    group.add_argument(
+        "--min-hardness",
+        type=float,
+        metavar="N",
+        help="the median, with unfinished rows at their lower bound",
+    )
+    group.add_argument("--min-detection", type=share, metavar="SHARE", help="without an attack")
+    group.add_argument("--max-fpr", type=share, metavar="SHARE", help="the false-positive rate")
+
+
+def run(options: argparse.Namespace) -> int:
+    """Measure how many edits get malicious rows past a model."""
+    from stockade.core.files import check_output
+    from stockade.evaluation.auditing import TRIES
+    from stockade.evaluation.campaign import Attacker
+    from stockade.evaluation.gate import shortfalls
+    from stockade.modelfile.store import load_detector
+    from stockade.report.progress import showing_progress
+    from stockade.report.result import AuditResult
+    from stockade.workflows.dataset import read_test_data
+    from stockade.workflows.train import audit_detector
+
+    if options.report:
+        check_output(options.report, [options.model, options.threat, *options.tables])
+    detector, threat = load_detector(options.model), threat_model(options)
+    attacker = Attacker(
+        options.attack, options.gradient, query_budget=options.query_budget, time_limit=options.time_limit
+    )
+    data = read_test_data(options.tables, table_options(options), detector)
+    note(data.describe())
+    with showing_progress():
+        result = AuditResult(**vars(audit_detector(detector, data, threat, attacker, TRIES)))
+    show_notes(data.notes)
+    failures = shortfalls(result, options.min_hardness, options.min_detection, options.max_fpr)
+    if options.report:
+        result.write_report(options.report)
+    print(
+        json.dumps(result.to_dict() | {"gate_failures": failures}, allow_nan=False)
+        if options.json
+        else result,
+        flush=True,
+    )
+    for failure in failures:
+        note(f"Gate failed: {failure}")
+    return GATE_FAILED if failures else 0

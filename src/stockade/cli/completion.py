@@ -1,0 +1,14 @@
+"""stockade completion"""
+
+import argparse
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh", "tcsh"))
+
+
+def run(options: argparse.Namespace) -> None:
+    """Print a shell completion script."""
+    import shtab
+
+    print(shtab.complete(options.root, options.shell))

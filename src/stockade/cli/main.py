@@ -1,0 +1,82 @@
+"""The `stockade` command. Each subcommand imports what it needs when it runs, so that this starts quickly."""
+
+import argparse
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from stockade.cli.output import fail, note
+from stockade.core.errors import StockadeError
+
+COMMANDS = ("demo", "train", "scan", "audit", "compare", "completion")
+BAD_INPUT = 2
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        fail(f"{message}; see {self.prog} --help.")
+        raise SystemExit(self.get_default("failure_status") or BAD_INPUT)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = Parser(
+        prog="stockade", description="Train detectors that are hard to evade, and measure how hard."
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"stockade.cli.{name}")
+        summary = module.run.__doc__
+        command = commands.add_parser(
+            name, help=summary.splitlines()[0], description=summary, allow_abbrev=False
+        )
+        command.set_defaults(run=module.run, failure_status=BAD_INPUT, root=parser)
+        module.configure(command)
+    return parser
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    parser = build_parser()
+    options = parser.parse_args(arguments)
+    if "run" not in options:
+        print(
+            f"stockade {import_module('stockade').__version__}" if options.version else parser.format_help()
+        )
+        return 0
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: note(f"Warning: {message}")  # type: ignore[assignment]
+            status = options.run(options)
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:
+        raise
+    except StockadeError as error:
+        fail(str(error))
+    except OSError as error:
+        fail(
+            f"{error.filename}: {error.strerror}; check the path and its disk."
+            if error.filename
+            else f"{error}."
+        )
+    except MemoryError:
+        fail("Out of memory; try fewer rows or columns.")
+    return options.failure_status
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts of files are cleared away
+    try:
+        raise SystemExit(run())
+    except BrokenPipeError:
+        os._exit(128 + 13)  # a normal exit would try to flush again, and complain
+    except KeyboardInterrupt:
+        fail("Interrupted.")
+        os._exit(128 + signal.SIGINT)  # without waiting for threads

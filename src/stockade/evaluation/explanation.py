@@ -1,0 +1,56 @@
+"""The features behind a verdict and, for a linear model, how many edits it is proven to withstand."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stockade.attacks.linear import member_costs
+from stockade.attacks.moves import Moves
+from stockade.attacks.probes import ScorerProbe
+from stockade.core.arrays import Array, row_blocks
+from stockade.core.scorers import LinearScorer
+from stockade.evaluation.target import detector_target
+from stockade.models.detector import Detector
+
+N_REASONS = 5
+
+
+class Reason(NamedTuple):
+    feature: str
+    value: Any
+    effect: float  # on the score, compared with the feature's value in an average training row
+
+
+@dataclass(frozen=True)
+class Explanation:
+    reasons: list[Reason]
+    edits_needed: float | None  # proven necessary to pass as benign; None for a benign row or a kernel model
+
+
+def explain(detector: Detector, values: Array, scores: Array) -> list[Explanation]:
+    """Effects are exact for one linear model, the members' mean for a bank, and first-order for a kernel."""
+    target, scorer = detector_target(detector, values, scores > 0, None), detector.scorer
+    assert target.encoding is not None
+    probe = ScorerProbe(scorer, target.encoding, Moves.evenly(target.columns, target.limits, 2))
+    explanations = []
+    for block in row_blocks(len(values), scorer.n_columns):
+        rows, flagged = values[block], scores[block] > 0
+        encoded = detector.recipe.encode(rows)
+        effects = target.encoding.per_feature(
+            probe.gradient(encoded, "averaged") * (encoded - detector.recipe.average)
+        )
+        toward = effects * np.where(flagged, 1, -1)[:, None]
+        needed = np.full(len(rows), np.nan)
+        if isinstance(scorer, LinearScorer) and flagged.any():
+            # Any draw of voters may come up, so the guarantee is for the easiest majority.
+            majority = scorer.vote.n_voters // 2 if scorer.vote else 0
+            needed[flagged] = np.sort(member_costs(probe, rows[flagged]))[:, majority]
+        for row, order in enumerate(np.argsort(-toward, axis=1, kind="stable")[:, :N_REASONS]):
+            reasons = [
+                Reason(target.columns.names[f], target.columns.value(f, rows[row, f]), float(effects[row, f]))
+                for f in order
+                if toward[row, f] > 0
+            ]
+            explanations.append(Explanation(reasons, float(needed[row]) if needed[row] > 0 else None))
+    return explanations

@@ -1,0 +1,142 @@
+"""The default model: a linear SVM trained against the worst edits that a threat model allows."""
+
+import math
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from stockade.core.arrays import Array, is_sparse
+from stockade.core.errors import StockadeError
+from stockade.core.limits import Limits
+from stockade.core.scorers import LinearScorer
+from stockade.core.threads import thread_map
+from stockade.core.threat import ThreatModel
+from stockade.models.base import Classifier, require_count, require_number
+from stockade.models.strength import StrengthSearch
+from stockade.models.training_set import Task, TrainingSet
+from stockade.solvers.hardened import HardenedProblem, Rooms
+
+TUNING_ROWS = 30_000
+SPARSE_BELOW = 0.15  # share of non-zero cells
+
+
+class HardenedSVC(Classifier):
+    """A linear model that makes the attacker work: no single edit can move its score far.
+
+    Parameters
+    ----------
+    threat : the `ThreatModel` to train against. By default every feature moves both ways.
+    max_fpr : if given, the threshold is set for this false-positive rate, from out-of-fold scores.
+    strength : "auto" (default) cross-validates for the hardest model whose accuracy is at most
+        `accuracy_tolerance` below the plain SVM's. A number fixes it: an edit gains about 1 / strength, and 0
+        gives the plain SVM.
+    accuracy_tolerance : 0.005 by default. Balanced accuracy may fall by twice this at most.
+    C : the penalty on errors, 1 by default, for columns scaled to unit range.
+    cv : the number of stratified folds, 5 by default. Equal rows share a fold.
+    pos_label : the malicious class, `classes_[1]` by default.
+    n_jobs : threads; all cores by default. The model does not depend on it.
+    random_state : seeds the folds.
+
+    Attributes
+    ----------
+    coef_ : array of shape (1, features), in input units.
+    intercept_ : array of shape (1,).
+    strength_ : the strength that was used.
+    cv_results_ : a list with the strength, accuracy and hardness of each trial.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> HardenedSVC(pos_label=0, random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    scorer_: LinearScorer
+
+    def __init__(
+        self,
+        threat: ThreatModel | Limits | None = None,
+        *,
+        max_fpr: float | None = None,
+        strength: float | str = "auto",
+        accuracy_tolerance: float = 0.005,
+        C: float = 1.0,
+        cv: int = 5,
+        pos_label: Any = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.threat = threat
+        self.max_fpr = max_fpr
+        self.strength = strength
+        self.accuracy_tolerance = accuracy_tolerance
+        self.C = C
+        self.cv = cv
+        self.pos_label = pos_label
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @property
+    def coef_(self) -> Array:
+        return self._orientation * self.scorer_.weights
+
+    @property
+    def intercept_(self) -> Array:
+        return self._orientation * self.scorer_.bias
+
+    def check_parameters(self) -> None:
+        if self.max_fpr is not None:
+            require_number("max_fpr", self.max_fpr, 0, 1)
+        if self.strength != "auto":
+            require_number("strength", self.strength, 0, closed=True)
+        require_number("accuracy_tolerance", self.accuracy_tolerance, 0, 1, closed=True)
+        require_number("C", self.C, 0)
+        require_count("cv", self.cv, 2)
+
+    def _problem(self, rows: TrainingSet, rooms: Rooms) -> Any:
+        return HardenedProblem(rows.X, rows.signs, self.C * rows.weights, rooms)
+
+    def _fit(self, task: Task) -> None:
+        rows = task.rows
+        if not is_sparse(rows.X) and np.count_nonzero(rows.X) < SPARSE_BELOW * rows.X.size:
+            rows = replace(rows, X=sparse.csr_array(rows.X))
+        rooms, n_needed = Rooms.of(rows.X, task.limits), self._benign_rows_needed(rows)
+        threshold, self.cv_results_ = 0.0, []
+        self.strength_ = 0.0 if self.strength == "auto" else float(self.strength)
+        with thread_map(self.n_jobs) as run:
+            if self.strength == "auto" or self.max_fpr is not None:
+                sample = rows.sample(max(TUNING_ROWS, 100 * n_needed), task.seed)
+                search = StrengthSearch(
+                    sample,
+                    task.limits,
+                    lambda part: self._problem(part, rooms),
+                    self.cv,
+                    self.max_fpr,
+                    task.seed,
+                    run,
+                )
+                trial = (
+                    search.choose(self.accuracy_tolerance)
+                    if self.strength == "auto"
+                    else search.attempt(self.strength_)
+                )
+                self.strength_, threshold = float(trial.strength), trial.threshold
+                self.cv_results_ = [
+                    {name: float(value) for name, value in asdict(trial).items()} for trial in search.trials
+                ]
+            problem = self._problem(rows, rooms)
+            fit = problem.solve(1 / self.strength_ if self.strength_ else np.inf)
+            bias = problem.accurate_bias(fit) if self.strength_ else fit.bias
+        self.scorer_ = LinearScorer(weights=fit.weights[None] * task.scale, bias=np.array([bias - threshold]))
+
+    def _benign_rows_needed(self, rows: TrainingSet) -> int:
+        needed = 0 if self.max_fpr is None else math.ceil(1 / self.max_fpr - 1e-9)
+        if (count := rows.count(-1)) < needed:
+            raise StockadeError(
+                f"max_fpr={self.max_fpr:g} needs at least {needed:,} benign training rows, and there are {count:,}; "
+                "add benign rows or allow a higher rate."
+            )
+        return needed

@@ -1,0 +1,111 @@
+"""Plots of audits and comparisons. No text from users' data goes into them."""
+
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from stockade.evaluation.record import Audit, Hardness
+
+if TYPE_CHECKING:
+    from stockade.workflows.compare import Comparison
+
+COLOURS = ("#0b6e99", "#c2570c", "#7c3aed", "#15803d", "#6b7280", "#be185d")
+
+
+def wilson_interval(share: Any, count: int) -> tuple[Any, Any]:
+    """The 95% interval of a share of `count` rows."""
+    prior = 1.959964**2 / count
+    middle, half = (
+        (share + prior / 2) / (1 + prior),
+        np.sqrt(prior * (share * (1 - share) + prior / 4)) / (1 + prior),
+    )
+    return middle - half, middle + half
+
+
+def _axes(ax: Any, xlabel: str, ylabel: str) -> Any:
+    ax = ax or Figure(figsize=(5.2, 3.5), layout="constrained").add_subplot()
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25)
+    return ax
+
+
+def plot_detection(audit: Audit, ax: Any = None) -> Any:
+    ax = _axes(ax, "Edits allowed", f"Malicious {audit.unit}s still caught")
+    reached = audit.credited[np.isfinite(audit.credited)]
+    last = max(5, np.ceil(np.quantile(reached, 0.99)) + 1) if len(reached) else 5
+    budgets = np.unique(np.r_[0, reached[reached < last], audit.lower_bound[audit.lower_bound < last], last])
+
+    def curve(found: Hardness) -> Any:
+        return np.array([found.detection_after(budget) for budget in budgets])
+
+    ax.step(
+        budgets,
+        curve(audit),
+        where="post",
+        color=COLOURS[0],
+        label="exact" if audit.exact.all() else "best attack found",
+    )
+    low, high = wilson_interval(curve(audit), len(audit.hardness))
+    ax.fill_between(
+        budgets, low, high, step="post", color=COLOURS[0], alpha=0.18, linewidth=0, label="95% interval"
+    )
+    if not audit.exact.all():
+        ax.step(
+            budgets,
+            (audit.lower_bound > budgets[:, None]).mean(axis=1),
+            ":",
+            where="post",
+            color="black",
+            label="proven",
+        )
+    for colour, (tries, found) in zip(COLOURS[1:], list(audit.tries.items())[1:], strict=False):
+        ax.step(budgets, curve(found), where="post", color=colour, linewidth=1, label=f"{tries} tries")
+    ax.set(xlim=(0, last), ylim=(0, 1.02))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_roc(audit: Audit, ax: Any = None) -> Any:
+    ax = _axes(ax, "False positives", f"Malicious {audit.unit}s caught, unedited")
+    ax.plot(*audit.roc, color=COLOURS[0])
+    ax.plot(
+        audit.false_positive_rate,
+        audit.detection_rate,
+        "o",
+        color=COLOURS[1],
+        label="the model's threshold",
+        clip_on=False,
+    )
+    ax.set_xscale("symlog", linthresh=0.001, linscale=0.5)
+    ax.set(xlim=(0, 1), ylim=(0, 1.02))
+    ax.set_xticks([0, 0.001, 0.01, 0.1, 1], ["0", "0.1%", "1%", "10%", "100%"])
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def plot_comparison(comparison: "Comparison", ax: Any = None) -> Any:
+    ax = _axes(
+        ax,
+        "Edits needed, mean over detected",
+        f"Accuracy at {comparison.false_positive_rate:.1%} false positives",
+    )
+    for colour, kind in zip(COLOURS, comparison.runs, strict=False):
+        x, y = comparison.figure(kind, "mean_over_detected"), comparison.figure(kind, "accuracy")
+        ax.errorbar(x.mean(), y.mean(), y.std(), x.std(), "o", color=colour, capsize=3, label=kind)
+    ax.set_xlim(left=0)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(frameon=False, title="mean ± s.d.")
+    return ax
+
+
+def rendered(ax: Any, kind: str = "svg") -> bytes:
+    buffer = io.BytesIO()
+    ax.figure.savefig(buffer, format=kind, dpi=160)
+    return buffer.getvalue()

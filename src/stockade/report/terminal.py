@@ -1,0 +1,64 @@
+"""Results as plain text and as JSON."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from stockade.core.text import printable
+from stockade.evaluation.record import Audit, Hardness
+from stockade.report.wording import answer, figures, percent, trained_on
+
+
+def aligned(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(indent + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def audit_text(audit: Audit) -> str:
+    lines = figures(audit)
+    if use := audit.feature_use()[:5]:
+        lines.append(
+            ("Most edited", ", ".join(f"{printable(name)[:40]} ({percent(share)})" for name, share in use))
+        )
+    return "\n\n".join(part for part in (answer(audit), aligned(lines), trained_on(audit)) if part)
+
+
+def finite(number: float) -> float | None:
+    """JSON has no infinity or NaN."""
+    return float(number) if math.isfinite(number) else None
+
+
+def _hardness_record(found: Hardness) -> dict[str, Any]:
+    return {
+        "median_hardness": finite(found.median_hardness),
+        "proven_median": finite(found.proven_median),
+        "mean_over_detected": found.mean_over_detected,
+        "hardness": list(map(finite, found.hardness)),
+        "lower_bound": list(map(finite, found.lower_bound)),
+        "exact": found.exact.tolist(),
+    }
+
+
+def audit_record(audit: Audit) -> dict[str, Any]:
+    """A hardness of null means that no evasion was found; with `exact`, that there is none."""
+    return {
+        "answer": answer(audit),
+        "model": audit.model,
+        "attacker": audit.attacker,
+        "threat_model": audit.threat,
+        "n_malicious": len(audit.hardness),
+        "n_benign": audit.n_benign,
+        "n_trained_on": audit.n_trained_on,
+        "accuracy": audit.accuracy,
+        "detection_rate": audit.detection_rate,
+        "false_positive_rate": finite(audit.false_positive_rate),
+        "detection_after_edits": {str(budget): audit.detection_after(budget) for budget in audit.budgets},
+        **_hardness_record(audit),
+        "tries": {str(tries): _hardness_record(found) for tries, found in audit.tries.items()},
+        "rows": audit.rows.tolist(),
+        "sources": audit.sources,
+        "attack": audit.attack.tolist(),
+        "evasions": [[edit._asdict() for edit in audit.evasion(index)] for index in range(len(audit.rows))],
+        "feature_use": dict(audit.feature_use()),
+        "roc": {"false_positive_rate": audit.roc[0].tolist(), "detection_rate": audit.roc[1].tolist()},
+    }

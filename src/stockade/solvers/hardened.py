@@ -1,0 +1,168 @@
+"""A linear model trained against its worst edits: a smooth convex problem under box constraints.
+
+Split each weight as w = u + p - q with p, q >= 0, and bound u so that through it no edit gains more than `bound`
+for each unit of cost. The excess weights p and q are free, but the attacker is taken to exploit all of them:
+
+    worst(x) = f(x) - p . (room to fall from x) - q . (room to rise from x).
+
+Whatever edits of total cost k are made, the score stays above worst(x) - k * bound. The objective is
+
+    |w|^2 / 2 + sum_i penalty_i * [ hinge(1 - y_i f(x_i)) + REACH_WEIGHT * hinge(REACH - y_i g_i) ],
+
+with g = worst(x) for a malicious row and f(x) for a benign one, so that a shifted threshold earns nothing. The
+second hinge asks every row to withstand REACH / bound edits. Both are Huber-smoothed.
+
+Bounded weights alone are Sec-SVM (Demontis et al. 2017). Here a rare but telling feature may exceed the bound,
+since only the rows that have it pay for that, and weak features are drawn up to it.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import Bounds, minimize, minimize_scalar
+from sklearn.exceptions import ConvergenceWarning
+
+from stockade.core.arrays import Array, Matrix, dense, is_sparse
+from stockade.core.limits import Limits
+
+REACH, REACH_WEIGHT, REACH_SMOOTHING = 6.0, 0.2, 3.0
+SMOOTHING = 1.0
+PLAIN_SMOOTHING = 0.25  # near enough to the hinge for the plain model to stand for an ordinary SVM
+MAX_ITERATIONS = 5000
+
+
+def smooth_hinge(excess: Array, width: float) -> tuple[Array, Array]:
+    """max(excess, 0), rounded off within `width` of zero, and its slope."""
+    depth = excess + width
+    slope = np.minimum(np.maximum(depth / (2 * width), 0), 1)
+    return slope * (depth - width * slope), slope
+
+
+@dataclass(frozen=True, eq=False)
+class Rooms:
+    """How far each column can fall (row 0) and rise (row 1) from x: at most `offset + slope * x`."""
+
+    offset: Array
+    slope: Array
+    unit_weight: Array  # the size of weight at which the largest such move gains 1 for each unit of cost
+
+    @classmethod
+    def of(cls, X: Matrix, limits: Limits) -> "Rooms":
+        ends, owner = np.stack([dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()]), limits.owner
+        fall, rise = np.maximum(ends - limits.lower, 0), np.maximum(limits.upper - ends, 0)
+        rooms = np.stack([fall * limits.falls[owner], rise * limits.rises[owner]])
+        slope = (rooms[:, 1] - rooms[:, 0]) / np.where(ends[1] > ends[0], ends[1] - ends[0], 1)
+        # Changing a category lowers one column and raises another.
+        largest = rooms.max(axis=1) * np.where(np.diff(limits.first)[owner] > 1, 2, 1)
+        unit_weight = np.divide(
+            limits.cost[owner], largest, out=np.full(largest.shape, np.inf), where=largest > 0
+        )
+        return cls(rooms[:, 0] - slope * ends[0], slope, unit_weight)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    weights: Array
+    bias: float
+    objective: float
+    point: Array  # for a warm start
+
+
+class HardenedProblem:
+    """The problem above for one set of rows. Variables are centred and scaled, which L-BFGS needs to be quick."""
+
+    def __init__(self, X: Matrix, signs: Array, penalties: Array, rooms: Rooms) -> None:
+        self.sides = X[np.flatnonzero(signs > 0)], X[np.flatnonzero(signs < 0)]
+        self.penalties = penalties[signs > 0], penalties[signs < 0]
+        self.rooms, self.total = rooms, penalties.sum()
+        self.mean = penalties @ X / self.total
+        squares = penalties @ (X.power(2) if is_sparse(X) else (X - self.mean) ** 2) / self.total
+        variance = np.maximum(squares - self.mean**2 * is_sparse(X), 0)
+        self.step = 1 / np.sqrt(variance + 8 / self.total)
+
+    def solve(self, bound: float, start: LinearFit | None = None, tol: float = 1e-6) -> LinearFit:
+        """An infinite `bound` gives the plain SVM, without the second hinge."""
+        count, plain = len(self.step), bound == np.inf
+        limit = bound * self.rooms.unit_weight / self.step
+        exceeds = np.flatnonzero(np.isfinite(limit).ravel())
+        lower = np.r_[-np.inf, -limit[1], np.zeros(len(exceeds))]
+        upper = np.r_[np.inf, limit[0], np.full(len(exceeds), np.inf)]
+        point = np.zeros(len(lower))
+        if start is not None:
+            point[: len(start.point)] = start.point
+
+        def unpack(point: Array) -> tuple[Array, float, Array]:
+            excess = np.zeros(2 * count)
+            excess[exceeds] = point[1 + count :]
+            excess = excess.reshape(2, count) * self.step
+            weights = point[1 : 1 + count] * self.step + excess[0] - excess[1]
+            return weights, point[0] - self.mean @ weights, excess
+
+        def objective(point: Array) -> tuple[float, Array]:
+            value, by_weight, by_bias, by_excess = self._loss(*unpack(point), plain)
+            by_weight -= by_bias * self.mean
+            by_excess = ((by_excess + [by_weight, -by_weight]) * self.step).ravel()[exceeds]
+            return value / self.total, np.concatenate(
+                [[by_bias], by_weight * self.step, by_excess]
+            ) / self.total
+
+        options = {"maxiter": MAX_ITERATIONS, "ftol": tol / 10, "gtol": tol / 10, "maxcor": 6}
+        result = minimize(
+            objective,
+            np.clip(point, lower, upper),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(lower, upper),
+            options=options,
+        )
+        if result.nit >= MAX_ITERATIONS:
+            warnings.warn(
+                "The hardened model stopped short of its optimum; lower C.", ConvergenceWarning, stacklevel=2
+            )
+        weights, bias, _ = unpack(result.x)
+        return LinearFit(weights, bias, result.fun * self.total, result.x)
+
+    def _loss(
+        self, weights: Array, bias: float, excess: Array, plain: bool
+    ) -> tuple[float, Array, float, Array]:
+        """The objective, and its gradient by the weights, the bias and the excess weights."""
+        value, by_weight, by_bias, by_excess = (
+            weights @ weights / 2,
+            weights.copy(),
+            0.0,
+            np.zeros_like(excess),
+        )
+        for sign, X, penalties in zip((1, -1), self.sides, self.penalties, strict=True):
+            margins = sign * (X @ weights + bias)
+            losses, pulls = smooth_hinge(1 - margins, PLAIN_SMOOTHING if plain else SMOOTHING)
+            if not plain:
+                if sign > 0:
+                    margins -= (
+                        X @ (excess * self.rooms.slope).sum(axis=0) + (excess * self.rooms.offset).sum()
+                    )
+                far_losses, far_pulls = smooth_hinge(REACH - margins, REACH_SMOOTHING)
+                losses += REACH_WEIGHT * far_losses
+                pulls += REACH_WEIGHT * far_pulls
+                if sign > 0:
+                    exposed = REACH_WEIGHT * penalties * far_pulls
+                    by_excess = self.rooms.offset * exposed.sum() + self.rooms.slope * (X.T @ exposed)
+            pulls *= penalties
+            value += penalties @ losses
+            by_weight -= sign * (X.T @ pulls)
+            by_bias -= sign * pulls.sum()
+        return value, by_weight, by_bias, by_excess
+
+    def accurate_bias(self, fit: LinearFit) -> float:
+        """The bias that best separates the training scores. The wide hinges place it for hardness instead."""
+        malicious, benign = (X @ fit.weights for X in self.sides)
+        scores, weights = np.r_[malicious, benign], np.concatenate(self.penalties)
+        width = np.sqrt(np.cov(scores, aweights=weights, ddof=0)) / max(5, np.sqrt(len(scores)) / 3)
+        if not width > 1e-12:
+            return fit.bias
+
+        def loss(bias: float) -> float:
+            return weights @ np.logaddexp(0, np.r_[-malicious - bias, benign + bias] / width)
+
+        ends = -scores.max() - width, width - scores.min()
+        return float(minimize_scalar(loss, bounds=ends, options={"xatol": 1e-6 * width}).x)

@@ -1,0 +1,83 @@
+"""An SVM on many rows, solved on the few that matter.
+
+Fit on a sample; look at more rows; take in those that violate the margin and drop those far outside it; refit
+from the last solution. Once every row has been looked at and none violates the margin, this is the full SVM.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stockade.core.arrays import Array, Matrix
+from stockade.core.kernels import Kernel
+from stockade.core.progress import report_progress
+from stockade.core.threads import Mapper
+from stockade.solvers.kernel_sums import kernel_sums
+from stockade.solvers.svm import solve_svm
+
+FIRST_SAMPLE = 2000
+GROWTH = 4
+KEPT_MARGIN = 1.15  # rows this close stay in the working rows, as they may soon violate
+ROUGH_TOLERANCE = 0.05  # while there are rows still to look at
+
+
+@dataclass(frozen=True, eq=False)
+class GrownSolution:
+    coefs: Array
+    bias: float
+    margins: Array  # sign times score, for every row
+    duality_gap: float  # relative: the objective is within this share of the full SVM's
+    n_violators: int  # rows inside the margin that the solver has not taken in
+    steps: int
+
+
+def grow_svm(
+    X: Matrix,
+    signs: Array,
+    penalties: Array,
+    kernel: Kernel,
+    order: Array,
+    *,
+    max_gap: float,
+    tol: float,
+    run: Mapper,
+) -> GrownSolution:
+    """Rows are looked at in this `order`. Stops at a relative duality gap of `max_gap`, or with no violator."""
+    count, coefs, steps = len(signs), np.zeros(len(signs)), 0
+    sizes = [count]
+    while sizes[0] > 2 * FIRST_SAMPLE:
+        sizes.insert(0, max(sizes[0] // GROWTH, FIRST_SAMPLE))
+    # A few rows of each class, in case one is too rare for the sample.
+    working = np.union1d(
+        order[: sizes[0]], np.concatenate([order[signs[order] == sign][:50] for sign in (1, -1)])
+    )
+    for turn in range(len(sizes) + 1000):
+        report_progress("Fitting the SVM", min(turn, len(sizes) + 1), len(sizes) + 2)
+        final, rows = turn >= len(sizes) - 1, X[working]
+        accuracy = tol if final else max(tol, ROUGH_TOLERANCE)
+        solution = solve_svm(
+            rows, signs[working], penalties[working], kernel, start=coefs[working], tol=accuracy, run=run
+        )
+        coefs[working], steps = solution.coefs, steps + solution.steps
+        support, size = np.flatnonzero(coefs), sizes[min(turn + 1, len(sizes) - 1)]
+        margins = np.full(count, np.inf)
+        if len(working) < count:
+            seen = slice(None) if size == count else np.sort(order[:size])
+            precision = np.float64 if final and max_gap == 0 else np.float32
+            margins[seen] = signs[seen] * (
+                kernel_sums(X[seen], X[support], coefs[support], kernel, run, precision) + solution.bias
+            )
+        margins[working] = signs[working] * solution.scores
+        violates = margins < 1 - tol
+        violates[working] = False
+        squared_norm = coefs[working] @ solution.scores
+        primal = squared_norm / 2 + penalties @ np.maximum(1 - margins, 0)
+        gap = max(0.0, 1 - (np.abs(coefs).sum() - squared_norm / 2) / primal)
+        if final and (gap <= max_gap or not violates.any()):
+            break
+        # Dropping rows for ever could go round in circles, so it stops after a while.
+        wanted = (margins < KEPT_MARGIN) | (coefs != 0)
+        wanted[working] |= turn > len(sizes) + 2
+        working = np.flatnonzero(wanted)
+    report_progress("Fitting the SVM", 1, 1)
+    return GrownSolution(coefs, solution.bias, margins, gap, int(violates.sum()), steps)
