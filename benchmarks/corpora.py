@@ -10,14 +10,20 @@ from scipy.special import xlogy
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
+from stockade.features.table_fitting import fit_recipe
+from stockade.workflows.dataset import TableOptions, read_training_data
+
 
 def information_gain(present, malicious):
     """Of each 0/1 column, up to a constant and a factor."""
     with_word = np.stack([np.asarray(present[malicious == side].sum(axis=0)).ravel() for side in (0, 1)])
     without = np.bincount(malicious)[:, None] - with_word
-    return sum(
-        xlogy(part, part / np.maximum(part.sum(axis=0), 1)).sum(axis=0) for part in (with_word, without)
-    )
+    return sum(xlogy(part, part / np.maximum(part.sum(axis=0), 1)).sum(axis=0) for part in (with_word, without))
+
+
+def thirds(y, seed):
+    train, rest = train_test_split(np.arange(len(y)), train_size=1 / 3, stratify=y, random_state=seed)
+    return train, *train_test_split(rest, train_size=0.5, stratify=y[rest], random_state=seed)
 
 
 @cache
@@ -36,8 +42,7 @@ def pu3_mails(folder: Path):
 def pu3(folder: Path, seed: int, words: int = 200):
     """Training, surrogate and test thirds. Words are ranked on the training third."""
     present, y = pu3_mails(folder)
-    train, rest = train_test_split(np.arange(len(y)), train_size=1 / 3, stratify=y, random_state=seed)
-    surrogate, test = train_test_split(rest, train_size=0.5, stratify=y[rest], random_state=seed)
+    train, surrogate, test = thirds(y, seed)
     best = np.argsort(-information_gain(present[train], y[train]), kind="stable")[:words]
     X = present[:, best].toarray().astype(float)
     return [(X[rows], y[rows]) for rows in (train, surrogate, test)]
@@ -46,9 +51,9 @@ def pu3(folder: Path, seed: int, words: int = 200):
 @cache
 def mnist_twos_and_sixes(folder: Path, part: str):
     def read(kind, offset):
-        return np.frombuffer(
-            gzip.decompress((folder / "mnist" / f"{part}-{kind}-ubyte.gz").read_bytes()), "u1"
-        )[offset:]
+        return np.frombuffer(gzip.decompress((folder / "mnist" / f"{part}-{kind}-ubyte.gz").read_bytes()), "u1")[
+            offset:
+        ]
 
     images, digits = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
     wanted = (digits == 2) | (digits == 6)
@@ -62,11 +67,30 @@ def mnist(folder: Path, seed: int):
     return [(X[train], y[train]), (X[surrogate], y[surrogate]), mnist_twos_and_sixes(folder, "t10k")]
 
 
+def contagio_keywords(folder: Path, seed: int):
+    """Thirds of the PDF keyword table, binarised. Equal rows may cross: it has only 56 distinct malicious ones."""
+    table = np.loadtxt(folder / "contagio_keywords.txt.gz")
+    X, y = (table[:, :-1] > 0).astype(float), (table[:, -1] > 0).astype(int)
+    return [(X[rows], y[rows]) for rows in thirds(y, seed)]
+
+
 TABLES = {
-    "spambase": (["spambase.csv.gz"], "-1", []),
-    "drebin": (["drebin215.csv.gz"], "class", []),
-    "defensedroid": (["defensedroid_prs.csv.gz"], "class", []),
-    "mimicus": (["pdf_mimicus/contagio-ben.csv.gz", "pdf_mimicus/contagio-mal.csv.gz"], "class", []),
-    "pdfmalware": (["PDFMalware2022.csv.gz"], "class", []),
-    "nsl-kdd": (["nsl_kdd/KDDTrain+.csv.gz"], "-2", ["-1"]),
+    "Spambase": (["spambase.csv.gz"], TableOptions("-1")),
+    "Drebin-215": (["drebin215.csv.gz"], TableOptions("class")),
+    "DefenseDroid": (["defensedroid_prs.csv.gz"], TableOptions("class")),
+    "Mimicus": (["pdf_mimicus/contagio-ben.csv.gz", "pdf_mimicus/contagio-mal.csv.gz"], TableOptions("class")),
+    "PDFMalware2022": (["PDFMalware2022.csv.gz"], TableOptions("class")),
+    "NSL-KDD": (["nsl_kdd/KDDTrain+.csv.gz"], TableOptions("-2", ignore=["-1"])),
 }
+
+
+@cache
+def table(folder: Path, name: str):
+    files, options = TABLES[name]
+    return read_training_data([folder / file for file in files], options)
+
+
+def encoded(train, *others):
+    """Data sets as matrices, in the encoding that `stockade train` learns from the first."""
+    recipe = fit_recipe(train.table, train.malicious, train.unused)
+    return [(recipe.encode(recipe.values(part.table)), part.malicious.astype(int)) for part in (train, *others)]

@@ -17,9 +17,7 @@ from stockade.core.scorers import LinearScorer
 MAX_DOMINANCE_CELLS = 1 << 26
 
 
-def bank_program(
-    probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: int, ceiling: float
-) -> Program | None:
+def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: int, ceiling: float) -> Program | None:
     scorer, moves, origin = probe.scorer, probe.moves, ledger.rows[row]
     assert isinstance(scorer, LinearScorer)
     members = np.flatnonzero(member_costs[row] <= ceiling)
@@ -28,9 +26,7 @@ def bank_program(
     weights, encoded = scorer.weights[members], probe.encoding.apply(origin[None])
     scores = weights @ encoded[0] + scorer.bias[members]
     gains = probe.gains(encoded, weights)
-    options = np.flatnonzero(
-        moves.allowed(origin[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling)
-    )
+    options = np.flatnonzero(moves.allowed(origin[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling))
     most = int(ceiling / moves.cost.min())
     partial = ~moves.complete[moves.feature] & (gains < 0).any(axis=0)
     options = options[
@@ -92,9 +88,7 @@ def _centred(
         extent[used] = 0
         rest, ones = (scores - gains @ extent)[fooled], np.ones((len(fooled), 1))
         bounds = [(0, 1)] * len(used) + [(None, None)]
-        safest = linprog(
-            -np.eye(len(used) + 1)[-1], np.hstack([-gains[fooled][:, used], ones]), -rest, bounds=bounds
-        )
+        safest = linprog(-np.eye(len(used) + 1)[-1], np.hstack([-gains[fooled][:, used], ones]), -rest, bounds=bounds)
         extent[used] = safest.x[:-1]
     row, made = origin.copy(), np.flatnonzero(extent > 0)
     feature, value = moves.feature[options[made]], moves.value[options[made]]

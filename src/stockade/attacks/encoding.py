@@ -34,9 +34,7 @@ class Encoding:
         return cls(lambda rows: rows, np.arange(n_features), np.zeros(n_features), True)
 
     @classmethod
-    def probed(
-        cls, apply: Callable[[Array], Array], grid: Array, numeric: Array, monotone: bool
-    ) -> "Encoding | None":
+    def probed(cls, apply: Callable[[Array], Array], grid: Array, numeric: Array, monotone: bool) -> "Encoding | None":
         """Find each column's feature by trying the rows of `grid`. None if some column mixes features."""
         encoded, count = apply(grid), grid.shape[1]
         owner = np.zeros(encoded.shape[1], np.int64)
@@ -70,7 +68,5 @@ class Encoding:
         """What each move puts in its feature's columns. Sparse, shape (moves, columns), zeros stored."""
         rows, line = side_by_side(moves.feature, moves.value, self.sample)
         settings = self.membership[moves.feature]
-        settings.data = self.apply(rows)[np.repeat(line, np.diff(settings.indptr)), settings.indices].astype(
-            float
-        )
+        settings.data = self.apply(rows)[np.repeat(line, np.diff(settings.indptr)), settings.indices].astype(float)
         return settings

@@ -18,17 +18,13 @@ def attack_exhaustively(
     live, left = ledger.open, budget.copy()
     cheapest = np.sort(moves.limits.cost[np.unique(moves.feature)])
     sets = np.arange(len(moves))[:, None]
-    floor = np.full(
-        len(ledger.rows), np.inf
-    )  # the cheapest set that the probe passed and the real model did not
+    floor = np.full(len(ledger.rows), np.inf)  # the cheapest set that the probe passed and the real model did not
     for size in range(1, len(cheapest) + 1):
         costs, finished = moves.cost[sets].sum(axis=1), []
         for block in row_blocks(len(live), sets.size):
             which = live[block]
             wanted = moves.allowed(ledger.rows[which])[:, sets].all(axis=2)
-            wanted &= (costs < ledger.cost[which, None] - SLACK) & (
-                costs >= ledger.lower[which, None] - SLACK
-            )
+            wanted &= (costs < ledger.cost[which, None] - SLACK) & (costs >= ledger.lower[which, None] - SLACK)
             affordable = wanted.sum(axis=1) <= left[which]
             which, wanted = which[affordable], wanted[affordable]
             left[which] -= wanted.sum(axis=1)
@@ -52,9 +48,7 @@ def attack_exhaustively(
 def _extended(sets: Array, counts: Array, n_moves: int) -> Array:
     """Each set with each of the last `counts` moves, which are those of later features."""
     ends = np.cumsum(counts)
-    return np.column_stack(
-        [np.repeat(sets, counts, axis=0), np.arange(ends[-1]) - np.repeat(ends, counts) + n_moves]
-    )
+    return np.column_stack([np.repeat(sets, counts, axis=0), np.arange(ends[-1]) - np.repeat(ends, counts) + n_moves])
 
 
 def _prices(

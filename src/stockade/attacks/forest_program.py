@@ -83,15 +83,11 @@ def forest_program(probe: ForestProbe, ledger: Ledger, row: int, ceiling: float)
     piece_feature, n_pieces = moves.feature[piece_move], len(piece_move)
     fresh = np.diff(piece_feature, prepend=-1) != 0
     # A piece's variable is 1 if the move made is in it or in an earlier piece of the same feature.
-    chosen = sparse.eye_array(n_pieces) - sparse.diags_array(
-        1.0 * ~fresh[1:], offsets=-1, shape=(n_pieces, n_pieces)
-    )
+    chosen = sparse.eye_array(n_pieces) - sparse.diags_array(1.0 * ~fresh[1:], offsets=-1, shape=(n_pieces, n_pieces))
     begin, start, stop, end = np.searchsorted(cuts, edges)
 
     def total_before(piece: Array) -> sparse.csr_array:
-        return _entries(
-            np.arange(len(turns)), np.maximum(piece - 1, 0), piece > begin, (len(turns), n_pieces)
-        )
+        return _entries(np.arange(len(turns)), np.maximum(piece - 1, 0), piece > begin, (len(turns), n_pieces))
 
     inside = total_before(stop) - total_before(start)
     into_run = (forest.children[forks, splits.side[forks]] == turns)[:, None]

@@ -27,9 +27,7 @@ def attack_greedily(probe: Probe, ledger: Ledger, max_edits: int, random: np.ran
             draw = np.where(made, random.random(made.shape), np.inf)
             undone = made & (draw <= np.maximum(np.sort(draw)[:, [min(2, made.shape[1] - 1)]], 0.4))
             rows = np.where(made & ~undone, ledger.best[which], origin)
-            barred = np.where(
-                made.any(axis=1), draw.argmin(axis=1), random.integers(made.shape[1], size=len(made))
-            )
+            barred = np.where(made.any(axis=1), draw.argmin(axis=1), random.integers(made.shape[1], size=len(made)))
             allowed &= probe.moves.feature != barred[:, None]
         evaded = _descend(probe, ledger, which, rows, allowed, max_edits)
         trimmed = _trim(probe, origin[evaded], rows[evaded], ledger.limits.cost, random)
@@ -49,9 +47,7 @@ def _try_single_edits(probe: Probe, ledger: Ledger) -> None:
         ledger.prove(which, np.minimum(price.min(axis=1), 2 * moves.cost.min()))
 
 
-def _descend(
-    probe: Probe, ledger: Ledger, which: Array, rows: Array, allowed: Array, max_edits: int
-) -> Array:
+def _descend(probe: Probe, ledger: Ledger, which: Array, rows: Array, allowed: Array, max_edits: int) -> Array:
     """Edit `rows` in place until each evades, is stuck, or can no longer beat its best. Returns which evade."""
     moves, origin = probe.moves, ledger.rows[which]
     few = len(moves) if len(moves) <= FEW_MOVES else probe.shortlist
@@ -68,9 +64,7 @@ def _descend(
         else:
             rates = np.where(usable, probe.promise(which[live], present) / -moves.cost, np.inf)
             options = np.argpartition(rates, few - 1, axis=1)[:, :few]
-        after = np.where(
-            np.take_along_axis(usable, options, axis=1), probe.distances_after(present, options), np.inf
-        )
+        after = np.where(np.take_along_axis(usable, options, axis=1), probe.distances_after(present, options), np.inf)
         # Overshooting earns nothing, so the cheapest finishing edit wins.
         rates = (distance[live, None] - np.maximum(after, 0)) / moves.cost[options]
         pick = np.arange(len(live)), rates.argmax(axis=1)

@@ -14,9 +14,7 @@ SLACK = 1e-9  # for comparing sums of costs
 class Ledger:
     """For a block of malicious rows: the cheapest confirmed evasion of each, and the cost proven necessary."""
 
-    def __init__(
-        self, rows: Array, detected: Array, limits: Limits, evades: Callable[[Array], Array]
-    ) -> None:
+    def __init__(self, rows: Array, detected: Array, limits: Limits, evades: Callable[[Array], Array]) -> None:
         """`evades` asks the real model."""
         self.rows, self.limits, self._evades = rows, limits, evades
         self.best = rows.copy()

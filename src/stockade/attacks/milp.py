@@ -31,9 +31,7 @@ class Program:
 Builder: TypeAlias = Callable[[int, float], Program | None]
 
 
-def attack_by_milp(
-    build: Builder, proves: bool, ledger: Ledger, seconds: float, tick: Callable[[float], None]
-) -> None:
+def attack_by_milp(build: Builder, proves: bool, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
     """Look for an evasion cheaper than the best so far. Rows nearest to being settled go first."""
     deadline, step, which = time.monotonic() + seconds, ledger.step(), ledger.open
     which = which[np.argsort(ledger.cost[which], kind="stable")]

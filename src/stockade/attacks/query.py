@@ -88,12 +88,8 @@ class QueryAttack:
         """Mostly benign rows; now and then random values, which may work where a copy is out of reach."""
         moves, random = self.moves, self.random
         counts = np.diff(moves.first)
-        picks = np.minimum(
-            moves.first[:-1] + (random.random(origin.shape) * counts).astype(int), len(moves) - 1
-        )
-        wanted = np.where(
-            random.random(origin.shape) < random.random((len(origin), 1)) * 2, moves.value[picks], origin
-        )
+        picks = np.minimum(moves.first[:-1] + (random.random(origin.shape) * counts).astype(int), len(moves) - 1)
+        wanted = np.where(random.random(origin.shape) < random.random((len(origin), 1)) * 2, moves.value[picks], origin)
         if len(benign):
             copying = random.random(len(origin)) < 0.6
             wanted[copying] = benign[random.integers(len(benign), size=copying.sum())]
@@ -126,9 +122,7 @@ class QueryAttack:
             edit = np.minimum(np.searchsorted(chances, random.random(len(origin))), len(chances) - 1)
             feature, value = features[edit], values[edit]
             fits = (
-                (n_added > 0)
-                & (value != rows[line, feature])
-                & limits.may_move(feature, origin[line, feature], value)
+                (n_added > 0) & (value != rows[line, feature]) & limits.may_move(feature, origin[line, feature], value)
             )
             rows[line[fits], feature[fits]] = value[fits]
             n_added -= fits

@@ -45,6 +45,4 @@ def bound_rbf(probe: ScorerProbe, squared_norm: float, ledger: Ledger) -> None:
     remainder = rest * np.sqrt(np.maximum(1 - np.exp(-reach) * (1 + reach), 0))
     safe = bias + np.minimum(linear, linear * np.exp(-reach / 2)) - remainder > 1e-9
     cheapest = np.cumsum(np.sort(moves.limits.cost[np.unique(moves.feature)]))
-    ledger.prove(
-        which, np.append(cheapest, np.inf)[np.minimum(safe.cumprod(axis=1).sum(axis=1), len(cheapest))]
-    )
+    ledger.prove(which, np.append(cheapest, np.inf)[np.minimum(safe.cumprod(axis=1).sum(axis=1), len(cheapest))])

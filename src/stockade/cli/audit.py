@@ -17,9 +17,7 @@ GATE_FAILED = 1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", help="a Stockade model file; audit any other model from Python"
-    )
+    parser.add_argument("model", metavar="MODEL", help="a Stockade model file; audit any other model from Python")
     add_data_options(parser)
     add_threat_option(parser)
     parser.add_argument("--report", metavar="FILE.html", help="also write an offline report")
@@ -81,9 +79,7 @@ def run(options: argparse.Namespace) -> int:
     if options.report:
         result.write_report(options.report)
     print(
-        json.dumps(result.to_dict() | {"gate_failures": failures}, allow_nan=False)
-        if options.json
-        else result,
+        json.dumps(result.to_dict() | {"gate_failures": failures}, allow_nan=False) if options.json else result,
         flush=True,
     )
     for failure in failures:

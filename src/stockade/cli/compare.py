@@ -35,9 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="the shared false-positive rate (default: 0.01)",
     )
-    parser.add_argument(
-        "--plot", metavar="FILE", help="draw accuracy against hardness in a .png, .svg or .pdf file"
-    )
+    parser.add_argument("--plot", metavar="FILE", help="draw accuracy against hardness in a .png, .svg or .pdf file")
     parser.add_argument("--json", action="store_true", help="print the figures of every split as JSON")
     add_threat_option(parser)
     add_run_options(parser)

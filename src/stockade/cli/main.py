@@ -23,17 +23,13 @@ class Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = Parser(
-        prog="stockade", description="Train detectors that are hard to evade, and measure how hard."
-    )
+    parser = Parser(prog="stockade", description="Train detectors that are hard to evade, and measure how hard.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"stockade.cli.{name}")
         summary = module.run.__doc__
-        command = commands.add_parser(
-            name, help=summary.splitlines()[0], description=summary, allow_abbrev=False
-        )
+        command = commands.add_parser(name, help=summary.splitlines()[0], description=summary, allow_abbrev=False)
         command.set_defaults(run=module.run, failure_status=BAD_INPUT, root=parser)
         module.configure(command)
     return parser
@@ -44,9 +40,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     parser = build_parser()
     options = parser.parse_args(arguments)
     if "run" not in options:
-        print(
-            f"stockade {import_module('stockade').__version__}" if options.version else parser.format_help()
-        )
+        print(f"stockade {import_module('stockade').__version__}" if options.version else parser.format_help())
         return 0
     try:
         with warnings.catch_warnings():
@@ -59,11 +53,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except StockadeError as error:
         fail(str(error))
     except OSError as error:
-        fail(
-            f"{error.filename}: {error.strerror}; check the path and its disk."
-            if error.filename
-            else f"{error}."
-        )
+        fail(f"{error.filename}: {error.strerror}; check the path and its disk." if error.filename else f"{error}.")
     except MemoryError:
         fail("Out of memory; try fewer rows or columns.")
     return options.failure_status

@@ -40,9 +40,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         metavar="TABLE",
         help="table files with the same columns, or - for standard input",
     )
-    group = parser.add_argument_group(
-        "tables", "COLUMN is a name or a position: 0 is the first, -1 the last."
-    )
+    group = parser.add_argument_group("tables", "COLUMN is a name or a position: 0 is the first, -1 the last.")
     group.add_argument("--label", metavar="COLUMN", help="the column that says which rows are malicious")
     group.add_argument(
         "--positive",

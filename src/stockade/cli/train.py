@@ -47,9 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="rows kept back to measure on (default: 0.2)",
     )
     add_threat_option(parser)
-    parser.add_argument(
-        "--write-threat", metavar="FILE", help="also write a commented threat file for these columns"
-    )
+    parser.add_argument("--write-threat", metavar="FILE", help="also write a commented threat file for these columns")
     add_run_options(parser)
     group = parser.add_argument_group("model settings")
     group.add_argument(
@@ -102,9 +100,7 @@ def run(options: argparse.Namespace) -> None:
         train, test = data.hold_out(0 if options.test else options.holdout, plan.seed or 0)
         detector = fit_detector(train, plan)
         if options.test:
-            test = read_test_data(
-                options.test, replace(table_options(options), positive=(), negative=()), detector
-            )
+            test = read_test_data(options.test, replace(table_options(options), positive=(), negative=()), detector)
         audit = audit_detector(detector, test) if test else None
     show_notes([*data.notes, *(test.notes if test else ())])
     save(detector, options.output)
@@ -113,6 +109,4 @@ def run(options: argparse.Namespace) -> None:
             file.write(starter_threat(detector.recipe.columns).encode())
     print(f"Trained {plan.kind} on {len(train):,} rows and saved it to {printable(options.output)}.")
     if audit:
-        print(
-            f"On {'the test data' if options.test else 'rows held out from training'}:\n\n{audit_text(audit)}"
-        )
+        print(f"On {'the test data' if options.test else 'rows held out from training'}:\n\n{audit_text(audit)}")

@@ -29,7 +29,7 @@ class Columns:
             lower, upper = dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
             binary = np.bincount(X.indices[(X.data != 0) & (X.data != 1)], minlength=X.shape[1]) == 0
         else:
-            lower, upper = np.nan_to_num(np.fmin.reduce(X)), np.nan_to_num(np.fmax.reduce(X))
+            lower, upper = (np.where(np.isnan(end), 0.0, end) for end in (np.fmin.reduce(X), np.fmax.reduce(X)))
             binary = ((X == 0) | (X == 1) | np.isnan(X)).all(axis=0)
         unit = binary | (lower.min() >= 0 and upper.max() <= 1)
         names = default_names(X.shape[1]) if names is None else tuple(map(str, names))

@@ -17,9 +17,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("stockade."):
-            announce(
-                "Compiling inner loops for this machine. It takes a few seconds, and later runs reuse the result."
-            )
+            announce("Compiling inner loops for this machine. It takes a few seconds, and later runs reuse the result.")
 
     def on_end(self, ended: Any) -> None:
         pass

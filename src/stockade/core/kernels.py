@@ -37,9 +37,7 @@ class Kernel:
             return -self.gamma * self.value(argument)
         if self.name == "poly":
             return self.gamma * self.degree * (self.gamma * argument + self.coef0) ** max(self.degree - 1, 0)
-        return (
-            np.ones_like(argument) if self.name == "linear" else self.gamma * (1 - self.value(argument) ** 2)
-        )
+        return np.ones_like(argument) if self.name == "linear" else self.gamma * (1 - self.value(argument) ** 2)
 
     def __call__(self, A: Matrix, B: Matrix) -> Array:
         return self.value(self.argument(A, B))

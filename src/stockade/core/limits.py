@@ -30,9 +30,7 @@ class Limits(NamedTuple):
 
     def columns_of(self, features: Array) -> Array:
         widths = np.diff(self.first)[features]
-        return np.repeat(self.first[features] - (np.cumsum(widths) - widths), widths) + np.arange(
-            widths.sum()
-        )
+        return np.repeat(self.first[features] - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())
 
     def may_move(self, feature: Array | slice, before: Array, after: Array) -> Array:
         """Whether a change goes in a direction that is allowed. A missing cell may take any value."""
@@ -52,9 +50,7 @@ class Limits(NamedTuple):
         ]
 
     def summary(self) -> str:
-        parts = ", ".join(
-            f"{count:,} {words}" for words, count in Counter(self.freedom.tolist()).most_common()
-        )
+        parts = ", ".join(f"{count:,} {words}" for words, count in Counter(self.freedom.tolist()).most_common())
         low, high = self.cost.min(), self.cost.max()
         cost = "" if low == high == 1 else f"; an edit costs {low:g}" + f" to {high:g}" * int(high > low)
         return f"of {self.n_features:,} features, {parts}{cost}"

@@ -71,9 +71,7 @@ class ThreatModel:
 
     def __repr__(self) -> str:
         parts = [repr(self.features)] if self.features else []
-        return (
-            f"ThreatModel({', '.join(parts + [f'{name}={value!r}' for name, value in self.default.items()])})"
-        )
+        return f"ThreatModel({', '.join(parts + [f'{name}={value!r}' for name, value in self.default.items()])})"
 
     def to_toml(self) -> str:
         return tomli_w.dumps({"default": self.default, "features": self.features})
@@ -152,9 +150,7 @@ class ThreatModel:
             elif matched := [index for index, name in enumerate(folded) if fnmatchcase(name, key)]:
                 patterns.append((entry, rule, np.array(matched)))
             else:
-                raise StockadeError(
-                    f"Threat entry {entry!r} matches no feature; the features are {quote_some(names)}."
-                )
+                raise StockadeError(f"Threat entry {entry!r} matches no feature; the features are {quote_some(names)}.")
         return [*patterns, *singles]
 
 

@@ -28,8 +28,7 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
     levels = sorted({1, *tries}) if target.bank else [1]
     ledgers = _attack(target, attacker, rows, levels)
     by_tries = {
-        level: Hardness(**_totals(found), most_edits=float(limits.cost.sum()))
-        for level, found in ledgers.items()
+        level: Hardness(**_totals(found), most_edits=float(limits.cost.sum())) for level, found in ledgers.items()
     }
     known = target.training_fingerprints
     return Audit(
@@ -52,16 +51,12 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
     )
 
 
-def _attack(
-    target: Target, attacker: Attacker, rows: Array, levels: list[int]
-) -> dict[int, list[dict[str, Array]]]:
+def _attack(target: Target, attacker: Attacker, rows: Array, levels: list[int]) -> dict[int, list[dict[str, Array]]]:
     campaigns = [Campaign(target, attacker, level) for level in levels]
     results: dict[int, list[dict[str, Array]]] = {level: [] for level in levels}
 
     def tick(block: slice, turn: int, done: float) -> None:
-        report_progress(
-            "Attacking", block.start + (block.stop - block.start) * (turn + done) / len(levels), len(rows)
-        )
+        report_progress("Attacking", block.start + (block.stop - block.start) * (turn + done) / len(levels), len(rows))
 
     width = max(target.limits.n_features, len(campaigns[0].moves) // 8)
     for block in row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width)):
@@ -93,6 +88,4 @@ def _roc(scores: Array, malicious: Array) -> Array:
     if malicious.all():
         return np.empty((2, 0))
     cuts = np.append(np.unique(scores), np.inf)[::-1]
-    return np.stack(
-        [1 - np.searchsorted(np.sort(scores[side]), cuts) / side.sum() for side in (~malicious, malicious)]
-    )
+    return np.stack([1 - np.searchsorted(np.sort(scores[side]), cuts) / side.sum() for side in (~malicious, malicious)])

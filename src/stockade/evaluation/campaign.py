@@ -56,9 +56,7 @@ class Attacker:
 
 def scorer_probe(target: Target, tries: int = 1, points: int = 2) -> ScorerProbe:
     if not isinstance(target.core, Scorer) or target.encoding is None:
-        raise StockadeError(
-            f"{target.name} has no gradient to follow here; that needs a linear or kernel model."
-        )
+        raise StockadeError(f"{target.name} has no gradient to follow here; that needs a linear or kernel model.")
     moves = Moves.evenly(target.columns, target.limits, points)
     return ScorerProbe(target.core, target.encoding, moves, target.members_to_fool(tries))
 
@@ -71,15 +69,11 @@ class Campaign:
         self.evades = partial(target.evades, tries=tries)
         self.random = np.random.default_rng(attacker.seed)
         core = target.core
-        self.linear = (
-            isinstance(core, LinearScorer) and target.encoding is not None and target.encoding.monotone
-        )
+        self.linear = isinstance(core, LinearScorer) and target.encoding is not None and target.encoding.monotone
         self.single = isinstance(core, Scorer) and core.n_members == 1
         self.white_box = self._white_box()
         self.moves = (
-            self.white_box.moves
-            if self.white_box
-            else Moves.evenly(target.columns, target.limits, GRID_POINTS)
+            self.white_box.moves if self.white_box else Moves.evenly(target.columns, target.limits, GRID_POINTS)
         )
 
     def _white_box(self) -> Probe | None:
@@ -113,9 +107,7 @@ class Campaign:
         else:
             self._with_full_knowledge(probe, ledger, seconds, tick)
 
-    def _with_full_knowledge(
-        self, probe: Probe, ledger: Ledger, seconds: float, tick: Callable[[float], None]
-    ) -> None:
+    def _with_full_knowledge(self, probe: Probe, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
         program = None
         if isinstance(probe, ScorerProbe):
             if isinstance(probe.scorer, LinearScorer) and self.single:
@@ -157,18 +149,14 @@ class Campaign:
             from stockade.attacks.milp import attack_by_milp
 
             proves = self.linear or probe.covers_every_value
-            attack_by_milp(
-                program, proves, ledger, deadline - time.monotonic(), lambda done: tick(0.3 + 0.7 * done)
-            )
+            attack_by_milp(program, proves, ledger, deadline - time.monotonic(), lambda done: tick(0.3 + 0.7 * done))
 
     @cached_property
     def _rbf_norm(self) -> float | None:
         core, encoding = self.target.core, self.target.encoding
         suits = isinstance(core, KernelScorer) and core.kernel.name == "rbf" and self.single
         return (
-            weight_norm(core)
-            if suits and isinstance(core, KernelScorer) and encoding and encoding.monotone
-            else None
+            weight_norm(core) if suits and isinstance(core, KernelScorer) and encoding and encoding.monotone else None
         )
 
     def _black_box(self, ledger: Ledger) -> Probe:
@@ -188,6 +176,4 @@ class Campaign:
         if len(which):
             benign = np.flatnonzero(~self.target.malicious)
             disguises = dense(self.target.values[self.random.permutation(benign)[:MAX_DISGUISES]])
-            QueryAttack(self.evades, self.moves, ledger, self.attacker.query_budget, self.random).run(
-                which, disguises
-            )
+            QueryAttack(self.evades, self.moves, ledger, self.attacker.query_budget, self.random).run(which, disguises)

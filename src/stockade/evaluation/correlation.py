@@ -7,9 +7,7 @@ import numpy as np
 from stockade.core.errors import StockadeError
 
 
-def gradient_correlation(
-    target: Any, surrogate: Any, n_edits: int | None = None, *, signed: bool = False
-) -> float:
+def gradient_correlation(target: Any, surrogate: Any, n_edits: int | None = None, *, signed: bool = False) -> float:
     """Compare two gradients over the same features; one that a model does not use has gradient 0.
 
     With `n_edits` this is the updated form (Algorithm 4 of the AREC paper): the target's absolute gradient summed
@@ -26,7 +24,5 @@ def gradient_correlation(
     if n_edits is not None and not 1 <= n_edits <= len(target):
         raise StockadeError(f"n_edits is {n_edits}; use a number from 1 to {len(target)}.")
     effect = target * np.sign(surrogate) if signed else np.abs(target) * (surrogate != 0)
-    ratios = np.cumsum(effect[np.argsort(-np.abs(surrogate), kind="stable")]) / np.cumsum(
-        -np.sort(-np.abs(target))
-    )
+    ratios = np.cumsum(effect[np.argsort(-np.abs(surrogate), kind="stable")]) / np.cumsum(-np.sort(-np.abs(target)))
     return float(ratios[: np.count_nonzero(target)].mean() if n_edits is None else ratios[n_edits - 1])

@@ -28,6 +28,8 @@ def estimator_target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos
     *steps, final = unwrap(model)
     width = np.shape(X)[-1] if np.ndim(X) == 2 else 0
     inputs = read_inputs(X, declared_categories(steps, range(width)))
+    if np.isinf(inputs.columns.upper - inputs.columns.lower).any():
+        raise StockadeError("X holds an infinite value; replace it with a finite one.")
     y = np.asarray(y).ravel()
     sample = _sample(inputs)
     classes = (
@@ -35,47 +37,34 @@ def estimator_target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos
         if hasattr(model, "classes_")
         else np.union1d(y, model.predict(inputs.restore(sample)))
     )
+    if not hasattr(model, "classes_") and len(classes) == 1 and classes[0] == (1 if pos_label is None else pos_label):
+        classes = np.array([None, classes[0]])  # only malicious rows were given, and all of those tried are caught
     if len(classes) != 2:
-        raise StockadeError(
-            f"The audit needs two classes, but there are {quote_some(classes)}; use a binary model."
-        )
+        raise StockadeError(f"The audit needs two classes, but there are {quote_some(classes)}; use a binary model.")
     if len(y) != inputs.values.shape[0]:
-        raise StockadeError(
-            f"X has {inputs.values.shape[0]:,} rows and y has {len(y):,}; give one label for each row."
-        )
+        raise StockadeError(f"X has {inputs.values.shape[0]:,} rows and y has {len(y):,}; give one label for each row.")
     if strange := set(y.tolist()) - set(classes.tolist()):
-        raise StockadeError(
-            f"y holds {quote_some(strange)}, but the model's classes are {quote_some(classes)}."
-        )
+        raise StockadeError(f"y holds {quote_some(strange)}, but the model's classes are {quote_some(classes)}.")
     ours = isinstance(final, Classifier)
     position = malicious_position(classes, final.pos_label if ours and pos_label is None else pos_label)
 
     def transform(rows: Array) -> Any:
         table = inputs.restore(rows)
         for step in steps:
-            table = step.transform(
-                table.copy()
-            )  # a step with copy=False would otherwise alter the attack's rows
+            table = step.transform(table.copy())  # a step with copy=False would otherwise alter the attack's rows
         return table
 
     def flags(rows: Array) -> Array:
-        return (
-            np.asarray(model.predict(inputs.restore(rows.copy() if steps else rows))).ravel()
-            == classes[position]
-        )
+        return np.asarray(model.predict(inputs.restore(rows.copy() if steps else rows))).ravel() == classes[position]
 
     limits = (threat or ThreatModel()).resolve(inputs.columns)
-    target = Target(
-        type(final).__name__, inputs.values, y == classes[position], inputs.columns, limits, flags
-    )
+    target = Target(type(final).__name__, inputs.values, y == classes[position], inputs.columns, limits, flags)
     if (score := raw_scores(final)) is None:
         return target
     sign, encoded = 2 * position - 1, transform(sample)
     scores, flagged = sign * score(encoded), flags(sample)
     threshold = (
-        0.0
-        if (((scores > 0) == flagged) | (scores == 0)).all()
-        else scores[~flagged].max(initial=scores.min() - 1)
+        0.0 if (((scores > 0) == flagged) | (scores == 0)).all() else scores[~flagged].max(initial=scores.min() - 1)
     )
     target = replace(target, margins=lambda rows: sign * score(transform(rows)) - threshold)
     if ours and classes[position] == final.malicious_class_:
@@ -99,18 +88,12 @@ def _check_model(model: Any, X: Any) -> None:
         try:
             check_is_fitted(model)
         except NotFittedError:
-            raise NotFittedError(
-                f"This {type(model).__name__} is not fitted; call fit before auditing it."
-            ) from None
+            raise NotFittedError(f"This {type(model).__name__} is not fitted; call fit before auditing it.") from None
         if is_regressor(model):
             raise StockadeError(f"{type(model).__name__} is a regressor; pass a binary classifier.")
     names, given = list(getattr(model, "feature_names_in_", ())), list(getattr(X, "columns", ()))
-    if given and (
-        missing := [name for name in names if name not in given and not name.startswith("Column_")]
-    ):
-        raise StockadeError(
-            f"X lacks the column {quote_some(missing)}, which the model was fitted on; add it."
-        )
+    if given and (missing := [name for name in names if name not in given and not name.startswith("Column_")]):
+        raise StockadeError(f"X lacks the column {quote_some(missing)}, which the model was fitted on; add it.")
     if np.ndim(X) == 2 and (width := np.shape(X)[1]) != getattr(model, "n_features_in_", width):
         raise StockadeError(
             f"X has {width} columns, but the model was fitted on {model.n_features_in_}; give the same ones."

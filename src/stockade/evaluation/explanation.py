@@ -37,9 +37,7 @@ def explain(detector: Detector, values: Array, scores: Array) -> list[Explanatio
     for block in row_blocks(len(values), scorer.n_columns):
         rows, flagged = values[block], scores[block] > 0
         encoded = detector.recipe.encode(rows)
-        effects = target.encoding.per_feature(
-            probe.gradient(encoded, "averaged") * (encoded - detector.recipe.average)
-        )
+        effects = target.encoding.per_feature(probe.gradient(encoded, "averaged") * (encoded - detector.recipe.average))
         toward = effects * np.where(flagged, 1, -1)[:, None]
         needed = np.full(len(rows), np.nan)
         if isinstance(scorer, LinearScorer) and flagged.any():

@@ -87,26 +87,20 @@ def _kernel_scorer(model: Any, encoded: Array, scores: Array, sign: int) -> Kern
 
 def _trees(model: Any) -> tuple[list[Nodes], bool] | None:
     """Each tree's nodes, and whether the library compares in float32."""
-    if isinstance(
-        model, DecisionTreeClassifier | ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier
-    ):
+    if isinstance(model, DecisionTreeClassifier | ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier):
         return [
             _sklearn_nodes(tree, np.diff(tree.tree_.value[:, 0])[:, 0])
             for tree in getattr(model, "estimators_", [model])
         ], True
     if isinstance(model, ensemble.GradientBoostingClassifier):
         return [
-            _sklearn_nodes(tree, model.learning_rate * tree.tree_.value[:, 0, 0])
-            for tree in model.estimators_[:, 0]
+            _sklearn_nodes(tree, model.learning_rate * tree.tree_.value[:, 0, 0]) for tree in model.estimators_[:, 0]
         ], True
-    if isinstance(model, ensemble.AdaBoostClassifier) and isinstance(
-        model.estimator_, DecisionTreeClassifier
-    ):
+    if isinstance(model, ensemble.AdaBoostClassifier) and isinstance(model.estimator_, DecisionTreeClassifier):
         says = 2 * model.estimator_weights_ / model.estimator_weights_.sum()
         votes = [2 * tree.tree_.value[:, 0].argmax(axis=1) - 1 for tree in model.estimators_]
         return [
-            _sklearn_nodes(tree, say * vote)
-            for tree, say, vote in zip(model.estimators_, says, votes, strict=False)
+            _sklearn_nodes(tree, say * vote) for tree, say, vote in zip(model.estimators_, says, votes, strict=False)
         ], True
     if hasattr(model, "get_booster"):
         booster = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]
@@ -157,6 +151,4 @@ def _forest(trees: list[Nodes], single_precision: bool, sign: int) -> Forest:
     roots, nodes = np.cumsum(sizes) - sizes, np.concatenate(trees)
     children = nodes[:, 2:4].astype(np.int64) + np.repeat(roots, sizes)[:, None]
     column, threshold = nodes[:, 0].astype(np.int64), nodes[:, 1].copy()
-    return Forest(
-        roots, column, threshold, children, nodes[:, 4] > 0, sign * nodes[:, 5], 0.0, single_precision
-    )
+    return Forest(roots, column, threshold, children, nodes[:, 4] > 0, sign * nodes[:, 5], 0.0, single_precision)

@@ -12,9 +12,7 @@ def shortfalls(
         found = f" (the best attacks found took {audit.median_hardness:g})" * (
             audit.median_hardness > audit.proven_median
         )
-        missed.append(
-            f"the proven median hardness is {audit.proven_median:g}{found}, below {min_hardness:g}."
-        )
+        missed.append(f"the proven median hardness is {audit.proven_median:g}{found}, below {min_hardness:g}.")
     if min_detection is not None and audit.detection_rate < min_detection:
         missed.append(f"detection is {audit.detection_rate:.2%}, below {min_detection:.2%}.")
     if max_fpr is not None and not audit.n_benign:

@@ -30,15 +30,11 @@ def read_inputs(X: Any, categories: Mapping[int, Sequence[Any]]) -> Inputs:
     frame = hasattr(X, "columns")
     X = X if frame else np.asarray(X)
     if len(X.shape) != 2 or not X.shape[0]:
-        raise StockadeError(
-            "X must be a table with rows and one column for each feature; edits are counted on those."
-        )
+        raise StockadeError("X must be a table with rows and one column for each feature; edits are counted on those.")
     if not frame and X.dtype.kind in "biuf" and not categories:
         values = X.astype(np.float64, copy=False)
         columns = Columns.seen_in(values)
-        return Inputs(
-            values, replace(columns, integer=columns.integer | (X.dtype.kind != "f")), lambda rows: rows
-        )
+        return Inputs(values, replace(columns, integer=columns.integer | (X.dtype.kind != "f")), lambda rows: rows)
     cells = [np.asarray(X[name]) for name in X.columns] if frame else list(X.T)
     declared = [hasattr(dtype, "categories") for dtype in X.dtypes] if frame else [False] * len(cells)
     coded = [_coded(column, categories.get(index), declared[index]) for index, column in enumerate(cells)]
@@ -82,8 +78,4 @@ def _decoded(values: Array, levels: tuple[Any, ...], original: Array) -> Array:
         values = values.astype(np.float64)
     if original.dtype.kind == "b" and np.isin(values, (0, 1)).all():
         return values.astype(bool)
-    return (
-        values.astype(np.int64)
-        if original.dtype.kind in "iu" and (values == values.round()).all()
-        else values
-    )
+    return values.astype(np.int64) if original.dtype.kind in "iu" and (values == values.round()).all() else values

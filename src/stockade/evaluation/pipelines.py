@@ -52,9 +52,7 @@ def declared_categories(steps: Sequence[Any], positions: Sequence[int]) -> dict[
     """The input columns that go into a categorical encoder, with the values it knows."""
     step = next((step for step in steps if not isinstance(step, SimpleImputer)), None)
     if isinstance(step, _ENCODERS) and len(step.categories_) == len(positions):
-        return {
-            position: levels.tolist() for position, levels in zip(positions, step.categories_, strict=True)
-        }
+        return {position: levels.tolist() for position, levels in zip(positions, step.categories_, strict=True)}
     found: dict[int, list[Any]] = {}
     if isinstance(step, ColumnTransformer) and step.n_features_in_ == len(positions):
         names = list(getattr(step, "feature_names_in_", ()))
@@ -66,9 +64,6 @@ def declared_categories(steps: Sequence[Any], positions: Sequence[int]) -> dict[
                 ]
                 chosen = slice(*ends, chosen.step)
             else:
-                chosen = [
-                    names.index(key) if isinstance(key, str) else key
-                    for key in np.atleast_1d(chosen).tolist()
-                ]
+                chosen = [names.index(key) if isinstance(key, str) else key for key in np.atleast_1d(chosen).tolist()]
             found |= declared_categories(unwrap(branch), np.array(positions)[chosen].tolist())
     return found

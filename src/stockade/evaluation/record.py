@@ -90,8 +90,7 @@ class Audit(Hardness):
         start, stop = np.searchsorted(self.edits[0], [index, index + 1])
         names, value = self.columns.names, self.columns.value
         return [
-            Edit(names[int(f)], value(int(f), old), value(int(f), new))
-            for _, f, old, new in self.edits.T[start:stop]
+            Edit(names[int(f)], value(int(f), old), value(int(f), new)) for _, f, old, new in self.edits.T[start:stop]
         ]
 
     def feature_use(self) -> list[tuple[str, float]]:
@@ -99,7 +98,5 @@ class Audit(Hardness):
         counts = np.bincount(self.edits[1].astype(int), minlength=len(self.columns.names))
         total = len(np.unique(self.edits[0]))
         return [
-            (self.columns.names[f], float(counts[f] / total))
-            for f in np.argsort(-counts, kind="stable")
-            if counts[f]
+            (self.columns.names[f], float(counts[f] / total)) for f in np.argsort(-counts, kind="stable") if counts[f]
         ]

@@ -54,9 +54,7 @@ def surrogate_attacks(
     outcomes = []
     for share in shares:
         size = round(share * len(y_known))
-        rows, labels = resample(
-            X_known, y_known, n_samples=size, replace=False, stratify=y_known, random_state=random
-        )
+        rows, labels = resample(X_known, y_known, n_samples=size, replace=False, stratify=y_known, random_state=random)
         fitted = clone(model)
         fitted.set_params(
             **{name: random.randint(2**31) for name in fitted.get_params() if name.endswith("random_state")}
@@ -65,9 +63,7 @@ def surrogate_attacks(
         for gradient in gradients:
             attacker = Attacker("gradient", gradient, surrogate, max_edits=target.limits.n_features)
             audit = run_audit(target, attacker, tries=(1,))
-            outcomes.append(
-                SurrogateAttack(share, gradient, audit, *_correlations(target, surrogate, gradient, audit))
-            )
+            outcomes.append(SurrogateAttack(share, gradient, audit, *_correlations(target, surrogate, gradient, audit)))
     return outcomes
 
 

@@ -38,9 +38,7 @@ class Target:
     def over_rows(self, function: Callable[[Array], Array], rows: Array | None = None) -> Array:
         """Apply a function to the audited rows, a dense block at a time."""
         values = self.values if rows is None else self.values[rows]
-        return np.concatenate(
-            [function(dense(values[block])) for block in row_blocks(*values.shape, cells=1 << 22)]
-        )
+        return np.concatenate([function(dense(values[block])) for block in row_blocks(*values.shape, cells=1 << 22)])
 
     def members_to_fool(self, tries: int) -> int:
         bank = self.bank
@@ -50,9 +48,7 @@ class Target:
         """Under a random vote: whether one of `tries` queries would pass at least half of the time."""
         if self.bank is None:
             return ~self.flags(rows)
-        return (self.bank.member_scores(self.bank_input(rows)) <= 0).sum(axis=1) >= self.members_to_fool(
-            tries
-        )
+        return (self.bank.member_scores(self.bank_input(rows)) <= 0).sum(axis=1) >= self.members_to_fool(tries)
 
     def ranking_scores(self, rows: Array) -> Array:
         if self.bank:
@@ -60,9 +56,7 @@ class Target:
         return (self.margins or self.flags)(rows).astype(np.float64)
 
 
-def detector_target(
-    detector: Detector, values: Array, malicious: Array, threat: ThreatModel | None
-) -> Target:
+def detector_target(detector: Detector, values: Array, malicious: Array, threat: ThreatModel | None) -> Target:
     """`values` come from the detector's recipe. Ranges are those of training unless the threat model sets them."""
     recipe, scorer = detector.recipe, detector.scorer
     limits = (threat or detector.threat).resolve(recipe.columns)

@@ -10,9 +10,7 @@ from stockade.readers.cells import BLANK
 from stockade.readers.table import Table
 
 MIN_ROWS = 20
-_IDENTIFIER_NAME = re.compile(
-    r"(.*[ _.-])?(id|idx|index|uuid|guid|key|serial)|.*[a-z](Id|ID)|ID|Id|Index|Unnamed: 0"
-)
+_IDENTIFIER_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|guid|key|serial)|.*[a-z](Id|ID)|ID|Id|Index|Unnamed: 0")
 
 
 def looks_like_identifier(table: Table, position: int) -> bool:
@@ -38,10 +36,7 @@ def giveaways(values: Array, categorical: Array, malicious: Array) -> list[int]:
         return []
     for feature, column in enumerate(values.T):
         _, codes = np.unique(column, return_inverse=True)
-        shares = [
-            np.bincount(codes[side], minlength=codes.max() + 1) / side.sum()
-            for side in (malicious, ~malicious)
-        ]
+        shares = [np.bincount(codes[side], minlength=codes.max() + 1) / side.sum() for side in (malicious, ~malicious)]
         lead = shares[0] - shares[1]
         if (np.maximum(lead, 0).sum() if categorical[feature] else np.abs(np.cumsum(lead)).max()) >= 0.995:
             found.append(feature)

@@ -22,9 +22,7 @@ def is_numeric(table: Table, position: int) -> bool:
         return True
     words = table.words(position)
     flags = words.mapped([text in FLAGS for text in words.texts])
-    return bool(
-        (~np.isnan(values) & ~flags).sum() >= unreadable.sum() or unreadable.sum() < 0.01 * flags.sum()
-    )
+    return bool((~np.isnan(values) & ~flags).sum() >= unreadable.sum() or unreadable.sum() < 0.01 * flags.sum())
 
 
 def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRecipe:
@@ -34,9 +32,7 @@ def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRe
     """
     positions = np.setdiff1d(np.arange(len(table.names)), unused)
     if not len(positions):
-        raise StockadeError(
-            "No feature column is left to learn from; check the separator, --label and --ignore."
-        )
+        raise StockadeError("No feature column is left to learn from; check the separator, --label and --ignore.")
     lower, upper, fill = np.zeros((3, len(positions)))
     integer, knots, average = np.ones(len(positions), bool), [], []
     levels: list[tuple[str, ...]] = []
@@ -58,12 +54,8 @@ def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRe
             upper[feature] = len(names) - 1
             levels.append(names)
             knots.append(np.empty((2, 0)))
-    columns = Columns(
-        tuple(table.names[position] for position in positions), lower, upper, integer, tuple(levels)
-    )
-    return TableRecipe(
-        columns, fill, tuple(knots), np.concatenate(average), positions, tuple(map(int, unused))
-    )
+    columns = Columns(tuple(table.names[position] for position in positions), lower, upper, integer, tuple(levels))
+    return TableRecipe(columns, fill, tuple(knots), np.concatenate(average), positions, tuple(map(int, unused)))
 
 
 def _rank_knots(values: Array) -> Array:
@@ -85,9 +77,7 @@ def _rank_knots(values: Array) -> Array:
 def _levels(words: Words, malicious: Array) -> tuple[tuple[str, ...], list[float], int]:
     """The categories, commonest first, their shares, and the position of the one commonest among malicious rows."""
     counts = np.bincount(words.codes, minlength=len(words.texts))
-    seen = [
-        code for code, text in enumerate(words.texts) if counts[code] and text not in BLANK and text != OTHER
-    ]
+    seen = [code for code, text in enumerate(words.texts) if counts[code] and text not in BLANK and text != OTHER]
     kept = sorted(seen, key=lambda code: (-counts[code], words.texts[code]))[:MAX_LEVELS]
     names = [words.texts[code] for code in kept]
     shares = (counts[kept] / len(words.codes)).tolist()

@@ -27,9 +27,7 @@ class TableRecipe:
 
     columns: Columns
     fill: Array
-    knots: tuple[
-        Array, ...
-    ]  # per feature: values, and the ranks that they map to; empty to leave it as it is
+    knots: tuple[Array, ...]  # per feature: values, and the ranks that they map to; empty to leave it as it is
     average: Array  # the mean encoded training row, which explanations compare with
     positions: Array  # where the features stood in the training table, for files without a header
     unused: tuple[int, ...]  # the positions of that table's label, then of its ignored columns
@@ -82,9 +80,7 @@ class TableRecipe:
     def _curved(self) -> list[int]:
         """Features whose ranks are not simply their values cut off at 0 and 1."""
         return [
-            feature
-            for feature, knots in enumerate(self.knots)
-            if knots.size and knots.tolist() != [[0, 1], [0, 1]]
+            feature for feature, knots in enumerate(self.knots) if knots.size and knots.tolist() != [[0, 1], [0, 1]]
         ]
 
     def encode(self, values: Array) -> Array:
@@ -110,10 +106,7 @@ class TableRecipe:
         from scipy import sparse
 
         return sparse.vstack(
-            [
-                sparse.csr_array(self.encode(values[block]))
-                for block in row_blocks(len(values), self.first[-1])
-            ]
+            [sparse.csr_array(self.encode(values[block])) for block in row_blocks(len(values), self.first[-1])]
         )
 
     def encode_limits(self, limits: Limits) -> Limits:
@@ -135,13 +128,9 @@ def checked_numbers(table: Table, position: int, notes: list[str] | None) -> Arr
         )
     if unreadable is not None and notes is not None:
         rows = np.flatnonzero(unreadable)
-        examples = ", ".join(
-            f"{str(table.cells[position][row])[:30]!r} at {table.place(row)}" for row in rows[:2]
-        )
+        examples = ", ".join(f"{str(table.cells[position][row])[:30]!r} at {table.place(row)}" for row in rows[:2])
         count = (
-            f"{len(rows):,} cells are not numbers and count"
-            if len(rows) > 1
-            else "1 cell is not a number and counts"
+            f"{len(rows):,} cells are not numbers and count" if len(rows) > 1 else "1 cell is not a number and counts"
         )
         notes.append(f"Column {name!r}: {count} as missing: {examples}{', ...' * (len(rows) > 2)}")
     return values

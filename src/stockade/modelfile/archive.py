@@ -35,9 +35,7 @@ class Archive:
     def put_matrix(self, name: str, matrix: Matrix) -> None:
         parts = ("data", "indices", "indptr")
         self.arrays |= (
-            {f"{name}.{part}": getattr(matrix, part) for part in parts}
-            if is_sparse(matrix)
-            else {name: matrix}
+            {f"{name}.{part}": getattr(matrix, part) for part in parts} if is_sparse(matrix) else {name: matrix}
         )
 
     def matrix(self, name: str, n_rows: int, n_columns: int) -> Matrix:
@@ -73,16 +71,12 @@ class Archive:
             arrays = {}
             for entry in entries:
                 with archive.open(entry) as stream:
-                    arrays[entry.filename.removesuffix(".npy")] = np.lib.format.read_array(
-                        stream, allow_pickle=False
-                    )
+                    arrays[entry.filename.removesuffix(".npy")] = np.lib.format.read_array(stream, allow_pickle=False)
                     if stream.read(1):  # the checksum is tested only at the end
                         raise ValueError("an array is longer than it says")
         metadata = json.loads(arrays.pop(_METADATA).tobytes())
         if metadata.pop("format") != FORMAT:
             raise ValueError("it is of another format")
         if (version := metadata.pop("version")) > VERSION:
-            raise StockadeError(
-                f"its format is {version} and this release reads up to {VERSION}; upgrade Stockade."
-            )
+            raise StockadeError(f"its format is {version} and this release reads up to {VERSION}; upgrade Stockade.")
         return cls(metadata, arrays)

@@ -31,9 +31,7 @@ def put_estimator(archive: Archive, model: Any) -> None:
         raise StockadeError(f"A {name} cannot be saved without a pickle; save takes Stockade's own models.")
     if not hasattr(model, "columns_"):
         raise StockadeError(f"This {name} is not fitted; call fit before saving it.")
-    fitted = {
-        key: value for key, value in vars(model).items() if key.endswith("_") and not key.startswith("_")
-    }
+    fitted = {key: value for key, value in vars(model).items() if key.endswith("_") and not key.startswith("_")}
     put_columns(archive, fitted.pop("columns_"))
     if "scorer_" in fitted:
         put_scorer(archive, fitted.pop("scorer_"))
@@ -45,9 +43,7 @@ def put_estimator(archive: Archive, model: Any) -> None:
     archive.metadata |= {"classes": list(map(_plain, classes)), "classes_type": classes.dtype.str}
     archive.metadata["named"] = fitted.pop("feature_names_in_", None) is not None
     archive.arrays |= {key: value for key, value in fitted.items() if isinstance(value, np.ndarray)}
-    archive.metadata["fitted"] = {
-        key: _plain(value) for key, value in fitted.items() if key not in archive.arrays
-    }
+    archive.metadata["fitted"] = {key: _plain(value) for key, value in fitted.items() if key not in archive.arrays}
 
 
 def get_estimator(archive: Archive) -> Any:
@@ -82,11 +78,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
     return (
-        None
-        if isinstance(value, np.random.RandomState)
-        else value.item()
-        if isinstance(value, np.generic)
-        else value
+        None if isinstance(value, np.random.RandomState) else value.item() if isinstance(value, np.generic) else value
     )
 
 

@@ -44,12 +44,8 @@ def get_scorer(archive: Archive, n_columns: int) -> Scorer:
     if "kernel" not in archive.metadata:
         return LinearScorer(weights=archive.array("weights", "f", len(bias), n_columns), bias=bias, vote=vote)
     settings = archive.metadata["kernel"]
-    kernel = Kernel(
-        settings["name"], float(settings["gamma"]), int(settings["degree"]), float(settings["coef0"])
-    )
-    require(
-        kernel.name in ("rbf", "poly") and 0 <= kernel.gamma < np.inf and np.isfinite(kernel.coef0), "kernel"
-    )
+    kernel = Kernel(settings["name"], float(settings["gamma"]), int(settings["degree"]), float(settings["coef0"]))
+    require(kernel.name in ("rbf", "poly") and 0 <= kernel.gamma < np.inf and np.isfinite(kernel.coef0), "kernel")
     require(0 <= kernel.degree < 1000, "degree")
     coefs = archive.array("coefs", "f", len(bias), None)
     return KernelScorer(

@@ -93,9 +93,7 @@ def _detector(archive: Archive) -> Detector:
     if "estimator" in metadata:
         kind = ESTIMATORS[metadata["estimator"]][1]
         if not kind:
-            raise StockadeError(
-                "it holds a feature selector, which gives no verdicts; save a classifier instead."
-            )
+            raise StockadeError("it holds a feature selector, which gives no verdicts; save a classifier instead.")
         benign, malicious = metadata["classes"]
         if metadata["parameters"]["pos_label"] == benign:
             benign, malicious = malicious, benign
@@ -118,6 +116,4 @@ def _detector(archive: Archive) -> Detector:
 def _worst_values(archive: Archive, columns: Columns) -> Any:
     """An estimator never saw a missing cell, so one takes the more suspicious end of its range."""
     scorer, middle = get_scorer(archive, len(columns.names)), (columns.lower + columns.upper)[None] / 2
-    return np.where(
-        scorer.gradients(middle, np.ones((1, scorer.n_members)))[0] > 0, columns.upper, columns.lower
-    )
+    return np.where(scorer.gradients(middle, np.ones((1, scorer.n_members)))[0] > 0, columns.upper, columns.lower)

@@ -34,7 +34,7 @@ class ARECClassifier(Classifier, SearchingSVM):
     search : "shortlist" (default) fits only the `shortlist_size` most promising candidates of each step, on at
         most 3,000 distinct rows. "exact" fits them all, on all rows.
     direction : "forward" (default) adds features; "backward" removes them until half are left.
-    cv : the number of stratified folds, 5 by default. Equal rows share a fold.
+    n_folds : the number of stratified folds, 5 by default. Equal rows share a fold.
     threat : the `ThreatModel` under which hardness is scored.
     pos_label : the malicious class, `classes_[1]` by default.
     n_jobs : threads; all cores by default. The model does not depend on it.
@@ -64,7 +64,7 @@ class ARECClassifier(Classifier, SearchingSVM):
         search: str = "shortlist",
         shortlist_size: int = 6,
         direction: str = "forward",
-        cv: int = 5,
+        n_folds: int = 5,
         threat: ThreatModel | Limits | None = None,
         pos_label: Any = None,
         n_jobs: int | None = -1,
@@ -78,7 +78,7 @@ class ARECClassifier(Classifier, SearchingSVM):
         self.search = search
         self.shortlist_size = shortlist_size
         self.direction = direction
-        self.cv = cv
+        self.n_folds = n_folds
         self.threat = threat
         self.pos_label = pos_label
         self.n_jobs = n_jobs
@@ -88,21 +88,13 @@ class ARECClassifier(Classifier, SearchingSVM):
         super().check_parameters()
         require_count("n_voters", self.n_voters)
         if self.n_voters % 2 == 0:
-            raise StockadeError(
-                f"n_voters is {self.n_voters}, which allows ties; use an odd number such as 3."
-            )
+            raise StockadeError(f"n_voters is {self.n_voters}, which allows ties; use an odd number such as 3.")
 
     def _fit(self, task: Task) -> None:
         sizes = range(task.limits.n_features // 2 + 1, task.limits.n_features + 1)
         self.feature_order_ = self._order(task, sizes[0], sizes[-1])
-        bank = fit_bank(
-            task, [self.feature_order_[:size] for size in sizes], self._kernel, self._penalty, self.n_jobs
-        )
-        key = (
-            secrets.token_bytes(32)
-            if self.random_state is None
-            else np.random.default_rng(task.seed).bytes(32)
-        )
+        bank = fit_bank(task, [self.feature_order_[:size] for size in sizes], self._kernel, self._penalty, self.n_jobs)
+        key = secrets.token_bytes(32) if self.random_state is None else np.random.default_rng(task.seed).bytes(32)
         largest_odd = len(sizes) - 1 + len(sizes) % 2
         self.scorer_ = replace(bank, vote=Vote(min(int(self.n_voters), largest_odd), key))
 

@@ -68,9 +68,7 @@ class Learner(BaseEstimator):
         weights = _checked_weights(sample_weight, len(y))
         self.classes_ = np.unique(y[weights > 0])
         if len(self.classes_) < 2:
-            raise StockadeError(
-                f"The rows hold one class only ({quote_some(self.classes_)}); add the other class."
-            )
+            raise StockadeError(f"The rows hold one class only ({quote_some(self.classes_)}); add the other class.")
         if len(self.classes_) > 2:
             raise StockadeError(
                 f"Only binary classification is supported. y holds {quote_some(self.classes_)}; merge them into two."
@@ -80,14 +78,8 @@ class Learner(BaseEstimator):
         rows = TrainingSet.merged(X, malicious, weights)
         columns = Columns.seen_in(rows.X, getattr(self, "feature_names_in_", None))
         if not isinstance(self.threat, ThreatModel | Limits | None):
-            raise StockadeError(
-                f"threat is {self.threat!r}; pass a ThreatModel, such as ThreatModel.read(path)."
-            )
-        limits = (
-            self.threat
-            if isinstance(self.threat, Limits)
-            else (self.threat or ThreatModel()).resolve(columns)
-        )
+            raise StockadeError(f"threat is {self.threat!r}; pass a ThreatModel, such as ThreatModel.read(path).")
+        limits = self.threat if isinstance(self.threat, Limits) else (self.threat or ThreatModel()).resolve(columns)
         seed = int(check_random_state(self.random_state).randint(2**31))
         self._fit(Task.scaled(rows, limits, self._scale(columns), seed))
         self.columns_, self.training_fingerprints_ = columns, rows.fingerprints

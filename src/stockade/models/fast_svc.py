@@ -164,9 +164,7 @@ class FastSVC(Classifier):
         given = self.class_weight if isinstance(self.class_weight, dict) else {}
         factors = np.array([given.get(label, 1.0) for label in self.classes_.tolist()], np.float64)
         if set(given) - set(self.classes_.tolist()) or not (factors > 0).all():
-            raise StockadeError(
-                f"class_weight must give the classes {quote_some(self.classes_)} weights above zero."
-            )
+            raise StockadeError(f"class_weight must give the classes {quote_some(self.classes_)} weights above zero.")
         return factors[position]
 
     def _scores(self, X: Any, signs_only: bool) -> Array:
@@ -176,19 +174,14 @@ class FastSVC(Classifier):
         with thread_map(self.n_jobs) as run:
 
             def scores(rows: Any, dtype: Any) -> Array:
-                return (
-                    kernel_sums(rows, scorer.vectors, scorer.coefs[0], scorer.kernel, run, dtype)
-                    + scorer.bias
-                )
+                return kernel_sums(rows, scorer.vectors, scorer.coefs[0], scorer.kernel, run, dtype) + scorer.bias
 
             if not signs_only or is_sparse(X) or is_sparse(scorer.vectors) or scorer.kernel.name != "rbf":
                 return scores(X, np.float64)
             # Single precision settles the sign of every row that is further from zero than its rounding error.
             rough = scores(X, np.float32)
             reach = squared_norms(scorer.vectors - scorer.vectors.mean(axis=0)).max()
-            error = (
-                2e-6 * np.linalg.norm(scorer.coefs) * (4 + scorer.kernel.gamma * reach * np.sqrt(X.shape[1]))
-            )
+            error = 2e-6 * np.linalg.norm(scorer.coefs) * (4 + scorer.kernel.gamma * reach * np.sqrt(X.shape[1]))
             if len(close := np.flatnonzero(~(np.abs(rough) > error) | np.isinf(rough))):
                 rough[close] = scores(X[close], np.float64)
             return rough

@@ -34,7 +34,7 @@ class HardenedSVC(Classifier):
         gives the plain SVM.
     accuracy_tolerance : 0.005 by default. Balanced accuracy may fall by twice this at most.
     C : the penalty on errors, 1 by default, for columns scaled to unit range.
-    cv : the number of stratified folds, 5 by default. Equal rows share a fold.
+    n_folds : the number of stratified folds, 5 by default. Equal rows share a fold.
     pos_label : the malicious class, `classes_[1]` by default.
     n_jobs : threads; all cores by default. The model does not depend on it.
     random_state : seeds the folds.
@@ -64,7 +64,7 @@ class HardenedSVC(Classifier):
         strength: float | str = "auto",
         accuracy_tolerance: float = 0.005,
         C: float = 1.0,
-        cv: int = 5,
+        n_folds: int = 5,
         pos_label: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -74,7 +74,7 @@ class HardenedSVC(Classifier):
         self.strength = strength
         self.accuracy_tolerance = accuracy_tolerance
         self.C = C
-        self.cv = cv
+        self.n_folds = n_folds
         self.pos_label = pos_label
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -94,7 +94,7 @@ class HardenedSVC(Classifier):
             require_number("strength", self.strength, 0, closed=True)
         require_number("accuracy_tolerance", self.accuracy_tolerance, 0, 1, closed=True)
         require_number("C", self.C, 0)
-        require_count("cv", self.cv, 2)
+        require_count("n_folds", self.n_folds, 2)
 
     def _problem(self, rows: TrainingSet, rooms: Rooms) -> Any:
         return HardenedProblem(rows.X, rows.signs, self.C * rows.weights, rooms)
@@ -113,7 +113,7 @@ class HardenedSVC(Classifier):
                     sample,
                     task.limits,
                     lambda part: self._problem(part, rooms),
-                    self.cv,
+                    self.n_folds,
                     self.max_fpr,
                     task.seed,
                     run,

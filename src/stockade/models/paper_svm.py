@@ -37,7 +37,7 @@ class SearchingSVM(PaperSVM):
     search: str
     shortlist_size: int
     direction: str
-    cv: int
+    n_folds: int
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -45,15 +45,11 @@ class SearchingSVM(PaperSVM):
         require_choice("search", self.search, ("shortlist", "exact"))
         require_choice("direction", self.direction, ("forward", "backward"))
         require_count("shortlist_size", self.shortlist_size)
-        require_count("cv", self.cv, 2)
+        require_count("n_folds", self.n_folds, 2)
 
     def _order(self, task: Task, smallest: int, largest: int) -> Array:
         """A feature order whose prefixes are settled for every size from `smallest` to `largest`."""
         backward = self.direction == "backward"
         shortlist = self.shortlist_size if self.search == "shortlist" else None
-        settings = SearchSettings(
-            self._kernel, self._penalty, self.security_weight, shortlist, backward, self.cv
-        )
-        return feature_order(
-            task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs
-        )
+        settings = SearchSettings(self._kernel, self._penalty, self.security_weight, shortlist, backward, self.n_folds)
+        return feature_order(task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs)

@@ -50,7 +50,7 @@ class AdversarialFeatureSelector(SelectorMixin, SearchingSVM):
         search: str = "shortlist",
         shortlist_size: int = 6,
         direction: str = "forward",
-        cv: int = 5,
+        n_folds: int = 5,
         threat: ThreatModel | Limits | None = None,
         pos_label: Any = None,
         n_jobs: int | None = -1,
@@ -64,7 +64,7 @@ class AdversarialFeatureSelector(SelectorMixin, SearchingSVM):
         self.search = search
         self.shortlist_size = shortlist_size
         self.direction = direction
-        self.cv = cv
+        self.n_folds = n_folds
         self.threat = threat
         self.pos_label = pos_label
         self.n_jobs = n_jobs
@@ -75,9 +75,7 @@ class AdversarialFeatureSelector(SelectorMixin, SearchingSVM):
         size = max(1, available // 2) if self.n_features_to_select is None else self.n_features_to_select
         require_count("n_features_to_select", size)
         if size > available:
-            raise StockadeError(
-                f"n_features_to_select is {size}, but X has only {available} feature(s); lower it."
-            )
+            raise StockadeError(f"n_features_to_select is {size}, but X has only {available} feature(s); lower it.")
         self.feature_order_ = self._order(task, size, size)
         self.support_ = np.isin(task.limits.owner, self.feature_order_[:size])
         return self.feature_order_[:size]

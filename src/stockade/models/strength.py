@@ -43,9 +43,7 @@ def threshold_at(benign_scores: Array, weights: Array, max_fpr: float, copies: i
     order = np.argsort(-benign_scores, kind="stable")
     unit = copies * min(1.0, weights.mean())
     allowed = max_fpr * (weights.sum() + unit) * (1 + 1e-9)
-    return float(
-        benign_scores[order[max(np.searchsorted(np.cumsum(weights[order]), allowed, "right") - 1, 0)]]
-    )
+    return float(benign_scores[order[max(np.searchsorted(np.cumsum(weights[order]), allowed, "right") - 1, 0)]])
 
 
 class StrengthSearch:
@@ -62,9 +60,7 @@ class StrengthSearch:
         """`problem` makes the solver for some rows."""
         self.limits, self.max_fpr, self.run = limits, max_fpr, run
         self.repeats = int(np.clip(round(ROWS_WORTH_REPEATING / len(rows)), 1, MAX_REPEATS))
-        shares = [
-            share for repeat in range(self.repeats) for share in rows.held_out_shares(n_folds, seed + repeat)
-        ]
+        shares = [share for repeat in range(self.repeats) for share in rows.held_out_shares(n_folds, seed + repeat)]
         self.held = [rows.weighted(share) for share in shares]
         self.problems = [problem(rows.weighted(1 - share)) for share in shares]
         self.starts: list[LinearFit | None] = [None] * len(shares)
@@ -110,8 +106,7 @@ class StrengthSearch:
             self.attempt(unit * WEAKEST * GROWTH**step)
             losses, hardness = self._losses(), [trial.hardness for trial in self.trials]
             if step >= 4 and (
-                losses[-1] > 2 * tolerance + 0.002
-                or (step > 8 and max(hardness[-3:]) <= 1.01 * max(hardness[:-3]))
+                losses[-1] > 2 * tolerance + 0.002 or (step > 8 and max(hardness[-3:]) <= 1.01 * max(hardness[:-3]))
             ):
                 break
         for _ in range(2):
@@ -138,9 +133,7 @@ class StrengthSearch:
         losses, hardness = self._losses(), np.array([trial.hardness for trial in self.trials])
         own = self.trials[0].accuracy - np.array([trial.accuracy for trial in self.trials])
         for allowed in (tolerance + losses.min(), tolerance):
-            best = int(
-                np.argmax(np.where((losses <= allowed + 1e-12) & (own <= tolerance + 1e-12), hardness, -1))
-            )
+            best = int(np.argmax(np.where((losses <= allowed + 1e-12) & (own <= tolerance + 1e-12), hardness, -1)))
             if hardness[best] >= AMPLE_GAIN * hardness[0]:
                 break
         return best

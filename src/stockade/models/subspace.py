@@ -19,7 +19,7 @@ class RandomSubspaceSVC(Classifier, PaperSVM):
     Parameters
     ----------
     n_estimators : 100 by default.
-    max_features : the share that each SVM sees, 0.5 by default.
+    max_features : the share that each SVM sees, 0.5 by default, and never fewer than two.
     threat : only says which columns form one feature; the model is not trained against it.
 
     The other parameters are those of `ARECClassifier`.
@@ -67,11 +67,9 @@ class RandomSubspaceSVC(Classifier, PaperSVM):
 
     def _fit(self, task: Task) -> None:
         random, count = np.random.default_rng(task.seed), task.limits.n_features
-        size = max(1, int(count * self.max_features))
+        size = max(min(2, count), int(count * self.max_features))
         self.subsets_ = np.sort([random.choice(count, size, replace=False) for _ in range(self.n_estimators)])
         bank = fit_bank(task, list(self.subsets_), self._kernel, self._penalty, self.n_jobs)
         if isinstance(bank, LinearScorer):  # a mean of linear models is one linear model
-            bank = LinearScorer(
-                weights=bank.weights.mean(axis=0, keepdims=True), bias=bank.bias.mean(keepdims=True)
-            )
+            bank = LinearScorer(weights=bank.weights.mean(axis=0, keepdims=True), bias=bank.bias.mean(keepdims=True))
         self.scorer_ = bank

@@ -30,9 +30,7 @@ class TrainingSet:
     def merged(cls, X: Matrix, malicious: Array, weights: Array) -> "TrainingSet":
         kept = np.flatnonzero(weights > 0)
         fingerprints = hash_rows(X)
-        _, first, group = np.unique(
-            fingerprints[kept] + malicious[kept], return_index=True, return_inverse=True
-        )
+        _, first, group = np.unique(fingerprints[kept] + malicious[kept], return_index=True, return_inverse=True)
         rows = kept[first]
         return cls(
             X[rows],
@@ -74,9 +72,7 @@ class TrainingSet:
 
         A class with too few distinct rows to go round has its copies spread over all folds instead.
         """
-        shares = (
-            deal(self.fingerprints, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]
-        ) * 1.0
+        shares = (deal(self.fingerprints, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]) * 1.0
         for sign, name in ((1, "malicious"), (-1, "benign")):
             members, count = self.signs == sign, self.count(sign)
             if count < MIN_ROWS_PER_CLASS:

@@ -16,9 +16,7 @@ NO_NUMBER = BLANK | {"na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\\n
 FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
-_GROUPED = {
-    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark} '\u2019]\d{{3}})+(?:[^\d{mark}]\d*)?") for mark in ".,"
-}
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark} '\u2019]\d{{3}})+(?:[^\d{mark}]\d*)?") for mark in ".,"}
 
 
 def parse_number(text: str, decimal_comma: bool = False) -> float | None:
@@ -45,9 +43,7 @@ class Words:
     def of(cls, column: Any) -> "Words":
         encoded = pc.dictionary_encode(pc.fill_null(column.cast(pa.string()), ""))
         position: dict[str, int] = {}
-        merged = [
-            position.setdefault(fold_text(text), len(position)) for text in encoded.dictionary.to_pylist()
-        ]
+        merged = [position.setdefault(fold_text(text), len(position)) for text in encoded.dictionary.to_pylist()]
         return cls(list(position), np.array(merged, np.int64)[np.from_dlpack(encoded.indices)])
 
     def mapped(self, values: list) -> Array:
@@ -64,8 +60,7 @@ def numbers(column: Any, decimal_comma: bool) -> tuple[Array, Array | None]:
             pass
     words = Words.of(column)
     parsed = [
-        np.nan if text in NO_NUMBER else FLAGS.get(text, parse_number(text, decimal_comma))
-        for text in words.texts
+        np.nan if text in NO_NUMBER else FLAGS.get(text, parse_number(text, decimal_comma)) for text in words.texts
     ]
     values = words.mapped([np.nan if number is None else number for number in parsed])
     return values, words.mapped([number is None for number in parsed]) if None in parsed else None

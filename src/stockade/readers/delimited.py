@@ -19,18 +19,14 @@ SAMPLE_BYTES = 4 << 20  # also the longest row
 MAX_COLUMNS = 200_000
 
 
-def stream_delimited(
-    file: BinaryIO, source: str, header: bool | None, expected: Collection[str]
-) -> Iterator[Table]:
+def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected: Collection[str]) -> Iterator[Table]:
     head = file.read(SAMPLE_BYTES)
     encoding = _encoding(head if len(head) < SAMPLE_BYTES else head[: head.rfind(b"\n")], source)
     sample = codecs.getincrementaldecoder(encoding)("replace").decode(head).removeprefix("\ufeff")
     if len(head) == SAMPLE_BYTES:
         sample = sample[: max(sample.rfind("\n"), sample.rfind("\r"), 0)]
         if not sample:
-            raise StockadeError(
-                f"{source} starts with a line of over {SAMPLE_BYTES >> 20} MB; is it a table?"
-            )
+            raise StockadeError(f"{source} starts with a line of over {SAMPLE_BYTES >> 20} MB; is it a table?")
     layout = find_layout(sample, source, header, expected)
     if len(layout.names) > MAX_COLUMNS:
         raise StockadeError(f"{source} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}.")
@@ -52,9 +48,7 @@ def stream_delimited(
 
 
 def _encoding(head: bytes, source: str) -> str:
-    guess = charset_normalizer.from_bytes(
-        head, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
+    guess = charset_normalizer.from_bytes(head, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if guess is None or "\0" in str(guess)[:1000]:
         raise StockadeError(f"{source} is not a text table; give a CSV file, saved as UTF-8.")
     return guess.encoding
@@ -80,17 +74,13 @@ def _batches(file: io.RawIOBase, encoding: str, layout: Layout, source: str) -> 
                 column_names=keys,
                 encoding=encoding,
             ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
-            ),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
         for batch in reader:
             cells = batch.columns
             if any(pc.any(_filled(column)).as_py() for column in cells[len(layout.names) :]):
-                raise StockadeError(
-                    f"{source} has values in a last column that starts empty and unnamed; name it."
-                )
+                raise StockadeError(f"{source} has values in a last column that starts empty and unnamed; name it.")
             yield _without_empty_rows(cells[: len(layout.names)])
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:

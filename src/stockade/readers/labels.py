@@ -68,19 +68,13 @@ class Labels:
             )
         named = [fold_label(value) for value in positive or negative]
         if (absent := [value for value in named if value not in values]) and (both or len(values) > 1):
-            raise StockadeError(
-                f"No row has the label {quote_some(absent)}; {column!r} holds {quote_some(values)}."
-            )
+            raise StockadeError(f"No row has the label {quote_some(absent)}; {column!r} holds {quote_some(values)}.")
         malicious = (
-            named
-            if positive
-            else [value for value in values if value not in (named or _benign(column, values))]
+            named if positive else [value for value in values if value not in (named or _benign(column, values))]
         )
         benign = [value for value in values if value not in malicious]
         if both and not (malicious and benign):
-            raise StockadeError(
-                f"That puts every value of {column!r} in one class; leave some for the other."
-            )
+            raise StockadeError(f"That puts every value of {column!r} in one class; leave some for the other.")
         return cls(column, tuple(malicious), tuple(benign))
 
     def extended(self, words: Words) -> "Labels":
@@ -93,9 +87,7 @@ class Labels:
             return Labels(self.column, self.malicious + tuple(new), self.benign)
         if len(new) == len(values):
             return Labels.choose(self.column, words)
-        raise StockadeError(
-            f"The label {quote_some(new)} did not occur in training; use --positive or --negative."
-        )
+        raise StockadeError(f"The label {quote_some(new)} did not occur in training; use --positive or --negative.")
 
     def classes(self, words: Words) -> Array:
         """1 for a malicious row, 0 for a benign one, and -1 for a row without a label."""
@@ -119,9 +111,7 @@ def _benign(column: str, values: list[str]) -> list[str]:
         return list(benign)
     if len(values) == 2 and len(malicious) == 1:
         return [value for value in values if value not in malicious]
-    hint = (
-        " That is a lot for a label: check --label, where 0 is the first column." if len(values) > 50 else ""
-    )
+    hint = " That is a lot for a label: check --label, where 0 is the first column." if len(values) > 50 else ""
     raise StockadeError(
         f"The label column {column!r} holds {quote_some(values)}, and it is unclear which is malicious; "
         f"name it with --positive, or the benign value with --negative.{hint}"

@@ -84,9 +84,7 @@ def _regularity(records: list[tuple[int, int, Row]], separator: str) -> tuple[fl
     n_numbers = sum(parse_number(cell.strip().replace(",", "", 1)) is not None for cell in rows[-1])
     if separator == " " and n_numbers < width / 2:
         return 0.0, 0
-    return len(rows) / len(records) + 0.25 * (
-        n_numbers > 0
-    ), width if separator == "," and width > 2 * n_numbers else 0
+    return len(rows) / len(records) + 0.25 * (n_numbers > 0), width if separator == "," and width > 2 * n_numbers else 0
 
 
 def _table_start(rows: list[Row], width: int) -> int:
@@ -99,18 +97,14 @@ def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
     def is_value(cell: str) -> bool:
         return cell in FLAGS or parse_number(cell) is not None or parse_number(cell, True) is not None
 
-    columns = [[cell for cell in column if cell not in NO_NUMBER] for column in zip(*body, strict=True)] or [
-        []
-    ] * len(top)
+    columns = [[cell for cell in column if cell not in NO_NUMBER] for column in zip(*body, strict=True)] or [[]] * len(
+        top
+    )
     new = [cell not in column for cell, column in zip(top, columns, strict=True)]
     if any(fresh and cell in expected and not is_value(cell) for cell, fresh in zip(top, new, strict=True)):
         return True
     counted = [int(cell) for cell in top if cell.isdecimal() and len(cell) < 10]
-    if (
-        len(counted) >= max(3, len(top) - 2)
-        and counted[0] < 2
-        and all(b == a + 1 for a, b in pairwise(counted))
-    ):
+    if len(counted) >= max(3, len(top) - 2) and counted[0] < 2 and all(b == a + 1 for a, b in pairwise(counted)):
         return True  # as pandas writes a frame without names
     numeric = [
         cell
@@ -140,13 +134,9 @@ def _uses_decimal_comma(sample: str, separator: str, source: str) -> bool:
     marked = {fold_text(cell) for row in rows for cell in row if "," in cell or "." in cell}
     readings = {cell: (parse_number(cell), parse_number(cell, True)) for cell in marked}
     only_comma = [cell for cell, (point, comma) in readings.items() if point is None and comma is not None]
-    unclear = sorted(
-        cell for cell, (point, comma) in readings.items() if None not in (point, comma) and point != comma
-    )
+    unclear = sorted(cell for cell, (point, comma) in readings.items() if None not in (point, comma) and point != comma)
     points = [
-        cell
-        for cell, (point, comma) in readings.items()
-        if point is not None and ("," not in cell or comma is None)
+        cell for cell, (point, comma) in readings.items() if point is not None and ("," not in cell or comma is None)
     ]
     points = [cell for cell in points if cell not in unclear]
     if only_comma or points:

@@ -38,9 +38,7 @@ class Replayed(io.RawIOBase):
 def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     """Compression is recognised by content, so it works on a pipe and under any file name."""
     with ExitStack() as stack:
-        file: Any = (
-            sys.stdin.buffer if str(path) == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
-        )
+        file: Any = sys.stdin.buffer if str(path) == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
         head = file.peek(8)
         for magic, opener in _OPENERS.items():
             if head.startswith(magic):

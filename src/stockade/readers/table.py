@@ -29,13 +29,9 @@ class Table:
     decimal_comma: bool = False
 
     @classmethod
-    def of(
-        cls, names: Sequence[str], cells: Sequence[Any], source: str, first_row: int = 1, **layout: bool
-    ) -> "Table":
+    def of(cls, names: Sequence[str], cells: Sequence[Any], source: str, first_row: int = 1, **layout: bool) -> "Table":
         count = len(cells[0])
-        return cls(
-            tuple(names), cells, (source,), np.zeros(count, np.int32), np.arange(count) + first_row, **layout
-        )
+        return cls(tuple(names), cells, (source,), np.zeros(count, np.int32), np.arange(count) + first_row, **layout)
 
     @classmethod
     def from_python(cls, X: Any) -> "Table":
@@ -50,9 +46,7 @@ class Table:
         matrix = dense(X)
         if matrix.ndim != 2:
             raise StockadeError("X must be a table: a dataframe, or an array with one row for each sample.")
-        return cls.of(
-            default_names(matrix.shape[1]), [_arrow(column) for column in matrix.T], "X", has_header=False
-        )
+        return cls.of(default_names(matrix.shape[1]), [_arrow(column) for column in matrix.T], "X", has_header=False)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -61,9 +55,7 @@ class Table:
     def _positions(self) -> dict[str, int]:
         """Exact names, then names in any letter case where that is not ambiguous."""
         folded = Counter(fold_text(name) for name in self.names)
-        loose = {
-            fold_text(name): index for index, name in enumerate(self.names) if folded[fold_text(name)] == 1
-        }
+        loose = {fold_text(name): index for index, name in enumerate(self.names) if folded[fold_text(name)] == 1}
         return loose | {name: index for index, name in enumerate(self.names)}
 
     def position(self, name: str) -> int | None:
@@ -115,16 +107,10 @@ def concatenate(tables: Sequence[Table]) -> Table:
                 "give files with the same columns."
             )
         aligned.append(
-            [
-                _comparable(table, position, first.decimal_comma)
-                for position in positions
-                if position is not None
-            ]
+            [_comparable(table, position, first.decimal_comma) for position in positions if position is not None]
         )
     cells = [_joined(parts) for parts in zip(*aligned, strict=True)]
-    source = np.concatenate(
-        [np.array([list(sources).index(name) for name in t.sources])[t.source] for t in tables]
-    )
+    source = np.concatenate([np.array([list(sources).index(name) for name in t.sources])[t.source] for t in tables])
     return replace(
         first, cells=cells, sources=tuple(sources), source=source, row=np.concatenate([t.row for t in tables])
     )
@@ -137,8 +123,7 @@ def _comparable(table: Table, position: int, decimal_comma: bool) -> Any:
         return column
     values, _ = table.numbers(position)
     spelled = [
-        np.format_float_positional(value, trim="-").replace(".", "," if decimal_comma else ".")
-        for value in values
+        np.format_float_positional(value, trim="-").replace(".", "," if decimal_comma else ".") for value in values
     ]
     return pa.array(
         np.where(np.isnan(values), np.array(column.cast(pa.string()).to_pylist(), object), spelled),

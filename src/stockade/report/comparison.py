@@ -10,9 +10,7 @@ def comparison_text(comparison: Comparison) -> str:
     def spread(kind: str, name: str, factor: float = 1, digits: int = 1) -> str:
         values = comparison.figure(kind, name) * factor
         return (
-            "no evasion"
-            if values.max() == float("inf")
-            else f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
+            "no evasion" if values.max() == float("inf") else f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
         )
 
     rows = [

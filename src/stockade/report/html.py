@@ -15,9 +15,7 @@ N_FEATURES, N_EXAMPLES, N_EDITS, N_RULES = 15, 4, 30, 500
 
 
 def audit_html(audit: Audit, template: str = "page.html") -> str:
-    environment = Environment(
-        loader=PackageLoader("stockade.report"), autoescape=True, undefined=StrictUndefined
-    )
+    environment = Environment(loader=PackageLoader("stockade.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"percent": wording.percent, "edits": wording.edits, "cell": _cell}
     shares = {budget: audit.detection_after(budget) for budget in audit.budgets}
     return environment.get_template(template).render(
@@ -25,9 +23,7 @@ def audit_html(audit: Audit, template: str = "page.html") -> str:
         answer=wording.answer(audit),
         warning=wording.trained_on(audit),
         figures=wording.figures(audit),
-        budgets=[
-            (budget, share, *wilson_interval(share, len(audit.rows))) for budget, share in shares.items()
-        ],
+        budgets=[(budget, share, *wilson_interval(share, len(audit.rows))) for budget, share in shares.items()],
         detection_plot=_image(plot_detection(audit)),
         roc_plot=_image(plot_roc(audit)) if audit.n_benign else None,
         features=audit.feature_use()[:N_FEATURES],
@@ -64,9 +60,7 @@ def _rules(audit: Audit) -> list[tuple[str, str, str, str]]:
         return []
     rules, freedom = [], limits.freedom
     for feature, name in enumerate(columns.names[:N_RULES]):
-        span = f"{limits.lower[feature]:g} to {limits.upper[feature]:g}" + ", whole" * int(
-            limits.integer[feature]
-        )
+        span = f"{limits.lower[feature]:g} to {limits.upper[feature]:g}" + ", whole" * int(limits.integer[feature])
         levels = columns.levels[feature]
         rules.append(
             (

@@ -50,9 +50,7 @@ def plot_detection(audit: Audit, ax: Any = None) -> Any:
         label="exact" if audit.exact.all() else "best attack found",
     )
     low, high = wilson_interval(curve(audit), len(audit.hardness))
-    ax.fill_between(
-        budgets, low, high, step="post", color=COLOURS[0], alpha=0.18, linewidth=0, label="95% interval"
-    )
+    ax.fill_between(budgets, low, high, step="post", color=COLOURS[0], alpha=0.18, linewidth=0, label="95% interval")
     if not audit.exact.all():
         ax.step(
             budgets,

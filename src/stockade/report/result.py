@@ -124,11 +124,7 @@ def _target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos_label: A
 
         return estimator_target(model, X, y, threat, pos_label)
     table, words = Table.from_python(X), Table.from_python({"y": np.ravel(y)}).words(0)
-    labels = (
-        model.labels.extended(words)
-        if pos_label is None
-        else Labels.choose("y", words, [pos_label], both=False)
-    )
+    labels = model.labels.extended(words) if pos_label is None else Labels.choose("y", words, [pos_label], both=False)
     classes = labels.classes(words)
     if len(classes) != len(table) or (classes < 0).any():
         raise StockadeError(f"y must hold a label for each of the {len(table):,} rows of X.")

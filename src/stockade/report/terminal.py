@@ -17,9 +17,7 @@ def aligned(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
 def audit_text(audit: Audit) -> str:
     lines = figures(audit)
     if use := audit.feature_use()[:5]:
-        lines.append(
-            ("Most edited", ", ".join(f"{printable(name)[:40]} ({percent(share)})" for name, share in use))
-        )
+        lines.append(("Most edited", ", ".join(f"{printable(name)[:40]} ({percent(share)})" for name, share in use)))
     return "\n\n".join(part for part in (answer(audit), aligned(lines), trained_on(audit)) if part)
 
 

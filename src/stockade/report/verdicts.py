@@ -17,15 +17,11 @@ if TYPE_CHECKING:
     from stockade.evaluation.explanation import Explanation
 
 
-def verdict_lines(
-    scanned: Scanned, as_json: bool, explanations: "Sequence[Explanation] | None" = None
-) -> bytes:
+def verdict_lines(scanned: Scanned, as_json: bool, explanations: "Sequence[Explanation] | None" = None) -> bytes:
     """One line for each row. The columns are joined by Arrow, since Python would take longer than the scan."""
     source, flagged = scanned.table.sources[0], scanned.scores > 0
     # Rounding up keeps the sign of a score, and so its verdict.
-    scores = pa.array(scanned.scores if as_json else np.ceil(scanned.scores * 1e4) / 1e4 + 0.0).cast(
-        pa.string()
-    )
+    scores = pa.array(scanned.scores if as_json else np.ceil(scanned.scores * 1e4) / 1e4 + 0.0).cast(pa.string())
     rows, verdicts = (
         pa.array(scanned.table.row).cast(pa.string()),
         pc.if_else(pa.array(flagged), "malicious", "benign"),

@@ -9,11 +9,7 @@ from stockade.evaluation.record import Audit
 
 def percent(share: float) -> str:
     return (
-        "not measured"
-        if math.isnan(share)
-        else f"{share:.2%}"
-        if 0 < min(share, 1 - share) < 0.01
-        else f"{share:.1%}"
+        "not measured" if math.isnan(share) else f"{share:.2%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.1%}"
     )
 
 
@@ -102,9 +98,7 @@ def advice(audit: Audit) -> list[str]:
             f"False positives are {percent(audit.false_positive_rate)}, which flatters hardness. Set the threshold you would deploy (train --max-fpr) and audit again."
         )
     if audit.model not in ("hardened", "HardenedSVC", "capped"):
-        steps.append(
-            "Train against the attacker: compare this model with HardenedSVC, the default of stockade train."
-        )
+        steps.append("Train against the attacker: compare this model with HardenedSVC, the default of stockade train.")
     if use:
         steps.append(
             f"{percent(use[0][1])} of evasions edit {use[0][0]!r}. If attackers cannot really change it, say so in the "

@@ -55,9 +55,7 @@ class Rooms:
         slope = (rooms[:, 1] - rooms[:, 0]) / np.where(ends[1] > ends[0], ends[1] - ends[0], 1)
         # Changing a category lowers one column and raises another.
         largest = rooms.max(axis=1) * np.where(np.diff(limits.first)[owner] > 1, 2, 1)
-        unit_weight = np.divide(
-            limits.cost[owner], largest, out=np.full(largest.shape, np.inf), where=largest > 0
-        )
+        unit_weight = np.divide(limits.cost[owner], largest, out=np.full(largest.shape, np.inf), where=largest > 0)
         return cls(rooms[:, 0] - slope * ends[0], slope, unit_weight)
 
 
@@ -73,6 +71,9 @@ class HardenedProblem:
     """The problem above for one set of rows. Variables are centred and scaled, which L-BFGS needs to be quick."""
 
     def __init__(self, X: Matrix, signs: Array, penalties: Array, rooms: Rooms) -> None:
+        # A column of zeros gets no weight, and wide sparse data has many.
+        self.width, self.kept = X.shape[1], np.unique(X.indices) if is_sparse(X) else np.flatnonzero(X.any(axis=0))
+        X, rooms = X[:, self.kept], Rooms(*(part[:, self.kept] for part in vars(rooms).values()))
         self.sides = X[np.flatnonzero(signs > 0)], X[np.flatnonzero(signs < 0)]
         self.penalties = penalties[signs > 0], penalties[signs < 0]
         self.rooms, self.total = rooms, penalties.sum()
@@ -103,9 +104,7 @@ class HardenedProblem:
             value, by_weight, by_bias, by_excess = self._loss(*unpack(point), plain)
             by_weight -= by_bias * self.mean
             by_excess = ((by_excess + [by_weight, -by_weight]) * self.step).ravel()[exceeds]
-            return value / self.total, np.concatenate(
-                [[by_bias], by_weight * self.step, by_excess]
-            ) / self.total
+            return value / self.total, np.concatenate([[by_bias], by_weight * self.step, by_excess]) / self.total
 
         options = {"maxiter": MAX_ITERATIONS, "ftol": tol / 10, "gtol": tol / 10, "maxcor": 6}
         result = minimize(
@@ -117,15 +116,11 @@ class HardenedProblem:
             options=options,
         )
         if result.nit >= MAX_ITERATIONS:
-            warnings.warn(
-                "The hardened model stopped short of its optimum; lower C.", ConvergenceWarning, stacklevel=2
-            )
+            warnings.warn("The hardened model stopped short of its optimum; lower C.", ConvergenceWarning, stacklevel=2)
         weights, bias, _ = unpack(result.x)
-        return LinearFit(weights, bias, result.fun * self.total, result.x)
+        return LinearFit(np.bincount(self.kept, weights, self.width), bias, result.fun * self.total, result.x)
 
-    def _loss(
-        self, weights: Array, bias: float, excess: Array, plain: bool
-    ) -> tuple[float, Array, float, Array]:
+    def _loss(self, weights: Array, bias: float, excess: Array, plain: bool) -> tuple[float, Array, float, Array]:
         """The objective, and its gradient by the weights, the bias and the excess weights."""
         value, by_weight, by_bias, by_excess = (
             weights @ weights / 2,
@@ -138,9 +133,7 @@ class HardenedProblem:
             losses, pulls = smooth_hinge(1 - margins, PLAIN_SMOOTHING if plain else SMOOTHING)
             if not plain:
                 if sign > 0:
-                    margins -= (
-                        X @ (excess * self.rooms.slope).sum(axis=0) + (excess * self.rooms.offset).sum()
-                    )
+                    margins -= X @ (excess * self.rooms.slope).sum(axis=0) + (excess * self.rooms.offset).sum()
                 far_losses, far_pulls = smooth_hinge(REACH - margins, REACH_SMOOTHING)
                 losses += REACH_WEIGHT * far_losses
                 pulls += REACH_WEIGHT * far_pulls
@@ -155,7 +148,7 @@ class HardenedProblem:
 
     def accurate_bias(self, fit: LinearFit) -> float:
         """The bias that best separates the training scores. The wide hinges place it for hardness instead."""
-        malicious, benign = (X @ fit.weights for X in self.sides)
+        malicious, benign = (X @ fit.weights[self.kept] for X in self.sides)
         scores, weights = np.r_[malicious, benign], np.concatenate(self.penalties)
         width = np.sqrt(np.cov(scores, aweights=weights, ddof=0)) / max(5, np.sqrt(len(scores)) / 3)
         if not width > 1e-12:

@@ -48,9 +48,7 @@ def grow_svm(
     while sizes[0] > 2 * FIRST_SAMPLE:
         sizes.insert(0, max(sizes[0] // GROWTH, FIRST_SAMPLE))
     # A few rows of each class, in case one is too rare for the sample.
-    working = np.union1d(
-        order[: sizes[0]], np.concatenate([order[signs[order] == sign][:50] for sign in (1, -1)])
-    )
+    working = np.union1d(order[: sizes[0]], np.concatenate([order[signs[order] == sign][:50] for sign in (1, -1)]))
     for turn in range(len(sizes) + 1000):
         report_progress("Fitting the SVM", min(turn, len(sizes) + 1), len(sizes) + 2)
         final, rows = turn >= len(sizes) - 1, X[working]

@@ -106,9 +106,7 @@ def optimality(residual: Array, coefs: Array, low: Array, high: Array) -> tuple[
 
 
 @compiled
-def working_set(
-    residual: Array, coefs: Array, low: Array, high: Array, tol: float
-) -> tuple[Array, float, float]:
+def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: float) -> tuple[Array, float, float]:
     """The rows to optimise next (none once solved), the bias and the gap.
 
     They are the worst pair, the free rows, and then the rows on the wrong side of the margin or nearest to it.
@@ -127,9 +125,7 @@ def working_set(
         n_movable += rises | falls
         # The scatter breaks ties, which at a cold start would otherwise select a single class.
         urgency[row] = urgent + 1e-4 * ((row * 40503) & 1023) / 1024
-    size = min(
-        padded(n_free + min(n_wrong + n_wrong // 2, 256 + n_free // 2) + 48), MAX_WORKING_SET, n_movable
-    )
+    size = min(padded(n_free + min(n_wrong + n_wrong // 2, 256 + n_free // 2) + 48), MAX_WORKING_SET, n_movable)
     lowest, highest = np.float32(-gap - 4), np.float32(gap + 1)
     if n_free <= 3 * size // 4:
         for row in range(len(coefs)):

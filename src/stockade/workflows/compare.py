@@ -32,9 +32,7 @@ class Comparison:
 
     def figure(self, kind: str, name: str) -> Array:
         """One of `FIGURES`, or "seconds", on each split."""
-        return np.array(
-            [run.seconds if name == "seconds" else getattr(run.audit, name) for run in self.runs[kind]]
-        )
+        return np.array([run.seconds if name == "seconds" else getattr(run.audit, name) for run in self.runs[kind]])
 
     def exact_share(self, kind: str) -> float:
         return float(np.mean([run.audit.exact.mean() for run in self.runs[kind]]))
@@ -72,8 +70,6 @@ def compare(
                 start = perf_counter()
                 detector = fit_detector(train, replace(each, seed=(plan.seed or 0) + split))
                 seconds = perf_counter() - start
-                runs[each.kind].append(
-                    Run(audit_detector(at_false_positive_rate(detector, test, rate), test), seconds)
-                )
+                runs[each.kind].append(Run(audit_detector(at_false_positive_rate(detector, test, rate), test), seconds))
     report_progress("Comparing", 1, 1)
     return Comparison(rate, runs)

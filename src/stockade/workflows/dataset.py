@@ -75,9 +75,7 @@ class Dataset:
             return self, None
         if share >= 1:
             raise StockadeError("--holdout leaves no rows to train on; give a smaller share.")
-        least = max(
-            math.ceil(1 / share - 1e-9), math.floor((MIN_ROWS_PER_CLASS - 1) / (1 - share) + 1e-9) + 1
-        )
+        least = max(math.ceil(1 / share - 1e-9), math.floor((MIN_ROWS_PER_CLASS - 1) / (1 - share) + 1e-9) + 1)
         self.require_rows(least, "five folds and held-out rows")
         return self.split(share, seed, self.fingerprints())
 
@@ -91,9 +89,7 @@ class Dataset:
     def require_rows(self, least: int, purpose: str) -> None:
         for name, count in (("malicious", self.malicious.sum()), ("benign", (~self.malicious).sum())):
             if count < least:
-                raise StockadeError(
-                    f"Too few {name} rows for {purpose}: {count}, where {least} are needed; add more."
-                )
+                raise StockadeError(f"Too few {name} rows for {purpose}: {count}, where {least} are needed; add more.")
 
 
 def training_data(table: Table, options: TableOptions) -> Dataset:
@@ -124,14 +120,10 @@ def read_test_data(paths: Sequence[PathLike], options: TableOptions, detector: D
     position = table.find(options.label or (str(recipe.unused[0]) if unnamed else known.column), "the label")
     words, name = table.words(position), table.names[position]
     if position in recipe.locate(table):
-        raise StockadeError(
-            f"Column {name!r} is one of the model's features; name the label column with --label."
-        )
+        raise StockadeError(f"Column {name!r} is one of the model's features; name the label column with --label.")
     chosen = options.positive or options.negative
     labels = (
-        Labels.choose(name, words, options.positive, options.negative, both=False)
-        if chosen
-        else known.extended(words)
+        Labels.choose(name, words, options.positive, options.negative, both=False) if chosen else known.extended(words)
     )
     return _labelled(table, position, replace(labels, column=name))
 

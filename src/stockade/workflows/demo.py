@@ -24,7 +24,5 @@ def digit_audits() -> dict[str, Audit]:
         "AREC": ARECClassifier(random_state=0),
         "Hardened": HardenedSVC(random_state=0),
     }
-    targets = {
-        name: estimator_target(model.fit(X, y), X_test, y_test, None, None) for name, model in models.items()
-    }
+    targets = {name: estimator_target(model.fit(X, y), X_test, y_test, None, None) for name, model in models.items()}
     return {name: run_audit(target, Attacker(time_limit=4), (1, 10)) for name, target in targets.items()}

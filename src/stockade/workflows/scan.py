@@ -18,9 +18,7 @@ class Scanned:
     notes: list[str]
 
 
-def scan_tables(
-    detector: Detector, paths: Sequence[PathLike], header: bool | None = None
-) -> Iterator[Scanned]:
+def scan_tables(detector: Detector, paths: Sequence[PathLike], header: bool | None = None) -> Iterator[Scanned]:
     recipe = detector.recipe
     for path in paths:
         for table in stream_table(path, header, recipe.columns.names):

@@ -28,12 +28,8 @@ def starter_threat(columns: Columns) -> str:
     for feature, name in enumerate(columns.names):
         heading = tomli_w.dumps({"features": {name: {}}})
         if levels := columns.levels[feature]:
-            entries.append(
-                f"{heading}# One of {len(levels)} categories; takes only cost and fixed.\n# fixed = false\n"
-            )
+            entries.append(f"{heading}# One of {len(levels)} categories; takes only cost and fixed.\n# fixed = false\n")
         else:
             low, high = (columns.value(feature, ends[feature]) for ends in (columns.lower, columns.upper))
-            entries.append(
-                f"{heading}# range = [{low}, {high}]\n# integer = {str(columns.integer[feature]).lower()}\n"
-            )
+            entries.append(f"{heading}# range = [{low}, {high}]\n# integer = {str(columns.integer[feature]).lower()}\n")
     return "\n".join(entries)

@@ -37,9 +37,7 @@ class Plan:
         require_choice("The model", self.kind, KINDS)
         model = estimator_class(KINDS[self.kind])()
         for name in self.settings.keys() - model.get_params().keys():
-            raise StockadeError(
-                f"--{name.replace('_', '-')} does not apply to --model {self.kind}; leave it out."
-            )
+            raise StockadeError(f"--{name.replace('_', '-')} does not apply to --model {self.kind}; leave it out.")
         if self.kind == "svm":  # the paper's baseline, rather than scikit-learn's default
             model.set_params(kernel="linear")
         model.set_params(random_state=self.seed or 0, n_jobs=self.n_jobs, **self.settings)

@@ -101,9 +101,7 @@ def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
             if count - start > 1 and limits.rises[feature]:
                 groups[n_groups, 0], groups[n_groups, 1] = start, count
                 n_groups += 1
-    return Subset(
-        columns[:count], floor[:count], ceiling[:count], cost[:count], groups[:n_groups], whole_cost
-    )
+    return Subset(columns[:count], floor[:count], ceiling[:count], cost[:count], groups[:n_groups], whole_cost)
 
 
 @compiled

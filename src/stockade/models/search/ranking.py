@@ -38,9 +38,7 @@ class StandIn:
         candidates = np.flatnonzero(selected == removing)
         band, factor, gradient = self._settle(active)
         if removing:
-            inverse = cho_solve(
-                factor, np.eye(len(active), len(candidates), dtype=np.float32), check_finite=False
-            )
+            inverse = cho_solve(factor, np.eye(len(active), len(candidates), dtype=np.float32), check_finite=False)
             own = np.zeros(len(candidates), np.float32)
             shifts = inverse * (-self.weights[candidates] / inverse.diagonal())
         else:
@@ -59,9 +57,7 @@ class StandIn:
         hardness = self.held_weights[:count] @ (costs * correct[:count]) / self.held_weights[:count].sum()
         return np.stack([accuracy, hardness])
 
-    def _costs(
-        self, scores: Array, after: Array, active: Array, candidates: Array, shifts: Array, own: Array
-    ) -> Array:
+    def _costs(self, scores: Array, after: Array, active: Array, candidates: Array, shifts: Array, own: Array) -> Array:
         """Each malicious row's cost of evasion under each candidate, to first order."""
         slopes, cost = self.weights[active], self.cost[active]
         steps = np.where(slopes > 0, self.down[:, active], self.up[:, active])
@@ -70,12 +66,12 @@ class StandIn:
         if not len(active):
             return np.ones_like(after)
         ranked = -np.sort(-rates, axis=1)
-        needed = np.minimum(
-            (np.cumsum(ranked, axis=1) * cost.mean() < scores[:, None]).sum(axis=1), len(active) - 1
-        )
+        needed = np.minimum((np.cumsum(ranked, axis=1) * cost.mean() < scores[:, None]).sum(axis=1), len(active) - 1)
         last_rate = np.maximum(ranked[np.arange(len(rates)), needed], 1e-2)[:, None]
         surplus = np.maximum(rates - last_rate, 0) @ cost
         left = after + (steps * (rates >= last_rate)) @ shifts - surplus[:, None]
+        if candidates[0] in active:  # an edit that is taken away is replaced by the next best, not by nothing
+            left -= (rates >= last_rate) * last_rate * cost
         left -= np.maximum(own_gain - last_rate * self.cost[candidates], 0)
         return np.clip(left / last_rate + cost.mean() / 2, cost.min(), cost.sum() + cost.mean())
 

@@ -79,17 +79,13 @@ class Search:
         if settings.shortlist is not None:
             with_ones = np.column_stack([X, np.ones(len(X), np.float32)])
             # For small gamma an RBF kernel is close to a linear one times 2 gamma.
-            self.stand_ins = [
-                StandIn(with_ones, fold, self.limits, 2 * self.gamma or 1.0) for fold in self.folds
-            ]
+            self.stand_ins = [StandIn(with_ones, fold, self.limits, 2 * self.gamma or 1.0) for fold in self.folds]
         self.estimates: list[Array] = []
         self._toggle(np.arange(self.limits.n_features if settings.backward else 0))
 
     def work(self, n_taken: int) -> float:
         """The effort of taking this many features, in any unit."""
-        return (
-            n_taken * (self.limits.n_features - n_taken / 2) if self.settings.shortlist is None else n_taken
-        )
+        return n_taken * (self.limits.n_features - n_taken / 2) if self.settings.shortlist is None else n_taken
 
     def step(self, count: int) -> Array:
         """Add or remove the best `count` candidates, and return them. Ties go to the lowest index."""
@@ -121,9 +117,7 @@ class Search:
         jobs: list[Callable[[], object]] = []
         if self.settings.shortlist is not None and (self.selected == self.settings.backward).any():
             by_column = self.selected[self.limits.owner]
-            jobs = [
-                partial(stand_in.estimate, by_column, self.settings.backward) for stand_in in self.stand_ins
-            ]
+            jobs = [partial(stand_in.estimate, by_column, self.settings.backward) for stand_in in self.stand_ins]
         refits = [partial(refit, geometry, *fold[:5], TOLERANCE) for fold in self.folds]
         self.estimates = self._do(jobs + refits)[: len(jobs)]
         cuts = np.linspace(0, len(self.parent), 3).astype(int)

@@ -1,0 +1,73 @@
+"""What every benchmark shares: options, clocks, peak memory and Markdown tables."""
+
+import argparse
+import multiprocessing
+import re
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+def options(description, parts=(), **defaults):
+    """`--data DIR`, the names of the parts to run, and one option for each default."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    for name, default in defaults.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default)
+    return parser.parse_args()
+
+
+@dataclass
+class Timing:
+    result: object
+    wall: float
+    cpu: float
+
+
+def timed(function, *arguments, **keywords):
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = function(*arguments, **keywords)
+    return Timing(result, time.perf_counter() - wall, time.process_time() - cpu)
+
+
+def fastest(function, repeats=3):
+    """The best of a few runs; a long one is not repeated."""
+    runs = [timed(function)]
+    while len(runs) < repeats and runs[0].wall < 3:
+        runs.append(timed(function))
+    return min(runs, key=lambda run: run.wall)
+
+
+def peak_megabytes(process="self"):
+    """Linux only. Unlike getrusage, this does not carry over from the parent process."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 1024
+
+
+def _with_peak(function, arguments):
+    return function(*arguments), peak_megabytes()
+
+
+def isolated(function, *arguments):
+    """Run in a fresh process. Returns the result and that process's peak memory in MB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, arguments).result()
+
+
+def spread(values, digits=2, factor=1):
+    values = np.asarray(values) * factor
+    return f"{values.mean():.{digits}f} ± {values.std(ddof=min(1, len(values) - 1)):.{digits}f}"
+
+
+def heading(title, *columns):
+    print(f"\n### {title}\n")
+    row(*columns)
+    print("|" + "---|" * len(columns))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,29 @@
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# Numba's cache misses a change to a function that is called from another file, so it is keyed on all of them.
+_compiled = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "src").rglob("*.py"))]
+_digest = hashlib.sha256(b"".join(text for text in _compiled if b"@compiled" in text)).hexdigest()[:12]
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), f"stockade-tests-{_digest}")))
+os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Run a command in this process, in an empty folder. Returns its status, output and messages."""
+    from stockade.cli.main import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        try:
+            status = run([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capfd.readouterr()
+
+    return call
