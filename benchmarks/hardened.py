@@ -1,11 +1,13 @@
-"""The hardened model beside a plain SVM and Sec-SVM, under the exact attack."""
+"""The hardened model beside a plain SVM and Sec-SVM, under the exact attack.
+
+Sec-SVM gets the same rule for its strength and its bias as the hardened model.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 from corpora import mnist, pu3, table
 from harness import heading, isolated, options, row, spread, timed
-from scipy.optimize import Bounds, minimize
 
 from stockade import FastSVC, HardenedSVC, ThreatModel
 from stockade.core.columns import Columns
@@ -14,49 +16,15 @@ from stockade.evaluation.campaign import Attacker
 from stockade.evaluation.target import detector_target
 from stockade.features.table_fitting import fit_recipe, plain_recipe
 from stockade.models.detector import Detector
-from stockade.solvers.hardened import PLAIN_SMOOTHING, HardenedProblem, LinearFit, smooth_hinge
 from stockade.workflows.compare import threshold_for
 
 BUDGETS = (0, 5, 10, 20)
 THREATS = {"two-way": ThreatModel(), "add-only": ThreatModel(direction="add")}
 
 
-class BoundedProblem(HardenedProblem):
-    """Sec-SVM (Demontis et al. 2017): the hinge loss, with every weight that helps the attacker bounded."""
-
-    def solve(self, bound, start=None, tol=1e-6):
-        def objective(point):
-            weights = point[1:] * self.step
-            value, gradient = weights @ weights / 2, np.r_[0, weights]
-            for sign, X, penalties in zip((1, -1), self.sides, self.penalties, strict=True):
-                losses, pulls = smooth_hinge(1 - sign * (X @ weights + point[0] - self.mean @ weights), PLAIN_SMOOTHING)
-                pulls *= sign * penalties
-                value, gradient = (
-                    value + penalties @ losses,
-                    gradient - np.r_[pulls.sum(), X.T @ pulls - self.mean * pulls.sum()],
-                )
-            return value / self.total, gradient * np.r_[1, self.step] / self.total
-
-        limit = bound / 3 * self.rooms.unit_weight / self.step  # its scores span a third of the hardened model's
-        bounds = Bounds(np.r_[-np.inf, -limit[1]], np.r_[np.inf, limit[0]])
-        point = np.zeros(1 + len(self.step)) if start is None else start.point
-        found = minimize(objective, point, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": tol / 10})
-        weights = found.x[1:] * self.step
-        return LinearFit(
-            np.bincount(self.kept, weights, self.width), found.x[0] - self.mean @ weights, found.fun, found.x
-        )
-
-
-class SecSVM(HardenedSVC):
-    """Its bound is chosen by the hardened model's own rule."""
-
-    def _problem(self, rows, rooms):
-        return BoundedProblem(rows.X, rows.signs, self.C * rows.weights, rooms)
-
-
 MODELS = {
     "Plain SVM": lambda limits, seed: FastSVC(kernel="linear", max_gap=0),
-    "Sec-SVM": lambda limits, seed: SecSVM(limits, random_state=seed),
+    "Sec-SVM": lambda limits, seed: HardenedSVC(limits, method="bounded", random_state=seed),
     "Hardened": lambda limits, seed: HardenedSVC(limits, random_state=seed),
 }
 

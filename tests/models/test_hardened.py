@@ -33,7 +33,8 @@ def test_the_chosen_strength_respects_the_tolerance_in_cross_validation():
     model = HardenedSVC(random_state=0).fit(X, y)
     accuracy = {trial["strength"]: trial["accuracy"] for trial in model.cv_results_}
     assert accuracy[model.strength_] >= accuracy[0] - 0.005 > min(accuracy.values())
-    assert HardenedSVC(accuracy_tolerance=0.1, random_state=0).fit(X, y).strength_ > model.strength_ > 0
+    bolder = HardenedSVC(accuracy_tolerance=0.1, random_state=0).fit(X, y)
+    assert audit(bolder, X, y).mean_over_detected > audit(model, X, y).mean_over_detected
 
 
 def test_it_leans_on_features_that_the_attacker_cannot_cheaply_change():

@@ -12,7 +12,7 @@ from typing import NoReturn
 from stockade.cli.output import fail, note
 from stockade.core.errors import StockadeError
 
-COMMANDS = ("demo", "train", "scan", "audit", "compare", "completion")
+COMMANDS = ("demo", "train", "scan", "audit", "compare", "reduce", "completion")
 BAD_INPUT = 2
 
 

@@ -66,6 +66,16 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add_header_option(group)
 
 
+def count_or_share(text: str) -> int | float:
+    return int(text) if text.isdecimal() else share(text)
+
+
+def add_keep_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep", type=count_or_share, metavar="N", help="how many rows to keep, or a share such as 10%%"
+    )
+
+
 def add_threat_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threat", metavar="FILE", help="a TOML file of what the attacker may do")
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from stockade.cli.options import (
     KINDS,
     add_data_options,
+    add_keep_option,
     add_run_options,
     add_threat_option,
     base_plan,
@@ -14,6 +15,7 @@ from stockade.cli.options import (
 )
 from stockade.cli.output import note, show_notes
 from stockade.core.text import printable
+from stockade.workflows.selection import SELECTORS, Selection
 
 SETTINGS = (
     "max_fpr",
@@ -48,6 +50,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_threat_option(parser)
     parser.add_argument("--write-threat", metavar="FILE", help="also write a commented threat file for these columns")
+    parser.add_argument(
+        "--select", choices=SELECTORS, metavar="METHOD", help=f"train on fewer rows: {', '.join(SELECTORS)}"
+    )
+    add_keep_option(parser)
+    parser.add_argument(
+        "--tune", action="store_true", help="choose C and gamma by grid search; with svm, implies --kernel rbf"
+    )
     add_run_options(parser)
     group = parser.add_argument_group("model settings")
     group.add_argument(
@@ -92,7 +101,9 @@ def run(options: argparse.Namespace) -> None:
     if options.write_threat:
         check_output(options.write_threat, [*inputs, options.output], may_replace=False)
     settings = {name: getattr(options, name) for name in SETTINGS if getattr(options, name) is not None}
-    plan = replace(base_plan(options), kind=options.model or "hardened", settings=settings)
+    plan = replace(base_plan(options), kind=options.model or "hardened", settings=settings, tune=options.tune)
+    if options.select or options.keep:
+        plan = replace(plan, select=Selection(options.select, options.keep))
     plan.estimator()
     with showing_progress():
         data = read_training_data(options.tables, table_options(options))

@@ -1,9 +1,20 @@
 """Comparing users' text, and showing it safely."""
 
+import re
+
+_FORMULA = r"\s*([=@].|[+-].*[(|!=])"
+_STARTS_FORMULA, _DEFUSED = re.compile(_FORMULA, re.DOTALL), re.compile(f"'(?={_FORMULA})", re.DOTALL)
+
 
 def fold_text(text: object) -> str:
     """The form in which names, labels and categories are compared: case and stray spaces do not count."""
-    return " ".join(str(text).split()).casefold()
+    folded = " ".join(str(text).split()).casefold()
+    return folded[1:].lstrip() if folded.startswith("'") and _DEFUSED.match(folded) else folded
+
+
+def defused(cell: str) -> str:
+    """A cell that a spreadsheet will not run as a formula. `fold_text` reads it as the original."""
+    return f"'{cell}" if _STARTS_FORMULA.match(cell) else cell
 
 
 def printable(text: object) -> str:

@@ -26,7 +26,7 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
         raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
     flagged = target.over_rows(target.flags)
     levels = sorted({1, *tries}) if target.bank else [1]
-    ledgers = _attack(target, attacker, rows, levels)
+    ledgers = _attack(target, attacker, rows, flagged[rows], levels)
     by_tries = {
         level: Hardness(**_totals(found), most_edits=float(limits.cost.sum())) for level, found in ledgers.items()
     }
@@ -45,13 +45,15 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
         detection_rate=float(flagged[malicious].mean()),
         false_positive_rate=float(flagged[~malicious].mean()) if not malicious.all() else np.nan,
         n_benign=int((~malicious).sum()),
-        roc=_roc(target.over_rows(target.ranking_scores), malicious),
+        roc=np.empty((2, 0)) if malicious.all() else _roc(target.over_rows(target.ranking_scores), malicious),
         n_trained_on=None if known is None else int(np.isin(hash_rows(target.values), known).sum()),
         tries=by_tries if target.bank else {},
     )
 
 
-def _attack(target: Target, attacker: Attacker, rows: Array, levels: list[int]) -> dict[int, list[dict[str, Array]]]:
+def _attack(
+    target: Target, attacker: Attacker, rows: Array, flagged: Array, levels: list[int]
+) -> dict[int, list[dict[str, Array]]]:
     campaigns = [Campaign(target, attacker, level) for level in levels]
     results: dict[int, list[dict[str, Array]]] = {level: [] for level in levels}
 
@@ -64,7 +66,8 @@ def _attack(target: Target, attacker: Attacker, rows: Array, levels: list[int]) 
         seconds = attacker.time_limit * len(values) / len(rows) / len(levels)
         for turn, campaign in enumerate(campaigns):
             tick(block, turn, 0)
-            ledger = Ledger(values, ~campaign.evades(values), target.limits, campaign.evades)
+            detected = ~campaign.evades(values) if target.bank else flagged[block]
+            ledger = Ledger(values, detected, target.limits, campaign.evades)
             if harder:  # what works in one try works in ten
                 found = np.flatnonzero(np.isfinite(harder.cost))
                 ledger.offer(found, harder.best[found], "")
@@ -85,7 +88,5 @@ def _totals(parts: list[dict[str, Array]]) -> dict[str, Array]:
 
 
 def _roc(scores: Array, malicious: Array) -> Array:
-    if malicious.all():
-        return np.empty((2, 0))
     cuts = np.append(np.unique(scores), np.inf)[::-1]
     return np.stack([1 - np.searchsorted(np.sort(scores[side]), cuts) / side.sum() for side in (~malicious, malicious)])

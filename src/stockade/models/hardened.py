@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from stockade.core.arrays import Array, is_sparse
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, require_choice
 from stockade.core.limits import Limits
 from stockade.core.scorers import LinearScorer
 from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
 from stockade.models.base import Classifier, require_count, require_number
-from stockade.models.strength import StrengthSearch
+from stockade.models.strength import METHODS, StrengthSearch, fit_linear
 from stockade.models.training_set import Task, TrainingSet
 from stockade.solvers.hardened import HardenedProblem, Rooms
 
@@ -32,6 +32,8 @@ class HardenedSVC(Classifier):
     strength : "auto" (default) cross-validates for the hardest model whose accuracy is at most
         `accuracy_tolerance` below the plain SVM's. A number fixes it: an edit gains about 1 / strength, and 0
         gives the plain SVM.
+    method : "worst-case" adds a hinge on each row's worst-case score; "bounded" only bounds the weights, as
+        Sec-SVM does. "auto" (default) tries both, or takes the first when the strength is fixed.
     accuracy_tolerance : 0.005 by default. Balanced accuracy may fall by twice this at most.
     C : the penalty on errors, 1 by default, for columns scaled to unit range.
     n_folds : the number of stratified folds, 5 by default. Equal rows share a fold.
@@ -43,7 +45,7 @@ class HardenedSVC(Classifier):
     ----------
     coef_ : array of shape (1, features), in input units.
     intercept_ : array of shape (1,).
-    strength_ : the strength that was used.
+    method_, strength_ : what was used.
     cv_results_ : a list with the strength, accuracy and hardness of each trial.
 
     Examples
@@ -62,6 +64,7 @@ class HardenedSVC(Classifier):
         *,
         max_fpr: float | None = None,
         strength: float | str = "auto",
+        method: str = "auto",
         accuracy_tolerance: float = 0.005,
         C: float = 1.0,
         n_folds: int = 5,
@@ -72,6 +75,7 @@ class HardenedSVC(Classifier):
         self.threat = threat
         self.max_fpr = max_fpr
         self.strength = strength
+        self.method = method
         self.accuracy_tolerance = accuracy_tolerance
         self.C = C
         self.n_folds = n_folds
@@ -93,44 +97,34 @@ class HardenedSVC(Classifier):
         if self.strength != "auto":
             require_number("strength", self.strength, 0, closed=True)
         require_number("accuracy_tolerance", self.accuracy_tolerance, 0, 1, closed=True)
+        require_choice("method", self.method, ("auto", *METHODS))
         require_number("C", self.C, 0)
         require_count("n_folds", self.n_folds, 2)
-
-    def _problem(self, rows: TrainingSet, rooms: Rooms) -> Any:
-        return HardenedProblem(rows.X, rows.signs, self.C * rows.weights, rooms)
 
     def _fit(self, task: Task) -> None:
         rows = task.rows
         if not is_sparse(rows.X) and np.count_nonzero(rows.X) < SPARSE_BELOW * rows.X.size:
             rows = replace(rows, X=sparse.csr_array(rows.X))
         rooms, n_needed = Rooms.of(rows.X, task.limits), self._benign_rows_needed(rows)
-        threshold, self.cv_results_ = 0.0, []
-        self.strength_ = 0.0 if self.strength == "auto" else float(self.strength)
+        methods = METHODS if self.method == "auto" else (self.method,)
+        strength = 0.0 if self.strength == "auto" else float(self.strength)
+        method, threshold, self.cv_results_ = methods[0], 0.0, []
         with thread_map(self.n_jobs) as run:
             if self.strength == "auto" or self.max_fpr is not None:
                 sample = rows.sample(max(TUNING_ROWS, 100 * n_needed), task.seed)
-                search = StrengthSearch(
-                    sample,
-                    task.limits,
-                    lambda part: self._problem(part, rooms),
-                    self.n_folds,
-                    self.max_fpr,
-                    task.seed,
-                    run,
-                )
+                search = StrengthSearch(sample, task.limits, rooms, self.C, self.n_folds, self.max_fpr, task.seed, run)
                 trial = (
-                    search.choose(self.accuracy_tolerance)
+                    search.choose(methods, self.accuracy_tolerance)
                     if self.strength == "auto"
-                    else search.attempt(self.strength_)
+                    else search.attempt(method, strength)
                 )
-                self.strength_, threshold = float(trial.strength), trial.threshold
-                self.cv_results_ = [
-                    {name: float(value) for name, value in asdict(trial).items()} for trial in search.trials
-                ]
-            problem = self._problem(rows, rooms)
-            fit = problem.solve(1 / self.strength_ if self.strength_ else np.inf)
-            bias = problem.accurate_bias(fit) if self.strength_ else fit.bias
-        self.scorer_ = LinearScorer(weights=fit.weights[None] * task.scale, bias=np.array([bias - threshold]))
+                method, strength, threshold = trial.method, trial.strength, trial.threshold
+                self.cv_results_ = list(map(asdict, search.trials))
+            fit = fit_linear(
+                HardenedProblem(rows.X, rows.signs, self.C * rows.weights, rooms), method, strength, None, 1e-6
+            )
+        self.method_, self.strength_ = method if strength else "plain", strength
+        self.scorer_ = LinearScorer(weights=fit.weights[None] * task.scale, bias=np.array([fit.bias - threshold]))
 
     def _benign_rows_needed(self, rows: TrainingSet) -> int:
         needed = 0 if self.max_fpr is None else math.ceil(1 / self.max_fpr - 1e-9)

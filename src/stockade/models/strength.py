@@ -1,8 +1,7 @@
 """Choosing a hardened model's strength, and its threshold, by cross-validation on the training rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +12,11 @@ from stockade.core.limits import Limits
 from stockade.core.progress import report_progress
 from stockade.core.threads import Mapper
 from stockade.models.training_set import TrainingSet
-from stockade.solvers.hardened import LinearFit
+from stockade.solvers.hardened import HardenedProblem, LinearFit, Rooms
 
 TUNING_TOLERANCE = 3e-5
-WEAKEST, GROWTH, MAX_STEPS = 0.17, 1.5, 21
+METHODS = ("worst-case", "bounded")
+GROWTH, MAX_STEPS = 1.5, 16
 ROWS_WORTH_REPEATING = 3000  # smaller sets get several rounds of folds, which steadies the choice
 MAX_REPEATS = 4
 AMPLE_GAIN = 2.5  # times the plain model's hardness
@@ -28,6 +28,7 @@ ATTACKED_FEATURES = 1000  # beside those that the attacked rows have
 class Trial:
     """Cross-validated figures for one strength. 0 is the plain SVM."""
 
+    method: str
     strength: float
     accuracy: float
     balanced_accuracy: float
@@ -46,35 +47,41 @@ def threshold_at(benign_scores: Array, weights: Array, max_fpr: float, copies: i
     return float(benign_scores[order[max(np.searchsorted(np.cumsum(weights[order]), allowed, "right") - 1, 0)]])
 
 
+def fit_linear(
+    problem: HardenedProblem, method: str, strength: float, start: LinearFit | None, tol: float
+) -> LinearFit:
+    fit = problem.solve(1 / strength if strength else np.inf, method == "worst-case" and strength > 0, start, tol)
+    return replace(fit, bias=problem.accurate_bias(fit)) if strength else fit
+
+
 class StrengthSearch:
     def __init__(
         self,
         rows: TrainingSet,
         limits: Limits,
-        problem: Callable[[TrainingSet], Any],
+        rooms: Rooms,
+        C: float,
         n_folds: int,
         max_fpr: float | None,
         seed: int,
         run: Mapper,
     ) -> None:
-        """`problem` makes the solver for some rows."""
-        self.limits, self.max_fpr, self.run = limits, max_fpr, run
+        self.limits, self.rooms, self.max_fpr, self.run = limits, rooms, max_fpr, run
         self.repeats = int(np.clip(round(ROWS_WORTH_REPEATING / len(rows)), 1, MAX_REPEATS))
         shares = [share for repeat in range(self.repeats) for share in rows.held_out_shares(n_folds, seed + repeat)]
         self.held = [rows.weighted(share) for share in shares]
-        self.problems = [problem(rows.weighted(1 - share)) for share in shares]
-        self.starts: list[LinearFit | None] = [None] * len(shares)
+        parts = (rows.weighted(1 - share) for share in shares)
+        self.problems = [HardenedProblem(part.X, part.signs, C * part.weights, rooms) for part in parts]
+        self.fits: dict[str, list[LinearFit]] = {}  # the latest of each method, as warm starts
         self.trials: list[Trial] = []
 
-    def attempt(self, strength: float) -> Trial:
-        def fold(index: int) -> tuple[LinearFit, float]:
-            problem = self.problems[index]
-            fit = problem.solve(1 / strength if strength else np.inf, self.starts[index], TUNING_TOLERANCE)
-            return fit, problem.accurate_bias(fit) if strength else fit.bias
-
-        fits = list(self.run(fold, range(len(self.problems))))
-        self.starts = [fit for fit, _ in fits]
-        scores = [held.X @ fit.weights + bias for held, (fit, bias) in zip(self.held, fits, strict=True)]
+    def attempt(self, method: str, strength: float) -> Trial:
+        starts = self.fits.get(method) or self.fits.get("plain") or [None] * len(self.problems)
+        jobs = zip(self.problems, starts, strict=True)
+        fits = self.fits[method] = list(
+            self.run(lambda job: fit_linear(job[0], method, strength, job[1], TUNING_TOLERANCE), jobs)
+        )
+        scores = [held.X @ fit.weights + fit.bias for held, fit in zip(self.held, fits, strict=True)]
         pooled, weights = np.concatenate(scores), np.concatenate([held.weights for held in self.held])
         malicious = np.concatenate([held.signs > 0 for held in self.held])
         threshold = 0.0
@@ -84,11 +91,12 @@ class StrengthSearch:
         by_class = [np.average(right[side], weights=weights[side]) for side in (malicious, ~malicious)]
         hardness = [
             self._hardness(held, fit.weights, own - threshold)
-            for held, (fit, _), own in zip(self.held, fits, scores, strict=True)
+            for held, fit, own in zip(self.held, fits, scores, strict=True)
         ]
         trial = Trial(
+            method,
             strength,
-            np.average(right, weights=weights),
+            float(np.average(right, weights=weights)),
             float(np.mean(by_class)),
             float(np.mean(hardness)),
             threshold,
@@ -96,45 +104,59 @@ class StrengthSearch:
         self.trials = sorted([*self.trials, trial], key=lambda trial: trial.strength)
         return trial
 
-    def choose(self, tolerance: float) -> Trial:
-        """Strengthen until accuracy or hardness has clearly turned, then halve the last interval twice."""
-        plain, unit = self.attempt(0.0), np.median(self.limits.cost)
+    def choose(self, methods: Sequence[str], tolerance: float) -> Trial:
+        """For each method, strengthen until accuracy or hardness has clearly turned; then refine near the best."""
+        plain = self.attempt("plain", 0.0)
         if not (self.limits.rises | self.limits.falls).any():
             return plain
-        for step in range(MAX_STEPS):
-            report_progress("Hardening", step, max(step + 4, 12))
-            self.attempt(unit * WEAKEST * GROWTH**step)
-            losses, hardness = self._losses(), [trial.hardness for trial in self.trials]
-            if step >= 4 and (
-                losses[-1] > 2 * tolerance + 0.002 or (step > 8 and max(hardness[-3:]) <= 1.01 * max(hardness[:-3]))
-            ):
-                break
+        weights = self.fits["plain"][0].weights
+        largest_gain = (np.stack([weights, -weights]) / self.rooms.unit_weight).max()
+        for done, method in enumerate(methods):
+            # Start where the bound begins to bite. The second hinge makes weights about three times as large.
+            weakest = (0.4 if method == "worst-case" else 1.2) / max(largest_gain, 0.05 / np.median(self.limits.cost))
+            for step in range(MAX_STEPS):
+                report_progress("Hardening", done + step / max(step + 3, 9), len(methods) + 0.3)
+                self.attempt(method, float(weakest * GROWTH**step))
+                hardness = [trial.hardness for trial in self._path(method)]
+                stalled = step >= 5 and max(hardness[-2:]) <= 1.01 * max(hardness[:-2])
+                if stalled or (step >= 1 and self._losses(method)[-1] > 2 * tolerance + 0.002):
+                    break
         for _ in range(2):
-            best = self._best(tolerance)
-            if 0 < best < len(self.trials) - 1:
-                self.attempt(float(np.sqrt(self.trials[best].strength * self.trials[best + 1].strength)))
+            best = self._best(methods, tolerance)
+            if stronger := [trial for trial in self._path(best.method) if trial.strength > best.strength]:
+                self.attempt(best.method, float(np.sqrt(best.strength * stronger[0].strength)))
         report_progress("Hardening", 1, 1)
-        return self.trials[self._best(tolerance)]
+        return self._best(methods, tolerance)
 
-    def _losses(self) -> Array:
+    def _path(self, method: str) -> list[Trial]:
+        return [trial for trial in self.trials if trial.method == method]
+
+    def _losses(self, method: str) -> Array:
         """Each trial's loss of accuracy, made to grow with strength, so that one lucky trial is not picked.
 
         Half the loss of balanced accuracy counts too: with a rare class, a small loss can hide many misses.
         """
-        figures = np.array([(trial.accuracy, trial.balanced_accuracy / 2) for trial in self.trials])
-        return np.r_[0, isotonic_regression((figures[0] - figures[1:]).max(axis=1)).x]
+        figures = np.array([(t.accuracy, t.balanced_accuracy / 2) for t in (self.trials[0], *self._path(method))])
+        return isotonic_regression((figures[0] - figures[1:]).max(axis=1)).x
 
-    def _best(self, tolerance: float) -> int:
+    def _best(self, methods: Sequence[str], tolerance: float) -> Trial:
         """The hardest trial within the tolerance.
 
         Mild hardening often beats the plain model's accuracy. That surplus is spent only while hardness is scarce,
         since folds understate the cost of great strength: a plain model gains more from the rows that they lack.
         """
-        losses, hardness = self._losses(), np.array([trial.hardness for trial in self.trials])
-        own = self.trials[0].accuracy - np.array([trial.accuracy for trial in self.trials])
-        for allowed in (tolerance + losses.min(), tolerance):
-            best = int(np.argmax(np.where((losses <= allowed + 1e-12) & (own <= tolerance + 1e-12), hardness, -1)))
-            if hardness[best] >= AMPLE_GAIN * hardness[0]:
+        plain = self.trials[0]
+        losses = {plain: 0.0} | {
+            trial: loss
+            for method in methods
+            for trial, loss in zip(self._path(method), self._losses(method), strict=True)
+        }
+        for allowed in (tolerance + min(losses.values()), tolerance):
+            within = [
+                t for t, loss in losses.items() if max(loss - allowed, plain.accuracy - t.accuracy - tolerance) <= 1e-12
+            ]
+            best = max(within, key=lambda trial: trial.hardness, default=plain)
+            if best.hardness >= AMPLE_GAIN * plain.hardness:
                 break
         return best
 

@@ -40,6 +40,7 @@ def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected:
                 n_read + 1,
                 has_header=layout.has_header,
                 decimal_comma=layout.decimal_comma,
+                separator=layout.separator,
             )
             n_read += len(cells[0])
     if not n_read:

@@ -41,7 +41,8 @@ def find_layout(sample: str, source: str, header: bool | None, expected: Collect
     body = [row for row in body if len(row) == width]
     has_header = _is_header(top, body, expected) if header is None else header
     if not has_header:
-        start = next(index for index, (_, _, row) in enumerate(records) if len(row) == width)
+        # With no header to mark the start, a short row of numbers is broken data and not a title.
+        start = next(index for index, (_, _, row) in enumerate(records) if len(row) == width or _is_value(fold_text(row[0])))
     n_trailing = 0
     while n_trailing < width - 1 and not any(row[-1 - n_trailing] for row in [top, *body]):
         n_trailing += 1
@@ -93,15 +94,16 @@ def _table_start(rows: list[Row], width: int) -> int:
     return next(index for index, count in enumerate(filled) if count > min(2, max(filled) // 2))
 
 
-def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
-    def is_value(cell: str) -> bool:
-        return cell in FLAGS or parse_number(cell) is not None or parse_number(cell, True) is not None
+def _is_value(cell: str) -> bool:
+    return cell in FLAGS or parse_number(cell) is not None or parse_number(cell, True) is not None
 
+
+def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
     columns = [[cell for cell in column if cell not in NO_NUMBER] for column in zip(*body, strict=True)] or [[]] * len(
         top
     )
     new = [cell not in column for cell, column in zip(top, columns, strict=True)]
-    if any(fresh and cell in expected and not is_value(cell) for cell, fresh in zip(top, new, strict=True)):
+    if any(fresh and cell in expected and not _is_value(cell) for cell, fresh in zip(top, new, strict=True)):
         return True
     counted = [int(cell) for cell in top if cell.isdecimal() and len(cell) < 10]
     if len(counted) >= max(3, len(top) - 2) and counted[0] < 2 and all(b == a + 1 for a, b in pairwise(counted)):
@@ -109,12 +111,12 @@ def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
     numeric = [
         cell
         for cell, column in zip(top, columns, strict=True)
-        if column and sum(map(is_value, column)) > len(column) / 2
+        if column and sum(map(_is_value, column)) > len(column) / 2
     ]
-    worded = sum(cell not in NO_NUMBER and not is_value(cell) for cell in numeric)
+    worded = sum(cell not in NO_NUMBER and not _is_value(cell) for cell in numeric)
     if numeric:
         return worded > 0 and (worded >= len(numeric) / 2 or (all(new) and len(set(top)) == len(top)))
-    return all(new) and not any(map(is_value, top))
+    return all(new) and not any(map(_is_value, top))
 
 
 def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:

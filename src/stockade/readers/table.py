@@ -27,9 +27,10 @@ class Table:
     row: Array  # per row: its number among the data rows of its source, from 1
     has_header: bool = True
     decimal_comma: bool = False
+    separator: str = ","
 
     @classmethod
-    def of(cls, names: Sequence[str], cells: Sequence[Any], source: str, first_row: int = 1, **layout: bool) -> "Table":
+    def of(cls, names: Sequence[str], cells: Sequence[Any], source: str, first_row: int = 1, **layout: Any) -> "Table":
         count = len(cells[0])
         return cls(tuple(names), cells, (source,), np.zeros(count, np.int32), np.arange(count) + first_row, **layout)
 

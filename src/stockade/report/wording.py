@@ -14,7 +14,7 @@ def percent(share: float) -> str:
 
 
 def edits(count: float) -> str:
-    return "no number of edits" if math.isinf(count) else f"{count:g} edit" + "s" * (count != 1)
+    return "no number of edits" if math.isinf(count) else f"{count:g} edit" + ("" if count == 1 else "s")
 
 
 def answer(audit: Audit) -> str:

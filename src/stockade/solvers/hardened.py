@@ -12,8 +12,8 @@ Whatever edits of total cost k are made, the score stays above worst(x) - k * bo
 with g = worst(x) for a malicious row and f(x) for a benign one, so that a shifted threshold earns nothing. The
 second hinge asks every row to withstand REACH / bound edits. Both are Huber-smoothed.
 
-Bounded weights alone are Sec-SVM (Demontis et al. 2017). Here a rare but telling feature may exceed the bound,
-since only the rows that have it pay for that, and weak features are drawn up to it.
+Bounded weights alone are Sec-SVM (Demontis et al. 2017), which is solved here too. With the second hinge a rare
+but telling feature may exceed the bound, since only the rows that have it pay, and weak features are drawn up to it.
 """
 
 import warnings
@@ -82,11 +82,10 @@ class HardenedProblem:
         variance = np.maximum(squares - self.mean**2 * is_sparse(X), 0)
         self.step = 1 / np.sqrt(variance + 8 / self.total)
 
-    def solve(self, bound: float, start: LinearFit | None = None, tol: float = 1e-6) -> LinearFit:
-        """An infinite `bound` gives the plain SVM, without the second hinge."""
-        count, plain = len(self.step), bound == np.inf
-        limit = bound * self.rooms.unit_weight / self.step
-        exceeds = np.flatnonzero(np.isfinite(limit).ravel())
+    def solve(self, bound: float, worst_case: bool, start: LinearFit | None = None, tol: float = 1e-6) -> LinearFit:
+        """Without `worst_case` there is no second hinge and no excess; with an infinite bound too, a plain SVM."""
+        count, limit = len(self.step), bound * self.rooms.unit_weight / self.step
+        exceeds = np.flatnonzero(np.isfinite(limit).ravel() & worst_case)
         lower = np.r_[-np.inf, -limit[1], np.zeros(len(exceeds))]
         upper = np.r_[np.inf, limit[0], np.full(len(exceeds), np.inf)]
         point = np.zeros(len(lower))
@@ -101,7 +100,7 @@ class HardenedProblem:
             return weights, point[0] - self.mean @ weights, excess
 
         def objective(point: Array) -> tuple[float, Array]:
-            value, by_weight, by_bias, by_excess = self._loss(*unpack(point), plain)
+            value, by_weight, by_bias, by_excess = self._loss(*unpack(point), worst_case)
             by_weight -= by_bias * self.mean
             by_excess = ((by_excess + [by_weight, -by_weight]) * self.step).ravel()[exceeds]
             return value / self.total, np.concatenate([[by_bias], by_weight * self.step, by_excess]) / self.total
@@ -120,7 +119,7 @@ class HardenedProblem:
         weights, bias, _ = unpack(result.x)
         return LinearFit(np.bincount(self.kept, weights, self.width), bias, result.fun * self.total, result.x)
 
-    def _loss(self, weights: Array, bias: float, excess: Array, plain: bool) -> tuple[float, Array, float, Array]:
+    def _loss(self, weights: Array, bias: float, excess: Array, worst_case: bool) -> tuple[float, Array, float, Array]:
         """The objective, and its gradient by the weights, the bias and the excess weights."""
         value, by_weight, by_bias, by_excess = (
             weights @ weights / 2,
@@ -130,8 +129,8 @@ class HardenedProblem:
         )
         for sign, X, penalties in zip((1, -1), self.sides, self.penalties, strict=True):
             margins = sign * (X @ weights + bias)
-            losses, pulls = smooth_hinge(1 - margins, PLAIN_SMOOTHING if plain else SMOOTHING)
-            if not plain:
+            losses, pulls = smooth_hinge(1 - margins, SMOOTHING if worst_case else PLAIN_SMOOTHING)
+            if worst_case:
                 if sign > 0:
                     margins -= X @ (excess * self.rooms.slope).sum(axis=0) + (excess * self.rooms.offset).sum()
                 far_losses, far_pulls = smooth_hinge(REACH - margins, REACH_SMOOTHING)

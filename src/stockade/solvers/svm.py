@@ -39,6 +39,7 @@ def solve_svm(
     *,
     start: Array | None = None,
     tol: float = 1e-3,
+    max_steps: int | None = None,
     run: Mapper = map,
 ) -> Solution:
     """Solve the problem stated in `smo`. `start` may be the coefs of any related problem on these rows."""
@@ -60,7 +61,7 @@ def solve_svm(
         residual -= effect(rows, solved - coefs[rows])
         coefs[rows] = solved
         steps += taken
-        if not taken or steps > max(10**7, MAX_STEPS_PER_ROW * len(signs)):
+        if not taken or steps > (max_steps or max(10**7, MAX_STEPS_PER_ROW * len(signs))):
             message = f"The SVM stopped with a gap of {gap:.2g}; scale the columns or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             break

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stockade.core.arrays import Array, Matrix
 from stockade.core.errors import StockadeError, require_choice
 from stockade.core.hashing import hash_rows
 from stockade.core.threat import ThreatModel
@@ -18,6 +19,7 @@ from stockade.features.table_fitting import fit_recipe
 from stockade.modelfile.estimators import ESTIMATORS, estimator_class
 from stockade.models.detector import Detector
 from stockade.workflows.dataset import MIN_ROWS_PER_CLASS, Dataset
+from stockade.workflows.selection import Selection
 
 KINDS = {kind: name for name, (_, kind) in ESTIMATORS.items() if kind}
 QUICK = Attacker(time_limit=0.0)  # for summaries: every attack but the slow proofs
@@ -32,6 +34,8 @@ class Plan:
     settings: dict[str, Any] = field(default_factory=dict)  # the estimator's own parameters
     seed: int | None = None
     n_jobs: int = -1
+    select: Selection | None = None
+    tune: bool = False
 
     def estimator(self) -> Any:
         require_choice("The model", self.kind, KINDS)
@@ -39,10 +43,30 @@ class Plan:
         for name in self.settings.keys() - model.get_params().keys():
             raise StockadeError(f"--{name.replace('_', '-')} does not apply to --model {self.kind}; leave it out.")
         if self.kind == "svm":  # the paper's baseline, rather than scikit-learn's default
-            model.set_params(kernel="linear")
+            model.set_params(kernel="rbf" if self.tune else "linear")
         model.set_params(random_state=self.seed or 0, n_jobs=self.n_jobs, **self.settings)
+        if self.tune and ("kernel" not in model.get_params() or self.settings.keys() & {"C", "gamma"}):
+            raise StockadeError("--tune chooses C and gamma for --model svm, arec, afs or rse; give neither with it.")
         model.check_parameters()
         return model
+
+
+def fit_model(model: Any, X: Matrix, malicious: Array, plan: Plan, notes: list[str]) -> Any:
+    """Select rows, tune and fit, as far as the plan asks."""
+    if plan.select:
+        kept = plan.select.rows(X, malicious, plan.seed or 0, model)
+        notes.append(f"--select {plan.select.method} kept {len(kept):,} of {len(malicious):,} training rows.")
+        if min(malicious[kept].sum(), (~malicious[kept]).sum()) < 2 and (plan.tune or plan.kind not in ("svm", "rse")):
+            kept = np.union1d(kept, [np.flatnonzero(side)[:MIN_ROWS_PER_CLASS] for side in (malicious, ~malicious)])
+            notes.append("It left one class too small to cross-validate, so a few rows were put back.")
+        X, malicious = X[kept], malicious[kept]
+    if plan.tune:
+        from stockade.models.tuning import tuned_settings
+
+        settings = tuned_settings(X, malicious, model.kernel, plan.seed or 0, plan.n_jobs)
+        notes.append(f"--tune chose {', '.join(f'{name} = {value:g}' for name, value in settings.items())}.")
+        model.set_params(**settings)
+    return model.fit(X, malicious)
 
 
 def fit_detector(data: Dataset, plan: Plan) -> Detector:
@@ -58,7 +82,7 @@ def fit_detector(data: Dataset, plan: Plan) -> Detector:
         )
     if "threat" in model.get_params():
         model.set_params(threat=recipe.encode_limits(limits))
-    scorer = model.fit(recipe.encode_compactly(values), data.malicious).scorer_
+    scorer = fit_model(model, recipe.encode_compactly(values), data.malicious, plan, data.notes).scorer_
     if scorer.vote and plan.seed is None:
         scorer = replace(scorer, vote=replace(scorer.vote, key=secrets.token_bytes(32)))
     return Detector(plan.kind, scorer, recipe, threat, data.labels, np.unique(hash_rows(values)))

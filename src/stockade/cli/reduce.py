@@ -1,0 +1,47 @@
+"""stockade reduce"""
+
+import argparse
+
+from stockade.cli.options import add_data_options, add_keep_option, table_options, whole_number
+from stockade.cli.output import note, show_notes
+from stockade.core.text import printable
+from stockade.workflows.selection import SELECTORS, Selection
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_data_options(parser)
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the CSV file to write")
+    parser.add_argument(
+        "--method",
+        choices=SELECTORS,
+        default="margin",
+        metavar="METHOD",
+        help=f"{', '.join(SELECTORS)} (default: margin)",
+    )
+    add_keep_option(parser)
+    parser.add_argument("--seed", type=whole_number, default=0, metavar="N")
+
+
+def run(options: argparse.Namespace) -> None:
+    """Write the rows of a table that a selection method keeps."""
+    from stockade.core.files import check_output
+    from stockade.features.table_fitting import fit_recipe
+    from stockade.report.export import table_rows, write_csv
+    from stockade.report.progress import showing_progress
+    from stockade.workflows.dataset import read_training_data
+
+    check_output(options.output, options.tables)
+    selection = Selection(options.method, options.keep)
+    selection.selector()
+    data = read_training_data(options.tables, table_options(options))
+    note(data.describe())
+    recipe = fit_recipe(data.table, data.malicious, data.unused)
+    with showing_progress():
+        kept = data.take(
+            selection.rows(recipe.encode_compactly(recipe.values(data.table, data.notes)), data.malicious, options.seed)
+        )
+    show_notes(data.notes)
+    write_csv(options.output, table_rows(kept.table), data.table.separator)
+    print(
+        f"Kept {len(kept):,} of {len(data):,} rows ({kept.malicious.sum():,} malicious) in {printable(options.output)}."
+    )

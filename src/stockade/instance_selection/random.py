@@ -1,0 +1,29 @@
+"""The control that every other selector has to beat."""
+
+from typing import Any
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.instance_selection.base import Selector
+from stockade.instance_selection.neighbours import NeighbourSearch
+
+
+class RandomSelector(Selector):
+    """A stratified random sample.
+
+    Parameters
+    ----------
+    n_keep : a count or a share of the rows; a tenth by default.
+    random_state : the seed.
+    """
+
+    def __init__(self, n_keep: int | float | None = None, *, random_state: Any = None) -> None:
+        self.n_keep = n_keep
+        self.random_state = random_state
+
+    def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
+        place = np.empty(len(y))
+        for label, count in enumerate(np.bincount(y)):
+            place[y == label] = (random.permutation(count) + 0.5) / count
+        return np.argsort(place, kind="stable")[: self._size(len(y), len(y) // 10)]

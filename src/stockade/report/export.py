@@ -1,0 +1,34 @@
+"""Writing tables as CSV."""
+
+import csv
+import gzip
+import io
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from stockade.core.arrays import row_blocks
+from stockade.core.files import PathLike, replace_atomically
+from stockade.core.text import defused, printable
+from stockade.readers.table import Table
+
+
+def write_csv(path: PathLike | None, rows: Iterable[Sequence[Any]], separator: str = ",") -> None:
+    """To a file, compressed if it ends in .gz, or to standard output. Text that would run as a formula gets a `'`."""
+    with ExitStack() as stack:
+        file: Any = sys.stdout.buffer if path is None else stack.enter_context(replace_atomically(path))
+        if str(path).lower().endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+        stack.callback(text.detach)
+        shown = printable if path is None and sys.stdout.isatty() else str
+        writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+        writer.writerows([shown(defused(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def table_rows(table: Table) -> Iterator[Sequence[Any]]:
+    if table.has_header:
+        yield table.names
+    for block in row_blocks(len(table), len(table.names)):
+        yield from zip(*(column[block].to_pylist() for column in table.cells), strict=True)

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from stockade import StockadeError, ThreatModel
+from stockade.core.columns import Columns
+
+X = np.array([[0, 0.2, 5, 1], [1, 0.7, 9, 1]])
+COLUMNS = Columns.seen_in(X, ["flag", "Rate", "count[0]", "count_b"])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_default_ranges(form):
+    mixed, unit = Columns.seen_in(form(X)), Columns.seen_in(form(X[:, :2]))
+    assert (mixed.lower.tolist(), mixed.upper.tolist()) == ([0, 0.2, 5, 0], [1, 0.7, 9, 1])
+    assert mixed.integer.tolist() == [True, False, False, True]
+    assert (unit.lower.tolist(), unit.upper.tolist()) == ([0, 0], [1, 1])
+
+
+def test_names_beat_patterns_which_beat_the_default():
+    rules = {
+        "count[0]": {"cost": 5, "range": (0.5, 3.5), "integer": True},
+        "COUNT*": {"cost": 2, "direction": "remove"},
+        "rate": {"fixed": True},
+    }
+    limits = ThreatModel(rules | {0: {"direction": "both"}}, direction="add").resolve(COLUMNS)
+    assert limits.cost.tolist() == [1, 1, 5, 2]
+    assert limits.rises.tolist() == [True, False, False, False]
+    assert limits.falls.tolist() == [True, False, True, True]
+    assert (limits.lower[2], limits.upper[2]) == (1, 3)
+
+
+def test_a_file_round_trips(tmp_path):
+    threat = ThreatModel({'odd "name".x\n': {"range": (0, 2), "integer": True}, "b*": {"fixed": True}}, cost=2)
+    threat.write(tmp_path / "threat.toml")
+    assert ThreatModel.read(tmp_path / "threat.toml") == threat != ThreatModel()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[features.size]\ncost = 1", "'size' matches no feature"),
+        ("[features.flag]\nrange = [3, 1]", "'flag'.*reversed"),
+        ("[features.flag]\nrange = [0, inf]", "'flag'.*finite"),
+        ("[features.flag]\ncost = -1", "'flag'.*above zero"),
+        ("[features.flag]\ncost = nan", "'flag'.*above zero"),
+        ("[features.flag]\nfixed = 'no'", "'flag'.*true or false"),
+        ("[features.flag]\nfixd = true", "'flag'.*'fixd'"),
+        ("[default]\ndirection = 'up'", "'default'.*'add'"),
+        ("[features]\nflag = 1", "'flag' must be a table"),
+        ("direction = 'add'", r"under \[default\]"),
+        ("a = [" * 5000, "not valid TOML"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_bad_entry_is_named(text, message):
+    with pytest.raises(StockadeError, match=message):
+        ThreatModel.from_toml(text).resolve(COLUMNS)
+
+
+def test_random_files_are_accepted_or_refused_cleanly():
+    random, outcomes = np.random.default_rng(0), set()
+    heads = [
+        "[default]",
+        "[features]",
+        "[features.flag]",
+        '[features."*"]',
+        "[[features]]",
+        "[features.flag.x]",
+        '[features."[z-a"]',
+        "[features.3]",
+    ]
+    values = [
+        "1",
+        "-1",
+        "1e999",
+        "9" * 400,
+        "true",
+        "'add'",
+        "[0, 1]",
+        "[0.2, 0.4]",
+        "[1]",
+        "[[0], [1]]",
+        "{}",
+        "['a', 'b']",
+        "1979-05-27",
+    ]
+    for _ in range(3000):
+        lines = [
+            random.choice(heads),
+            *(
+                f"{random.choice(['range', 'direction', 'integer', 'cost', 'fixed'])} = {random.choice(values)}"
+                for _ in range(2)
+            ),
+        ]
+        try:
+            limits = ThreatModel.from_toml("\n".join(lines)).resolve(COLUMNS)
+            assert (limits.cost > 0).all()
+            assert (limits.lower <= limits.upper).all()
+            outcomes.add("accepted")
+        except StockadeError:
+            outcomes.add("refused")
+    assert outcomes == {"accepted", "refused"}
