@@ -6,19 +6,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from scipy.special import xlogy
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
+from stockade.features.ranking import information_gain
 from stockade.features.table_fitting import fit_recipe
 from stockade.workflows.dataset import TableOptions, read_training_data
-
-
-def information_gain(present, malicious):
-    """Of each 0/1 column, up to a constant and a factor."""
-    with_word = np.stack([np.asarray(present[malicious == side].sum(axis=0)).ravel() for side in (0, 1)])
-    without = np.bincount(malicious)[:, None] - with_word
-    return sum(xlogy(part, part / np.maximum(part.sum(axis=0), 1)).sum(axis=0) for part in (with_word, without))
 
 
 def thirds(y, seed):

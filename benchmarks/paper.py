@@ -41,11 +41,20 @@ def attacked(X, y, seed):
 def white_box(model, test, seed, curves, key):
     X, y = test
     scores = model.detection_chance(X) if isinstance(model, ARECClassifier) else model.decision_function(X)
-    curves["roc"][key].append([(scores[y == 1] > cut).mean() for cut in np.quantile(scores[y == 0], 1 - FALSE_POSITIVES)])
+    curves["roc"][key].append(
+        [(scores[y == 1] > cut).mean() for cut in np.quantile(scores[y == 0], 1 - FALSE_POSITIVES)]
+    )
     literal = audit(model, *attacked(X, y, seed), attack="gradient", tries=(1,), max_edits=X.shape[1], progress=False)
     best = audit(model, *attacked(X, y, seed), time_limit=0, progress=False)
     retries = [best.tries.get(tries, best).mean_over_detected for tries in (10, 100)]
-    return model.score(X, y), model.predict(X[y == 0]).mean(), literal.mean_over_detected, best.mean_over_detected, best.exact.mean(), *retries
+    return (
+        model.score(X, y),
+        model.predict(X[y == 0]).mean(),
+        literal.mean_over_detected,
+        best.mean_over_detected,
+        best.exact.mean(),
+        *retries,
+    )
 
 
 def bank_curves(model, train, test, curves, key):
@@ -53,7 +62,9 @@ def bank_curves(model, train, test, curves, key):
     order, (X, y) = model.feature_order_, test
     sizes = np.linspace(0.025, 1, 14) * len(order)
     svm = SVC(kernel=model.kernel, **KERNELS[model.kernel])
-    curves["size"][key].append([svm.fit(train[0][:, order[: int(k)]], train[1]).score(X[:, order[: int(k)]], y) for k in sizes])
+    curves["size"][key].append(
+        [svm.fit(train[0][:, order[: int(k)]], train[1]).score(X[:, order[: int(k)]], y) for k in sizes]
+    )
     right = ((model.scorer_.member_scores(X) > 0) == y[:, None]).sum(axis=1)
     curves["voters"][key].append([hypergeom.sf(m // 2, model.scorer_.n_members, right, m).mean() for m in VOTERS])
 
@@ -61,7 +72,9 @@ def bank_curves(model, train, test, curves, key):
 def black_box(model, parts, seed, shares, curves, key):
     gradients = ("averaged", "minimal", "maximal") if isinstance(model, ARECClassifier) else ("averaged",)
     for scenario, known in {"subset": parts[0], "separate": parts[1]}.items():
-        outcomes = surrogate_attacks(model, *known, *attacked(*parts[2], seed), shares=shares, gradients=gradients, random_state=seed)
+        outcomes = surrogate_attacks(
+            model, *known, *attacked(*parts[2], seed), shares=shares, gradients=gradients, random_state=seed
+        )
         for gradient in gradients:
             mine = [outcome for outcome in outcomes if outcome.gradient == gradient]
             name = (*key[:2], key[2] + f", {gradient}" * (gradient != "averaged"))
@@ -81,7 +94,9 @@ def draw(path, curves, panels, data_names):
                 if where == [data, kernel]:
                     mean, deviation = np.nanmean(runs, axis=0), np.nanstd(runs, axis=0)
                     (line,) = ax.plot(x, mean, "--" if "," in label else "-", label=label)
-                    ax.fill_between(x, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.12, linewidth=0)
+                    ax.fill_between(
+                        x, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.12, linewidth=0
+                    )
             ylabel = {"roc": "detection", "size": "accuracy", "voters": "accuracy"}.get(name, name)
             ax.set(title=f"{data}, {kernel}", xlabel=xlabel, ylabel=ylabel, xscale="log" if name == "roc" else "linear")
             if name.startswith("edits"):
@@ -107,7 +122,11 @@ def main(given):
                     black_box(model, parts, seed, shares, curves, key)
             accuracy, false_positives, literal, best, exact, *retries = np.transpose(results)
             clean = spread(accuracy, 1, 100), PAPER_ACCURACY[data][index], f"{100 * false_positives.mean():.1f}"
-            stronger = spread(best, 1), f"{100 * exact.mean():.0f}", *(spread(tries, 1) if name == "AREC" else "" for tries in retries)
+            stronger = (
+                spread(best, 1),
+                f"{100 * exact.mean():.0f}",
+                *(spread(tries, 1) if name == "AREC" else "" for tries in retries),
+            )
             row(data, f"{name}, {kernel}", *clean, spread(literal, 1), PAPER_EDITS[data][index], *stronger)
     given.figures.mkdir(parents=True, exist_ok=True)
     known = "share of rows known"

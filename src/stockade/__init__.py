@@ -4,52 +4,53 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stockade.core.errors import StockadeError
-    from stockade.core.threat import ThreatModel
-    from stockade.evaluation.correlation import gradient_correlation
-    from stockade.evaluation.scenarios import surrogate_attacks
-    from stockade.modelfile.store import load, save
-    from stockade.models.arec import ARECClassifier
-    from stockade.models.detector import Detector
-    from stockade.models.fast_svc import FastSVC
-    from stockade.models.hardened import HardenedSVC
-    from stockade.models.selector import AdversarialFeatureSelector
-    from stockade.models.subspace import RandomSubspaceSVC
-    from stockade.report.result import AuditResult, audit
+    from stockade.api import compare as compare
+    from stockade.api import scan as scan
+    from stockade.api import train as train
+    from stockade.core.errors import StockadeError as StockadeError
+    from stockade.core.processes import cluster as cluster
+    from stockade.core.threat import ThreatModel as ThreatModel
+    from stockade.evaluation.correlation import gradient_correlation as gradient_correlation
+    from stockade.evaluation.scenarios import surrogate_attacks as surrogate_attacks
+    from stockade.modelfile.store import load as load
+    from stockade.modelfile.store import save as save
+    from stockade.models.arec import ARECClassifier as ARECClassifier
+    from stockade.models.detector import Detector as Detector
+    from stockade.models.fast_svc import FastSVC as FastSVC
+    from stockade.models.hardened import HardenedSVC as HardenedSVC
+    from stockade.models.mail_detector import MailDetector as MailDetector
+    from stockade.models.selector import AdversarialFeatureSelector as AdversarialFeatureSelector
+    from stockade.models.subspace import RandomSubspaceSVC as RandomSubspaceSVC
+    from stockade.readers.documents import read_documents as read_documents
+    from stockade.report.result import AuditResult as AuditResult
+    from stockade.report.result import audit as audit
+    from stockade.transformers import MailFeatures as MailFeatures
+    from stockade.transformers import PdfFeatures as PdfFeatures
+    from stockade.transformers import PhishingFeatures as PhishingFeatures
+    from stockade.transformers import TableFeatures as TableFeatures
 
 # Loaded on first use: scikit-learn and Numba take a second to import, and scanning needs neither.
-_HOMES = {
-    "ARECClassifier": "models.arec",
-    "AdversarialFeatureSelector": "models.selector",
-    "AuditResult": "report.result",
-    "Detector": "models.detector",
-    "FastSVC": "models.fast_svc",
-    "HardenedSVC": "models.hardened",
-    "RandomSubspaceSVC": "models.subspace",
-    "StockadeError": "core.errors",
-    "ThreatModel": "core.threat",
-    "audit": "report.result",
-    "gradient_correlation": "evaluation.correlation",
-    "load": "modelfile.store",
-    "save": "modelfile.store",
-    "surrogate_attacks": "evaluation.scenarios",
+_MODULES = {
+    "api": ("compare", "scan", "train"),
+    "core.errors": ("StockadeError",),
+    "core.processes": ("cluster",),
+    "core.threat": ("ThreatModel",),
+    "evaluation.correlation": ("gradient_correlation",),
+    "evaluation.scenarios": ("surrogate_attacks",),
+    "modelfile.store": ("load", "save"),
+    "models.arec": ("ARECClassifier",),
+    "models.detector": ("Detector",),
+    "models.fast_svc": ("FastSVC",),
+    "models.hardened": ("HardenedSVC",),
+    "models.mail_detector": ("MailDetector",),
+    "models.selector": ("AdversarialFeatureSelector",),
+    "models.subspace": ("RandomSubspaceSVC",),
+    "readers.documents": ("read_documents",),
+    "report.result": ("AuditResult", "audit"),
+    "transformers": ("MailFeatures", "PdfFeatures", "PhishingFeatures", "TableFeatures"),
 }
-__all__ = [
-    "ARECClassifier",
-    "AdversarialFeatureSelector",
-    "AuditResult",
-    "Detector",
-    "FastSVC",
-    "HardenedSVC",
-    "RandomSubspaceSVC",
-    "StockadeError",
-    "ThreatModel",
-    "audit",
-    "gradient_correlation",
-    "load",
-    "save",
-    "surrogate_attacks",
-]
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

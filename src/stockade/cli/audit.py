@@ -6,8 +6,9 @@ import json
 from stockade.cli.options import (
     add_data_options,
     add_threat_option,
+    add_worker_options,
     share,
-    table_options,
+    sources,
     threat_model,
     whole_number,
 )
@@ -18,7 +19,8 @@ GATE_FAILED = 1
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a Stockade model file; audit any other model from Python")
-    add_data_options(parser)
+    add_data_options(parser, training=False)
+    add_worker_options(parser)
     add_threat_option(parser)
     parser.add_argument("--report", metavar="FILE.html", help="also write an offline report")
     parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
@@ -53,26 +55,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    """Measure how many edits get malicious rows past a model."""
+    """Measure how many edits get malicious rows, messages or PDFs past a model."""
     from stockade.core.files import check_output
+    from stockade.core.processes import cluster
     from stockade.evaluation.auditing import TRIES
     from stockade.evaluation.campaign import Attacker
     from stockade.evaluation.gate import shortfalls
     from stockade.modelfile.store import load_detector
     from stockade.report.progress import showing_progress
     from stockade.report.result import AuditResult
-    from stockade.workflows.dataset import read_test_data
     from stockade.workflows.train import audit_detector
 
+    given = sources(options)
     if options.report:
-        check_output(options.report, [options.model, options.threat, *options.tables])
+        check_output(options.report, [options.model, options.threat, *given.paths])
     detector, threat = load_detector(options.model), threat_model(options)
     attacker = Attacker(
         options.attack, options.gradient, query_budget=options.query_budget, time_limit=options.time_limit
     )
-    data = read_test_data(options.tables, table_options(options), detector)
-    note(data.describe())
-    with showing_progress():
+    with cluster(options.scheduler), showing_progress():
+        data = given.for_testing(detector)
+        note(data.describe())
         result = AuditResult(**vars(audit_detector(detector, data, threat, attacker, TRIES)))
     show_notes(data.notes)
     failures = shortfalls(result, options.min_hardness, options.min_detection, options.max_fpr)

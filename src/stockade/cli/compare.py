@@ -8,10 +8,11 @@ from stockade.cli.options import (
     KINDS,
     add_data_options,
     add_run_options,
+    add_split_option,
     add_threat_option,
     base_plan,
     share,
-    table_options,
+    sources,
     whole_number,
 )
 from stockade.cli.output import note, show_notes
@@ -37,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--plot", metavar="FILE", help="draw accuracy against hardness in a .png, .svg or .pdf file")
     parser.add_argument("--json", action="store_true", help="print the figures of every split as JSON")
+    add_split_option(parser)
     add_threat_option(parser)
     add_run_options(parser)
 
@@ -44,18 +46,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Compare models on your data, on the same splits and at the same false-positive rate."""
     from stockade.core.files import check_output, replace_atomically
+    from stockade.core.processes import cluster
     from stockade.report.comparison import comparison_record, comparison_text
     from stockade.report.progress import showing_progress
-    from stockade.workflows.compare import ALL_KINDS, compare
-    from stockade.workflows.dataset import read_training_data
+    from stockade.workflows.compare import compare
 
     if options.plot:
         require_choice("The plot's file ending", Path(options.plot).suffix.lower(), (".png", ".svg", ".pdf"))
-        check_output(options.plot, [*options.tables, options.threat])
-    plan, data = base_plan(options), read_training_data(options.tables, table_options(options))
+        check_output(options.plot, [*sources(options).paths, options.threat])
+    plan, data = base_plan(options), sources(options).for_training()
     note(data.describe())
-    with showing_progress():
-        comparison = compare(data, plan, options.models or ALL_KINDS, options.splits, options.fpr)
+    with cluster(options.scheduler), showing_progress():
+        comparison = compare(data, plan, options.models, options.splits, options.fpr, options.split == "date")
     show_notes(data.notes)
     print(json.dumps(comparison_record(comparison)) if options.json else comparison_text(comparison))
     if options.plot:

@@ -14,8 +14,13 @@ for the others the true figure may be lower. AREC votes at random, so an attacke
 
 Against the plain SVM, AREC takes {arec:.1f} times the edits and the hardened model {hardened:.1f} times.
 """
-NEXT = """\
+MAIL = """\
+Generated mail, made up from word lists: real mail is harder. A spammer who knows the model
+pads each spam with its most trusted words. The capped model limits what padding can earn.
+"""
+NEXT = """
 Next, on your own data:
+  stockade train --malicious Junk --benign Inbox -o mail.stockade
   stockade train table.csv --label class -o model.stockade
   stockade scan model.stockade new.csv"""
 
@@ -29,7 +34,7 @@ def run(options: argparse.Namespace) -> None:
     from stockade.report.progress import showing_progress
     from stockade.report.terminal import aligned
     from stockade.report.wording import percent
-    from stockade.workflows.demo import digit_audits
+    from stockade.workflows.demo import digit_audits, mail_audits
 
     print(DIGITS, flush=True)
     with showing_progress():
@@ -49,4 +54,10 @@ def run(options: argparse.Namespace) -> None:
     plain, arec, hardened = (audit.mean_over_detected for audit in audits.values())
     print(aligned(rows))
     print(MEANING.format(arec=arec / plain, hardened=hardened / plain))
+    print(MAIL, flush=True)
+    rows = [["Model", "Accuracy", "False positives", "Spam caught", "After 10 words", "After 25", "Exact"]]
+    for name, audit in mail_audits().items():
+        shares = audit.accuracy, audit.false_positive_rate, *map(audit.detection_after, (0, 10, 25))
+        rows.append([name, *map(percent, shares), f"{audit.exact.mean():.0%}"])
+    print(aligned(rows))
     print(NEXT)

@@ -12,8 +12,8 @@ from typing import NoReturn
 from stockade.cli.output import fail, note
 from stockade.core.errors import StockadeError
 
-COMMANDS = ("demo", "train", "scan", "audit", "compare", "reduce", "completion")
-BAD_INPUT = 2
+COMMANDS = ("demo", "train", "scan", "audit", "compare", "reduce", "features", "filter", "serve", "completion")
+BAD_INPUT, CLOSED_PIPE = 2, 128 + 13
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
         module = import_module(f"stockade.cli.{name}")
         summary = module.run.__doc__
         command = commands.add_parser(name, help=summary.splitlines()[0], description=summary, allow_abbrev=False)
-        command.set_defaults(run=module.run, failure_status=BAD_INPUT, root=parser)
+        command.set_defaults(run=module.run, failure_status=BAD_INPUT, root=parser, command=command)
         module.configure(command)
     return parser
 
@@ -38,7 +38,9 @@ def build_parser() -> argparse.ArgumentParser:
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     parser = build_parser()
-    options = parser.parse_args(arguments)
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        getattr(options, "command", parser).error(f"unrecognized arguments: {' '.join(unknown)}")
     if "run" not in options:
         print(f"stockade {import_module('stockade').__version__}" if options.version else parser.format_help())
         return 0
@@ -49,7 +51,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:
-        raise
+        # A normal exit would try to flush again, and complain.
+        os._exit(CLOSED_PIPE if options.failure_status == BAD_INPUT else options.failure_status)
     except StockadeError as error:
         fail(str(error))
     except OSError as error:
@@ -65,8 +68,6 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts of files are cleared away
     try:
         raise SystemExit(run())
-    except BrokenPipeError:
-        os._exit(128 + 13)  # a normal exit would try to flush again, and complain
     except KeyboardInterrupt:
         fail("Interrupted.")
         os._exit(128 + signal.SIGINT)  # without waiting for threads

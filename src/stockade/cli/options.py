@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stockade.core.threat import ThreatModel
     from stockade.workflows.dataset import TableOptions
-    from stockade.workflows.train import Plan
+    from stockade.workflows.plan import Plan
+    from stockade.workflows.sources import Sources
 
-KINDS = ("hardened", "arec", "afs", "rse", "svm")
+KINDS = ("hardened", "capped", "arec", "afs", "rse", "svm")
 
 
 def share(text: str) -> float:
@@ -33,7 +34,7 @@ def add_header_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup)
     )
 
 
-def add_data_options(parser: argparse.ArgumentParser) -> None:
+def add_table_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "tables",
         nargs="*",
@@ -66,6 +67,26 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add_header_option(group)
 
 
+def add_data_options(parser: argparse.ArgumentParser, *, training: bool = True) -> None:
+    add_table_options(parser)
+    group = parser.add_argument_group("mail and PDFs", "PATH is a message, an mbox, a Maildir, a PDF, a folder, or -.")
+    for name in ("malicious", "benign"):
+        group.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar="PATH")
+    if training:
+        group.add_argument(
+            "--recipe", choices=("mail", "phishing", "pdf"), help="the features (default: mail or pdf, by the files)"
+        )
+
+
+def add_mail_server_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("--config", metavar="FILE", help="a TOML file with the threshold and the allow and deny lists")
+
+
+def add_split_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--split", choices=("random", "date"), default="random", help="date holds out the latest mail")
+
+
 def count_or_share(text: str) -> int | float:
     return int(text) if text.isdecimal() else share(text)
 
@@ -84,13 +105,27 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=whole_number, metavar="N", help="seeds the splits, and a vote's otherwise secret key"
     )
-    parser.add_argument("--jobs", type=whole_number, metavar="N", help="threads (default: all cores)")
+    add_worker_options(parser)
+
+
+def add_worker_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=whole_number, metavar="N", help="cores to use (default: all)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
 def table_options(options: argparse.Namespace) -> "TableOptions":
     from stockade.workflows.dataset import TableOptions
 
     return TableOptions(options.label, options.positive, options.negative, options.ignore, options.header)
+
+
+def sources(options: argparse.Namespace) -> "Sources":
+    from stockade.workflows.sources import Sources
+
+    recipe = getattr(options, "recipe", None)
+    return Sources(
+        options.tables, table_options(options), options.malicious, options.benign, recipe, options.jobs or -1
+    )
 
 
 def threat_model(options: argparse.Namespace) -> "ThreatModel | None":
@@ -100,6 +135,6 @@ def threat_model(options: argparse.Namespace) -> "ThreatModel | None":
 
 
 def base_plan(options: argparse.Namespace) -> "Plan":
-    from stockade.workflows.train import Plan
+    from stockade.workflows.plan import Plan
 
     return Plan(threat=threat_model(options), seed=options.seed, n_jobs=options.jobs or -1)

@@ -2,14 +2,14 @@
 
 import argparse
 
-from stockade.cli.options import add_data_options, add_keep_option, table_options, whole_number
+from stockade.cli.options import add_keep_option, add_table_options, table_options, whole_number
 from stockade.cli.output import note, show_notes
 from stockade.core.text import printable
 from stockade.workflows.selection import SELECTORS, Selection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_data_options(parser)
+    add_table_options(parser)
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the CSV file to write")
     parser.add_argument(
         "--method",

@@ -2,18 +2,22 @@
 
 import argparse
 from dataclasses import replace
+from typing import Any
 
 from stockade.cli.options import (
     KINDS,
     add_data_options,
     add_keep_option,
     add_run_options,
+    add_split_option,
     add_threat_option,
     base_plan,
     share,
-    table_options,
+    sources,
+    whole_number,
 )
 from stockade.cli.output import note, show_notes
+from stockade.core.errors import StockadeError
 from stockade.core.text import printable
 from stockade.workflows.selection import SELECTORS, Selection
 
@@ -33,7 +37,7 @@ SETTINGS = (
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--model", choices=KINDS, help="what to train (default: hardened)")
+    parser.add_argument("--model", choices=KINDS, help="what to train (default: hardened; capped for mail)")
     parser.add_argument(
         "--test",
         action="append",
@@ -48,6 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="rows kept back to measure on (default: 0.2)",
     )
+    add_split_option(parser)
     add_threat_option(parser)
     parser.add_argument("--write-threat", metavar="FILE", help="also write a commented threat file for these columns")
     parser.add_argument(
@@ -63,7 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--max-fpr",
         type=share,
         metavar="SHARE",
-        help="hardened: set the threshold for this false-positive rate",
+        help="hardened, capped: set the threshold for this false-positive rate",
     )
     group.add_argument(
         "--kernel",
@@ -83,41 +88,59 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--search", choices=("shortlist", "exact"), help="arec, afs (default: shortlist)")
     group.add_argument("--direction", choices=("forward", "backward"), help="arec, afs (default: forward)")
+    group.add_argument("--words", type=whole_number, metavar="N", help="mail: the most tokens to learn from")
     group.add_argument("--max-support-vectors", type=int, metavar="N", help="svm: cap the cost of scanning")
 
 
 def run(options: argparse.Namespace) -> None:
     """Train a detector, save it, and measure it on rows that it has not seen."""
     from stockade.core.files import check_output, replace_atomically
+    from stockade.core.processes import cluster
     from stockade.modelfile.store import save
+    from stockade.readers.documents import require_paths
     from stockade.report.progress import showing_progress
     from stockade.report.terminal import audit_text
-    from stockade.workflows.dataset import read_test_data, read_training_data
     from stockade.workflows.starter import starter_threat
     from stockade.workflows.train import audit_detector, fit_detector
 
-    inputs = [*options.tables, *options.test, options.threat]
+    given, plan = sources(options), _plan(options)
+    inputs = [*given.paths, *options.test, options.threat]
     check_output(options.output, inputs)
     if options.write_threat:
         check_output(options.write_threat, [*inputs, options.output], may_replace=False)
-    settings = {name: getattr(options, name) for name in SETTINGS if getattr(options, name) is not None}
-    plan = replace(base_plan(options), kind=options.model or "hardened", settings=settings, tune=options.tune)
-    if options.select or options.keep:
-        plan = replace(plan, select=Selection(options.select, options.keep))
-    plan.estimator()
-    with showing_progress():
-        data = read_training_data(options.tables, table_options(options))
+    if options.test and not options.tables:
+        raise StockadeError("--test takes a table; measure a mail or PDF model on other data with stockade audit.")
+    require_paths(options.test)
+    with cluster(options.scheduler), showing_progress():
+        data = given.for_training()
         note(data.describe())
-        train, test = data.hold_out(0 if options.test else options.holdout, plan.seed or 0)
+        train, test = data.hold_out(0 if options.test else options.holdout, plan.seed or 0, options.split == "date")
+        notes = data.notes
+        del data
         detector = fit_detector(train, plan)
         if options.test:
-            test = read_test_data(options.test, replace(table_options(options), positive=(), negative=()), detector)
+            test = replace(
+                given, tables=options.test, options=replace(given.options, positive=(), negative=())
+            ).for_testing(detector)
         audit = audit_detector(detector, test) if test else None
-    show_notes([*data.notes, *(test.notes if test else ())])
+    show_notes([*notes, *(test.notes if test else ())])
     save(detector, options.output)
     if options.write_threat:
         with replace_atomically(options.write_threat) as file:
-            file.write(starter_threat(detector.recipe.columns).encode())
-    print(f"Trained {plan.kind} on {len(train):,} rows and saved it to {printable(options.output)}.")
+            file.write(starter_threat(detector).encode())
+    print(f"Trained {detector.kind} on {len(train):,} {train.unit}s and saved it to {printable(options.output)}.")
     if audit:
-        print(f"On {'the test data' if options.test else 'rows held out from training'}:\n\n{audit_text(audit)}")
+        print(
+            f"On {'the test data' if options.test else f'{train.unit}s held out from training'}:\n\n{audit_text(audit)}"
+        )
+
+
+def _plan(options: argparse.Namespace) -> Any:
+    settings = {name: getattr(options, name) for name in SETTINGS if getattr(options, name) is not None}
+    select = Selection(options.select, options.keep) if options.select or options.keep else None
+    plan = replace(
+        base_plan(options), kind=options.model, settings=settings, select=select, tune=options.tune, words=options.words
+    )
+    if options.model or options.tables:  # bad settings should not wait for the data
+        replace(plan, kind=options.model or "hardened").estimator()
+    return plan

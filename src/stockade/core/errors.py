@@ -18,3 +18,7 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
     choices = tuple(choices)
     if value not in choices:
         raise StockadeError(f"{name} is {value!r}; use one of {quote_some(choices, len(choices))}.")
+
+
+class Unreadable(StockadeError):
+    """One message or PDF cannot be judged. It gets the verdict `unreadable`, and the batch goes on."""

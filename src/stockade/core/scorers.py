@@ -55,6 +55,12 @@ class Scorer(ABC):
             return self.scores(X)
         return 1 - self.vote.evasion_chances(self.n_members)[(self.member_scores(X) <= 0).sum(axis=1)]
 
+    def evaded(self, X: Matrix, tries: int = 1) -> Array:
+        """Under a vote: whether one of `tries` queries would pass at least half of the time."""
+        if self.vote is None:
+            return self.scores(X) <= 0
+        return (self.member_scores(X) <= 0).sum(axis=1) >= self.vote.members_to_fool(self.n_members, tries)
+
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, bias=self.bias - threshold)
 

@@ -26,3 +26,15 @@ def hold_out(fingerprints: Array, malicious: Array, share: float, seed: int) -> 
     """Mark about `share` of each class's distinct rows, with all their copies."""
     place = deal(fingerprints, malicious, seed)
     return np.floor((place + 1) * share + 1e-9) > np.floor(place * share + 1e-9)
+
+
+def hold_out_latest(fingerprints: Array, malicious: Array, dates: Array, share: float) -> Array:
+    """Mark the latest `share` of each class. Copies take their earliest date, and the undated count as old."""
+    _, group = np.unique(fingerprints, return_inverse=True)
+    earliest = np.full(group.max() + 1, np.inf)
+    np.minimum.at(earliest, group, np.nan_to_num(dates, nan=-np.inf))
+    held = np.zeros(len(earliest), bool)
+    for side in (malicious, ~malicious):
+        members = np.unique(group[side])
+        held[members[np.argsort(-earliest[members], kind="stable")[: int(share * len(members) + 1e-9)]]] = True
+    return held[group]

@@ -1,11 +1,9 @@
 """What an attacker may do to each feature."""
 
 import math
-import tomllib
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,13 +11,12 @@ import tomli_w
 
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some, require_choice
-from stockade.core.files import PathLike, replace_atomically
+from stockade.core.files import PathLike, parse_toml, read_toml, replace_atomically
 from stockade.core.limits import Limits
 from stockade.core.text import fold_text
 
 DIRECTIONS = ("both", "add", "remove")
 SETTINGS = ("range", "direction", "integer", "cost", "fixed")
-MAX_FILE_BYTES = 32 << 20
 
 Rule = dict[str, Any]
 
@@ -78,10 +75,10 @@ class ThreatModel:
 
     @classmethod
     def from_toml(cls, text: str) -> "ThreatModel":
-        try:
-            tables = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise StockadeError(f"The threat model is not valid TOML: {error}.") from None
+        return cls._from_tables(parse_toml(text, "The threat model"))
+
+    @classmethod
+    def _from_tables(cls, tables: dict[str, Any]) -> "ThreatModel":
         if unknown := sorted(set(tables) - {"default", "features"}):
             raise StockadeError(
                 f"Unknown threat entry {quote_some(unknown)}; put settings under [default] or [features.NAME]."
@@ -94,14 +91,9 @@ class ThreatModel:
 
     @classmethod
     def read(cls, path: PathLike) -> "ThreatModel":
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise StockadeError(f"{path} is over {MAX_FILE_BYTES >> 20} MB; is it really a threat file?")
+        tables = read_toml(path)
         try:
-            return cls.from_toml(content.decode("utf-8-sig"))
-        except UnicodeDecodeError:
-            raise StockadeError(f"{path} is not UTF-8 text, which TOML requires; save it as UTF-8.") from None
+            return cls._from_tables(tables)
         except StockadeError as error:
             raise StockadeError(f"{path}: {error}") from None
 

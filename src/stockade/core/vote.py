@@ -1,6 +1,7 @@
 """The random majority vote of AREC's Algorithm 2."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import comb
 
 import numpy as np
@@ -26,6 +27,7 @@ class Vote:
             voters[:, turn] = np.where((voters[:, :turn] == pick[:, None]).any(axis=1), newest, pick)
         return voters
 
+    @lru_cache(maxsize=64)  # noqa: B019 - a vote is two small values
     def evasion_chances(self, n_members: int) -> Array:
         """The chance that one query passes, for each number of fooled members: a hypergeometric tail."""
         majorities = range(self.n_voters // 2 + 1, self.n_voters + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -41,14 +42,22 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
         rows=rows,
         attack=np.concatenate([part["attack"] for part in ledgers[1]]),
         edits=np.concatenate([part["edits"] for part in ledgers[1]], axis=1),
-        accuracy=float((flagged == malicious).mean()),
-        detection_rate=float(flagged[malicious].mean()),
-        false_positive_rate=float(flagged[~malicious].mean()) if not malicious.all() else np.nan,
-        n_benign=int((~malicious).sum()),
-        roc=np.empty((2, 0)) if malicious.all() else _roc(target.over_rows(target.ranking_scores), malicious),
+        **clean_figures(flagged, flagged if malicious.all() else target.over_rows(target.ranking_scores), malicious),
         n_trained_on=None if known is None else int(np.isin(hash_rows(target.values), known).sum()),
         tries=by_tries if target.bank else {},
     )
+
+
+def clean_figures(flagged: Array, ranking_scores: Array, malicious: Array) -> dict[str, Any]:
+    """The fields of an `Audit` that need no attack."""
+    has_benign = not malicious.all()
+    return {
+        "accuracy": float((flagged == malicious).mean()),
+        "detection_rate": float(flagged[malicious].mean()),
+        "false_positive_rate": float(flagged[~malicious].mean()) if has_benign else np.nan,
+        "n_benign": int((~malicious).sum()),
+        "roc": _roc(ranking_scores, malicious) if has_benign else np.empty((2, 0)),
+    }
 
 
 def _attack(

@@ -1,6 +1,7 @@
 """The features behind a verdict and, for a linear model, how many edits it is proven to withstand."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from stockade.attacks.moves import Moves
 from stockade.attacks.probes import ScorerProbe
 from stockade.core.arrays import Array, row_blocks
 from stockade.core.scorers import LinearScorer
+from stockade.evaluation.mail_audit import MailAttack, token_limits
 from stockade.evaluation.target import detector_target
 from stockade.models.detector import Detector
+from stockade.models.mail_detector import MailDetector
 
 N_REASONS = 5
 
@@ -28,7 +31,7 @@ class Explanation:
     edits_needed: float | None  # proven necessary to pass as benign; None for a benign row or a kernel model
 
 
-def explain(detector: Detector, values: Array, scores: Array) -> list[Explanation]:
+def explain_rows(detector: Detector, values: Array, scores: Array) -> list[Explanation]:
     """Effects are exact for one linear model, the members' mean for a bank, and first-order for a kernel."""
     target, scorer = detector_target(detector, values, scores > 0, None), detector.scorer
     assert target.encoding is not None
@@ -52,3 +55,26 @@ def explain(detector: Detector, values: Array, scores: Array) -> list[Explanatio
             ]
             explanations.append(Explanation(reasons, float(needed[row]) if needed[row] > 0 else None))
     return explanations
+
+
+def explain_document(detector: Any, features: Any, score: float | None) -> Explanation:
+    """`features` are what the detector's `examine` returned."""
+    if features is None or score is None:
+        return Explanation([], None)
+    if not isinstance(detector, MailDetector):
+        return explain_rows(detector, features, np.array([score]))[0]
+    sign, weight = 1 if score > 0 else -1, detector.weight
+    telling = sorted(
+        (token for token in detector.counted(features) if sign * weight.get(token, 0) > 0),
+        key=lambda token: -sign * weight[token],
+    )
+    reasons = [
+        Reason(token, "hidden" if token in features.hidden else "present", weight[token])
+        for token in telling[:N_REASONS]
+    ]
+    return Explanation(reasons, _attack_on(detector).lower_bound(features) if score > 0 and detector.additive else None)
+
+
+@lru_cache(maxsize=1)
+def _attack_on(detector: MailDetector) -> MailAttack:
+    return MailAttack(detector, token_limits(detector.vocabulary, detector.threat))

@@ -78,6 +78,7 @@ class Audit(Hardness):
     n_trained_on: int | None  # audited rows that equal a training row; None if the model does not say
     tries: dict[int, Hardness] = field(default_factory=dict)  # for a random vote, by number of tries
     sources: tuple[str, ...] = ()  # for data from files
+    variants: dict[str, "Audit"] = field(default_factory=dict)  # the same audit under other threat models
     unit: str = "row"
     budgets: tuple[int, ...] = (0, 1, 2, 5, 10, 20)  # the numbers of edits that summaries show
 
@@ -89,9 +90,24 @@ class Audit(Hardness):
         """The edits that get the malicious row with this index past the model."""
         start, stop = np.searchsorted(self.edits[0], [index, index + 1])
         names, value = self.columns.names, self.columns.value
+        if self.limits is None:  # tokens of a message
+            return [
+                Edit(names[int(f)], *(("present", "reworded") if old else ("absent", "added")))
+                for _, f, old, _ in self.edits.T[start:stop]
+            ]
         return [
             Edit(names[int(f)], value(int(f), old), value(int(f), new)) for _, f, old, new in self.edits.T[start:stop]
         ]
+
+    def examples(self, count: int) -> list[int]:
+        """A few evaded rows, from the easiest to the harder ones."""
+        evaded = np.flatnonzero((self.hardness > 0) & np.isfinite(self.hardness))
+        evaded = evaded[np.argsort(self.hardness[evaded], kind="stable")]
+        return (
+            evaded[np.unique(np.linspace(0, 0.75 * (len(evaded) - 1), count).astype(int))].tolist()
+            if len(evaded)
+            else []
+        )
 
     def feature_use(self) -> list[tuple[str, float]]:
         """Each edited feature with the share of evasions that use it, most used first."""

@@ -45,10 +45,7 @@ class Target:
         return bank.vote.members_to_fool(bank.n_members, tries) if bank and bank.vote else 1
 
     def evades(self, rows: Array, tries: int = 1) -> Array:
-        """Under a random vote: whether one of `tries` queries would pass at least half of the time."""
-        if self.bank is None:
-            return ~self.flags(rows)
-        return (self.bank.member_scores(self.bank_input(rows)) <= 0).sum(axis=1) >= self.members_to_fool(tries)
+        return self.bank.evaded(self.bank_input(rows), tries) if self.bank else ~self.flags(rows)
 
     def ranking_scores(self, rows: Array) -> Array:
         if self.bank:

@@ -41,6 +41,11 @@ class TableRecipe:
     def owner(self) -> Array:
         return np.repeat(np.arange(len(self.fill)), np.diff(self.first))
 
+    @property
+    def encoded_names(self) -> list[str]:
+        named = zip(self.columns.names, self.columns.levels, strict=True)
+        return [encoded for name, levels in named for encoded in [f"{name}={level}" for level in levels] or [name]]
+
     def locate(self, table: Table) -> Sequence[int]:
         """Where each feature is in this table: by name, or by position if there are no names to go by."""
         names, width = self.columns.names, len(table.names)

@@ -11,7 +11,7 @@ from stockade.core.arrays import Array, Matrix, is_sparse
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, replace_atomically
 
-FORMAT, VERSION = "stockade", 1
+FORMAT, VERSION = "stockade", 1  # the version also covers the recipes: a change to their features needs a new one
 MAX_BYTES = 4 << 30
 MAX_ARRAYS = 200
 _METADATA = "metadata"

@@ -9,7 +9,6 @@ from stockade.core.columns import Columns
 from stockade.core.kernels import Kernel
 from stockade.core.scorers import KernelScorer, LinearScorer, Scorer
 from stockade.core.vote import Vote
-from stockade.features.table_recipe import TableRecipe
 from stockade.modelfile.archive import Archive
 
 
@@ -74,27 +73,3 @@ def get_columns(archive: Archive) -> Columns:
         "category list",
     )
     return columns
-
-
-def put_recipe(archive: Archive, recipe: TableRecipe) -> None:
-    put_columns(archive, recipe.columns)
-    archive.metadata["unused"] = recipe.unused
-    archive.arrays |= {
-        "fill": recipe.fill,
-        "average": recipe.average,
-        "positions": recipe.positions,
-        "knots": np.concatenate(recipe.knots, axis=1),
-    }
-    archive.arrays["knot_counts"] = np.array([knots.shape[1] for knots in recipe.knots])
-
-
-def get_recipe(archive: Archive) -> TableRecipe:
-    columns = get_columns(archive)
-    count, unused = len(columns.names), tuple(map(int, archive.metadata["unused"]))
-    counts, fill = archive.array("knot_counts", "i", count), archive.array("fill", "f", count)
-    knots = tuple(np.split(archive.array("knots", "f", 2, counts.sum()), np.cumsum(counts)[:-1], axis=1))
-    positions = archive.array("positions", "i", count)
-    require(sorted([*positions.tolist(), *unused]) == list(range(count + len(unused))), "column order")
-    require((counts >= 0).all() and ((columns.lower <= fill) & (fill <= columns.upper)).all(), "encoding")
-    average = archive.array("average", "f", sum(len(levels) or 1 for levels in columns.levels))
-    return TableRecipe(columns, fill, knots, average, positions, unused)

@@ -6,26 +6,12 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any, TypeVar
 
-import numpy as np
-
-from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
-from stockade.core.threat import ThreatModel
-from stockade.features.table_fitting import plain_recipe
 from stockade.modelfile.archive import Archive
-from stockade.modelfile.estimators import ESTIMATORS, get_estimator, put_estimator, stored_threat
-from stockade.modelfile.parts import (
-    get_columns,
-    get_recipe,
-    get_scorer,
-    put_recipe,
-    put_scorer,
-    require,
-    texts,
-)
-from stockade.models.detector import Detector
-from stockade.readers.labels import Labels, fold_label
+from stockade.modelfile.estimators import get_estimator, put_estimator
+from stockade.modelfile.parts import put_scorer
+from stockade.models.verdicts import ScansDocuments
 
 Model = TypeVar("Model")
 
@@ -49,31 +35,38 @@ _DAMAGE = (
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted Stockade model. The file holds no pickle, is replaced atomically, and is private to its owner."""
     archive = Archive()
-    if isinstance(model, Detector):
-        put_scorer(archive, model.scorer)
-        put_recipe(archive, model.recipe)
-        archive.metadata |= {
-            "kind": model.kind,
-            "threat": model.threat.to_toml(),
-            "labels": vars(model.labels),
-        }
-        archive.arrays["training_fingerprints_"] = model.training_fingerprints
+    if isinstance(model, ScansDocuments):
+        _put_detector(archive, model)
     else:
         put_estimator(archive, model)
     archive.write(path)
 
 
 def load(path: PathLike) -> Any:
-    """Read a model file: the estimator that `save` was given, or the `Detector` that `stockade train` wrote."""
+    """Read a model file: the estimator that `save` was given, or the detector that `stockade train` wrote."""
     return _opened(
         path,
         lambda archive: get_estimator(archive) if "estimator" in archive.metadata else _detector(archive),
     )
 
 
-def load_detector(path: PathLike) -> Detector:
-    """Any model file as a `Detector`, without importing scikit-learn."""
+def load_detector(path: PathLike) -> Any:
+    """Any model file as a `Detector` or a `MailDetector`, without importing scikit-learn."""
     return _opened(path, _detector)
+
+
+def _put_detector(archive: Archive, detector: Any) -> None:
+    from stockade.modelfile.mail import put_mail
+    from stockade.modelfile.tables import put_recipe
+
+    put_scorer(archive, detector.scorer)
+    archive.metadata |= {"kind": detector.kind, "recipe": detector.extractor, "threat": detector.threat.to_toml()}
+    archive.arrays["training_fingerprints_"] = detector.training_fingerprints
+    if detector.extractor == "mail":
+        put_mail(archive, detector)
+    else:
+        put_recipe(archive, detector.recipe)
+        archive.metadata["labels"] = vars(detector.labels)
 
 
 def _opened(path: PathLike, build: Callable[[Archive], Model]) -> Model:
@@ -88,32 +81,12 @@ def _opened(path: PathLike, build: Callable[[Archive], Model]) -> Model:
             ) from None
 
 
-def _detector(archive: Archive) -> Detector:
-    metadata = archive.metadata
-    if "estimator" in metadata:
-        kind = ESTIMATORS[metadata["estimator"]][1]
-        if not kind:
-            raise StockadeError("it holds a feature selector, which gives no verdicts; save a classifier instead.")
-        benign, malicious = metadata["classes"]
-        if metadata["parameters"]["pos_label"] == benign:
-            benign, malicious = malicious, benign
-        columns = get_columns(archive)
-        recipe, threat = plain_recipe(columns, _worst_values(archive, columns)), stored_threat(archive)
-        labels = Labels("-1", (fold_label(malicious),), (fold_label(benign),))
-    else:
-        recipe, threat, stored = (
-            get_recipe(archive),
-            ThreatModel.from_toml(metadata["threat"]),
-            metadata["labels"],
-        )
-        kind, column = texts([metadata["kind"], stored["column"]])
-        labels = Labels(column, texts(stored["malicious"]), texts(stored["benign"]))
-    require(labels.malicious and labels.benign, "list of labels")
-    fingerprints = archive.array("training_fingerprints_", "u", None)
-    return Detector(kind, get_scorer(archive, recipe.first[-1]), recipe, threat, labels, fingerprints)
+def _detector(archive: Archive) -> Any:
+    # Each kind's code loads only when it is needed: a mail filter starts once for every message.
+    if archive.metadata.get("recipe") == "mail":
+        from stockade.modelfile.mail import get_mail
 
+        return get_mail(archive)
+    from stockade.modelfile.tables import get_detector
 
-def _worst_values(archive: Archive, columns: Columns) -> Any:
-    """An estimator never saw a missing cell, so one takes the more suspicious end of its range."""
-    scorer, middle = get_scorer(archive, len(columns.names)), (columns.lower + columns.upper)[None] / 2
-    return np.where(scorer.gradients(middle, np.ones((1, scorer.n_members)))[0] > 0, columns.upper, columns.lower)
+    return get_detector(archive)

@@ -3,19 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from stockade.core.arrays import Array
 from stockade.core.scorers import Scorer
 from stockade.core.threat import ThreatModel
+from stockade.features.extractors import extracted_table, rows_of
 from stockade.features.table_recipe import TableRecipe
+from stockade.models.verdicts import ScansDocuments
+from stockade.readers.documents import is_documents
 from stockade.readers.labels import Labels
 from stockade.readers.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Detector:
-    """What `stockade train` saves. Its methods take a dataframe, a mapping of columns or a matrix."""
+class Detector(ScansDocuments):
+    """What `stockade train` saves for a table, or for PDFs.
+
+    Its methods take a dataframe, a mapping of columns or a matrix; with an `extractor`, paths and bytes too.
+    """
 
     kind: str  # hardened, arec, afs, rse or svm
     scorer: Scorer
@@ -23,15 +27,18 @@ class Detector:
     threat: ThreatModel
     labels: Labels
     training_fingerprints: Array
-
-    @property
-    def classes_(self) -> Array:
-        return np.array(["benign", "malicious"])
+    extractor: str = "table"  # or the recipe that can fill its columns from documents: pdf or phishing
 
     def decision_function(self, X: Any) -> Array:
-        """One score per row; above zero is malicious."""
+        """One score for each row or document; above zero is malicious."""
+        if self.extractor != "table" and is_documents(X):
+            return super().decision_function(X)
         return self.scorer.scores(self.recipe.encode(self.recipe.values(Table.from_python(X))))
 
-    def predict(self, X: Any) -> Array:
-        """ "benign" or "malicious" for each row."""
-        return self.classes_[(self.decision_function(X) > 0).astype(int)]
+    def examine(self, content: bytes) -> tuple[float, Any]:
+        """A message scores as its worst PDF, and 0 if it has none."""
+        if not (rows := rows_of(self.extractor, content)):
+            return 0.0, None
+        values = self.recipe.values(extracted_table(self.extractor, rows))
+        scores = self.scorer.scores(self.recipe.encode(values))
+        return float(scores.max()), values[[scores.argmax()]]

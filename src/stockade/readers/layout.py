@@ -42,7 +42,9 @@ def find_layout(sample: str, source: str, header: bool | None, expected: Collect
     has_header = _is_header(top, body, expected) if header is None else header
     if not has_header:
         # With no header to mark the start, a short row of numbers is broken data and not a title.
-        start = next(index for index, (_, _, row) in enumerate(records) if len(row) == width or _is_value(fold_text(row[0])))
+        start = next(
+            index for index, (_, _, row) in enumerate(records) if len(row) == width or _is_value(fold_text(row[0]))
+        )
     n_trailing = 0
     while n_trailing < width - 1 and not any(row[-1 - n_trailing] for row in [top, *body]):
         n_trailing += 1

@@ -47,3 +47,13 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
             yield file
         except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
             raise StockadeError(f"{path} is damaged or cut short; copy or compress it again.") from None
+
+
+def peek(path: PathLike) -> bytes:
+    """The first bytes, without using them up. A named pipe cannot be opened twice, so it gives none."""
+    if str(path) == STANDARD_INPUT:
+        return sys.stdin.buffer.peek(4096)  # type: ignore[union-attr]
+    if not Path(path).is_file():
+        return b""
+    with open_bytes(path) as file:
+        return file.read(4096)

@@ -75,8 +75,13 @@ class Table:
             )
         return position
 
+    def named(self, sources: Sequence[str]) -> "Table":
+        """With each row as a source of its own."""
+        return replace(self, sources=tuple(sources), source=np.arange(len(self)), row=np.zeros_like(self.row))
+
     def place(self, index: int) -> str:
-        return f"{self.sources[self.source[index]]}:{self.row[index]}"
+        source = self.sources[self.source[index]]
+        return f"{source}:{self.row[index]}" if self.row[index] else source
 
     def take(self, rows: Array) -> "Table":
         indices = pa.array(rows)

@@ -1,6 +1,8 @@
 """Reading table files."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
@@ -10,8 +12,11 @@ from stockade.readers.streams import open_bytes
 from stockade.readers.table import Table, concatenate
 
 
-def stream_table(path: PathLike, header: bool | None = None, expected: Iterable[str] = ()) -> Iterator[Table]:
-    """One file in pieces of a few megabytes. `expected` names help to recognise a header."""
+def stream_table(path: Any, header: bool | None = None, expected: Iterable[str] = ()) -> Iterator[Table]:
+    """One file in pieces of a few megabytes, or a dataframe whole. `expected` names help to recognise a header."""
+    if not isinstance(path, str | os.PathLike):
+        yield Table.from_python(path)
+        return
     with open_bytes(path) as file:
         yield from stream_delimited(file, str(path), header, set(map(fold_text, expected)))
 

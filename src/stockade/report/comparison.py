@@ -54,3 +54,20 @@ def comparison_record(comparison: Comparison) -> dict[str, Any]:
     }
     threat = next(iter(comparison.runs.values()))[0].audit.threat
     return {"false_positive_rate": comparison.false_positive_rate, "threat_model": threat, "models": models}
+
+
+class ComparisonResult(Comparison):
+    """A comparison that can show itself."""
+
+    def __repr__(self) -> str:
+        return comparison_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record that `stockade compare --json` prints."""
+        return comparison_record(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw accuracy against hardness on Matplotlib axes, new ones by default, and return them."""
+        from stockade.report.plots import plot_comparison, pyplot_axes
+
+        return plot_comparison(self, ax or pyplot_axes())

@@ -3,7 +3,6 @@
 import base64
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stockade.core.text import printable
@@ -27,7 +26,11 @@ def audit_html(audit: Audit, template: str = "page.html") -> str:
         detection_plot=_image(plot_detection(audit)),
         roc_plot=_image(plot_roc(audit)) if audit.n_benign else None,
         features=audit.feature_use()[:N_FEATURES],
-        examples=_examples(audit),
+        examples=[
+            (found, index)
+            for found in (audit, *audit.variants.values())
+            for index in found.examples(N_EXAMPLES // (1 + len(audit.variants)))
+        ],
         n_edits=N_EDITS,
         rules=_rules(audit),
         advice=wording.advice(audit),
@@ -41,17 +44,6 @@ def _cell(value: Any) -> str:
 
 def _image(ax: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(rendered(ax)).decode()
-
-
-def _examples(audit: Audit) -> list[int]:
-    """Evasions from the easiest to the harder ones."""
-    evaded = np.flatnonzero((audit.hardness > 0) & np.isfinite(audit.hardness))
-    evaded = evaded[np.argsort(audit.hardness[evaded], kind="stable")]
-    return (
-        evaded[np.unique(np.linspace(0, 0.75 * (len(evaded) - 1), N_EXAMPLES).astype(int))].tolist()
-        if len(evaded)
-        else []
-    )
 
 
 def _rules(audit: Audit) -> list[tuple[str, str, str, str]]:

@@ -107,3 +107,10 @@ def rendered(ax: Any, kind: str = "svg") -> bytes:
     buffer = io.BytesIO()
     ax.figure.savefig(buffer, format=kind, dpi=160)
     return buffer.getvalue()
+
+
+def pyplot_axes() -> Any:
+    """Axes that a notebook will show. Reports do without pyplot, which keeps every figure alive."""
+    from matplotlib import pyplot
+
+    return pyplot.subplots()[1]

@@ -13,6 +13,8 @@ from stockade.evaluation.campaign import Attacker
 from stockade.evaluation.record import Audit
 from stockade.evaluation.target import Target, detector_target
 from stockade.models.detector import Detector
+from stockade.models.verdicts import ScansDocuments
+from stockade.readers.documents import as_list, is_documents, read_documents
 from stockade.readers.labels import Labels
 from stockade.readers.table import Table
 from stockade.report.progress import showing_progress
@@ -53,23 +55,25 @@ class AuditResult(Audit):
 
     def plot_detection(self, ax: Any = None) -> Any:
         """Draw detection against edit budget on Matplotlib axes, new ones by default, and return them."""
-        from stockade.report.plots import plot_detection
+        from stockade.report.plots import plot_detection, pyplot_axes
 
-        return plot_detection(self, ax or _pyplot_axes())
+        return plot_detection(self, ax or pyplot_axes())
 
     def plot_roc(self, ax: Any = None) -> Any:
         """Draw the ROC curve, likewise."""
-        from stockade.report.plots import plot_roc
+        from stockade.report.plots import plot_roc, pyplot_axes
 
-        return plot_roc(self, ax or _pyplot_axes())
+        return plot_roc(self, ax or pyplot_axes())
 
 
 def audit(
     model: Any,
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     threat: ThreatModel | None = None,
     *,
+    malicious: Any = (),
+    benign: Any = (),
     pos_label: Any = None,
     attack: str = "best",
     gradient: str = "averaged",
@@ -87,6 +91,7 @@ def audit(
     ----------
     model : a scikit-learn classifier or Pipeline, a `Detector`, or any object with `predict`.
     X, y : rows that the model was not trained on, and their labels. Edits are counted on X's own columns.
+    malicious, benign : for a detector of mail or PDFs, paths or documents of each class, in place of X and y.
     threat : a `ThreatModel`. By default every feature moves both ways; a `Detector` brings its own.
     pos_label : the malicious class, `classes_[1]` by default.
     attack : "best" (default) runs all that suit the model and keeps the best for each row. The others run alone:
@@ -109,11 +114,45 @@ def audit(
     >>> result.median_hardness, bool(result.exact.all())
     (1.0, True)
     """
+    if isinstance(model, ScansDocuments) and (X is None or is_documents(X)):
+        data = _documents(model, X, y, pos_label, malicious, benign)
+        attacker = Attacker(attack, gradient, None, max_edits, query_budget, time_limit, random_state)
+        from stockade.workflows.train import audit_detector
+
+        with showing_progress(progress):
+            return AuditResult(**vars(audit_detector(model, data, threat, attacker, tuple(tries))))
     target = _target(model, X, y, threat, pos_label)
     guide = None if surrogate is None else _target(surrogate, X, y, threat, pos_label)
     attacker = Attacker(attack, gradient, guide, max_edits, query_budget, time_limit, random_state)
     with showing_progress(progress):
         return AuditResult(**vars(run_audit(target, attacker, tries)))
+
+
+def _documents(detector: Any, X: Any, y: Any, pos_label: Any, malicious: Any, benign: Any) -> Any:
+    from stockade.workflows.sources import Sources
+
+    if X is not None:
+        documents = list(read_documents(X))
+        classes = _classes(
+            Labels("y", ("1", "malicious", "spam", "true"), ("0", "benign", "ham", "false")),
+            y,
+            pos_label,
+            len(documents),
+        )
+        malicious, benign = (
+            [document for document, own in zip(documents, classes, strict=True) if own == side]
+            for side in (True, False)
+        )
+    return Sources(malicious=as_list(malicious), benign=as_list(benign)).for_testing(detector)
+
+
+def _classes(known: Labels, y: Any, pos_label: Any, count: int) -> Any:
+    words = Table.from_python({"y": np.ravel(y)}).words(0)
+    labels = known.extended(words) if pos_label is None else Labels.choose("y", words, [pos_label], both=False)
+    classes = labels.classes(words)
+    if len(classes) != count or (classes < 0).any():
+        raise StockadeError(f"y must hold a label for each of the {count:,} rows or documents of X.")
+    return classes > 0
 
 
 def _target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos_label: Any) -> Target:
@@ -123,15 +162,5 @@ def _target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos_label: A
         from stockade.evaluation.estimator_target import estimator_target
 
         return estimator_target(model, X, y, threat, pos_label)
-    table, words = Table.from_python(X), Table.from_python({"y": np.ravel(y)}).words(0)
-    labels = model.labels.extended(words) if pos_label is None else Labels.choose("y", words, [pos_label], both=False)
-    classes = labels.classes(words)
-    if len(classes) != len(table) or (classes < 0).any():
-        raise StockadeError(f"y must hold a label for each of the {len(table):,} rows of X.")
-    return detector_target(model, model.recipe.values(table), classes > 0, threat)
-
-
-def _pyplot_axes() -> Any:
-    from matplotlib import pyplot
-
-    return pyplot.subplots()[1]
+    table = Table.from_python(X)
+    return detector_target(model, model.recipe.values(table), _classes(model.labels, y, pos_label, len(table)), threat)

@@ -18,7 +18,22 @@ def audit_text(audit: Audit) -> str:
     lines = figures(audit)
     if use := audit.feature_use()[:5]:
         lines.append(("Most edited", ", ".join(f"{printable(name)[:40]} ({percent(share)})" for name, share in use)))
+    if audit.limits is None:
+        lines += [
+            (f"Example{' with ' * bool(name)}{name}", _example(found))
+            for name, found in ({"": audit} | audit.variants).items()
+            if found.edits.size
+        ]
     return "\n\n".join(part for part in (answer(audit), aligned(lines), trained_on(audit)) if part)
+
+
+def _example(audit: Audit) -> str:
+    """The words added to, and reworded in, one of the easier messages."""
+    index = audit.examples(4)[:2][-1]
+    words = [("+" if edit.after == "added" else "-") + edit.feature for edit in audit.evasion(index)]
+    return printable(
+        f"{audit.place(index)}: {' '.join(words[:12])}" + f" and {len(words) - 12} more" * (len(words) > 12)
+    )
 
 
 def finite(number: float) -> float | None:
@@ -53,6 +68,7 @@ def audit_record(audit: Audit) -> dict[str, Any]:
         "detection_after_edits": {str(budget): audit.detection_after(budget) for budget in audit.budgets},
         **_hardness_record(audit),
         "tries": {str(tries): _hardness_record(found) for tries, found in audit.tries.items()},
+        "variants": {name: audit_record(variant) for name, variant in audit.variants.items()},
         "rows": audit.rows.tolist(),
         "sources": audit.sources,
         "attack": audit.attack.tolist(),

@@ -70,6 +70,9 @@ def figures(audit: Audit) -> list[tuple[str, str]]:
                 ),
             )
         )
+    for name, variant in audit.variants.items():
+        caught = "   ".join(f"{k}: {percent(variant.detection_after(k))}" for k in audit.budgets[1:])
+        lines.append((f"With {name} too", f"{caught}   ({'exact' if variant.exact.all() else 'best found'})"))
     return [
         *lines,
         ("Certainty", exactness(audit)),

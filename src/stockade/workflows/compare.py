@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
+from stockade.core.processes import map_batches
 from stockade.core.progress import listening, report_progress
 from stockade.evaluation.record import Audit
-from stockade.models.detector import Detector
-from stockade.workflows.dataset import Dataset
-from stockade.workflows.train import Plan, audit_detector, fit_detector
+from stockade.workflows.documents import MailSet
+from stockade.workflows.examples import Examples
+from stockade.workflows.mail import mail_scores
+from stockade.workflows.plan import Plan
+from stockade.workflows.train import audit_detector, fit_detector
 
 ALL_KINDS = ("svm", "afs", "rse", "arec", "hardened")
 HELD_OUT_SHARE = 0.3
@@ -25,7 +29,7 @@ class Run:
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     false_positive_rate: float
     runs: dict[str, list[Run]]
@@ -43,33 +47,48 @@ def threshold_for(benign_scores: Array, rate: float) -> float:
     return float(np.sort(benign_scores)[::-1][int(rate * len(benign_scores))]) + 1e-9
 
 
-def at_false_positive_rate(detector: Detector, data: Dataset, rate: float) -> Detector:
-    benign = data.take(np.flatnonzero(~data.malicious))
-    return replace(
-        detector,
-        scorer=detector.scorer.with_threshold(threshold_for(detector.decision_function(benign.table), rate)),
+def at_false_positive_rate(detector: Any, data: Examples, rate: float) -> Any:
+    benign: Any = data.take(np.flatnonzero(~data.malicious))
+    scores = (
+        mail_scores(detector, benign.matrix)[0]
+        if isinstance(data, MailSet)
+        else detector.decision_function(benign.table)
     )
+    return replace(detector, scorer=detector.scorer.with_threshold(threshold_for(scores, rate)))
 
 
 def compare(
-    data: Dataset, plan: Plan, kinds: Sequence[str] = ALL_KINDS, n_splits: int = 5, rate: float = 0.01
+    data: Examples,
+    plan: Plan,
+    kinds: Sequence[str] | None = None,
+    n_splits: int = 5,
+    rate: float = 0.01,
+    by_date: bool = False,
 ) -> Comparison:
-    """Every model's threshold is moved to `rate` on the held-out rows, as when reading a ROC curve."""
+    """Every model's threshold is moved to `rate` on the held-out part, as when reading a ROC curve."""
     if not (0 < rate < 1 and n_splits >= 1):
         raise StockadeError("Give a false-positive rate between 0 and 1, and at least one split.")
-    data.require_rows(8, "held-out rows and five folds")
-    plans, fingerprints = [replace(plan, kind=kind) for kind in dict.fromkeys(kinds)], data.fingerprints()
-    for each in plans:
-        each.estimator()  # bad settings fail now, and imports stay out of the timings
-    runs: dict[str, list[Run]] = {each.kind: [] for each in plans}
-    for split in range(n_splits):
-        train, test = data.split(HELD_OUT_SHARE, (plan.seed or 0) + split, fingerprints)
-        for position, each in enumerate(plans):
-            report_progress("Comparing", split * len(plans) + position, n_splits * len(plans))
-            with listening(None):
-                start = perf_counter()
-                detector = fit_detector(train, replace(each, seed=(plan.seed or 0) + split))
-                seconds = perf_counter() - start
-                runs[each.kind].append(Run(audit_detector(at_false_positive_rate(detector, test, rate), test), seconds))
-    report_progress("Comparing", 1, 1)
+    data.require(8, "five folds and a held-out part")
+    kinds = list(dict.fromkeys(kinds or [*ALL_KINDS, *["capped"] * isinstance(data, MailSet)]))
+    plans = [
+        replace(plan, kind=kind, seed=(plan.seed or 0) + split)
+        for split in range(1 if by_date else n_splits)
+        for kind in kinds
+    ]
+    runs: dict[str, list[Run]] = {kind: [] for kind in kinds}
+    # Each run already uses every core.
+    for done, run in enumerate(map_batches(_run, (data, data.fingerprints(), rate, by_date), plans, n_jobs=1)):
+        runs[kinds[done % len(kinds)]].append(run)
+        report_progress("Comparing", done + 1, len(plans))
     return Comparison(rate, runs)
+
+
+def _run(shared: tuple[Examples, Array, float, bool], plan: Plan) -> Run:
+    data, fingerprints, rate, by_date = shared
+    train, test = data.split(HELD_OUT_SHARE, plan.seed or 0, fingerprints, by_date)
+    plan.estimator()  # so that imports stay out of the timing
+    with listening(None):
+        start = perf_counter()
+        detector = fit_detector(train, plan)
+        seconds = perf_counter() - start
+        return Run(audit_detector(at_false_positive_rate(detector, test, rate), test), seconds)

@@ -1,8 +1,7 @@
 """Labelled rows, as the commands read them."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.files import PathLike
 from stockade.core.hashing import hash_rows, mix
-from stockade.core.splits import hold_out
 from stockade.features.suspects import looks_like_identifier
 from stockade.features.table_fitting import is_numeric
 from stockade.features.table_recipe import checked_numbers
@@ -18,8 +16,7 @@ from stockade.models.detector import Detector
 from stockade.readers.labels import Labels
 from stockade.readers.table import Table
 from stockade.readers.tables import read_tables
-
-MIN_ROWS_PER_CLASS = 5  # one for each fold
+from stockade.workflows.examples import Examples
 
 
 @dataclass(frozen=True)
@@ -33,22 +30,22 @@ class TableOptions:
     header: bool | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset(Examples):
     table: Table
-    malicious: Array
     labels: Labels
     unused: tuple[int, ...]  # the label's position, then those of ignored columns
-    notes: list[str] = field(default_factory=list)
-
-    def __len__(self) -> int:
-        return len(self.malicious)
+    recipe: str = "table"  # or the extractor that made the table from documents
+    groups: Array | None = None  # marks copies, where the features alone cannot
 
     def take(self, rows: Array) -> "Dataset":
-        return replace(self, table=self.table.take(rows), malicious=self.malicious[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(super().take(rows), table=self.table.take(rows), groups=groups)
 
     def fingerprints(self) -> Array:
         """Equal for rows with equal features, whatever their identifiers."""
+        if self.groups is not None:
+            return self.groups
         prints = np.zeros(len(self), np.uint64)
         for position in sorted(set(range(len(self.table.names))) - set(self.unused)):
             if is_numeric(self.table, position):
@@ -59,37 +56,14 @@ class Dataset:
             prints = mix(prints) + hash_rows(cells[:, None])
         return prints
 
-    def split(self, share: float, seed: int, fingerprints: Array) -> tuple["Dataset", "Dataset"]:
-        """Training and held-out rows. Equal rows stay together, unless a class has too few distinct ones."""
-        held = hold_out(fingerprints, self.malicious, share, seed)
-        if any(
-            not (held & side).any() or (~held & side).sum() < MIN_ROWS_PER_CLASS
-            for side in (self.malicious, ~self.malicious)
-        ):
-            held = hold_out(np.arange(len(self), dtype=np.uint64), self.malicious, share, seed)
-        return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
-
-    def hold_out(self, share: float, seed: int) -> tuple["Dataset", "Dataset | None"]:
-        """As `split`, with nothing held out if `share` is 0."""
-        if not share:
-            return self, None
-        if share >= 1:
-            raise StockadeError("--holdout leaves no rows to train on; give a smaller share.")
-        least = max(math.ceil(1 / share - 1e-9), math.floor((MIN_ROWS_PER_CLASS - 1) / (1 - share) + 1e-9) + 1)
-        self.require_rows(least, "five folds and held-out rows")
-        return self.split(share, seed, self.fingerprints())
-
     def describe(self) -> str:
+        if self.recipe != "table":
+            return super().describe()
         labels, count = self.labels, int(self.malicious.sum())
         return (
             f"Read {len(self):,} rows. In column {labels.column!r}, malicious is {quote_some(labels.malicious)} "
             f"({count:,} rows) and benign is {quote_some(labels.benign)} ({len(self) - count:,})."
         )
-
-    def require_rows(self, least: int, purpose: str) -> None:
-        for name, count in (("malicious", self.malicious.sum()), ("benign", (~self.malicious).sum())):
-            if count < least:
-                raise StockadeError(f"Too few {name} rows for {purpose}: {count}, where {least} are needed; add more.")
 
 
 def training_data(table: Table, options: TableOptions) -> Dataset:
@@ -130,7 +104,10 @@ def read_test_data(paths: Sequence[PathLike], options: TableOptions, detector: D
 
 def _labelled(table: Table, position: int, labels: Labels) -> Dataset:
     classes = labels.classes(table.words(position))
-    data, unlabelled = Dataset(table, classes > 0, labels, (position,)), np.flatnonzero(classes < 0)
+    data, unlabelled = (
+        Dataset(table=table, malicious=classes > 0, labels=labels, unused=(position,)),
+        np.flatnonzero(classes < 0),
+    )
     if not len(unlabelled):
         return data
     data.notes.append(

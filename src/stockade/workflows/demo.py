@@ -10,6 +10,10 @@ from stockade.evaluation.record import Audit
 from stockade.models.arec import ARECClassifier
 from stockade.models.fast_svc import FastSVC
 from stockade.models.hardened import HardenedSVC
+from stockade.workflows.documents import read_examples
+from stockade.workflows.generated_mail import generated_mail
+from stockade.workflows.plan import Plan
+from stockade.workflows.train import audit_detector, fit_detector
 
 
 def digit_audits() -> dict[str, Audit]:
@@ -26,3 +30,10 @@ def digit_audits() -> dict[str, Audit]:
     }
     targets = {name: estimator_target(model.fit(X, y), X_test, y_test, None, None) for name, model in models.items()}
     return {name: run_audit(target, Attacker(time_limit=4), (1, 10)) for name, target in targets.items()}
+
+
+def mail_audits() -> dict[str, Audit]:
+    mail = read_examples(generated_mail(300, spam=True, seed=0), generated_mail(500, spam=False, seed=1))
+    train, test = mail.split(0.4, 0, mail.fingerprints())
+    kinds = {"Plain SVM": "svm", "Capped": "capped"}
+    return {name: audit_detector(fit_detector(train, Plan(kind)), test) for name, kind in kinds.items()}

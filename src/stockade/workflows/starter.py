@@ -1,8 +1,8 @@
 """A commented threat file for a user's own columns."""
 
-import tomli_w
+from typing import Any
 
-from stockade.core.columns import Columns
+import tomli_w
 
 _INTRODUCTION = """\
 # What an attacker may do to each column. Edit this file, then pass it with --threat.
@@ -17,14 +17,22 @@ _INTRODUCTION = """\
 # and a pattern beats [default]. The commented lines show what the training rows imply.
 
 [default]
-direction = "both"
+direction = "{direction}"
 cost = 1
+"""
+_MAIL_HINT = """
+# In mail the features are tokens. "add" is padding, and "both" allows rewording too.
+# [features."subject:*"]
+# cost = 3
 """
 
 
-def starter_threat(columns: Columns) -> str:
+def starter_threat(detector: Any) -> str:
     """As written, the file states the default threat model."""
-    entries = [_INTRODUCTION]
+    entries = [_INTRODUCTION.format(direction=detector.threat.default.get("direction", "both"))]
+    if detector.extractor == "mail":
+        return entries[0] + _MAIL_HINT
+    columns = detector.recipe.columns
     for feature, name in enumerate(columns.names):
         heading = tomli_w.dumps({"features": {name: {}}})
         if levels := columns.levels[feature]:

@@ -1,0 +1,42 @@
+"""stockade filter"""
+
+import argparse
+import os
+import sys
+
+from stockade.cli.options import add_mail_server_options
+from stockade.cli.output import fail
+from stockade.core.errors import StockadeError
+
+TRY_LATER = 75  # a mail server keeps the message and tries again
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_mail_server_options(parser)
+    parser.set_defaults(failure_status=TRY_LATER)
+
+
+def run(options: argparse.Namespace) -> int:
+    """Copy one message from standard input to standard output, adding X-Spam headers.
+
+    Exits 0 for spam and ham alike, and 75 on a failure of its own.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than the work
+    try:
+        from stockade.readers.documents import MAX_BYTES, READ_BYTES
+        from stockade.server.headers import header_length, with_spam_headers
+        from stockade.server.judge import Judge
+
+        judge, message = Judge.load(options.model, options.config), sys.stdin.buffer.read(MAX_BYTES + 1)
+        fields = judge(message).headers()
+    except (StockadeError, OSError):
+        raise
+    except Exception as error:
+        fail(f"Internal error ({type(error).__name__}); the message was not scanned.")
+        return TRY_LATER
+    # A header too long to look through is closed here, so that no forged field can follow in it.
+    closing = b"\n\n" if header_length(message) > MAX_BYTES else b""
+    sys.stdout.buffer.write(with_spam_headers(message, fields) + closing)
+    while piece := sys.stdin.buffer.read(READ_BYTES):
+        sys.stdout.buffer.write(piece)
+    return 0

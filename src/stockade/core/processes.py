@@ -1,0 +1,143 @@
+"""Spreading batches of Python work over processes: this machine's, or a Dask cluster's."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from stockade.core.errors import StockadeError
+
+SOLO_SECONDS = 0.25  # starting processes takes about this long, so shorter jobs never do
+
+_cluster: ContextVar[Any] = ContextVar("cluster", default=None)
+_shared: Any = None  # in a local worker
+
+
+@contextmanager
+def cluster(scheduler: Any) -> Iterator[None]:
+    """Run the enclosed searches, comparisons, audits and scans on a Dask cluster, given its address or a `Client`."""
+    if scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise StockadeError("A cluster needs Dask; install Stockade with its dask extra.") from None
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False) if isinstance(scheduler, str) else scheduler
+    except (OSError, ValueError) as error:
+        raise StockadeError(
+            f"No Dask scheduler answers at {scheduler} ({str(error)[:80]}); check the address."
+        ) from None
+    token = _cluster.set(client)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+        if client is not scheduler:
+            client.close()
+
+
+def on_cluster() -> bool:
+    return _cluster.get() is not None
+
+
+def map_batches(
+    function: Callable[[Any, Any], Any], shared: Any, batches: Iterable[Any], n_jobs: int = -1
+) -> Iterator[Any]:
+    """`function(shared, batch)` for each batch, lazily and in order. `shared` goes to each worker once."""
+    if on_cluster():
+        with remote(shared) as workers:
+            yield from workers.map(function, batches)
+        return
+    batches, spent = iter(batches), 0.0
+    for batch in batches:
+        start = time.monotonic()
+        result = function(shared, batch)
+        spent += time.monotonic() - start
+        yield result
+        if spent > SOLO_SECONDS and n_jobs != 1:
+            yield from _local(function, shared, batches, n_jobs)
+
+
+class Remote:
+    """A cluster's workers, each with a copy of some shared data."""
+
+    def __init__(self, client: Any, shared: Any) -> None:
+        self.client = client
+        # Held by the scheduler as a task, so that it outlives any worker.
+        self.shared = client.submit(_unboxed, _Box(shared), pure=False)
+
+    def map(self, function: Callable[[Any, Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+        ahead = 4 * max(1, sum(self.client.nthreads().values()))
+        return _in_order(
+            (self.client.submit(_call_boxed, function, self.shared, _Box(batch), pure=False) for batch in batches),
+            ahead,
+        )
+
+
+@contextmanager
+def remote(shared: Any) -> Iterator[Remote]:
+    import warnings
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        workers = Remote(_cluster.get(), shared)
+    try:
+        yield workers
+    finally:
+        workers.shared.release()
+
+
+class _Box:
+    """Keeps Dask from searching a value for tasks, and from rebuilding its tuples."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _unboxed(box: _Box) -> Any:
+    return box.value
+
+
+def _call_boxed(function: Callable[[Any, Any], Any], shared: Any, batch: _Box) -> Any:
+    return function(shared, batch.value)
+
+
+def _keep(shared: Any) -> None:
+    import signal
+
+    global _shared
+    _shared = shared
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+
+
+def _call(function: Callable[[Any, Any], Any], batch: Any) -> Any:
+    return function(_shared, batch)
+
+
+def _local(function: Callable[[Any, Any], Any], shared: Any, batches: Iterator[Any], n_jobs: int) -> Iterator[Any]:
+    from joblib import effective_n_jobs
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    if (workers := effective_n_jobs(n_jobs)) == 1:
+        yield from (function(shared, batch) for batch in batches)
+        return
+    pool = ProcessPoolExecutor(workers, initializer=_keep, initargs=(shared,), env={"OPENBLAS_NUM_THREADS": "1"})
+    try:
+        yield from _in_order((pool.submit(_call, function, batch) for batch in batches), 3 * workers)
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _in_order(futures: Iterator[Any], ahead: int) -> Iterator[Any]:
+    """Keeps only a few batches in flight, so memory stays flat however many there are."""
+    pending: deque[Any] = deque()
+    for future in futures:
+        pending.append(future)
+        if len(pending) >= ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

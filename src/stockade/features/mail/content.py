@@ -1,0 +1,123 @@
+"""What a message says and links to, which both mail recipes start from."""
+
+import re
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from stockade.core.errors import Unreadable
+from stockade.features.mail.html import MAX_TAGS, read_html
+from stockade.features.mail.words import word_list
+from stockade.readers.mime import Mail, parse_mail
+
+MAX_TEXT_CHARACTERS = 8 << 20  # shown text; of attached text, only this much is read
+
+_URL = re.compile(r"(?:ttps?:[/\\]{1,3}|ww(?=\.))([^\s/\\?#<>\"')\]]{1,300})")
+_ADDRESS = re.compile(r"@([\w.-]+)")
+_NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
+_FILTER_TAG = re.compile(
+    r"^(?:\s*(?:[\[{(*<]+[^\]})*>]{0,20}(?:spam|junk|phish|extern|suspic|virus|bulk)[^\]})*>]{0,20}[\]})*>]+:?|\[ext\]|(?:spam|junk)\b[ \d.()?]*:))+",
+    re.IGNORECASE,
+)
+_FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
+_MARKS = {
+    "exclamation": re.compile("!"),
+    "exclamations": re.compile("!!"),
+    "dollars": re.compile(r"\$\$"),
+    "price": re.compile(r"\$\d"),
+    "stars": re.compile(r"\*\*\*"),
+    "percent": re.compile("%"),
+    "phone_number": re.compile(r"-\d\d\d-\d\d\d\d"),
+}
+
+
+class Link(NamedTuple):
+    host: str
+    text: str
+    disguised: bool  # by a user name, a port or escapes
+
+
+class Content(NamedTuple):
+    mail: Mail
+    subject: str
+    sender: str  # the host of the From address
+    visible: set[str]
+    hidden: set[str]
+    words: list[str]  # all of them, with repeats
+    links: list[Link]
+    tags: set[str]
+    cloaks: bool
+    marks: set[str]  # the names of the `_MARKS` that occur
+
+
+@cache
+def _suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList(accept_encoded_idn=False)
+
+
+def is_address(host: str) -> bool:
+    return bool(_NUMERIC_HOST.match(host))
+
+
+@lru_cache(maxsize=1 << 14)
+def domain_of(host: str) -> str:
+    """The part of a host that someone registered."""
+    return host if is_address(host) else _suffixes().privatesuffix(host) or host
+
+
+def address_host(header: str) -> str:
+    hosts = _ADDRESS.findall(header)
+    return hosts[-1].lower().strip(".") if hosts else ""
+
+
+def links_in(text: str, label: str = "") -> list[Link]:
+    links = []
+    for authority in _URL.findall(text.lower()):
+        host, _, port = (unquote(authority) if "%" in authority else authority).rpartition("@")[2].partition(":")
+        if host := ("www" + host if host.startswith(".") else host).rstrip(".,;!"):
+            links.append(Link(host, label, "@" in authority or "%" in authority or port.isdigit()))
+    return links
+
+
+def read_content(message: bytes, *, training: bool = False) -> Content:
+    """In training, a report that another filter wrapped around the message is set aside.
+
+    At scan time it is not: a spammer could forge the wrapping to have their text skipped.
+    """
+    mail = parse_mail(message)
+    if training and b"x-spam-type=original" in message and mail.root.is_multipart():
+        for child in mail.root.walk():
+            if child.get_param("x-spam-type") == "original" and child.is_multipart():
+                mail = parse_mail(child.get_payload(0).as_string().encode("latin-1", "replace"))  # type: ignore[union-attr]
+                break
+    visible, hidden, links, tags, cloaks, room, tag_room = [], [], [], set(), False, MAX_TEXT_CHARACTERS, 3 * MAX_TAGS
+    marks: set[str] = set()
+    for part in sorted(mail.parts, key=lambda part: not part.shown):
+        if not part.kind.startswith("text/") and not part.filename.lower().endswith((".htm", ".html")):
+            continue
+        text = part.text()
+        if part.shown and (len(text) > room or tag_room < 0):
+            raise Unreadable(f"its text is over the limit of {MAX_TEXT_CHARACTERS >> 20} MB or {3 * MAX_TAGS:,} tags")
+        text, room = text[:room], max(0, room - len(text))
+        if training and "SPAM: " in text:
+            text = _FILTER_REPORT.sub("", text)
+        if (part.kind == "text/html" or not part.kind.startswith("text/")) and (
+            part.shown or text.count("<") <= min(MAX_TAGS, tag_room)
+        ):
+            page, tag_room = read_html(text), tag_room - text.count("<")
+            text, cloaks = page.visible, cloaks or page.cloaks
+            hidden += word_list(page.hidden)
+            links += [link for address, label in page.links for link in links_in(address, label)[:1]]
+            tags |= page.tags | {
+                "script" for address, _ in page.links if address.lstrip().lower().startswith("javascript:")
+            }
+            links += [] if page.links else links_in(text)
+        else:
+            links += links_in(text)
+        marks.update(name for name, mark in _MARKS.items() if mark.search(text))
+        (visible if part.shown else hidden).extend(word_list(text))
+    subject, shown = _FILTER_TAG.sub("", mail.header("subject")), set(visible)
+    sender = address_host(mail.headers.get("from", ""))
+    return Content(mail, subject, sender, shown, set(hidden) - shown, visible + hidden, links, tags, cloaks, marks)

@@ -1,0 +1,66 @@
+"""The 16 phishing features of the instance-selection paper, from decoded parts."""
+
+from collections import Counter
+
+from stockade.features.mail.content import Content, domain_of, is_address, links_in, read_content
+from stockade.features.mail.words import word_list
+
+WORD_GROUPS = {
+    "update_words": ("update", "confirm"),
+    "user_words": ("user", "customer", "client"),
+    "suspend_words": ("suspend", "restrict", "hold"),
+    "verify_words": ("verify", "account"),
+    "login_words": ("login", "username", "password"),
+    "ssn_words": ("ssn", "social security"),
+    "brand_words": ("paypal", "visa", "ebay"),
+}
+LINK_FEATURES = (
+    "ip_link",
+    "misleading_link",
+    "here_link",
+    "html",
+    "most_dots",
+    "javascript",
+    "links",
+    "linked_domains",
+    "foreign_link",
+)
+PHISHING_COLUMNS = (*LINK_FEATURES, *WORD_GROUPS)
+
+_ENDINGS = ("", "s", "d", "ed", "ing")
+WORD_FORMS = {word + ending: name for name, words in WORD_GROUPS.items() for word in words for ending in _ENDINGS}
+
+
+def link_features(content: Content) -> tuple[int, ...]:
+    """In the order of `LINK_FEATURES`."""
+    links, html = content.links, any(part.kind == "text/html" for part in content.mail.parts)
+    if not links:
+        return 0, 0, 0, int(html), 0, int("script" in content.tags), 0, 0, 0
+    hosts = Counter([link.host for link in links])
+    domains, commonest = set(map(domain_of, hosts)), max(hosts, key=hosts.__getitem__)
+    labelled = [link for link in links if link.text]
+    return (
+        int(any(map(is_address, hosts))),
+        int(any(shown.host != link.host for link in labelled for shown in links_in(link.text)[:1])),
+        int(
+            any(
+                {"link", "click", "here"}.intersection(word_list(link.text))
+                for link in labelled
+                if link.host != commonest
+            )
+        ),
+        int(html),
+        max(host.count(".") for host in hosts),
+        int("script" in content.tags),
+        len(links),
+        len(domains),
+        int(domains != {domain_of(content.sender)}),
+    )
+
+
+def phishing_features(message: bytes, *, training: bool = False) -> tuple[int, ...]:
+    """In the order of `PHISHING_COLUMNS`."""
+    content = read_content(message, training=training)
+    counts = Counter(map(WORD_FORMS.get, content.words))
+    counts["ssn_words"] += " ".join(content.words).count("social security")
+    return *link_features(content), *(counts[name] for name in WORD_GROUPS)

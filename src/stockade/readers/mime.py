@@ -1,0 +1,153 @@
+"""A message's own headers and its parts, decoded. Parsing is the standard library's, which accepts anything."""
+
+import re
+from email.errors import HeaderParseError
+from email.header import decode_header
+from email.message import Message
+from email.parser import Parser
+from typing import Any, NamedTuple
+
+import webencodings
+
+from stockade.core.errors import Unreadable
+
+MAX_PARTS = 1000
+MAX_DEPTH = 30
+MAX_LINES = 1_500_000
+MAX_HEADER_BYTES = 1 << 20
+MAX_FIELD_CHARACTERS = 4000
+
+# Written by the sender. Whatever a relay, a filter or a mail client adds is never read.
+_FIELDS = re.compile(
+    r"\n(from|reply-to|subject|date|message-id|to|cc|x-mailer|user-agent|x-priority|x-msmail-priority|precedence|in-reply-to"
+    r"|references|list-id|list-unsubscribe|organization|content-type|content-transfer-encoding|content-disposition)"
+    r"[ \t]*:[ \t]*(.*(?:\n[ \t].*)*)",
+    re.IGNORECASE | re.ASCII,
+)
+_HEADER_BLOCK = re.compile(r"(?:From .*\n)?(?:(?:[!-9;-~]+[ \t]*:|[ \t]).*(?:\n|\Z))*+")
+_CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n\r?\n")
+
+
+class Part(NamedTuple):
+    kind: str  # such as text/html
+    filename: str
+    encoding: str
+    charset: str
+    shown: bool  # False for an attachment, or an alternative that a mail client passes over
+    node: Message
+
+    def content(self) -> bytes:
+        content = self.node.get_payload(decode=True)
+        return content if isinstance(content, bytes) else b""
+
+    def text(self) -> str:
+        return decoded(self.content(), self.charset)
+
+    def encoded(self, text: str) -> bytes | None:
+        """The text in this part's charset, if it fits."""
+        try:
+            return webencodings.encode(text, webencodings.lookup(self.charset) or webencodings.UTF8)
+        except UnicodeError:
+            return None
+
+
+class Mail(NamedTuple):
+    headers: dict[str, str]  # by lower-case name; repeats are joined
+    parts: list[Part]
+    root: Message
+
+    def header(self, name: str) -> str:
+        return header_text(self.headers.get(name, ""))
+
+
+def decoded(content: bytes, charset: str | None) -> str:
+    """Only the charsets that mail clients honour are honoured, so that a made-up one hides nothing."""
+    return webencodings.decode(content, webencodings.lookup(charset or "") or webencodings.UTF8)[0]
+
+
+def header_text(value: str) -> str:
+    if value.isascii() and "=?" not in value:
+        return value
+    try:
+        pieces = decode_header(value)
+    except HeaderParseError:
+        pieces = [(value, None)]
+    return "".join(
+        decoded(piece.encode("latin-1", "replace") if isinstance(piece, str) else piece, charset)
+        for piece, charset in pieces
+    )
+
+
+class _Node(Message):
+    """Stops the parser as soon as a message has too many parts or nests too deeply."""
+
+    depth = 0
+    tally: list[int]
+
+    def attach(self, payload: Any) -> None:
+        payload.depth, payload.tally = self.depth + 1, vars(self).setdefault("tally", [0])
+        payload.tally[0] += 1
+        if payload.depth > MAX_DEPTH or payload.tally[0] > MAX_PARTS:
+            raise Unreadable(f"it is over the limit of {MAX_PARTS:,} parts or {MAX_DEPTH} levels of nesting")
+        super().attach(payload)
+
+    def set_raw(self, name: str, value: Any) -> None:
+        super().set_raw(name, value[:MAX_FIELD_CHARACTERS])  # parameter parsing is quadratic
+
+
+def split_header(text: str) -> tuple[str, str]:
+    """The header block and the body. Stray lines among headers stay in the block; text without headers is body."""
+    regular = _HEADER_BLOCK.match(text, 0, MAX_HEADER_BYTES).end()  # type: ignore[union-attr]
+    if regular == MAX_HEADER_BYTES:
+        raise Unreadable(f"its header is over the limit of {MAX_HEADER_BYTES >> 20} MB")
+    blank = _BLANK_LINE.search(text, regular - 1, MAX_HEADER_BYTES) if regular else None
+    if blank and (blank.start() < regular or _FIELDS.search(text, regular, blank.start())):
+        return text[: blank.start()], text[blank.end() :]
+    return text[:regular], text[regular:]
+
+
+def parse_mail(content: bytes) -> Mail:
+    text = content.decode("latin-1").removeprefix("\xef\xbb\xbf")
+    if "\n" not in text[:4096]:
+        text = text.replace("\r", "\n")
+    head, body = split_header(text)
+    if not text or text.isspace() or (not head and "\0" in body[:4096]):
+        raise Unreadable("it is empty or not a mail message")
+    headers: dict[str, str] = {}
+    root = _Node()
+    for name, value in _FIELDS.findall("\n" + head):
+        name, value = name.lower(), value[:MAX_FIELD_CHARACTERS].rstrip()
+        headers[name] = f"{headers[name]} {value}"[-MAX_FIELD_CHARACTERS:] if name in headers else value
+        if name.startswith("content-") and name not in root:
+            root[name] = value
+    if root.get_content_maintype() in ("multipart", "message"):
+        if body.count("\n") + body.count("\r") > 2 * MAX_LINES:
+            raise Unreadable(f"it is over the limit of {MAX_LINES:,} lines")
+        root = Parser(_Node).parsestr("".join(f"{name}: {value}\n" for name, value in root.items()) + "\n" + body)
+    else:  # the parser would only copy a simple body, line by line
+        root.set_payload(body)
+    return Mail(headers, _leaves(root, True), root)
+
+
+def _leaves(node: Message, shown: bool) -> list[Part]:
+    kind, children = node.get_content_type(), node.get_payload() if node.is_multipart() else None
+    disposition = node.get("content-disposition", "")
+    shown &= not disposition.lower().startswith("attachment")
+    if not isinstance(children, list):
+        # A multipart whose boundary never comes is shown as text by many clients.
+        kind = "text/plain" if kind.startswith(("multipart/", "message/")) else kind
+        named = disposition or "name" in node.get("content-type", "").lower()
+        filename = header_text(node.get_filename("")) if named else ""
+        encoding = node.get("content-transfer-encoding", "").lower()
+        if encoding != encoding.strip():
+            node.replace_header("content-transfer-encoding", encoding.strip())
+        charset = _CHARSET.search(node.get("content-type", ""))
+        return [Part(kind, filename, encoding.strip(), charset[1].lower() if charset else "", shown, node)]
+    branches = [_leaves(child, shown) for child in children if isinstance(child, Message)]
+    if kind == "multipart/alternative":  # clients show the last one that they can
+        readable = [branch for branch in branches if any(part.kind in ("text/plain", "text/html") for part in branch)]
+        branches = [
+            b if readable and b is readable[-1] else [part._replace(shown=False) for part in b] for b in branches
+        ]
+    return [part for branch in branches for part in branch]

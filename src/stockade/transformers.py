@@ -1,0 +1,122 @@
+"""The feature recipes as scikit-learn transformers.
+
+X is a list of paths, bytes or `email` messages, or for `TableFeatures` a dataframe. An unreadable document is an error.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from stockade.core.arrays import Array
+from stockade.core.errors import StockadeError
+from stockade.features.extractors import EXTRACTORS
+from stockade.features.mail.matrix import MAX_VOCABULARY, TokenMatrix
+from stockade.features.ranking import most_informative
+from stockade.features.table_fitting import fit_recipe
+from stockade.models.base import malicious_position
+from stockade.readers.table import Table
+from stockade.workflows.documents import extracted
+
+
+def _features(X: Any, recipe: str, training: bool) -> list[Any]:
+    rows = []
+    for document, result in extracted(X, recipe, training):
+        if result is None:
+            raise StockadeError(f"{document.source} is unreadable: {document.problem}. Leave it out.")
+        rows.append(result[0])
+    return rows
+
+
+def _malicious(y: Any, pos_label: Any = None) -> Array:
+    classes = np.unique(y)
+    if len(classes) != 2:
+        raise StockadeError("This recipe learns from the labels; give y with two classes.")
+    return np.asarray(y) == classes[malicious_position(classes, pos_label)]
+
+
+class _Recipe(TransformerMixin, BaseEstimator):
+    names_: Array
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
+        return self.names_
+
+
+class MailFeatures(_Recipe):
+    """The presence of each token, as a sparse matrix. Text that is hidden from the reader is left out.
+
+    Parameters
+    ----------
+    max_tokens : keep this many: the most informative, or without y the commonest.
+    """
+
+    def __init__(self, max_tokens: int = MAX_VOCABULARY) -> None:
+        self.max_tokens = max_tokens
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        tokens = TokenMatrix.of(_features(X, "mail", training=True))
+        self.names_ = np.array(tokens.vocabulary(None if y is None else _malicious(y), self.max_tokens), object)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return TokenMatrix.of(_features(X, "mail", training=False)).over(self.get_feature_names_out().tolist()).shown
+
+
+class PhishingFeatures(_Recipe):
+    """The 16 phishing features of the instance-selection paper, highest information gain first.
+
+    Parameters
+    ----------
+    n_features : how many to keep; the paper's 9 by default.
+    """
+
+    def __init__(self, n_features: int = 9) -> None:
+        self.n_features = n_features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.columns_ = most_informative(
+            np.array(_features(X, "phishing", training=True)), _malicious(y), self.n_features
+        )
+        self.names_ = np.array(EXTRACTORS["phishing"].columns, object)[self.columns_]
+        return self
+
+    def transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return np.array(_features(X, "phishing", training=False), np.float64)[:, self.columns_]
+
+
+class PdfFeatures(_Recipe):
+    """The columns of the PDFMalware2022 table, with `text` as 0 or 1 and `header` as the version number."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.names_ = np.array(EXTRACTORS["pdf"].columns, object)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        def number(cell: Any) -> float:
+            return float(cell == "Yes" if cell in ("Yes", "No") else str(cell).removeprefix("%PDF-"))
+
+        return np.array([list(map(number, row)) for row in _features(X, "pdf", training=False)])
+
+
+class TableFeatures(_Recipe):
+    """The encoding of `stockade train`: numbers as ranks in [0, 1], categories as one-hot columns.
+
+    Parameters
+    ----------
+    pos_label : the malicious class, whose typical values fill any gaps; the later in sorted order by default.
+    """
+
+    def __init__(self, pos_label: Any = None) -> None:
+        self.pos_label = pos_label
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.recipe_ = fit_recipe(Table.from_python(X), _malicious(y, self.pos_label), ())
+        self.names_ = np.array(self.recipe_.encoded_names, object)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.recipe_.encode(self.recipe_.values(Table.from_python(X)))
