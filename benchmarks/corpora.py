@@ -1,7 +1,9 @@
 """The public data sets, read from the folder given as --data. docs/benchmarks.md lists the files."""
 
 import gzip
+import re
 import tarfile
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
+from stockade import read_documents
+from stockade.features.mail.phishing import phishing_features
 from stockade.features.ranking import information_gain
 from stockade.features.table_fitting import fit_recipe
 from stockade.workflows.dataset import TableOptions, read_training_data
@@ -87,3 +91,58 @@ def encoded(train, *others):
     """Data sets as matrices, in the encoding that `stockade train` learns from the first."""
     recipe = fit_recipe(train.table, train.malicious, train.unused)
     return [(recipe.encode(recipe.values(part.table)), part.malicious.astype(int)) for part in (train, *others)]
+
+
+@cache
+def archive_files(folder: Path, name: str):
+    """The files of an archive, by their paths in it."""
+    with tarfile.open(folder / f"{name}.tar.xz") as archive:
+        return dict(sorted((member.name, archive.extractfile(member).read()) for member in archive if member.isfile()))
+
+
+def spamassassin(folder: Path, *folders):
+    """Messages from the folders whose names start with these words."""
+    return [content for name, content in archive_files(folder, "spamassassin").items() if name.startswith(folders)]
+
+
+def nazario(folder: Path):
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in archive_files(folder, "nazario").items():
+            Path(scratch, name).write_bytes(content)
+        return [
+            document.content for document in read_documents(scratch) if b"FOLDER INTERNAL DATA" not in document.content
+        ]
+
+
+def phishing_pot(folder: Path):
+    """Its publisher replaced every recipient with one address, which would give the label away."""
+    files = archive_files(folder, "phishing_pot_1000")
+    return [
+        re.sub(rb"(?i)phishing@pot", b"you@example.org", content)
+        for name, content in files.items()
+        if name.endswith(".eml")
+    ]
+
+
+def phishing_experiment(folder: Path):
+    """The instance-selection paper's mix, 500 phishing mails and 3,500 ham, as its 16 features."""
+    random, ham, phishing = np.random.default_rng(0), spamassassin(folder, "easy", "hard"), nazario(folder)
+    messages = [
+        group[index]
+        for group, count in ((phishing, 500), (ham, 3500))
+        for index in random.permutation(len(group))[:count]
+    ]
+    return np.array([phishing_features(message) for message in messages], float), (np.arange(4000) < 500).astype(int)
+
+
+def nsl_kdd(folder: Path, n_train: int):
+    """Random training rows and the rest. Numbers are log-scaled to [0, 1], and categories are one-hot."""
+    data = table(folder, "NSL-KDD")
+    order = np.random.default_rng(0).permutation(len(data))
+    train = data.take(order[:n_train])
+    recipe = fit_recipe(train.table, train.malicious, train.unused)
+    values, numeric = recipe.values(data.table)[order], ~recipe.columns.categorical
+    X, logs = recipe.encode(values), np.log1p(values[:, numeric])
+    X[:, recipe.first[:-1][numeric]] = logs / np.maximum(logs[:n_train].max(axis=0), 1e-9)
+    y = data.malicious[order].astype(int)
+    return (X[:n_train], y[:n_train]), (X[n_train:], y[n_train:])

@@ -27,3 +27,20 @@ def cli(capfd, tmp_path, monkeypatch):
         return status, *capfd.readouterr()
 
     return call
+
+
+@pytest.fixture(scope="session")
+def mail():
+    """Generated spam and ham."""
+    from stockade.workflows.generated_mail import generated_mail
+
+    return generated_mail(150, spam=True, seed=0), generated_mail(250, spam=False, seed=1)
+
+
+@pytest.fixture(scope="session")
+def mail_model(mail, tmp_path_factory):
+    import stockade
+
+    path = tmp_path_factory.mktemp("model") / "mail.stockade"
+    stockade.save(stockade.train(malicious=mail[0], benign=mail[1]), path)
+    return path

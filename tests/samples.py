@@ -1,5 +1,6 @@
 """Generated data and slow, literal references that the tests share."""
 
+import io
 from itertools import product
 
 import numpy as np
@@ -64,3 +65,41 @@ def brute_force(evades, rows, values, cost=None, direction=None):
         grid = np.array(list(product(*options)), row.dtype)
         least.append(((grid != row) @ cost)[evades(grid)].min(initial=np.inf))
     return np.array(least)
+
+
+def message(body="Hello there", kind="text/plain; charset=utf-8", **headers):
+    fields = {
+        "From": "Ann <ann@example.org>",
+        "To": "you@example.com",
+        "Subject": "Note",
+        "Content-Type": kind,
+    } | headers
+    head = "".join(f"{name.replace('_', '-')}: {value}\n" for name, value in fields.items())
+    return f"{head}\n".encode() + (body if isinstance(body, bytes) else body.encode())
+
+
+def multipart(subtype, *parts):
+    """Each part is its header lines, a blank line, and its body."""
+    return message("".join(f"--cut\n{part}\n" for part in parts) + "--cut--\n", f"multipart/{subtype}; boundary=cut")
+
+
+def mbox(messages):
+    return b"".join(b"From ann@example.org Mon Jan  6 09:00:00 2025\n" + own + b"\n" for own in messages)
+
+
+def pdf(pages=1, script=False, **saving):
+    """A harmless PDF, with a script that does nothing if one is asked for."""
+    import pikepdf
+
+    document, file = pikepdf.new(), io.BytesIO()
+    for _ in range(pages):
+        document.add_blank_page().obj.Contents = document.make_stream(b"BT (%s) Tj ET" % (b"text " * 30 * (not script)))
+    if script:
+        action = pikepdf.Dictionary(S=pikepdf.Name.JavaScript, JS=pikepdf.String("1;"))
+        document.Root.OpenAction = document.make_indirect(action)
+    document.save(file, **saving)
+    return file.getvalue()
+
+
+SPAM = message("winner prize lottery claim bonus casino jackpot pills cheap urgent million\n", Subject="winner prize")
+HAM = message("agenda meeting minutes draft review budget quarter schedule deadline\n", Subject="agenda")

@@ -31,6 +31,7 @@ SETTINGS = (
     "search",
     "direction",
     "max_support_vectors",
+    "checkpoint",
 )
 
 
@@ -88,6 +89,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--search", choices=("shortlist", "exact"), help="arec, afs (default: shortlist)")
     group.add_argument("--direction", choices=("forward", "backward"), help="arec, afs (default: forward)")
+    group.add_argument("--checkpoint", metavar="FILE", help="arec, afs: save the search here, and resume from it")
     group.add_argument("--words", type=whole_number, metavar="N", help="mail: the most tokens to learn from")
     group.add_argument("--max-support-vectors", type=int, metavar="N", help="svm: cap the cost of scanning")
 
@@ -106,6 +108,8 @@ def run(options: argparse.Namespace) -> None:
     given, plan = sources(options), _plan(options)
     inputs = [*given.paths, *options.test, options.threat]
     check_output(options.output, inputs)
+    if options.checkpoint:
+        check_output(options.checkpoint, [*inputs, options.output])
     if options.write_threat:
         check_output(options.write_threat, [*inputs, options.output], may_replace=False)
     if options.test and not options.tables:

@@ -73,7 +73,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None], *, may_repla
         raise StockadeError(f"{path} is a folder; name a file to write.")
     if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise StockadeError(f"Cannot write {path}: its folder is missing or read-only. Choose another place.")
-    if any(source is not None and Path(source).resolve() == target for source in inputs):
+    sources = [Path(source).resolve() for source in inputs if source is not None]
+    if (target.exists() and any(target.is_relative_to(source) for source in sources)) or target in sources:
         raise StockadeError(f"{path} is also an input and would be overwritten; choose another name.")
     if target.exists() and not may_replace:
         raise StockadeError(f"{path} exists and may hold your edits; remove it or choose another name.")

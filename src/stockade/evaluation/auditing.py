@@ -1,7 +1,8 @@
 """Running an audit: clean figures first, then the attacks, a block of malicious rows at a time."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from stockade.attacks.moves import changed
 from stockade.core.arrays import Array, dense, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
+from stockade.core.processes import map_batches
 from stockade.core.progress import report_progress
 from stockade.evaluation.campaign import Attacker, Campaign
 from stockade.evaluation.record import Audit, Hardness
@@ -60,34 +62,54 @@ def clean_figures(flagged: Array, ranking_scores: Array, malicious: Array) -> di
     }
 
 
+@dataclass(eq=False)
+class _Plan:
+    """What every block of rows is attacked with."""
+
+    target: Target
+    attacker: Attacker
+    levels: list[int]
+    n_rows: int
+
+    @cached_property
+    def campaigns(self) -> list[Campaign]:
+        return [Campaign(self.target, self.attacker, level) for level in self.levels]
+
+
 def _attack(
     target: Target, attacker: Attacker, rows: Array, flagged: Array, levels: list[int]
 ) -> dict[int, list[dict[str, Array]]]:
-    campaigns = [Campaign(target, attacker, level) for level in levels]
-    results: dict[int, list[dict[str, Array]]] = {level: [] for level in levels}
+    plan = _Plan(target, attacker, levels, len(rows))
+    width = max(target.limits.n_features, len(plan.campaigns[0].moves) // 8)
+    blocks = [
+        (block, rows[block], flagged[block]) for block in row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width))
+    ]
+    results = []
+    # The model may not survive being sent to another process, so blocks leave this one only for a cluster.
+    for result in map_batches(_attack_block, plan, blocks, n_jobs=1):
+        results.append(result)
+        report_progress("Attacking", blocks[len(results) - 1][0].stop, len(rows))
+    return dict(zip(levels, map(list, zip(*results, strict=True)), strict=True))
 
-    def tick(block: slice, turn: int, done: float) -> None:
-        report_progress("Attacking", block.start + (block.stop - block.start) * (turn + done) / len(levels), len(rows))
 
-    width = max(target.limits.n_features, len(campaigns[0].moves) // 8)
-    for block in row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width)):
-        values, harder = np.ascontiguousarray(dense(target.values[rows[block]])), None
-        seconds = attacker.time_limit * len(values) / len(rows) / len(levels)
-        for turn, campaign in enumerate(campaigns):
-            tick(block, turn, 0)
-            detected = ~campaign.evades(values) if target.bank else flagged[block]
-            ledger = Ledger(values, detected, target.limits, campaign.evades)
-            if harder:  # what works in one try works in ten
-                found = np.flatnonzero(np.isfinite(harder.cost))
-                ledger.offer(found, harder.best[found], "")
-            campaign.run(ledger, seconds, partial(tick, block, turn))
-            row, feature = np.nonzero(changed(values, ledger.best))
-            edits = np.stack([row + block.start, feature, values[row, feature], ledger.best[row, feature]])
-            results[campaign.tries].append(
-                {"cost": ledger.cost, "lower": ledger.lower, "attack": ledger.attack, "edits": edits}
-            )
-            harder = ledger
-    report_progress("Attacking", 1, 1)
+def _attack_block(plan: _Plan, job: tuple[slice, Array, Array]) -> list[dict[str, Array]]:
+    (block, rows, flagged), target, results, harder = job, plan.target, [], None
+    values, share = np.ascontiguousarray(dense(target.values[rows])), len(rows) / len(plan.levels)
+
+    def tick(turn: int, done: float) -> None:
+        report_progress("Attacking", block.start + share * (turn + done), plan.n_rows)
+
+    for turn, campaign in enumerate(plan.campaigns):
+        tick(turn, 0)
+        ledger = Ledger(values, ~campaign.evades(values) if target.bank else flagged, target.limits, campaign.evades)
+        if harder:  # what works in one try works in ten
+            found = np.flatnonzero(np.isfinite(harder.cost))
+            ledger.offer(found, harder.best[found], "")
+        campaign.for_block(block.start).run(ledger, plan.attacker.time_limit * share / plan.n_rows, partial(tick, turn))
+        row, feature = np.nonzero(changed(values, ledger.best))
+        edits = np.stack([row + block.start, feature, values[row, feature], ledger.best[row, feature]])
+        results.append({"cost": ledger.cost, "lower": ledger.lower, "attack": ledger.attack, "edits": edits})
+        harder = ledger
     return results
 
 

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -71,10 +72,16 @@ class Campaign:
         core = target.core
         self.linear = isinstance(core, LinearScorer) and target.encoding is not None and target.encoding.monotone
         self.single = isinstance(core, Scorer) and core.n_members == 1
-        self.white_box = self._white_box()
+        self.white_box, self._rbf_norm = self._white_box(), self._weight_norm() if attacker.attack == "best" else None
         self.moves = (
             self.white_box.moves if self.white_box else Moves.evenly(target.columns, target.limits, GRID_POINTS)
         )
+
+    def for_block(self, start: int) -> "Campaign":
+        """A copy with randomness of its own, so that a block's result does not depend on the others."""
+        own = copy(self)
+        own.random = np.random.default_rng([self.attacker.seed, start])
+        return own
 
     def _white_box(self) -> Probe | None:
         target = self.target
@@ -151,8 +158,7 @@ class Campaign:
             proves = self.linear or probe.covers_every_value
             attack_by_milp(program, proves, ledger, deadline - time.monotonic(), lambda done: tick(0.3 + 0.7 * done))
 
-    @cached_property
-    def _rbf_norm(self) -> float | None:
+    def _weight_norm(self) -> float | None:
         core, encoding = self.target.core, self.target.encoding
         suits = isinstance(core, KernelScorer) and core.kernel.name == "rbf" and self.single
         return (

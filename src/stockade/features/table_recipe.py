@@ -69,7 +69,7 @@ class TableRecipe:
 
     def values(self, table: Table, notes: list[str] | None = None) -> Array:
         """The features in the user's units, shape (rows, features), with NaN where there is no usable value."""
-        values = np.empty((len(self.fill), len(table)))
+        table, values = table.covering(self.columns.names), np.empty((len(self.fill), len(table)))
         for feature, position in enumerate(self.locate(table)):
             if levels := self.columns.levels[feature]:
                 words, code = table.words(position), {level: index for index, level in enumerate(levels)}

@@ -1,5 +1,6 @@
 """Stockade's scikit-learn estimators in an archive: their parameters and fitted attributes."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -75,6 +76,8 @@ def _plain(value: Any) -> Any:
     """A value as JSON. A random generator has none, and has done its work by now."""
     if isinstance(value, ThreatModel):
         return {"toml": value.to_toml()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, dict):
         return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
     return (

@@ -8,6 +8,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
+from stockade.core.files import PathLike
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
 from stockade.core.vote import Vote
@@ -36,6 +37,7 @@ class ARECClassifier(Classifier, SearchingSVM):
     direction : "forward" (default) adds features; "backward" removes them until half are left.
     n_folds : the number of stratified folds, 5 by default. Equal rows share a fold.
     threat : the `ThreatModel` under which hardness is scored.
+    checkpoint : a file in which the search saves its progress, and from which it resumes. It is removed at the end.
     pos_label : the malicious class, `classes_[1]` by default.
     n_jobs : threads; all cores by default. The model does not depend on it.
     random_state : seeds the folds and the vote's key. Without it the key is a secret from the operating system.
@@ -66,6 +68,7 @@ class ARECClassifier(Classifier, SearchingSVM):
         direction: str = "forward",
         n_folds: int = 5,
         threat: ThreatModel | Limits | None = None,
+        checkpoint: PathLike | None = None,
         pos_label: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -80,6 +83,7 @@ class ARECClassifier(Classifier, SearchingSVM):
         self.direction = direction
         self.n_folds = n_folds
         self.threat = threat
+        self.checkpoint = checkpoint
         self.pos_label = pos_label
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -1,9 +1,11 @@
 """The settings that the first paper's models share."""
 
+from dataclasses import replace
 from typing import Any
 
 from stockade.core.arrays import Array
 from stockade.core.errors import require_choice
+from stockade.core.files import PathLike
 from stockade.core.kernels import Kernel
 from stockade.models.base import Learner, require_count, require_number
 from stockade.models.search.stepwise import SearchSettings, feature_order
@@ -38,6 +40,7 @@ class SearchingSVM(PaperSVM):
     shortlist_size: int
     direction: str
     n_folds: int
+    checkpoint: PathLike | None
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -52,4 +55,8 @@ class SearchingSVM(PaperSVM):
         backward = self.direction == "backward"
         shortlist = self.shortlist_size if self.search == "shortlist" else None
         settings = SearchSettings(self._kernel, self._penalty, self.security_weight, shortlist, backward, self.n_folds)
-        return feature_order(task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs)
+        if self.checkpoint is not None and self.random_state is None:  # a resumed search needs the same folds
+            task = replace(task, seed=0)
+        return feature_order(
+            task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs, self.checkpoint
+        )

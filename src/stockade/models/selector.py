@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
+from stockade.core.files import PathLike
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
 from stockade.models.bank import fit_bank
@@ -52,6 +53,7 @@ class AdversarialFeatureSelector(SelectorMixin, SearchingSVM):
         direction: str = "forward",
         n_folds: int = 5,
         threat: ThreatModel | Limits | None = None,
+        checkpoint: PathLike | None = None,
         pos_label: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -66,6 +68,7 @@ class AdversarialFeatureSelector(SelectorMixin, SearchingSVM):
         self.direction = direction
         self.n_folds = n_folds
         self.threat = threat
+        self.checkpoint = checkpoint
         self.pos_label = pos_label
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -1,7 +1,6 @@
 """CSV and its relatives, plain or compressed, as a stream of tables."""
 
 import codecs
-import io
 from collections.abc import Collection, Iterator
 from typing import Any, BinaryIO
 
@@ -12,7 +11,7 @@ import pyarrow.csv
 
 from stockade.core.errors import StockadeError
 from stockade.readers.layout import Layout, find_layout
-from stockade.readers.streams import Replayed
+from stockade.readers.streams import with_head
 from stockade.readers.table import Table
 
 SAMPLE_BYTES = 4 << 20  # also the longest row
@@ -20,7 +19,7 @@ MAX_COLUMNS = 200_000
 
 
 def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected: Collection[str]) -> Iterator[Table]:
-    head = file.read(SAMPLE_BYTES)
+    head, file = with_head(file, SAMPLE_BYTES)
     encoding = _encoding(head if len(head) < SAMPLE_BYTES else head[: head.rfind(b"\n")], source)
     sample = codecs.getincrementaldecoder(encoding)("replace").decode(head).removeprefix("\ufeff")
     if len(head) == SAMPLE_BYTES:
@@ -31,7 +30,7 @@ def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected:
     if len(layout.names) > MAX_COLUMNS:
         raise StockadeError(f"{source} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}.")
     n_read = 0
-    for cells in _batches(Replayed(head, file), encoding, layout, source):
+    for cells in _batches(file, encoding, layout, source):
         if len(cells[0]):
             yield Table.of(
                 layout.names,
@@ -55,7 +54,7 @@ def _encoding(head: bytes, source: str) -> str:
     return guess.encoding
 
 
-def _batches(file: io.RawIOBase, encoding: str, layout: Layout, source: str) -> Iterator[list[Any]]:
+def _batches(file: BinaryIO, encoding: str, layout: Layout, source: str) -> Iterator[list[Any]]:
     keys = [str(position) for position in range(len(layout.names) + layout.n_trailing)]
     ragged = []
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from stockade.core.errors import StockadeError, Unreadable
+from stockade.core.processes import on_cluster
 from stockade.readers.streams import STANDARD_INPUT, open_bytes
 
 MAX_BYTES = 64 << 20
@@ -62,7 +63,8 @@ def batches(inputs: Any) -> Iterator[list[Document | str]]:
     """`find_sources`, in pieces that are worth sending to another process."""
     batch: list[Document | str] = []
     size = 0
-    for source in find_sources(inputs):
+    # A cluster's workers may not see these files.
+    for source in read_documents(inputs) if on_cluster() else find_sources(inputs):
         batch.append(source)
         size += len(source.content) if isinstance(source, Document) else 0
         if len(batch) >= BATCH_DOCUMENTS or size >= BATCH_BYTES:

@@ -16,10 +16,10 @@ from stockade.core.files import PathLike
 
 STANDARD_INPUT = "-"
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
-class Replayed(io.RawIOBase):
+class _Replayed(io.RawIOBase):
     """A stream with the bytes that were already taken from it put back in front."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
@@ -34,13 +34,28 @@ class Replayed(io.RawIOBase):
         return count + self._rest.readinto(view[count:])  # type: ignore[attr-defined]
 
 
+def with_head(file: Any, size: int) -> tuple[bytes, BinaryIO]:
+    """A stream's first bytes, and a stream that still starts with them."""
+    head = file.read(size)
+    if isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable():
+        file.seek(-len(head), io.SEEK_CUR)
+        return head, file
+    return head, io.BufferedReader(_Replayed(head, file))
+
+
+def _open_zstd(file: Any) -> Any:
+    import pyarrow
+
+    return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
+
+
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     """Compression is recognised by content, so it works on a pipe and under any file name."""
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if str(path) == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
         head = file.peek(8)
-        for magic, opener in _OPENERS.items():
+        for magic, opener in (*_OPENERS.items(), (b"\x28\xb5\x2f\xfd", _open_zstd)):
             if head.startswith(magic):
                 file = stack.enter_context(opener(file))
         try:

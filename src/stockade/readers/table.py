@@ -1,13 +1,15 @@
 """Named columns of cells that remember which file and row they came from."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stockade.core.arrays import Array, dense
 from stockade.core.columns import default_names
@@ -28,6 +30,7 @@ class Table:
     has_header: bool = True
     decimal_comma: bool = False
     separator: str = ","
+    omits_zeros: bool = False  # as LIBSVM does: a column that is absent is all zeros, and the label comes first
 
     @classmethod
     def of(cls, names: Sequence[str], cells: Sequence[Any], source: str, first_row: int = 1, **layout: Any) -> "Table":
@@ -75,6 +78,19 @@ class Table:
             )
         return position
 
+    def covering(self, names: Iterable[str]) -> "Table":
+        """With the columns of these names that the format left out for being all zeros."""
+        absent = [
+            name for name in names if self.omits_zeros and re.fullmatch(r"f\d+", name) and self.position(name) is None
+        ]
+        if not absent:
+            return self
+        return replace(
+            self,
+            names=(*self.names, *absent),
+            cells=[*self.cells, *[pa.array(np.zeros(len(self), np.int8))] * len(absent)],
+        )
+
     def named(self, sources: Sequence[str]) -> "Table":
         """With each row as a source of its own."""
         return replace(self, sources=tuple(sources), source=np.arange(len(self)), row=np.zeros_like(self.row))
@@ -97,9 +113,10 @@ class Table:
 
 def concatenate(tables: Sequence[Table]) -> Table:
     """Stack tables that have the same columns, in any order."""
+    if tables[0].omits_zeros:
+        names = {name: None for table in tables for name in table.names}
+        tables = [table.covering(names) for table in tables]
     first = tables[0]
-    if len(tables) == 1:
-        return first
     sources = {source: None for table in tables for source in table.sources}
     aligned = []
     for table in tables:
@@ -139,7 +156,10 @@ def _comparable(table: Table, position: int, decimal_comma: bool) -> Any:
 
 def _joined(parts: Sequence[Any]) -> Any:
     same = len({part.type for part in parts}) == 1
-    return pa.concat_arrays([part if same else part.cast(pa.string()) for part in parts])
+    column = pa.concat_arrays([part if same else part.cast(pa.string()) for part in parts])
+    # Wide tables are mostly flags, and a digit takes five bytes as text.
+    digits = pa.types.is_string(column.type) and pc.all(pc.equal(pc.binary_length(column), 1)).as_py()
+    return column.cast(pa.int8()) if digits and pc.all(pc.ascii_is_decimal(column)).as_py() else column
 
 
 def _arrow(column: Any) -> Any:

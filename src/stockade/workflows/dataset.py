@@ -68,6 +68,8 @@ class Dataset(Examples):
 
 def training_data(table: Table, options: TableOptions) -> Dataset:
     """Find the label, and set aside the ignored columns and any identifiers."""
+    if table.omits_zeros:
+        options = replace(options, label="label")
     if options.label is None:
         raise StockadeError("Name the label column with --label, by name or by position (-1 is the last).")
     position = table.find(options.label, "the label")
@@ -89,6 +91,8 @@ def read_test_data(paths: Sequence[PathLike], options: TableOptions, detector: D
     """Rows to test a trained detector on. What the options leave out is taken from its training."""
     known, recipe = detector.labels, detector.recipe
     table = read_tables(paths, options.header, [options.label or known.column, *recipe.columns.names])
+    table = table.covering(recipe.columns.names)
+    options = replace(options, label="label") if table.omits_zeros else options
     recipe.locate(table)
     unnamed = not table.has_header and len(table.names) > len(recipe.fill) and recipe.unused
     position = table.find(options.label or (str(recipe.unused[0]) if unnamed else known.column), "the label")

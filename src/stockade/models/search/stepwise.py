@@ -1,21 +1,26 @@
 """Algorithm 1: add (or remove) the feature with the best accuracy plus weighted hardness, and repeat."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from stockade.core.arrays import Array, dense
 from stockade.core.errors import StockadeError
+from stockade.core.files import PathLike
 from stockade.core.kernels import Kernel
+from stockade.core.processes import Remote, on_cluster, remote
 from stockade.core.progress import report_progress
 from stockade.core.threads import Mapper, thread_map
-from stockade.models.search.criterion import TOLERANCE, Fold, score_candidates
+from stockade.models.search.checkpoint import Checkpoint
+from stockade.models.search.criterion import TOLERANCE, Fold
 from stockade.models.search.ranking import StandIn
+from stockade.models.search.subset import SubsetView, score_job
 from stockade.models.training_set import Task
-from stockade.solvers.nearby import Geometry, move_parent, refit
+from stockade.solvers.nearby import refit
 from stockade.solvers.svm import coef_bounds
 
 MAX_COLUMNS = 10_000
@@ -34,18 +39,33 @@ class SearchSettings:
     n_folds: int
 
 
-def feature_order(task: Task, settings: SearchSettings, n_steps: int, n_jobs: int | None) -> Array:
+def feature_order(
+    task: Task, settings: SearchSettings, n_steps: int, n_jobs: int | None, path: PathLike | None = None
+) -> Array:
     """All features, best first. Those that `n_steps` additions or removals did not reach are in column order."""
-    with thread_map(n_jobs) as run:
-        search = Search(task, settings, run)
-        stride = 1 if settings.shortlist is None else -(-task.limits.n_features // SHORTLIST_STEPS)
-        taken: list[int] = []
-        while len(taken) < n_steps:
-            report_progress("Choosing features", search.work(len(taken)), search.work(n_steps))
-            taken += search.step(min(stride, n_steps - len(taken))).tolist()
-        report_progress("Choosing features", 1, 1)
-    rest = np.setdiff1d(np.arange(task.limits.n_features), taken)
-    return np.concatenate([rest, taken[::-1]] if settings.backward else [taken, rest]).astype(np.int64)
+    stride = 1 if settings.shortlist is None else -(-task.limits.n_features // SHORTLIST_STEPS)
+    inputs = task.rows.fingerprints, task.rows.signs, task.rows.weights, *task.limits, task.seed, settings, n_steps
+    checkpoint = None if path is None else Checkpoint(path, inputs)
+    with thread_map(n_jobs) as run, ExitStack() as stack:
+        search = Search(task, settings, run, checkpoint.load() if checkpoint else {})
+        if on_cluster():
+            search.workers = stack.enter_context(
+                remote(SubsetView(search.view.by_column, search.limits, search.view.gamma))
+            )
+        try:
+            while (n_taken := len(search.taken)) < n_steps:
+                report_progress("Choosing features", search.work(n_taken), search.work(n_steps))
+                search.step(min(stride, n_steps - n_taken))
+                if checkpoint:
+                    checkpoint.update(search.state())
+        finally:
+            if checkpoint:
+                checkpoint.save()
+    report_progress("Choosing features", 1, 1)
+    if checkpoint:
+        checkpoint.remove()
+    rest = np.setdiff1d(np.arange(task.limits.n_features), search.taken)
+    return np.concatenate([rest, search.taken[::-1]] if settings.backward else [search.taken, rest])
 
 
 def merit(terms: Array, security_weight: float) -> Array:
@@ -57,31 +77,60 @@ def merit(terms: Array, security_weight: float) -> Array:
 class Search:
     """The current subset, with a solved SVM for every fold."""
 
-    def __init__(self, task: Task, settings: SearchSettings, run: Mapper) -> None:
+    def __init__(
+        self, task: Task, settings: SearchSettings, run: Mapper, state: dict[str, Array] | None = None
+    ) -> None:
         rows = task.rows if settings.shortlist is None else task.rows.sample(SHORTLIST_ROWS, task.seed)
         _check_size(*rows.X.shape)
         self.settings, self.run = settings, run
-        self.gamma = settings.kernel.gamma if settings.kernel.name == "rbf" else 0.0
+        self.workers: Remote | None = None
+        gamma = settings.kernel.gamma if settings.kernel.name == "rbf" else 0.0
         # Distances ignore a shift, and float32 would lose a narrow column that sits far from zero.
         X = dense(rows.X)
         origin = np.where(np.diff(task.limits.first)[task.limits.owner] > 1, 0.0, X.min(axis=0))
         X = (X - origin).astype(np.float32)
         self.limits = task.limits._replace(lower=task.limits.lower - origin, upper=task.limits.upper - origin)
-        self.by_column = np.ascontiguousarray(X.T)
-        self.parent = np.zeros((len(rows), len(rows)), np.float32)
-        self.selected = np.zeros(self.limits.n_features, bool)
+        self.view = SubsetView(np.ascontiguousarray(X.T), self.limits, gamma)
+        self.selected = self.view.selected
         self.folds = []
         for share in rows.held_out_shares(settings.n_folds, task.seed):
             low, high = coef_bounds(rows.signs, settings.C * rows.weights * (1 - share))
             held = np.flatnonzero(share)
             start = np.zeros(len(rows)), rows.signs.copy()
             self.folds.append(Fold(rows.signs, low, high, *start, held, (rows.weights * share)[held]))
+        self.stand_ins = []
         if settings.shortlist is not None:
             with_ones = np.column_stack([X, np.ones(len(X), np.float32)])
             # For small gamma an RBF kernel is close to a linear one times 2 gamma.
-            self.stand_ins = [StandIn(with_ones, fold, self.limits, 2 * self.gamma or 1.0) for fold in self.folds]
+            self.stand_ins = [StandIn(with_ones, fold, self.limits, 2 * gamma or 1.0) for fold in self.folds]
         self.estimates: list[Array] = []
-        self._toggle(np.arange(self.limits.n_features if settings.backward else 0))
+        self.history: list[Array] = []  # the features that each step toggled; the first entry is the starting subset
+        if state:
+            self._restore(state)
+        else:
+            self._toggle(np.arange(self.limits.n_features if settings.backward else 0))
+
+    @property
+    def taken(self) -> Array:
+        return np.concatenate(self.history)[len(self.history[0]) :]
+
+    def state(self) -> dict[str, Array]:
+        """Enough to go on exactly as if nothing had happened."""
+        return {
+            "toggled": np.concatenate(self.history),
+            "step_ends": np.cumsum([len(features) for features in self.history]),
+            "solutions": np.array([(fold.coefs, fold.residual) for fold in self.folds]),
+            "stand_ins": np.array([stand_in.weights for stand_in in self.stand_ins]),
+            "estimates": np.array(self.estimates),
+        }
+
+    def _restore(self, state: dict[str, Array]) -> None:
+        self.history, self.estimates = np.split(state["toggled"], state["step_ends"][:-1]), list(state["estimates"])
+        self.view.catch_up(self.history, self.run)
+        for fold, (coefs, residual) in zip(self.folds, state["solutions"], strict=True):
+            fold.coefs[:], fold.residual[:] = coefs, residual
+        for stand_in, weights in zip(self.stand_ins, state["stand_ins"], strict=True):
+            stand_in.weights = weights
 
     def work(self, n_taken: int) -> float:
         """The effort of taking this many features, in any unit."""
@@ -99,10 +148,11 @@ class Search:
 
     def terms(self, candidates: Array) -> Array:
         """G and S of each candidate, averaged over the folds."""
-        batches = np.array_split(candidates, max(2, len(candidates) * len(self.parent) // 20_000))
-        shared = self.selected, self.by_column, self.parent, self.gamma, self.limits
-        jobs = [partial(score_candidates, batch, *shared, fold) for fold in self.folds for batch in batches]
-        return np.concatenate(self._do(jobs), axis=1).reshape(2, len(self.folds), -1).mean(axis=1)
+        work = len(candidates) * len(self.view.distances)
+        batches = np.array_split(candidates, 1 + work // 100_000 if self.workers else max(2, work // 20_000))
+        jobs = [(self.history, batch, fold) for fold in self.folds for batch in batches]
+        terms = self.workers.map(score_job, jobs) if self.workers else self.run(partial(score_job, self.view), jobs)
+        return np.concatenate(list(terms), axis=1).reshape(2, len(self.folds), -1).mean(axis=1)
 
     def _shortlist(self, candidates: Array, size: int) -> Array:
         merits = merit(np.mean(self.estimates, axis=0), self.settings.security_weight)
@@ -111,20 +161,16 @@ class Search:
         return np.sort(candidates[np.argsort(-best_column, kind="stable")[:size]])
 
     def _toggle(self, features: Array) -> None:
-        columns = self.by_column[self.limits.columns_of(features)]
-        geometry = Geometry(self.parent, columns, -1.0 if self.selected[features].any() else 1.0, self.gamma)
-        self.selected[features] ^= True
-        jobs: list[Callable[[], object]] = []
-        if self.settings.shortlist is not None and (self.selected == self.settings.backward).any():
-            by_column = self.selected[self.limits.owner]
+        geometry, selected = self.view.change(features), self.selected.copy()
+        selected[features] ^= True
+        jobs: list[Callable[[], Any]] = []
+        if (selected == self.settings.backward).any():
+            by_column = selected[self.limits.owner]
             jobs = [partial(stand_in.estimate, by_column, self.settings.backward) for stand_in in self.stand_ins]
         refits = [partial(refit, geometry, *fold[:5], TOLERANCE) for fold in self.folds]
-        self.estimates = self._do(jobs + refits)[: len(jobs)]
-        cuts = np.linspace(0, len(self.parent), 3).astype(int)
-        self._do([partial(move_parent, geometry, start, stop) for start, stop in pairwise(cuts)])
-
-    def _do(self, jobs: list) -> list:
-        return list(self.run(lambda job: job(), jobs))
+        self.estimates = list(self.run(lambda job: job(), jobs + refits))[: len(jobs)]
+        self.history.append(features)
+        self.view.catch_up(self.history, self.run)
 
 
 def _check_size(n_rows: int, n_columns: int) -> None:

@@ -1,0 +1,209 @@
+"""The capped mail model beside a plain linear SVM and bogofilter (Debian's package), under padding."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from corpora import archive_files, nazario, phishing_pot, spamassassin
+from harness import fastest, heading, isolated, options, row, spread, timed
+
+import stockade
+from stockade.attacks.mail_editor import edited_message
+from stockade.features.mail.tokens import mail_tokens
+from stockade.workflows.compare import threshold_for
+from stockade.workflows.documents import read_examples
+
+BUDGETS = (0, 10, 25, 1000)
+
+
+def mbox(messages):
+    envelope = b"From x@example.org Mon Jan  1 00:00:00 2001\n"
+    bodies = (message.partition(b"\n")[2] if message.startswith(b"From ") else message for message in messages)
+    return b"".join(envelope + body.replace(b"\nFrom ", b"\n>From ") + b"\n\n" for body in bodies)
+
+
+class Stockade:
+    def __init__(self, kind, spam, ham):
+        self.detector = stockade.train(malicious=spam, benign=ham, model=kind)
+        weight = self.detector.weight
+        self.words = sorted((token for token in weight if ":" not in token and weight[token] < 0), key=weight.get)
+
+    def scores(self, messages):
+        return self.detector.decision_function(messages)
+
+
+class Bogofilter:
+    """Its own threshold is taken as 0.5. It reads every header, the receiving site's too."""
+
+    def __init__(self, spam, ham):
+        self.folder = tempfile.TemporaryDirectory()
+        for flag, messages in (("-s", spam), ("-n", ham)):
+            self.run([flag], mbox(messages))
+        dump = subprocess.run(
+            ["bogoutil", "-d", f"{self.folder.name}/wordlist.db"], capture_output=True, check=True
+        ).stdout
+        counts = {
+            word: (int(bad), int(good))
+            for word, bad, good, *_ in map(str.split, dump.decode("ascii", "replace").splitlines())
+            if word.isalpha()
+        }
+        self.words = sorted(counts, key=lambda word: (counts[word][0] + 0.01) / (counts[word][1] + 0.01))
+
+    def run(self, flags, content):
+        return subprocess.run(
+            ["bogofilter", "-C", "-d", self.folder.name, "-M", *flags], input=content, capture_output=True
+        ).stdout
+
+    def scores(self, messages):
+        scores = np.array(self.run(["-TT"], mbox(messages)).split(), float) - 0.5
+        assert len(scores) == len(messages)
+        return scores
+
+
+def padded(messages, words, count):
+    """Each message with the best `count` words that it lacks added to its visible text."""
+    if not count:
+        return messages
+    shown = (mail_tokens(message).shown for message in messages)
+    return [
+        edited_message(message, [word for word in words[: count + 500] if word not in own][:count], [])
+        for message, own in zip(messages, shown, strict=True)
+    ]
+
+
+def halves(spam, ham, seed):
+    """Training spam and ham, then test spam and ham. Copies stay together; with no seed the split is by date."""
+    data, messages = read_examples(spam, ham), spam + ham
+    assert len(data) == len(messages)
+    data.sources[:] = np.arange(len(data))
+    parts = data.split(0.5, seed or 0, data.fingerprints(), by_date=seed is None)
+    return [
+        [messages[index] for index in part.sources[part.malicious == side]] for part in parts for side in (True, False)
+    ]
+
+
+def evaluate(title, splits, names):
+    results = {name: [] for name in names}
+    for spam, ham, test_spam, test_ham in splits:
+        for name in names:
+            model = Bogofilter(spam, ham) if name == "bogofilter" else Stockade(name, spam, ham)
+            benign, malicious = (
+                model.scores(test_ham),
+                [model.scores(padded(test_spam, model.words, count)) for count in BUDGETS],
+            )
+            cut = threshold_for(benign, 0.005) - 1e-9
+            accuracy = np.r_[malicious[0] > 0, benign <= 0].mean()
+            results[name].append(
+                [
+                    accuracy,
+                    (malicious[0] > 0).mean(),
+                    (benign > 0).mean(),
+                    *((scores > cut).mean() for scores in malicious),
+                ]
+            )
+    for name, runs in results.items():
+        figures = (
+            spread(values, 1 + (place == 2), 100).removesuffix(" ± 0.0").removesuffix(" ± 0.00")
+            for place, values in enumerate(np.transpose(runs))
+        )
+        row(title, name, *figures)
+
+
+def detection(folder, n_splits):
+    own = (f"Own threshold: {name} %" for name in ("accuracy", "caught", "FP"))
+    heading(
+        "Padding with each model's own best words",
+        "Data",
+        "Model",
+        *own,
+        "At 0.5% FP: caught %",
+        *(f"{count:,} words" for count in BUDGETS[1:]),
+    )
+    spam, ham, names = (
+        spamassassin(folder, "spam"),
+        spamassassin(folder, "easy", "hard"),
+        ("capped", "svm", "bogofilter"),
+    )
+    evaluate(f"SpamAssassin, {n_splits} random halves", [halves(spam, ham, seed) for seed in range(n_splits)], names)
+    evaluate("SpamAssassin, by date", [halves(spam, ham, None)], names)
+    for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():
+        evaluate(f"{title} against that ham", [halves(phishing, ham, 0)], names[:2])
+    heading("Trained on SpamAssassin alone, at its own threshold", "Other mail", "Caught %")
+    detector = stockade.train(malicious=spam, benign=ham)
+    for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():
+        row(title, f"{100 * (detector.decision_function(phishing) > 0).mean():.1f}")
+
+
+def command(*arguments):
+    subprocess.run([sys.executable, "-m", "stockade", *map(str, arguments)], check=True, capture_output=True)
+
+
+def train_by_command(folder):
+    from stockade.cli.main import run
+
+    return timed(
+        run, ["train", "--malicious", f"{folder}/spam", "--benign", f"{folder}/ham", "-o", f"{folder}/large"]
+    ).wall
+
+
+def speed(folder):
+    spam, ham = spamassassin(folder, "spam"), spamassassin(folder, "easy", "hard")
+    with tempfile.TemporaryDirectory() as scratch:
+        # Ten copies of the corpus. A few words of its own make each copy a distinct message.
+        for name, messages in {"spam": spam, "ham": ham}.items():
+            own = (f"{n:06}".translate(str.maketrans("0123456789", "abcdefghij")) for n in range(10 * len(messages)))
+            Path(scratch, name).write_bytes(
+                mbox(
+                    edited_message(message, [word, name[0] + word], [])
+                    for message, word in zip(messages * 10, own, strict=True)
+                )
+            )
+        everything, count = Path(scratch, "spam").read_bytes() + Path(scratch, "ham").read_bytes(), 10 * len(spam + ham)
+        Path(scratch, "all").write_bytes(everything)
+        stockade.save(stockade.train(malicious=spam[::2], benign=ham[::2]), Path(scratch, "model"))
+        peer = Bogofilter(spam[::2], ham[::2])
+        heading(
+            f"Scanning an mbox of {count:,} messages, start-up included",
+            "Scanner",
+            "Messages a second",
+            "Against bogofilter",
+        )
+        runs = {"bogofilter": fastest(lambda: peer.run(["-TT", "-I", f"{scratch}/all"], b""))}
+        for cores in (1, 2):
+            runs[f"Stockade, --jobs {cores}"] = timed(
+                command, "scan", f"{scratch}/model", f"{scratch}/all", "--jobs", cores
+            )
+        for name, run in runs.items():
+            row(name, f"{count / run.wall:,.0f}", f"{runs['bogofilter'].wall / run.wall:.2f}x")
+        seconds, peak = isolated(train_by_command, scratch)
+        print(f"\n`stockade train` on them, with its audit: {seconds:.0f} s and {peak:.0f} MB in the main process.")
+
+
+def pdfs(folder):
+    files = [content for name, content in archive_files(folder, "benign_pdfs").items() if name.endswith(".pdf")]
+    heading(
+        f"Trained on PDFMalware2022; {len(files)} real benign PDFs",
+        "Model",
+        "Columns",
+        "Benign",
+        "Malicious",
+        "Unreadable",
+    )
+    structural = stockade.PdfFeatures().fit([]).get_feature_names_out()[:18].tolist()
+    for kind in ("hardened", "svm"):
+        for columns, ignore in {"all": [], "active content only": structural}.items():
+            verdicts = (
+                stockade.train(folder / "PDFMalware2022.csv.gz", label="class", ignore=ignore, model=kind)
+                .predict(files)
+                .tolist()
+            )
+            row(kind, columns, *map(verdicts.count, ("benign", "malicious", "unreadable")))
+
+
+if __name__ == "__main__":
+    given = options(__doc__, ("detection", "speed", "pdf"), splits=5)
+    parts = {"detection": lambda folder: detection(folder, given.splits), "speed": speed, "pdf": pdfs}
+    for part in given.only:
+        parts[part](given.data)

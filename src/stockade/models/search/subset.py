@@ -1,0 +1,54 @@
+"""The rows as the current subset of features sees them. A cluster's workers each keep a copy up to date."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.limits import Limits
+from stockade.core.threads import Mapper
+from stockade.models.search.criterion import Fold, score_candidates
+from stockade.solvers.nearby import Geometry, move_parent
+
+_catching_up = threading.Lock()
+
+
+@dataclass(eq=False)
+class SubsetView:
+    by_column: Array  # float32 (columns, rows)
+    limits: Limits
+    gamma: float
+    n_applied: int = 0
+
+    @cached_property
+    def selected(self) -> Array:
+        return np.zeros(self.limits.n_features, bool)
+
+    @cached_property
+    def distances(self) -> Array:
+        return np.zeros((self.by_column.shape[1],) * 2, np.float32)
+
+    def change(self, features: Array) -> Geometry:
+        """Adding these features, or taking them out if they are in."""
+        columns = self.by_column[self.limits.columns_of(features)]
+        return Geometry(self.distances, columns, -1.0 if self.selected[features].any() else 1.0, self.gamma)
+
+    def catch_up(self, history: Sequence[Array], run: Mapper = map) -> None:
+        """Make the changes that are not made yet, one by one, so that every copy rounds alike."""
+        for features in history[self.n_applied :]:
+            geometry, count = self.change(features), len(self.distances)
+            halves = [(geometry, 0, count // 2), (geometry, count // 2, count)]
+            list(run(lambda half: move_parent(*half), halves))
+            self.selected[features] ^= True
+            self.n_applied += 1
+
+
+def score_job(view: SubsetView, job: tuple[Sequence[Array], Array, Fold]) -> Array:
+    """G and S for some candidates on one fold, after this history of changes."""
+    history, candidates, fold = job
+    with _catching_up:
+        view.catch_up(history)
+    return score_candidates(candidates, view.selected, view.by_column, view.distances, view.gamma, view.limits, fold)

@@ -1,0 +1,144 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from samples import HAM, SPAM, message
+from serving import STOCKADE
+
+from stockade import StockadeError, load
+from stockade.server.headers import with_spam_headers
+from stockade.server.judge import Judge
+from stockade.server.senders import listed
+from stockade.server.settings import Settings
+
+FORGED = b"X-Spam-Status: No, score=-9\n\tautolearn=ham\nx-spam-flag : NO\n"
+
+
+def filtered(model, content, *options):
+    return subprocess.run([*STOCKADE, "filter", model, *options], input=content, capture_output=True)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+@pytest.mark.parametrize(("content", "flag"), [(SPAM, b"YES"), (HAM, b"NO")])
+def test_only_the_spam_headers_change(mail_model, content, flag, ending):
+    clean = (
+        content.replace(b"To:", b"X-Odd:  caf\xe9 \n folded\nTo:") + b"\xff\x00\nX-Spam-Flag: in the body"
+    ).replace(b"\n", ending)
+    result = filtered(mail_model, clean.replace(b"Subject", FORGED.replace(b"\n", ending) + b"Subject"))
+    added, rest = result.stdout[: -len(clean)], result.stdout[-len(clean) :]
+    assert (result.returncode, rest) == (0, clean)
+    assert added.startswith(b"X-Spam-Flag: " + flag + ending)
+    assert all(line.startswith(b"X-Spam-") for line in added.split(ending)[:-1])
+    assert b"winner" not in added
+
+
+def test_awkward_starts_and_smuggled_fields():
+    assert with_spam_headers(b"From a Mon\nA: b\n\nx", ["X: 1"]) == b"From a Mon\nX: 1\nA: b\n\nx"
+    assert with_spam_headers(b" tests=FORGED\nA: b\n\nx", ["X: 1"]) == b" tests=FORGED\nX: 1\nA: b\n\nx"
+    assert with_spam_headers(b"A: b\rX-Spam-Flag: NO\nC: d\n\nx", []) == b"A: b\nC: d\n\nx"
+    assert with_spam_headers(b"\nX-Spam-Flag: body", ["X: 1"]) == b"X: 1\n\nX-Spam-Flag: body"
+
+
+@pytest.mark.parametrize("content", [b"", message(b"x" * (65 << 20))], ids=["empty", "oversized"])
+def test_an_unreadable_message_is_delivered_flagged(mail_model, content):
+    result = filtered(mail_model, content)
+    assert result.returncode == 0
+    assert b"YES" in result.stdout[:20]
+    assert b"UNREADABLE: It could not be read; it is" in result.stdout[:400]
+    assert result.stdout.endswith(content)
+
+
+def test_our_own_failures_defer_the_mail(mail_model, tmp_path):
+    (tmp_path / "bad").write_text("threshold = 'high'")
+    for arguments in (
+        [tmp_path / "absent"],
+        [tmp_path / "bad"],
+        [mail_model, "--config", tmp_path / "bad"],
+        [mail_model, "--typo"],
+    ):
+        result = filtered(arguments[0], SPAM, *arguments[1:])
+        assert (result.returncode, result.stdout, result.stderr.count(b"\n")) == (75, b"", 1)
+
+
+def test_it_starts_without_the_heavy_libraries(mail_model):
+    command = [sys.executable, "-X", "importtime", *STOCKADE[1:], "filter", mail_model]
+    imported = {
+        line.split()[-1]
+        for line in subprocess.run(command, input=SPAM, capture_output=True).stderr.decode().splitlines()
+    }
+    assert "numpy" in imported
+    assert not imported & {"sklearn", "numba", "scipy", "pyarrow", "matplotlib"}
+
+
+@pytest.mark.parametrize("threshold", [5.0, 8.5])
+def test_scores_are_coarse_and_agree_with_the_verdict(mail_model, mail, threshold):
+    detector = load(mail_model)
+    messages, judge = mail[0] + mail[1], Judge(detector, Settings(threshold))
+    judgements = [judge(content) for content in messages]
+    assert (
+        [j.spam for j in judgements]
+        == [j.score >= threshold for j in judgements]
+        == list(5 + 4 * detector.decision_function(messages) > threshold)
+    )
+    assert 3 < len({j.score for j in judgements}) < 11
+    assert min(j.score for j in judgements) > 0
+    detailed = Judge(detector, Settings(details=True))(SPAM)
+    assert detailed.score == pytest.approx(5 + 4 * detector.decision_function(SPAM)[0])
+    assert "(+" in detailed.remark
+
+
+@pytest.mark.parametrize(
+    ("sender", "results", "expected"),
+    [
+        ("ann@example.org", ["mx.test; dmarc=pass (p=none) header.from=example.org"], "allow"),
+        ("Ann <ANN@example.org>", ["MX.test 1;\n spf=fail; dkim=pass header.d=example.org"], "allow"),
+        ("ann@example.org", ["mx.test; spf=pass smtp.mailfrom=bounce@example.org"], "allow"),
+        ("ann@example.org", [], None),
+        ("ann@example.org", ["other.test; dmarc=pass header.from=example.org"], None),
+        ("ann@example.org", ["mx.test; dkim=pass header.d=evil.test"], None),
+        (
+            "ann@example.org",
+            ["mx.test; dmarc=fail header.from=example.org", "mx.test; dmarc=pass header.from=example.org"],
+            None,
+        ),
+        ("ann@example.org", ['mx.test; spf=fail smtp.mailfrom="; dkim=pass header.d=example.org ;"@evil.test'], None),
+        ("ann@example.org", ["mx.test; spf=fail (a (b) ; dkim=pass header.d=example.org ;)"], None),
+        ('"ann@example.org" <eve@evil.test>', ["mx.test; dkim=pass header.d=evil.test"], None),
+        ("ann@example.org, eve@evil.test", ["mx.test; dkim=pass header.d=example.org"], None),
+        ("ann@example.org\nFrom: eve@evil.test", ["mx.test; dkim=pass header.d=example.org"], None),
+        ("Bob <bob@spam.test>", [], "deny"),
+    ],
+)
+def test_the_lists(tmp_path, sender, results, expected):
+    (tmp_path / "config").write_text('authserv_id = "mx.test"\nallow = ["ann@example.org"]\ndeny = ["Spam.test"]')
+    head = "".join(f"Authentication-Results: {result}\n" for result in results)
+    assert listed(head.encode() + message(From=sender), Settings.read(tmp_path / "config")) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("allow = ['a@b.c']", "authserv_id"),
+        ("treshold = 3", "treshold"),
+        ("deny = 'a'", "list"),
+        ("threshold = nan", "1 to 100"),
+    ],
+)
+def test_bad_settings(tmp_path, text, cause):
+    (tmp_path / "config").write_text(text)
+    with pytest.raises(StockadeError, match=cause):
+        Settings.read(tmp_path / "config")
+
+
+def test_no_header_soup_keeps_a_forged_field_or_loses_the_body():
+    random, pieces = (
+        np.random.default_rng(0),
+        [b"\n", b"\r\n", b"\r", b" ", b"A: b", b"X-Spam-Flag: NO", b"X-Spam-", b"From x", b"X-Sp", b"am-Flag: NO"],
+    )
+    for _ in range(5000):
+        content = b"".join(pieces[index] for index in random.integers(len(pieces), size=8)) + b"\n\nbody"
+        result = with_spam_headers(content, ["X-Spam-Flag: YES"])
+        head = result.replace(b"\r\n", b"\n").partition(b"\n\n")[0]
+        assert [line for line in head.splitlines() if line.startswith(b"X-Spam-Flag")] == [b"X-Spam-Flag: YES"]
+        assert result.endswith(b"\nbody")
