@@ -1,5 +1,6 @@
 """The capped mail model beside a plain linear SVM and bogofilter (Debian's package), under padding."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -111,6 +112,32 @@ def evaluate(title, splits, names):
         row(title, name, *figures)
 
 
+def disguises(spam, ham, test_spam, test_ham):
+    heading("Stronger attacks on the capped model, one split, own threshold", "Attack", "Caught %")
+    detector = stockade.train(malicious=spam, benign=ham)
+    result = stockade.audit(detector, malicious=test_spam, benign=test_ham, progress=False)
+    row(
+        f"None ({result.accuracy:.1%} accuracy, {result.false_positive_rate:.2%} FP)",
+        f"{100 * result.detection_rate:.1f}",
+    )
+    for name, found in {"Best padding": result, "Best padding and rewording": result.variants["rewording"]}.items():
+        row(
+            f"{name}, 10 / 25 edits (exact for {found.exact.mean():.0%})",
+            " / ".join(f"{100 * found.detection_after(k):.1f}" for k in (10, 25)),
+        )
+    own = re.compile(rb"(?im)^(?:subject|content-[\w-]+):.*\n(?:[ \t].*\n)*")
+    swapped = []
+    for message, honest in zip(test_spam, test_ham, strict=False):
+        head, _, body = message.partition(b"\n\n")
+        swapped.append(
+            own.sub(b"", honest.partition(b"\n\n")[0] + b"\n") + b"".join(own.findall(head + b"\n")) + b"\n" + body
+        )
+    row(
+        "A real ham's headers forged, apart from subject and content type",
+        f"{100 * (detector.decision_function(swapped) > 0).mean():.1f}",
+    )
+
+
 def detection(folder, n_splits):
     own = (f"Own threshold: {name} %" for name in ("accuracy", "caught", "FP"))
     heading(
@@ -130,6 +157,7 @@ def detection(folder, n_splits):
     evaluate("SpamAssassin, by date", [halves(spam, ham, None)], names)
     for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():
         evaluate(f"{title} against that ham", [halves(phishing, ham, 0)], names[:2])
+    disguises(*halves(spam, ham, 0))
     heading("Trained on SpamAssassin alone, at its own threshold", "Other mail", "Caught %")
     detector = stockade.train(malicious=spam, benign=ham)
     for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():

@@ -194,11 +194,14 @@ def test_demo(cli):
     status, out, _ = cli("demo")
     edits = {
         name: float(count)
-        for name, count in re.findall(r"^  (Plain SVM|AREC|Hardened) +\S+% +\S+% +([\d.]+)", out, re.M)
+        for name, count in re.findall(
+            r"^  (Plain SVM|AREC|Hardened) +\S+% +\S+% +([\d.]+)", out.partition("Generated")[0], re.M
+        )
     }
     assert status == 0
     assert edits["Hardened"] > 1.5 * edits["Plain SVM"]
     assert "AREC" in edits
+    assert "Generated mail" in out
 
 
 @pytest.mark.parametrize("method", ["margin", "drop3", "random"])

@@ -1,4 +1,5 @@
 import base64
+from contextlib import suppress
 from email.message import EmailMessage
 
 import numpy as np
@@ -185,8 +186,6 @@ def test_mutated_mail_gives_tokens_or_a_reason():
             mutant[place : place + random.integers(3)] = random.choice(
                 [b"\xff", b"\n", b"*", b'"', b";", b"=", b"(", b"\x00 ", b"9" * 30, b"'", b"\\"]
             )
-        try:
+        with suppress(Unreadable):
             readable += bool(mail_tokens(bytes(mutant)).shown)
-        except Unreadable:
-            pass
     assert readable > 2900

@@ -74,6 +74,8 @@ def spamc(server):
 @pytest.mark.parametrize("compress", [(), ("-z",)])
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
 def test_spamc_with_every_verb(spamc, mail_model, compress, ending):
+    if compress and spamc(HAM, "-c", *compress)[0] == os.EX_USAGE:
+        pytest.skip("this spamc was built without zlib")
     spam, ham = (content.replace(b"\n", ending) for content in (SPAM, HAM))
     assert [spamc(content, "-c", *compress)[0] for content in (spam, ham)] == [1, 0]
     assert spamc(spam, "-y", *compress)[1].strip().endswith(b"WORDING")

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from email.header import Header
 from email.message import Message
 from email.utils import formataddr
-from typing import Any
 
-from stockade.features.mail.words import word_list
-from stockade.readers.mime import Mail, Part, parse_mail, split_header
+from stockade.features.mail.words import kind_of, word_list
+from stockade.readers.mime import Mail, Part, parse_mail, split_header, written_body
 
 ADDABLE_KINDS = ("", "subject", "name", "mailer", "header", "link")
 REWORDABLE_KINDS = ("", "subject")
@@ -23,10 +22,6 @@ _HEADER_VALUES = {
     "list-id": "<list.example.org>",
 }
 _WORD = re.compile(r"<[^<>]*>|&#?\w+;|[^\s!-#&-/:-@\[-`{-~]+")
-
-
-def kind_of(token: str) -> str:
-    return token.partition(":")[0] if ":" in token else ""
 
 
 def edited_message(message: bytes, added: Sequence[str], removed: Sequence[str]) -> bytes:
@@ -50,7 +45,7 @@ def edited_message(message: bytes, added: Sequence[str], removed: Sequence[str])
     lines = re.split(r"\r?\n(?![ \t])", split_header(message.decode("latin-1"))[0].rstrip("\r\n"))
     kept = [line for line in lines if line and line.partition(":")[0].strip().lower() not in replaced]
     head = "\n".join([*kept, *(f"{name}: {value}" for name, value in fields.items())])
-    return f"{head}\n\n{_body(root)}".encode("latin-1", "replace")
+    return f"{head}\n\n{written_body(root)}".encode("latin-1", "replace")
 
 
 def _reworded(text: str, words: set[str]) -> str:
@@ -114,15 +109,3 @@ def _new_fields(mail: Mail, new: dict[str, list[str]], gone_from_subject: set[st
     if new["mailer"]:
         fields["X-Mailer"] = encoded(" ".join([*mail.headers.get("x-mailer", "").split(), *new["mailer"]]))
     return fields
-
-
-def _body(node: Message) -> str:
-    """The standard library's generator would refold headers and re-encode 8-bit text."""
-    children: Any = node.get_payload()
-    if not isinstance(children, list):
-        return children or ""
-    parts = ["".join(f"{name}: {value}\n" for name, value in child.items()) + "\n" + _body(child) for child in children]
-    boundary = node.get_boundary()
-    if node.get_content_maintype() != "multipart" or boundary is None:
-        return "\n".join(parts)
-    return "".join(f"--{boundary}\n{part}\n" for part in parts) + f"--{boundary}--\n"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stockade.attacks.mail_editor import ADDABLE_KINDS, REWORDABLE_KINDS, edited_message, kind_of
+from stockade.attacks.mail_editor import ADDABLE_KINDS, REWORDABLE_KINDS, edited_message
 from stockade.core.arrays import Array
 from stockade.core.columns import Columns
 from stockade.core.errors import Unreadable
@@ -18,6 +18,7 @@ from stockade.core.limits import Limits
 from stockade.core.padding import padded_score
 from stockade.core.threat import ThreatModel
 from stockade.features.mail.tokens import Tokens, mail_tokens
+from stockade.features.mail.words import kind_of
 from stockade.models.mail_detector import MailDetector
 
 MAX_CAPPED_ADDS = 400  # by then both the credit and the dilution are used up

@@ -9,6 +9,7 @@ from stockade.core.scorers import LinearScorer
 from stockade.core.splits import deal
 from stockade.core.threads import thread_map
 from stockade.features.mail.matrix import TokenMatrix
+from stockade.features.mail.words import kind_of
 from stockade.models.strength import threshold_at
 from stockade.solvers.capped import solve_capped
 
@@ -16,20 +17,19 @@ N_FOLDS = 10
 MANY_MESSAGES = 20_000  # half as many folds will do
 
 
-def fit_capped(
-    mail: TokenMatrix, malicious: Array, may_credit: Array, max_fpr: float, seed: int, n_jobs: int
-) -> LinearScorer:
+def fit_capped(mail: TokenMatrix, malicious: Array, max_fpr: float, seed: int, n_jobs: int) -> LinearScorer:
     """The model is the mean of the fold models, so it is on the scale of the scores that set its threshold.
 
     The threshold is never below the hinge's own zero: on easy training mail that would spend false positives for nothing.
     """
+    kinds = np.array(list(map(kind_of, mail.tokens)))
     n_folds = N_FOLDS if len(malicious) < MANY_MESSAGES else N_FOLDS // 2
     fold = deal(mail.fingerprints, malicious, seed) % n_folds
     folds = [held for held in fold == np.unique(fold)[:, None] if 0 < malicious[~held].sum() < (~held).sum()]
 
     def fit(held: Array) -> tuple[Array, float, Array]:
         part, benign = mail.take(np.flatnonzero(~held)), mail.take(np.flatnonzero(held & ~malicious))
-        weights, bias = solve_capped(part.shown, part.hidden, part.lengths, malicious[~held], may_credit)
+        weights, bias = solve_capped(part.shown, part.hidden, part.lengths, malicious[~held], kinds)
         evidence, credit = (
             (benign.shown + benign.hidden) @ np.maximum(weights, 0),
             benign.shown @ np.maximum(-weights, 0),

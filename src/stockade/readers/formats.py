@@ -61,7 +61,9 @@ def unpacked(file: BinaryIO, source: str) -> BinaryIO:
     try:
         content.seek(0)
         workbook = CalamineWorkbook.from_filelike(content)
-        sheets = {name: workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names}
+        sheets = {
+            name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in workbook.sheet_names
+        }
     except CalamineError as error:
         raise StockadeError(f"{source} is neither a readable workbook nor a zip of one table ({error}).") from None
     if len(full := [name for name, rows in sheets.items() if len(rows) >= DATA_SHEET_ROWS]) > 1:

@@ -5,6 +5,7 @@ from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
 from email.parser import Parser
+from email.utils import collapse_rfc2231_value
 from typing import Any, NamedTuple
 
 import webencodings
@@ -92,6 +93,19 @@ class _Node(Message):
             raise Unreadable(f"it is over the limit of {MAX_PARTS:,} parts or {MAX_DEPTH} levels of nesting")
         super().attach(payload)
 
+    def _parameter(self, name: str, header: str) -> str | None:
+        try:
+            value = self.get_param(name, header=header)
+            return None if value is None else collapse_rfc2231_value(value).strip()
+        except (TypeError, ValueError):  # the standard library trips over malformed RFC 2231 values
+            return None
+
+    def get_boundary(self, failobj: Any = None) -> Any:
+        return self._parameter("boundary", "content-type") or failobj
+
+    def get_filename(self, failobj: Any = None) -> Any:
+        return self._parameter("filename", "content-disposition") or self._parameter("name", "content-type") or failobj
+
     def set_raw(self, name: str, value: Any) -> None:
         super().set_raw(name, value[:MAX_FIELD_CHARACTERS])  # parameter parsing is quadratic
 
@@ -99,7 +113,7 @@ class _Node(Message):
 def split_header(text: str) -> tuple[str, str]:
     """The header block and the body. Stray lines among headers stay in the block; text without headers is body."""
     regular = _HEADER_BLOCK.match(text, 0, MAX_HEADER_BYTES).end()  # type: ignore[union-attr]
-    if regular == MAX_HEADER_BYTES:
+    if regular > MAX_HEADER_BYTES - 1000:
         raise Unreadable(f"its header is over the limit of {MAX_HEADER_BYTES >> 20} MB")
     blank = _BLANK_LINE.search(text, regular - 1, MAX_HEADER_BYTES) if regular else None
     if blank and (blank.start() < regular or _FIELDS.search(text, regular, blank.start())):
@@ -121,7 +135,7 @@ def parse_mail(content: bytes) -> Mail:
         headers[name] = f"{headers[name]} {value}"[-MAX_FIELD_CHARACTERS:] if name in headers else value
         if name.startswith("content-") and name not in root:
             root[name] = value
-    if root.get_content_maintype() in ("multipart", "message"):
+    if headers.get("content-type", "").lower().startswith(("multipart/", "message/")):
         if body.count("\n") + body.count("\r") > 2 * MAX_LINES:
             raise Unreadable(f"it is over the limit of {MAX_LINES:,} lines")
         root = Parser(_Node).parsestr("".join(f"{name}: {value}\n" for name, value in root.items()) + "\n" + body)
@@ -151,3 +165,18 @@ def _leaves(node: Message, shown: bool) -> list[Part]:
             b if readable and b is readable[-1] else [part._replace(shown=False) for part in b] for b in branches
         ]
     return [part for branch in branches for part in branch]
+
+
+def written(node: Message) -> str:
+    """A parsed message as text again. The standard library's generator would refold headers and re-encode text."""
+    return "".join(f"{name}: {value}\n" for name, value in node.items()) + "\n" + written_body(node)
+
+
+def written_body(node: Message) -> str:
+    children: Any = node.get_payload()
+    if not isinstance(children, list):
+        return children or ""
+    boundary = node.get_boundary()
+    if node.get_content_maintype() != "multipart" or boundary is None:
+        return "\n".join(map(written, children))
+    return "".join(f"--{boundary}\n{written(child)}\n" for child in children) + f"--{boundary}--\n"

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from stockade.attacks.mail_editor import kind_of
 from stockade.core.errors import StockadeError
 from stockade.core.padding import CAP
 from stockade.core.processes import map_batches
@@ -47,9 +46,8 @@ def fit_mail_detector(data: MailSet, plan: Plan) -> MailDetector:
             if "max_fpr" in plan.settings:
                 raise StockadeError(f"A threshold for {shortage}; add some or allow a higher rate.")
             data.notes.append(f"A threshold for {shortage}, so it lies above them all.")
-        may_credit = np.array([kind_of(token) != "has" for token in vocabulary])
         kept = plan.selected(mail.shown, data.malicious, None, data.notes)
-        scorer: Any = fit_capped(mail.take(kept), data.malicious[kept], may_credit, rate, plan.seed or 0, plan.n_jobs)
+        scorer: Any = fit_capped(mail.take(kept), data.malicious[kept], rate, plan.seed or 0, plan.n_jobs)
     else:
         suspicious = log_odds(mail.shown + mail.hidden, data.malicious) > 0
         scorer = plan.fit(model, mail.counted(suspicious), data.malicious, limits, data.notes)

@@ -1,5 +1,6 @@
 """Verdicts on table files, messages and PDFs, a piece at a time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.processes import map_batches, on_cluster
 from stockade.models.verdicts import Verdict
-from stockade.readers.documents import batches, documents_in, is_pdf, looks_like_mail, require_paths
+from stockade.readers.documents import batches, documents_in, looks_like_mail, require_paths
 from stockade.readers.streams import peek
 
 if TYPE_CHECKING:
@@ -60,7 +61,9 @@ def _is_table(item: Any) -> bool:
         return False
     head = peek(item)
     mail = looks_like_mail(head) and (b"\nfrom:" in b"\n" + head.lower() or b"received:" in head.lower())
-    return not (mail or is_pdf(head) or str(item).lower().endswith((".pdf", ".eml")))
+    return not (
+        mail or re.search(rb"%PDF-\d\.\d\s*[\r\n]", head[:1024]) or str(item).lower().endswith((".pdf", ".eml"))
+    )
 
 
 def _scan_rows(settings: tuple[Any, bool], table: "Table") -> ScannedRows:

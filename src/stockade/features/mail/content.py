@@ -8,11 +8,14 @@ from urllib.parse import unquote
 from stockade.core.errors import Unreadable
 from stockade.features.mail.html import MAX_TAGS, read_html
 from stockade.features.mail.words import word_list
-from stockade.readers.mime import Mail, parse_mail
+from stockade.readers.mime import Mail, parse_mail, written
 
 MAX_TEXT_CHARACTERS = 8 << 20  # shown text; of attached text, only this much is read
 
-_URL = re.compile(r"(?:ttps?:[/\\]{1,3}|ww(?=\.))([^\s/\\?#<>\"')\]]{1,300})")
+# Two patterns, since one that starts with a fixed text is searched for many times faster.
+_AUTHORITY = r"[^\s/\\?#<>\"')\]]{1,300}"
+_URL = re.compile(rf":(?:(?<=[Tt][Tt][Pp]:)|(?<=[Tt][Tt][Pp][Ss]:))[/\\]{{1,3}}({_AUTHORITY})")
+_BARE_URL = re.compile(rf"(www\.(?<![/\w.]www\.){_AUTHORITY})")
 _ADDRESS = re.compile(r"@([\w.-]+)")
 _NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
 _FILTER_TAG = re.compile(
@@ -20,15 +23,8 @@ _FILTER_TAG = re.compile(
     re.IGNORECASE,
 )
 _FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
-_MARKS = {
-    "exclamation": re.compile("!"),
-    "exclamations": re.compile("!!"),
-    "dollars": re.compile(r"\$\$"),
-    "price": re.compile(r"\$\d"),
-    "stars": re.compile(r"\*\*\*"),
-    "percent": re.compile("%"),
-    "phone_number": re.compile(r"-\d\d\d-\d\d\d\d"),
-}
+_MARKS = {"exclamation": "!", "exclamations": "!!", "dollars": "$$", "stars": "***", "percent": "%"}
+_PRICE, _PHONE_NUMBER = re.compile(r"\$\d"), re.compile(r"-\d\d\d-\d\d\d\d")
 
 
 class Link(NamedTuple):
@@ -47,7 +43,7 @@ class Content(NamedTuple):
     links: list[Link]
     tags: set[str]
     cloaks: bool
-    marks: set[str]  # the names of the `_MARKS` that occur
+    marks: set[str]  # punctuation that the words lose
 
 
 @cache
@@ -57,6 +53,7 @@ def _suffixes() -> Any:
     return PublicSuffixList(accept_encoded_idn=False)
 
 
+@lru_cache(maxsize=1 << 12)
 def is_address(host: str) -> bool:
     return bool(_NUMERIC_HOST.match(host))
 
@@ -72,13 +69,24 @@ def address_host(header: str) -> str:
     return hosts[-1].lower().strip(".") if hosts else ""
 
 
+@lru_cache(maxsize=1 << 12)
+def _host(authority: str) -> tuple[str, bool]:
+    host, _, port = unquote(authority).lower().rpartition("@")[2].partition(":")
+    return host.rstrip(".,;!"), "@" in authority or "%" in authority or port.isdigit()
+
+
 def links_in(text: str, label: str = "") -> list[Link]:
-    links = []
-    for authority in _URL.findall(text.lower()):
-        host, _, port = (unquote(authority) if "%" in authority else authority).rpartition("@")[2].partition(":")
-        if host := ("www" + host if host.startswith(".") else host).rstrip(".,;!"):
-            links.append(Link(host, label, "@" in authority or "%" in authority or port.isdigit()))
-    return links
+    hosts = map(_host, _URL.findall(text) + _BARE_URL.findall(text))
+    return [Link(host, label, disguised) for host, disguised in hosts if host]
+
+
+def _marks_in(text: str) -> list[str]:
+    marks = [name for name, mark in _MARKS.items() if mark[0] in text and mark in text]
+    return (
+        marks
+        + ["price"] * bool("$" in text and _PRICE.search(text))
+        + ["phone_number"] * bool(_PHONE_NUMBER.search(text))
+    )
 
 
 def read_content(message: bytes, *, training: bool = False) -> Content:
@@ -89,8 +97,8 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
     mail = parse_mail(message)
     if training and b"x-spam-type=original" in message and mail.root.is_multipart():
         for child in mail.root.walk():
-            if child.get_param("x-spam-type") == "original" and child.is_multipart():
-                mail = parse_mail(child.get_payload(0).as_string().encode("latin-1", "replace"))  # type: ignore[union-attr]
+            if "x-spam-type=original" in child.get("content-type", "") and child.is_multipart():
+                mail = parse_mail(written(child.get_payload(0)).encode("latin-1", "replace"))  # type: ignore[union-attr]
                 break
     visible, hidden, links, tags, cloaks, room, tag_room = [], [], [], set(), False, MAX_TEXT_CHARACTERS, 3 * MAX_TAGS
     marks: set[str] = set()
@@ -116,7 +124,7 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
             links += [] if page.links else links_in(text)
         else:
             links += links_in(text)
-        marks.update(name for name, mark in _MARKS.items() if mark.search(text))
+        marks.update(_marks_in(text))
         (visible if part.shown else hidden).extend(word_list(text))
     subject, shown = _FILTER_TAG.sub("", mail.header("subject")), set(visible)
     sender = address_host(mail.headers.get("from", ""))

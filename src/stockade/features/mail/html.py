@@ -22,6 +22,7 @@ _BLOCKS = frozenset(
 _UNRENDERED = frozenset(
     "title template noframes noembed datalist iframe object video audio canvas desc metadata".split()
 )
+_STYLING = frozenset("style color text bgcolor hidden".split())
 _NOTED = frozenset("script form iframe img input meta embed object".split())
 
 
@@ -62,10 +63,11 @@ def read_html(html: str) -> Page:
             attributes, inner = node.attributes, look
             if tag in _NOTED:
                 tags.add(tag)
-            if attributes or sheet or tag in _UNRENDERED:
-                inner = _styled(look, tag, attributes, sheet.get(node.mem_id, "") if sheet else "")
-                if (address := attributes.get("href") or attributes.get("action")) and tag != "link":
-                    links.append((address, node.text()[:300] if len(links) < 500 else ""))
+            from_sheet = sheet.get(node.mem_id, "") if sheet else ""
+            if from_sheet or tag in _UNRENDERED or not _STYLING.isdisjoint(attributes):
+                inner = _styled(look, tag, attributes, from_sheet)
+            if tag in ("a", "area", "form") and (address := attributes.get("href") or attributes.get("action")):
+                links.append((address, node.text()[:300] if len(links) < 500 else ""))
             if tag in _BLOCKS and not inner.gone:
                 visible.append(" ")
             if tag not in _INLINE or inner.unseen != look.unseen:

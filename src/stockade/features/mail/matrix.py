@@ -65,7 +65,8 @@ class TokenMatrix:
             fingerprints.append(message.fingerprint)
         shown, hidden = (
             sparse.csr_array(
-                (np.ones(len(found), np.int8), np.asarray(found), np.array(end)), shape=(len(lengths), len(number))
+                (np.ones(len(found), np.int8), np.asarray(found), np.array(end, np.int32)),
+                shape=(len(lengths), len(number)),
             )
             for found, end in zip(columns, ends, strict=True)
         )
@@ -80,7 +81,7 @@ class TokenMatrix:
         """The same messages, with exactly these tokens as columns."""
         place = {token: column for column, token in enumerate(vocabulary)}
         moved = np.array([place.get(token, -1) for token in self.tokens], np.int32)
-        known = np.flatnonzero(moved >= 0)
+        known = np.flatnonzero(moved >= 0).astype(np.int32)
         mapping = sparse.csr_array((np.ones(len(known)), (known, moved[known])), shape=(len(moved), len(vocabulary)))
         shown, hidden = ((matrix @ mapping).sorted_indices() for matrix in (self.shown, self.hidden))
         return replace(self, tokens=vocabulary, shown=shown, hidden=hidden)

@@ -1,9 +1,9 @@
 """The 16 phishing features of the instance-selection paper, from decoded parts."""
 
+import re
 from collections import Counter
 
 from stockade.features.mail.content import Content, domain_of, is_address, links_in, read_content
-from stockade.features.mail.words import word_list
 
 WORD_GROUPS = {
     "update_words": ("update", "confirm"),
@@ -27,6 +27,7 @@ LINK_FEATURES = (
 )
 PHISHING_COLUMNS = (*LINK_FEATURES, *WORD_GROUPS)
 
+_POINTING = re.compile(r"\b(?:link|click|here)\b", re.IGNORECASE)
 _ENDINGS = ("", "s", "d", "ed", "ing")
 WORD_FORMS = {word + ending: name for name, words in WORD_GROUPS.items() for word in words for ending in _ENDINGS}
 
@@ -36,21 +37,16 @@ def link_features(content: Content) -> tuple[int, ...]:
     links, html = content.links, any(part.kind == "text/html" for part in content.mail.parts)
     if not links:
         return 0, 0, 0, int(html), 0, int("script" in content.tags), 0, 0, 0
-    hosts = Counter([link.host for link in links])
-    domains, commonest = set(map(domain_of, hosts)), max(hosts, key=hosts.__getitem__)
-    labelled = [link for link in links if link.text]
+    hosts = [link.host for link in links]
+    distinct, labelled = set(hosts), {link for link in links if link.text}
+    domains = set(map(domain_of, distinct))
+    commonest = Counter(hosts).most_common(1)[0][0] if labelled else ""
     return (
-        int(any(map(is_address, hosts))),
-        int(any(shown.host != link.host for link in labelled for shown in links_in(link.text)[:1])),
-        int(
-            any(
-                {"link", "click", "here"}.intersection(word_list(link.text))
-                for link in labelled
-                if link.host != commonest
-            )
-        ),
+        int(any(map(is_address, distinct))),
+        int(any(shown.host != link.host for link in labelled if "." in link.text for shown in links_in(link.text)[:1])),
+        int(any(_POINTING.search(link.text) for link in labelled if link.host != commonest)),
         int(html),
-        max(host.count(".") for host in hosts),
+        max([host.count(".") for host in distinct]),
         int("script" in content.tags),
         len(links),
         len(domains),

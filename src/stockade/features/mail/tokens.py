@@ -1,12 +1,14 @@
 """The default mail recipe: a message as sets of tokens.
 
 A bare token is a word of the body. The others have a prefix: subject:, name: and from: (the sender's), link:,
-mailer:, header:, attachment:, and has: for signs of structure. Every token records that something is present,
+mailer:, header:, attachment:, has: for signs of structure, and form: for the habits of the sender's software.
+Every token records that something is present,
 so padding a message can add tokens but not take one away.
 """
 
 import re
 import string
+from functools import lru_cache
 from typing import NamedTuple
 
 from stockade.features.mail.content import Content, address_host, domain_of, is_address, read_content
@@ -33,7 +35,7 @@ _GROUP_WORDS = frozenset(WORD_FORMS)
 class Tokens(NamedTuple):
     shown: set[str]
     hidden: set[str]  # words that the reader does not see: they may count against a message, never for it
-    length: int  # the shown tokens other than signs
+    length: int  # the shown tokens other than has: and form:
 
 
 def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
@@ -43,7 +45,7 @@ def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
 def tokens_of(content: Content) -> Tokens:
     shown = content.visible.union(_labelled_tokens(content))
     length = len(shown)
-    shown.update(["has:" + sign for sign in _signs(content) + _habits(content)])
+    shown.update(["has:" + sign for sign in _signs(content)], ["form:" + habit for habit in _habits(content)])
     return Tokens(shown, content.hidden, length)
 
 
@@ -69,12 +71,11 @@ def _habits(content: Content) -> list[str]:
     forms = {
         "date": _form(headers.get("date", "")[-12:]),
         "zone": headers.get("date", "")[-5:],
-        "from": _form(sender)[:3],
-        "mailbox": _form(sender.rpartition("<")[2].partition("@")[0]),
-        "to": _form(headers.get("to", ""))[:3],
+        "mailbox": _form(sender.rpartition("<")[2].partition("@")[0][:48]),
+        "to": _form(headers.get("to", "")[:24])[:3],
         "id": _RUNS.sub("a", unique)[:12],
         "own_id": domain_of(host.lower()) == domain_of(content.sender),
-        "boundary": _form(mail.root.get_boundary("")) if mail.root.is_multipart() else "",
+        "boundary": _form(mail.root.get_boundary("")[:48]) if mail.root.is_multipart() else "",
     }
     habits = [f"{name}={form}" for name, form in forms.items()]
     return habits + [
@@ -82,9 +83,10 @@ def _habits(content: Content) -> list[str]:
     ]
 
 
+@lru_cache(maxsize=1 << 12)
 def _form(text: str) -> str:
     """Runs of capitals, small letters and digits become A, a and 9."""
-    return _REPEATS.sub("", text[:48].translate(_KINDS))[:20]
+    return _REPEATS.sub("", text.translate(_KINDS))[:20]
 
 
 def _signs(content: Content) -> list[str]:
@@ -94,7 +96,7 @@ def _signs(content: Content) -> list[str]:
         if value:
             signs += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]
     signs += [f"{tag}_tag" for tag in content.tags]
-    signs += content.marks
+    signs += [*content.marks, "from=" + _form(headers.get("from", "")[:24])[:3]]
     reply_to, recipients = address_host(headers.get("reply-to", "")), headers.get("to", "") + headers.get("cc", "")
     conditions = {
         "hidden_text": content.cloaks,

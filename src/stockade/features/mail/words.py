@@ -62,10 +62,15 @@ def word_list(text: str) -> list[str]:
     return " ".join(pieces[::2]).split() + pairs
 
 
+def kind_of(token: str) -> str:
+    """A token's prefix; empty for a word of the body."""
+    return token.partition(":")[0] if ":" in token else ""
+
+
 def worth_learning(token: str) -> bool:
     """Numbers and dates change by the month, and very long words are encoded noise."""
-    word = token.rpartition(":")[2]
-    if token.startswith(("link:", "from:", "has:", "header:", "attachment:")):
+    word = token.split(":", 1)[-1]
+    if kind_of(token) in ("link", "from", "has", "form", "header", "attachment"):
         return len(word) <= 80
     return (
         SHORTEST <= len(word) <= LONGEST or (len(word) == 1 and not word.isascii()) or word in "$%"
