@@ -3,7 +3,10 @@
 import argparse
 import multiprocessing
 import re
+import subprocess
+import sys
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +22,7 @@ def options(description, parts=(), **defaults):
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     for name, default in defaults.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default)
+    warnings.simplefilter("ignore", UserWarning)  # notes on the data sets' dirty cells
     return parser.parse_args()
 
 
@@ -71,3 +75,18 @@ def heading(title, *columns):
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+_REPORT_PEAK = """import atexit, re, sys
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+"""
+STOCKADE = "from stockade.cli.main import main; main()"
+
+
+def script(code, *arguments, stdin=b"", env=None):
+    """Time Python code in a process of its own. The result is its peak memory in MB."""
+    command = [sys.executable, "-c", _REPORT_PEAK + code, *map(str, arguments)]
+    run = timed(subprocess.run, command, input=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env)
+    if run.result.returncode:
+        raise RuntimeError(run.result.stderr.decode())
+    return Timing(int(run.result.stderr.split()[-1]) / 1024, run.wall, run.cpu)

@@ -2,13 +2,12 @@
 
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from corpora import archive_files, nazario, phishing_pot, spamassassin
-from harness import fastest, heading, isolated, options, row, spread, timed
+from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
 from stockade.attacks.mail_editor import edited_message
@@ -164,18 +163,6 @@ def detection(folder, n_splits):
         row(title, f"{100 * (detector.decision_function(phishing) > 0).mean():.1f}")
 
 
-def command(*arguments):
-    subprocess.run([sys.executable, "-m", "stockade", *map(str, arguments)], check=True, capture_output=True)
-
-
-def train_by_command(folder):
-    from stockade.cli.main import run
-
-    return timed(
-        run, ["train", "--malicious", f"{folder}/spam", "--benign", f"{folder}/ham", "-o", f"{folder}/large"]
-    ).wall
-
-
 def speed(folder):
     spam, ham = spamassassin(folder, "spam"), spamassassin(folder, "easy", "hard")
     with tempfile.TemporaryDirectory() as scratch:
@@ -200,13 +187,17 @@ def speed(folder):
         )
         runs = {"bogofilter": fastest(lambda: peer.run(["-TT", "-I", f"{scratch}/all"], b""))}
         for cores in (1, 2):
-            runs[f"Stockade, --jobs {cores}"] = timed(
-                command, "scan", f"{scratch}/model", f"{scratch}/all", "--jobs", cores
+            runs[f"Stockade, --jobs {cores}"] = script(
+                STOCKADE, "scan", f"{scratch}/model", f"{scratch}/all", "--jobs", cores
             )
         for name, run in runs.items():
             row(name, f"{count / run.wall:,.0f}", f"{runs['bogofilter'].wall / run.wall:.2f}x")
-        seconds, peak = isolated(train_by_command, scratch)
-        print(f"\n`stockade train` on them, with its audit: {seconds:.0f} s and {peak:.0f} MB in the main process.")
+        run = script(
+            STOCKADE, "train", "--malicious", f"{scratch}/spam", "--benign", f"{scratch}/ham", "-o", f"{scratch}/large"
+        )
+        print(
+            f"\n`stockade train` on them, with its audit: {run.wall:.0f} s and {run.result:.0f} MB in the main process."
+        )
 
 
 def pdfs(folder):

@@ -151,7 +151,8 @@ def scale(folder):
     search, rows = NeighbourSearch(nsl_kdd(folder, 100_000)[0][0]), np.arange(100_000)
     approximate, exact = search.nearest(rows, rows, 4)[1][::300], search.nearest(rows[::300], rows, 4)[1]
     print(
-        f"\nApproximate search at 100,000 rows found {(approximate <= exact[:, -1:] + 1e-9).mean():.1%} of the 4 nearest rows."
+        f"\nApproximate search at 100,000 rows found {(approximate <= exact[:, -1:] + 1e-9).mean():.1%} "
+        "of the 4 nearest rows."
     )
 
 

@@ -105,7 +105,10 @@ def test_hidden_text_is_set_apart(padding):
 
 
 def test_what_a_reader_does_see():
-    html = '<td style="font-size:0"><div style="font-size:14px">ch<b>e</b>ap</div></td><p bgcolor=black><font color=white>pi<!-- x --><i hidden>zz</i>lls</font>'
+    html = (
+        '<td style="font-size:0"><div style="font-size:14px">ch<b>e</b>ap</div></td>'
+        "<p bgcolor=black><font color=white>pi<!-- x --><i hidden>zz</i>lls</font>"
+    )
     assert words(message(html, "text/html")) == ({"cheap", "pills"}, {"zz"})
     assert words(multipart("alternative", "\nagenda", "Content-Type: text/html\n\npills")) == ({"pills"}, {"agenda"})
     assert words(multipart("mixed", "\npills", "Content-Disposition: attachment\n\nagenda")) == ({"pills"}, {"agenda"})
@@ -173,8 +176,15 @@ def test_limits(content, reason):
 
 
 def test_mutated_mail_gives_tokens_or_a_reason():
-    html = 'Content-Type: text/html; charset="utf-8"\nContent-Transfer-Encoding: quoted-printable\n\n<style>p{color:#fff;font:1em x}</style><p style="color:rgb(1,2,3)"><a href="http://a@b.c:80/%41">x=C3</a>'
-    named = "Content-Type: application/pdf; name*=utf-8''a%20b.pdf\nContent-Disposition: inline; filename=\"=?utf-8?b?w6k=?=\"\nContent-Transfer-Encoding: base64\n\nAAAA"
+    html = (
+        'Content-Type: text/html; charset="utf-8"\nContent-Transfer-Encoding: quoted-printable\n\n'
+        '<style>p{color:#fff;font:1em x}</style><p style="color:rgb(1,2,3)"><a href="http://a@b.c:80/%41">x=C3</a>'
+    )
+    named = (
+        "Content-Type: application/pdf; name*=utf-8''a%20b.pdf\n"
+        'Content-Disposition: inline; filename="=?utf-8?b?w6k=?="\n'
+        "Content-Transfer-Encoding: base64\n\nAAAA"
+    )
     seed, random, readable = (
         multipart("mixed", html, named).replace(b"Note", b"=?iso-8859-1?q?caf=E9?="),
         np.random.default_rng(0),

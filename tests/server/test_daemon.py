@@ -15,7 +15,10 @@ from serving import request, serving, wait_until
 import stockade
 from stockade.server import protocol
 
-SMALL_LIMITS = "from stockade.server import protocol, worker; protocol.MAX_BYTES = 10**6; worker.HEAD_SECONDS = worker.REQUEST_SECONDS = 1"
+SMALL_LIMITS = (
+    "from stockade.server import protocol, worker; protocol.MAX_BYTES = 10**6; "
+    "worker.HEAD_SECONDS = worker.REQUEST_SECONDS = 1"
+)
 
 
 @pytest.fixture(scope="module")

@@ -123,7 +123,10 @@ def test_delivery_through_exim(server):
 
 
 def test_delivery_through_procmail(mail_model, tmp_path):
-    recipe = f"MAILDIR={tmp_path}\nDEFAULT=Inbox/\n:0fw\n| {' '.join(STOCKADE)} filter {mail_model}\n:0e\n{{ EXITCODE=75 HOST }}\n:0\n* ^X-Spam-Flag: YES\nJunk/\n:0\nInbox/\n"
+    recipe = (
+        f"MAILDIR={tmp_path}\nDEFAULT=Inbox/\n:0fw\n| {' '.join(STOCKADE)} filter {mail_model}\n"
+        f":0e\n{{ EXITCODE=75 HOST }}\n:0\n* ^X-Spam-Flag: YES\nJunk/\n:0\nInbox/\n"
+    )
     (tmp_path / "rc").write_text(recipe)
     for content in (SPAM, HAM, HAM):
         subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=content, check=True)

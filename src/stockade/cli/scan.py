@@ -1,6 +1,7 @@
 """stockade scan"""
 
 import argparse
+import gc
 import sys
 
 from stockade.cli.options import add_header_option, add_worker_options
@@ -31,6 +32,7 @@ def run(options: argparse.Namespace) -> None:
     from stockade.workflows.scan import scan
 
     detector, notes = load_detector(options.model), dict[str, None]()
+    gc.freeze()  # the model is never garbage, and a scan would otherwise walk it again and again
     with cluster(options.scheduler):
         for batch in scan(detector, options.inputs, options.header, options.explain, options.jobs or -1):
             sys.stdout.buffer.write(verdict_lines(batch, options.json))

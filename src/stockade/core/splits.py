@@ -28,13 +28,25 @@ def hold_out(fingerprints: Array, malicious: Array, share: float, seed: int) -> 
     return np.floor((place + 1) * share + 1e-9) > np.floor(place * share + 1e-9)
 
 
-def hold_out_latest(fingerprints: Array, malicious: Array, dates: Array, share: float) -> Array:
-    """Mark the latest `share` of each class. Copies take their earliest date, and the undated count as old."""
-    _, group = np.unique(fingerprints, return_inverse=True)
-    earliest = np.full(group.max() + 1, np.inf)
+def _ages(fingerprints: Array, malicious: Array, dates: Array, seed: int) -> Array:
+    """The share of its class's distinct rows that are at least as recent as each row.
+
+    Copies take their earliest date, the undated count as old, and ties fall at random.
+    """
+    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
+    earliest, ages = np.full(len(first), np.inf), np.empty(len(first))
     np.minimum.at(earliest, group, np.nan_to_num(dates, nan=-np.inf))
-    held = np.zeros(len(earliest), bool)
-    for side in (malicious, ~malicious):
-        members = np.unique(group[side])
-        held[members[np.argsort(-earliest[members], kind="stable")[: int(share * len(members) + 1e-9)]]] = True
-    return held[group]
+    order = np.lexsort((deal(fingerprints, malicious, seed)[first], -earliest))
+    for members in (order[malicious[first[order]]], order[~malicious[first[order]]]):
+        ages[members] = np.arange(1, len(members) + 1) / len(members)
+    return ages[group]
+
+
+def hold_out_latest(fingerprints: Array, malicious: Array, dates: Array, share: float) -> Array:
+    """Mark the latest `share` of each class."""
+    return _ages(fingerprints, malicious, dates, 0) <= share + 1e-9
+
+
+def periods(fingerprints: Array, malicious: Array, dates: Array, count: int, seed: int) -> Array:
+    """Number each row by the stretch of time that it falls in, with each class cut into `count` equal ones."""
+    return np.ceil(_ages(fingerprints, malicious, dates, seed) * count - 1e-9).astype(np.int64)

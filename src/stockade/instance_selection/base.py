@@ -16,7 +16,7 @@ from stockade.models.base import malicious_position
 
 
 class Selector(BaseEstimator):
-    """A subclass's `_select` returns rows, the most wanted first. `y` holds class numbers; if binary, 1 is malicious."""
+    """A subclass's `_select` returns rows, the most wanted first. Its `y` numbers the classes; 1 is malicious."""
 
     n_keep: int | float | None = None
     pos_label: Any = None

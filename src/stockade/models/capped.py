@@ -6,7 +6,7 @@ from stockade.core.arrays import Array
 from stockade.core.padding import CAP, padded_score
 from stockade.core.progress import report_progress
 from stockade.core.scorers import LinearScorer
-from stockade.core.splits import deal
+from stockade.core.splits import periods
 from stockade.core.threads import thread_map
 from stockade.features.mail.matrix import TokenMatrix
 from stockade.features.mail.words import kind_of
@@ -17,14 +17,17 @@ N_FOLDS = 10
 MANY_MESSAGES = 20_000  # half as many folds will do
 
 
-def fit_capped(mail: TokenMatrix, malicious: Array, max_fpr: float, seed: int, n_jobs: int) -> LinearScorer:
+def fit_capped(
+    mail: TokenMatrix, malicious: Array, dates: Array, max_fpr: float, seed: int, n_jobs: int
+) -> LinearScorer:
     """The model is the mean of the fold models, so it is on the scale of the scores that set its threshold.
 
-    The threshold is never below the hinge's own zero: on easy training mail that would spend false positives for nothing.
+    Each fold is a period of time, so its scores show what unseen senders and topics do. The threshold is never below
+    the hinge's own zero: on easy training mail that would spend false positives for nothing.
     """
     kinds = np.array(list(map(kind_of, mail.tokens)))
     n_folds = N_FOLDS if len(malicious) < MANY_MESSAGES else N_FOLDS // 2
-    fold = deal(mail.fingerprints, malicious, seed) % n_folds
+    fold = periods(mail.fingerprints, malicious, dates, n_folds, seed)
     folds = [held for held in fold == np.unique(fold)[:, None] if 0 < malicious[~held].sum() < (~held).sum()]
 
     def fit(held: Array) -> tuple[Array, float, Array]:

@@ -19,9 +19,10 @@ MAX_LIBSVM_CELLS = 500_000_000
 DATA_SHEET_ROWS = 10  # a sheet with fewer is taken for notes
 
 _LIBSVM_LINE = re.compile(
-    r"(?:\s*#.*\n|\s*[-+]?[\d.]+[ \t]*\r?\n)*\s*[-+]?[\d.]+(?:[ \t]+qid:\d+)?(?:[ \t]+\d+:[-+.\deE]+)+[ \t]*(?:[#\r\n]|$)"
+    r"(?:\s*+#.*\n|\s*+[-+]?[\d.]+[ \t]*\r?\n)*+\s*[-+]?[\d.]+"
+    r"(?:[ \t]+qid:\d+)?(?:[ \t]+\d+:[-+.\deE]+)+[ \t]*(?:[#\r\n]|$)"
 )
-_ARFF_START = re.compile(r"(?:\s*%.*\n)*\s*@relation", re.IGNORECASE)
+_ARFF_START = re.compile(r"(?:\s*+%.*\n)*+\s*@relation", re.IGNORECASE)
 
 Reader = Callable[[BinaryIO, str], Iterator[Table]]
 
@@ -144,7 +145,8 @@ def _libsvm(file: BinaryIO, source: str) -> Iterator[Table]:
     used = np.unique(X.indices)
     if len(y) * len(used) > MAX_LIBSVM_CELLS:
         raise StockadeError(
-            f"{source} has over {MAX_LIBSVM_CELLS:,} cells as a table; fit HardenedSVC on it from Python, as a sparse matrix."
+            f"{source} has over {MAX_LIBSVM_CELLS:,} cells as a table; "
+            "fit HardenedSVC on it from Python, as a sparse matrix."
         )
     X = type(X)((X.data, np.searchsorted(used, X.indices), X.indptr), shape=(len(y), len(used))).tocsc()
     kind = np.int8 if np.isin(X.data, range(100)).all() else np.float64

@@ -6,6 +6,7 @@ from email.header import decode_header
 from email.message import Message
 from email.parser import Parser
 from email.utils import collapse_rfc2231_value
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import webencodings
@@ -48,7 +49,7 @@ class Part(NamedTuple):
     def encoded(self, text: str) -> bytes | None:
         """The text in this part's charset, if it fits."""
         try:
-            return webencodings.encode(text, webencodings.lookup(self.charset) or webencodings.UTF8)
+            return webencodings.encode(text, _encoding(self.charset))
         except UnicodeError:
             return None
 
@@ -64,7 +65,12 @@ class Mail(NamedTuple):
 
 def decoded(content: bytes, charset: str | None) -> str:
     """Only the charsets that mail clients honour are honoured, so that a made-up one hides nothing."""
-    return webencodings.decode(content, webencodings.lookup(charset or "") or webencodings.UTF8)[0]
+    return webencodings.decode(content, _encoding(charset))[0]
+
+
+@lru_cache(maxsize=256)
+def _encoding(charset: str | None) -> Any:
+    return webencodings.lookup(charset or "") or webencodings.UTF8
 
 
 def header_text(value: str) -> str:
@@ -133,8 +139,8 @@ def parse_mail(content: bytes) -> Mail:
     for name, value in _FIELDS.findall("\n" + head):
         name, value = name.lower(), value[:MAX_FIELD_CHARACTERS].rstrip()
         headers[name] = f"{headers[name]} {value}"[-MAX_FIELD_CHARACTERS:] if name in headers else value
-        if name.startswith("content-") and name not in root:
-            root[name] = value
+        if name.startswith("content-") and headers[name] is value:
+            root.set_raw(name, value)
     if headers.get("content-type", "").lower().startswith(("multipart/", "message/")):
         if body.count("\n") + body.count("\r") > 2 * MAX_LINES:
             raise Unreadable(f"it is over the limit of {MAX_LINES:,} lines")
@@ -145,18 +151,19 @@ def parse_mail(content: bytes) -> Mail:
 
 
 def _leaves(node: Message, shown: bool) -> list[Part]:
+    fields = {name.lower(): value for name, value in reversed([*node.raw_items()])}
     kind, children = node.get_content_type(), node.get_payload() if node.is_multipart() else None
-    disposition = node.get("content-disposition", "")
+    disposition, parameters = fields.get("content-disposition", ""), fields.get("content-type", "")
     shown &= not disposition.lower().startswith("attachment")
     if not isinstance(children, list):
         # A multipart whose boundary never comes is shown as text by many clients.
         kind = "text/plain" if kind.startswith(("multipart/", "message/")) else kind
-        named = disposition or "name" in node.get("content-type", "").lower()
+        named = disposition or "name" in parameters.lower()
         filename = header_text(node.get_filename("")) if named else ""
-        encoding = node.get("content-transfer-encoding", "").lower()
+        encoding = fields.get("content-transfer-encoding", "").lower()
         if encoding != encoding.strip():
             node.replace_header("content-transfer-encoding", encoding.strip())
-        charset = _CHARSET.search(node.get("content-type", ""))
+        charset = _CHARSET.search(parameters)
         return [Part(kind, filename, encoding.strip(), charset[1].lower() if charset else "", shown, node)]
     branches = [_leaves(child, shown) for child in children if isinstance(child, Message)]
     if kind == "multipart/alternative":  # clients show the last one that they can

@@ -28,7 +28,10 @@ def answer(audit: Audit) -> str:
     if median == 0:
         return f"Most malicious {audit.unit}s pass without any edit; {clean}."
     if audit.unresolved.mean() >= 0.25:
-        return f"The search found no evasion for {percent(audit.unresolved.mean())} of the malicious {audit.unit}s, but only {edits(proven)} could be proven necessary; {clean}."
+        return (
+            f"The search found no evasion for {percent(audit.unresolved.mean())} of the malicious {audit.unit}s, "
+            f"but only {edits(proven)} could be proven necessary; {clean}."
+        )
     count = edits(median) if proven == median else f"at most {edits(median)} (at least {proven:g} proven)"
     return f"An attacker needs {count} to get the typical malicious {audit.unit} past this model; {clean}."
 
@@ -37,7 +40,10 @@ def exactness(audit: Audit) -> str:
     count, total = int(audit.exact.sum()), len(audit.exact)
     if count == total:
         return f"exact for every {audit.unit}"
-    text = f"exact for {count:,} of {total:,} {audit.unit}s; the rest are the best attacks found, so the truth may be lower"
+    text = (
+        f"exact for {count:,} of {total:,} {audit.unit}s; "
+        "the rest are the best attacks found, so the truth may be lower"
+    )
     if unresolved := int(audit.unresolved.sum()):
         text += f"; {unresolved:,} with no evasion found count at their proven bound"
     return text
@@ -98,7 +104,8 @@ def advice(audit: Audit) -> list[str]:
         steps.append("Add benign examples: hardness means little without a false-positive rate beside it.")
     elif audit.false_positive_rate > 0.02:
         steps.append(
-            f"False positives are {percent(audit.false_positive_rate)}, which flatters hardness. Set the threshold you would deploy (train --max-fpr) and audit again."
+            f"False positives are {percent(audit.false_positive_rate)}, which flatters hardness. "
+            "Set the threshold you would deploy (train --max-fpr) and audit again."
         )
     if audit.model not in ("hardened", "HardenedSVC", "capped"):
         steps.append("Train against the attacker: compare this model with HardenedSVC, the default of stockade train.")
@@ -109,9 +116,11 @@ def advice(audit: Audit) -> list[str]:
         )
     if not audit.exact.all():
         steps.append(
-            "Some figures are upper bounds. Plan with the proven ones; for trees and banks, a longer time limit narrows the gap."
+            "Some figures are upper bounds. Plan with the proven ones; "
+            "for trees and banks, a longer time limit narrows the gap."
         )
     steps.append(
-        f"Guard against regressions in CI: stockade audit MODEL DATA --min-hardness {min(audit.proven_median, audit.most_edits):g}"
+        "Guard against regressions in CI: "
+        f"stockade audit MODEL DATA --min-hardness {min(audit.proven_median, audit.most_edits):g}"
     )
     return [step for step in steps if step]

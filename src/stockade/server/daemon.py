@@ -80,7 +80,8 @@ class Daemon:
             signal.signal(number, lambda number, _: self.signals.add(number))
         lifeline, address = os.pipe(), listener.getsockname()
         log(
-            f"listening on {printable(address) if isinstance(address, str) else f'{address[0]}:{address[1]}'} with {self.n_workers} workers"
+            f"listening on {printable(address) if isinstance(address, str) else f'{address[0]}:{address[1]}'} "
+            f"with {self.n_workers} workers"
         )
         while not self.signals - {signal.SIGHUP}:
             outdated = self._reload()

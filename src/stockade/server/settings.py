@@ -33,7 +33,8 @@ class Settings:
             raise StockadeError(f"{path}: details must be true or false, and authserv_id a name in quotes.")
         if settings.allow and not settings.authserv_id:
             raise StockadeError(
-                f"{path}: allow needs authserv_id, your server's name in Authentication-Results, since anyone can forge From."
+                f"{path}: allow needs authserv_id, your server's name in Authentication-Results, "
+                "since anyone can forge From."
             )
         return settings
 

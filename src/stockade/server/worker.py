@@ -153,6 +153,9 @@ class Worker:
         else:
             judgement = self.judge(message)
             reply = protocol.scan_reply(request, message, judgement)
-            outcome = f"{'spam' if judgement.spam else 'ham'} score={judgement.score:.1f} tests={','.join(judgement.tests) or 'NONE'}"
+            outcome = (
+                f"{'spam' if judgement.spam else 'ham'} score={judgement.score:.1f} "
+                f"tests={','.join(judgement.tests) or 'NONE'}"
+            )
         log(f"{request.verb} {outcome} bytes={len(message)} ms={1000 * (time.monotonic() - start):.1f}")
         return reply

@@ -25,6 +25,7 @@ KEPT_BYTES = 256 << 20  # of malicious messages, for an audit to edit
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MailSet(Examples):
+    dates: Array
     matrix: TokenMatrix
     sources: Array
     messages: Array  # the bytes of malicious messages, as far as they were kept; otherwise None

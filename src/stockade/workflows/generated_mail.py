@@ -2,10 +2,10 @@
 
 import random
 
-_OFFICE = """agenda meeting minutes draft review budget quarter schedule deadline project report slides notes lunch office
-    team planning invoice contract release patch server backup ticket feedback summary proposal interview workshop
-    training travel booking desk printer holiday calendar thursday tuesday morning afternoon colleague manager roadmap
-    testing design estimate milestone spreadsheet handover""".split()
+_OFFICE = """agenda meeting minutes draft review budget quarter schedule deadline project report slides notes
+    lunch office team planning invoice contract release patch server backup ticket feedback summary proposal
+    interview workshop training travel booking desk printer holiday calendar thursday tuesday morning
+    afternoon colleague manager roadmap testing design estimate milestone spreadsheet handover""".split()
 _SPAM = """winner prize lottery claim bonus casino jackpot pills discount cheap guarantee urgent million transfer
     inheritance beneficiary miracle exclusive offer limited free cash loan approved bitcoin profit unsubscribe
     congratulations selected reward luxury replica singles""".split()

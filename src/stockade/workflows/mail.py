@@ -42,12 +42,17 @@ def fit_mail_detector(data: MailSet, plan: Plan) -> MailDetector:
     if model is None:
         rate = plan.settings.get("max_fpr", DEFAULT_FPR)
         if (count := int((~data.malicious).sum())) < (needed := int(np.ceil(1 / rate - 1e-9))):
-            shortage = f"{rate:.2%} false positives needs at least {needed:,} benign training messages, and there are {count:,}"
+            shortage = (
+                f"{rate:.2%} false positives needs at least {needed:,} benign training messages, "
+                f"and there are {count:,}"
+            )
             if "max_fpr" in plan.settings:
                 raise StockadeError(f"A threshold for {shortage}; add some or allow a higher rate.")
             data.notes.append(f"A threshold for {shortage}, so it lies above them all.")
         kept = plan.selected(mail.shown, data.malicious, None, data.notes)
-        scorer: Any = fit_capped(mail.take(kept), data.malicious[kept], rate, plan.seed or 0, plan.n_jobs)
+        scorer: Any = fit_capped(
+            mail.take(kept), data.malicious[kept], data.dates[kept], rate, plan.seed or 0, plan.n_jobs
+        )
     else:
         suspicious = log_odds(mail.shown + mail.hidden, data.malicious) > 0
         scorer = plan.fit(model, mail.counted(suspicious), data.malicious, limits, data.notes)

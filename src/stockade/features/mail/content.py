@@ -19,7 +19,10 @@ _BARE_URL = re.compile(rf"(www\.(?<![/\w.]www\.){_AUTHORITY})")
 _ADDRESS = re.compile(r"@([\w.-]+)")
 _NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
 _FILTER_TAG = re.compile(
-    r"^(?:\s*(?:[\[{(*<]+[^\]})*>]{0,20}(?:spam|junk|phish|extern|suspic|virus|bulk)[^\]})*>]{0,20}[\]})*>]+:?|\[ext\]|(?:spam|junk)\b[ \d.()?]*:))+",
+    (
+        r"^(?:\s*(?:[\[{(*<]+[^\]})*>]{0,20}(?:spam|junk|phish|extern|suspic|virus|bulk)[^\]})*>]{0,20}[\]})*>]+:?"
+        r"|\[ext\]|(?:spam|junk)\b[ \d.()?]*:))+"
+    ),
     re.IGNORECASE,
 )
 _FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
@@ -128,4 +131,15 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
         (visible if part.shown else hidden).extend(word_list(text))
     subject, shown = _FILTER_TAG.sub("", mail.header("subject")), set(visible)
     sender = address_host(mail.headers.get("from", ""))
-    return Content(mail, subject, sender, shown, set(hidden) - shown, visible + hidden, links, tags, cloaks, marks)
+    return Content(
+        mail,
+        subject,
+        sender,
+        shown,
+        set(hidden) - shown,
+        visible + hidden if hidden else visible,
+        links,
+        tags,
+        cloaks,
+        marks,
+    )

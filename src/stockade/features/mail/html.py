@@ -13,7 +13,8 @@ MAX_TAGS = 40_000  # the parser is quadratic in nesting: this bounds it at about
 MAX_RULE_VISITS = 2_000_000  # style rules times tags
 
 _INLINE = frozenset(
-    "a abbr b bdi bdo big cite code del em font i ins kbd mark nobr q s samp small span strike strong sub sup tt u var wbr".split()
+    "a abbr b bdi bdo big cite code del em font i ins kbd mark nobr q s samp small span strike strong sub sup tt u "
+    "var wbr".split()
 )
 _BLOCKS = frozenset(
     "address article aside blockquote br button center dd div dl dt footer form h1 h2 h3 h4 h5 h6 header hr img input "

@@ -134,7 +134,7 @@ def _best_moves(slopes: Array, row: Array, subset: Subset, steps: Array, gains: 
 
 
 @compiled
-def _pop_largest(keys: Array) -> int:
+def pop_largest(keys: Array) -> int:
     """The position of the largest positive key, which is then cleared; -1 if there is none."""
     best, bits = 0, keys.view(np.int64)
     for k in range(len(keys)):
@@ -169,7 +169,7 @@ def _linear_costs(rows: Array, scores: Array, coefs: Array, by_column: Array, su
             keys[k] = gains[k] / subset.cost[k]
         score = scores[index]
         while score > 0:
-            edit = _pop_largest(keys)
+            edit = pop_largest(keys)
             if edit < 0:
                 costs[index] = subset.whole_cost
                 break
@@ -224,7 +224,7 @@ def _rbf_costs(
             keys[k] = abs(gains[k] / steps[k]) / subset.cost[k] if gains[k] > 0 else 0.0
         score = 1.0
         while score > 0:
-            edit = _pop_largest(keys)
+            edit = pop_largest(keys)
             if edit < 0:
                 costs[index] = subset.whole_cost
                 break

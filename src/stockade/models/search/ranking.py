@@ -5,14 +5,28 @@ predicts how its weights would move if a column came or went. The effect on accu
 scores, and the effect on hardness from the new scores of each row's present evasion.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import lapack
 
 from stockade.core.arrays import Array
+from stockade.core.jit import compiled
 from stockade.core.limits import Limits
-from stockade.models.search.criterion import Fold
+from stockade.models.search.criterion import Fold, pop_largest
 
 SMOOTHING = 0.5  # the hinge is quadratic within this distance of the margin
+_STEP_LENGTHS = 0.5 ** np.arange(30, dtype=np.float32)
+
+
+class Held(NamedTuple):
+    """A fold's validation rows, the malicious ones first."""
+
+    down: Array  # how far each malicious row's columns can fall, as a negative step
+    up: Array
+    cost: Array  # per column
+    weights: Array  # summing to 1
+    malicious_weights: Array
 
 
 class StandIn:
@@ -23,91 +37,137 @@ class StandIn:
         self.weights = np.zeros(X.shape[1], np.float32)
         self.ridge = np.append(np.ones(X.shape[1] - 1, np.float32), np.float32(1e-2))
         order = np.argsort(-fold.signs[fold.validation], kind="stable")  # malicious rows first
-        self.held, self.held_signs = X[fold.validation[order]], self.signs[fold.validation[order]]
-        self.held_weights = fold.weights[order].astype(np.float32)
-        self.malicious = self.held[self.held_signs > 0, :-1]
-        owner = limits.owner
-        self.down = (np.minimum(limits.lower - self.malicious, 0) * limits.falls[owner]).astype(np.float32)
-        self.up = (np.maximum(limits.upper - self.malicious, 0) * limits.rises[owner]).astype(np.float32)
-        self.cost = limits.cost[owner].astype(np.float32)
+        rows, weights = fold.validation[order], fold.weights[order]
+        self.held, count, owner = X[rows], int((fold.signs[rows] > 0).sum()), limits.owner
+        down = np.minimum(limits.lower - self.held[:count, :-1], 0) * limits.falls[owner]
+        up = np.maximum(limits.upper - self.held[:count, :-1], 0) * limits.rises[owner]
+        self.validation = Held(
+            down, up, limits.cost[owner], weights / weights.sum(), weights[:count] / weights[:count].sum()
+        )
 
     def estimate(self, selected: Array, removing: bool) -> Array:
         """G and S, shape (2, candidates). Candidates are the columns in `selected` if removing, else the rest."""
         self.weights[:-1] *= selected
         active = np.append(np.flatnonzero(selected), len(selected))
         candidates = np.flatnonzero(selected == removing)
-        band, factor, gradient = self._settle(active)
+        band, used, factor, gradient = self._settle(active)
         if removing:
-            inverse = cho_solve(factor, np.eye(len(active), len(candidates), dtype=np.float32), check_finite=False)
+            inverse = lapack.spotrs(factor, np.eye(len(active), len(candidates), dtype=np.float32))[0]
             own = np.zeros(len(candidates), np.float32)
             shifts = inverse * (-self.weights[candidates] / inverse.diagonal())
         else:
-            new = band[:, candidates]
-            cross = band[:, active].T @ new
-            explained = cho_solve(factor, cross, check_finite=False)
+            new = band.take(candidates, axis=1)
+            cross = used.T @ new
+            explained = lapack.spotrs(factor, cross)[0]
             unexplained = np.einsum("ij,ij->j", new, new) - np.einsum("ij,ij->j", cross, explained)
             own = -gradient[candidates] / (1 + np.maximum(unexplained, 0))
             shifts = explained * -own
         scores = self.held @ self.weights
-        after = scores[:, None] + self.held[:, active] @ shifts + self.held[:, candidates] * own
-        correct = np.clip(0.5 + 4 * self.held_signs[:, None] * after, 0, 1)
-        count = len(self.malicious)
-        costs = self._costs(scores[:count], after[:count], active[:-1], candidates, shifts[:-1], own)
-        accuracy = self.held_weights @ correct / self.held_weights.sum()
-        hardness = self.held_weights[:count] @ (costs * correct[:count]) / self.held_weights[:count].sum()
-        return np.stack([accuracy, hardness])
+        slopes, moves = self.weights[active[:-1]], np.ascontiguousarray(shifts)
+        return _terms(self.held, scores, self.validation, active, candidates, slopes, moves, own)
 
-    def _costs(self, scores: Array, after: Array, active: Array, candidates: Array, shifts: Array, own: Array) -> Array:
-        """Each malicious row's cost of evasion under each candidate, to first order."""
-        slopes, cost = self.weights[active], self.cost[active]
-        steps = np.where(slopes > 0, self.down[:, active], self.up[:, active])
-        rates = steps * -slopes / cost
-        own_gain = -own * np.where(own > 0, self.down[:, candidates], self.up[:, candidates])
-        if not len(active):
-            return np.ones_like(after)
-        ranked = -np.sort(-rates, axis=1)
-        needed = np.minimum((np.cumsum(ranked, axis=1) * cost.mean() < scores[:, None]).sum(axis=1), len(active) - 1)
-        last_rate = np.maximum(ranked[np.arange(len(rates)), needed], 1e-2)[:, None]
-        surplus = np.maximum(rates - last_rate, 0) @ cost
-        left = after + (steps * (rates >= last_rate)) @ shifts - surplus[:, None]
-        if candidates[0] in active:  # an edit that is taken away is replaced by the next best, not by nothing
-            left -= (rates >= last_rate) * last_rate * cost
-        left -= np.maximum(own_gain - last_rate * self.cost[candidates], 0)
-        return np.clip(left / last_rate + cost.mean() / 2, cost.min(), cost.sum() + cost.mean())
-
-    def _slack(self, weights: Array) -> tuple[Array, Array, float]:
-        """Each row's hinge slope in [0, 1], whether it is in the quadratic zone, and the objective."""
-        depth = 1 + SMOOTHING - self.signs * (self.X @ weights)
-        slope = np.clip(depth / (2 * SMOOTHING), 0, 1)
-        loss = self.penalties @ (slope * (depth - SMOOTHING * slope))
-        return (
-            slope,
-            (slope > 0) & (slope < 1) & (self.penalties > 0),
-            loss + weights @ (self.ridge * weights) / 2,
-        )
-
-    def _settle(self, active: Array) -> tuple[Array, tuple[Array, bool], Array]:
-        """Newton steps on the active columns. Returns the weighted curved rows, the Hessian's factor, the gradient."""
-        slope, curved, objective = self._slack(self.weights)
+    def _settle(self, active: Array) -> tuple[Array, Array, Array, Array]:
+        """Newton steps on the active columns. Returns the curved rows, their active part, the factor and the gradient."""
+        slope, objective = _slack(self.X, self.signs, self.penalties, self.ridge, self.weights)
         for _ in range(20):
-            band = self.X[curved] * np.sqrt(self.penalties[curved, None] / (2 * SMOOTHING))
-            used = band[:, active]
+            band = _curved_rows(self.X, self.penalties, slope)
+            used = band.take(active, axis=1)
             hessian = used.T @ used
             # The relative part keeps the factorisation alive in float32 under large penalties.
-            hessian[np.diag_indices_from(hessian)] += self.ridge[active] + 1e-4 * hessian.diagonal()
-            factor = cho_factor(hessian.T, overwrite_a=True, check_finite=False)
+            hessian.flat[:: len(active) + 1] += self.ridge[active] + 1e-4 * hessian.diagonal()
+            factor = lapack.spotrf(hessian.T, overwrite_a=True, clean=False)[0]
             step = np.zeros_like(self.weights)
-            step[active] = cho_solve(factor, self._gradient(slope)[active], check_finite=False)
+            step[active] = lapack.spotrs(factor, self._gradient(slope)[active])[0]
             before = objective
-            for length in 0.5 ** np.arange(30, dtype=np.float32):
-                trial = self._slack(self.weights - length * step)
-                if trial[2] < objective:
-                    self.weights -= length * step
-                    slope, curved, objective = trial
+            for length in _STEP_LENGTHS:
+                weights = self.weights - length * step
+                trial = _slack(self.X, self.signs, self.penalties, self.ridge, weights)
+                if trial[1] < objective:
+                    self.weights, (slope, objective) = weights, trial
                     break
             if before - objective <= 0.02 * objective:
                 break
-        return band, factor, self._gradient(slope)
+        return band, used, factor, self._gradient(slope)
 
     def _gradient(self, slope: Array) -> Array:
         return self.ridge * self.weights - (self.penalties * self.signs * slope) @ self.X
+
+
+@compiled
+def _slack(X: Array, signs: Array, penalties: Array, ridge: Array, weights: Array) -> tuple[Array, float]:
+    """Each row's hinge slope, from 0 to 1, and the objective."""
+    slopes, objective = np.dot(X, weights), 0.0
+    for row in range(len(slopes)):
+        depth = 1 + SMOOTHING - signs[row] * slopes[row]
+        slopes[row] = min(max(depth / (2 * SMOOTHING), 0.0), 1.0)
+        objective += penalties[row] * slopes[row] * (depth - SMOOTHING * slopes[row])
+    for column in range(len(weights)):
+        objective += ridge[column] * weights[column] ** 2 / 2
+    return slopes, objective
+
+
+@compiled
+def _curved_rows(X: Array, penalties: Array, slopes: Array) -> Array:
+    """The rows in the hinge's quadratic zone, weighted so that their Gram matrix is the loss's Hessian."""
+    band, count = np.empty_like(X), 0
+    for row in range(len(X)):
+        if 0 < slopes[row] < 1 and penalties[row] > 0:
+            source, target, scale = X[row], band[count], np.float32(np.sqrt(penalties[row] / (2 * SMOOTHING)))
+            for column in range(len(source)):
+                target[column] = scale * source[column]
+            count += 1
+    return band[:count]
+
+
+@compiled
+def _evasion(scores: Array, held: Held, active: Array, slopes: Array) -> tuple[Array, Array, Array]:
+    """Each malicious row's present evasion: its steps, its last edit's gain per cost, and the others' surplus."""
+    count, size = len(held.down), len(slopes)
+    steps, last_rates, surpluses = np.zeros((count, size + 1), np.float32), np.empty(count), np.empty(count)
+    rates, moves = np.empty(size), np.empty(size)
+    for row in range(count):
+        for k in range(size):
+            moves[k] = held.down[row, active[k]] if slopes[k] > 0 else held.up[row, active[k]]
+            rates[k] = -slopes[k] * moves[k] / held.cost[active[k]]
+        gained = spent = last_rate = 0.0
+        while gained < scores[row] or spent == 0:
+            edit = pop_largest(rates)
+            if edit < 0:
+                last_rate = 0.0
+                break
+            gain, cost = -slopes[edit] * moves[edit], held.cost[active[edit]]
+            steps[row, edit], gained, spent, last_rate = moves[edit], gained + gain, spent + cost, gain / cost
+        last_rates[row] = max(last_rate, 1e-2)
+        surpluses[row] = gained - last_rates[row] * spent
+    return steps, last_rates, surpluses
+
+
+@compiled
+def _terms(
+    rows: Array, scores: Array, held: Held, active: Array, candidates: Array, slopes: Array, shifts: Array, own: Array
+) -> Array:
+    """G and S after the active weights move by a column of `shifts`, and that candidate's own by `own`."""
+    inputs, count = np.empty((len(rows), len(active)), np.float32), len(held.down)
+    for row in range(len(rows)):
+        for k in range(len(active)):
+            inputs[row, k] = rows[row, active[k]]
+    steps, last_rates, surpluses = _evasion(scores, held, active, slopes)
+    changes, evasion_changes, terms = np.dot(inputs, shifts), np.dot(steps, shifts), np.zeros((2, len(candidates)))
+    typical, whole, removing = held.cost.mean(), held.cost.mean(), len(slopes) > 0 and candidates[0] == active[0]
+    for k in range(len(slopes)):
+        whole += held.cost[active[k]]
+    for row in range(len(rows)):
+        for k in range(len(candidates)):
+            column = candidates[k]
+            after = scores[row] + changes[row, k] + rows[row, column] * own[k]
+            correct = min(max(0.5 + (4 if row < count else -4) * after, 0.0), 1.0)
+            terms[0, k] += held.weights[row] * correct
+            if row < count:
+                worth = last_rates[row] * held.cost[column]
+                own_gain = -own[k] * (held.down[row, column] if own[k] > 0 else held.up[row, column])
+                left = after + evasion_changes[row, k] - surpluses[row] - max(own_gain - worth, 0.0)
+                if removing and steps[row, k] != 0:  # an edit that is taken away gives place to the next best
+                    left -= worth
+                cost = min(max(left / last_rates[row] + typical / 2, typical), whole)
+                terms[1, k] += held.malicious_weights[row] * correct * cost
+    return terms

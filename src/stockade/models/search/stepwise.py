@@ -181,5 +181,6 @@ def _check_size(n_rows: int, n_columns: int) -> None:
         )
     if n_rows > MAX_EXACT_ROWS:
         raise StockadeError(
-            f"The exact search takes up to {MAX_EXACT_ROWS:,} distinct rows and got {n_rows:,}; use the shortlist search."
+            f"The exact search takes up to {MAX_EXACT_ROWS:,} distinct rows and got {n_rows:,}; "
+            "use the shortlist search."
         )

@@ -1,0 +1,138 @@
+"""Sizes that the papers could not reach, start-up costs, and the overhead of a cluster."""
+
+import os
+import tempfile
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from corpora import TABLES, mnist, mnist_twos_and_sixes, pu3, spamassassin
+from harness import STOCKADE, fastest, heading, isolated, options, row, script, timed
+from scipy import sparse
+from sklearn.svm import LinearSVC
+
+import stockade
+from stockade import ARECClassifier, HardenedSVC
+
+READ_ONLY = "import pyarrow.csv; sum(len(batch) for batch in pyarrow.csv.open_csv(sys.argv[1]))"
+
+
+def arec_on_mnist(folder, everything):
+    train = mnist_twos_and_sixes(folder, "train") if everything else mnist(folder, 0)[0]
+    run = timed(ARECClassifier(random_state=0).fit, *train)
+    return run.wall, run.result.score(*mnist_twos_and_sixes(folder, "t10k"))
+
+
+def million_rows():
+    """30 words in each row, with Zipf-like frequencies; the label follows a hidden linear rule."""
+    random, n_rows, width = np.random.default_rng(0), 1_020_000, 100_000
+    columns = (width ** random.random(n_rows * 30, np.float32)).astype(np.int32) % width
+    X = sparse.csr_array((np.ones(len(columns)), columns, np.arange(n_rows + 1, dtype=np.int32) * 30), (n_rows, width))
+    X.sum_duplicates()
+    X.data[:] = 1
+    scores = X @ random.normal(size=width) + random.normal(size=n_rows)
+    y = scores > np.median(scores)
+    run = timed(HardenedSVC(random_state=0).fit, X[:1_000_000], y[:1_000_000])
+    return run.wall, run.result.score(X[1_000_000:], y[1_000_000:])
+
+
+def fits(folder):
+    heading("Large fits", "Job", "Seconds", "Peak MB", "Held-out accuracy %")
+    jobs = {
+        "AREC, MNIST, 500 x 784": (arec_on_mnist, folder, False),
+        "AREC, MNIST, 11,876 x 784": (arec_on_mnist, folder, True),
+        "Hardened, generated, 1,000,000 x 100,000 sparse": (million_rows,),
+    }
+    for name, job in jobs.items():
+        (seconds, accuracy), peak = isolated(*job)
+        row(name, f"{seconds:.0f}", f"{peak:,.0f}", f"{100 * accuracy:.1f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, kind in (
+            ("DefenseDroid", "hardened"),
+            ("DefenseDroid", "arec"),
+            ("NSL-KDD", "hardened"),
+            ("NSL-KDD", "arec"),
+        ):
+            (file,), given = TABLES[name]
+            ignored = [f"--ignore={column}" for column in given.ignore]
+            run = script(
+                STOCKADE,
+                "train",
+                folder / file,
+                f"--label={given.label}",
+                *ignored,
+                "--model",
+                kind,
+                "--holdout=0",
+                "-o",
+                f"{scratch}/m",
+            )
+            row(f"`train --model {kind}`, all of {name}, reading included", f"{run.wall:.0f}", f"{run.result:,.0f}", "")
+
+
+def scanning(folder):
+    heading("Scanning and starting", "Measure", "Result")
+    train, _, (X, _) = pu3(folder, 0)
+    X, bank, one = np.tile(X, (75, 1)), ARECClassifier().fit(*train), LinearSVC().fit(*train)
+    ratio = fastest(partial(bank.predict, X)).wall / fastest(partial(one.predict, X)).wall
+    row("A linear AREC bank against one `LinearSVC`: `predict` on 100,000 x 200", f"{ratio:.1f}x the time")
+    with tempfile.TemporaryDirectory() as scratch:
+        random, path, model = np.random.default_rng(0), f"{scratch}/table.csv", f"{scratch}/model"
+        bad = random.random(500_000) < 0.4
+        columns = {f"count{n}": np.exp(random.normal(2 + 0.3 * bad, 1.5)).astype(int) for n in range(6)}
+        columns |= {f"rate{n}": random.beta(2 + bad, 4).round(3) for n in range(3)} | {
+            f"flag{n}": random.binomial(1, 0.2 + 0.2 * bad) for n in range(5)
+        }
+        piece = pa.table(columns | {"protocol": random.choice(["tcp", "udp", "icmp"], len(bad)), "class": bad * 1})
+        for millions in (1, 10):
+            with pyarrow.csv.CSVWriter(
+                path, piece.schema, write_options=pyarrow.csv.WriteOptions(quoting_style="none")
+            ) as writer:
+                for _ in range(2 * millions):
+                    writer.write(piece)
+            if millions == 1:
+                pyarrow.csv.write_csv(piece[:5000], f"{scratch}/train.csv")
+                stockade.save(stockade.train(f"{scratch}/train.csv", label="class"), model)
+            scan, read = script(STOCKADE, "scan", model, path), script(READ_ONLY, path)
+            row(
+                f"`scan`, {millions} million rows x 16",
+                (
+                    f"{scan.wall:.1f} s, {scan.result:.0f} MB; "
+                    f"{read.wall / scan.wall:.2f}x the speed of Arrow merely reading it"
+                ),
+            )
+        row("`stockade --help`", f"{1000 * fastest(partial(script, STOCKADE, '--help'), 5).wall:.0f} ms")
+        cold, warm = (script(STOCKADE, "demo", env=os.environ | {"NUMBA_CACHE_DIR": scratch}).wall for _ in range(2))
+        row("`stockade demo`: first run, and the part of it spent compiling", f"{cold:.0f} s, {cold - warm:.0f} s")
+
+
+def cluster(folder):
+    from distributed import Client, LocalCluster
+
+    heading("Two Dask workers on the same two cores", "Job", "Local s", "Cluster s")
+    (X, y), mail = pu3(folder, 0)[0], spamassassin(folder, "spam", "easy", "hard")
+    detector = stockade.train(malicious=mail[-500:], benign=mail[:1000])
+    jobs = {
+        "AREC, shortlist, PU3": lambda: ARECClassifier(random_state=0).fit(X, y),
+        "AREC, exact search, PU3": lambda: ARECClassifier(search="exact", random_state=0).fit(X, y),
+        "`compare`, Spambase, 2 splits": lambda: stockade.compare(folder / "spambase.csv.gz", label=-1, n_splits=2),
+        "`scan`, 18,000 messages": lambda: list(stockade.scan(detector, mail * 3)),
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers,
+        Client(workers) as client,
+    ):
+        with stockade.cluster(client):
+            ARECClassifier().fit(X[:, :9], y)
+        for name, job in jobs.items():
+            local = timed(job).wall
+            with stockade.cluster(client):
+                row(name, f"{local:.1f}", f"{timed(job).wall:.1f}")
+
+
+if __name__ == "__main__":
+    parts = {"fits": fits, "scanning": scanning, "cluster": cluster}
+    given = options(__doc__, tuple(parts))
+    for part in given.only:
+        parts[part](given.data)

@@ -1,0 +1,34 @@
+site_name: Stockade
+theme: readthedocs
+hooks: [docs/hooks.py]
+exclude_docs: hooks.py
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+nav:
+  - Home: index.md
+  - Guides:
+      - Tables: tables.md
+      - Mail and PDFs: mail.md
+      - Mail servers: mail-server.md
+      - Python: python.md
+  - Threat models: threat-models.md
+  - Audits: audits.md
+  - Methods: methods.md
+  - Pitfalls and limits: limits.md
+  - Figures:
+      - Benchmarks: benchmarks.md
+      - Speed and scale: speed.md
+      - The AREC paper: arec-paper.md
+      - Instance selection: instance-selection.md
+  - Reference: reference.md
+  - Architecture: architecture.md
