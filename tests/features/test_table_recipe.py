@@ -57,6 +57,8 @@ def test_columns_are_matched_by_name_or_else_by_position():
         encode(recipe, frame.iloc[:, ::-1].rename(columns=str.upper).assign(extra=1)), expected
     )
     np.testing.assert_array_equal(encode(recipe, frame.to_numpy()[:, :-1]), expected)
+    with pytest.raises(StockadeError, match="check the columns' order"):
+        encode(recipe, frame.to_numpy()[:, -2::-1], [])
     with pytest.raises(StockadeError, match="same columns in the same order"):
         encode(recipe, frame.to_numpy()[:, :3])
 

@@ -30,6 +30,8 @@ VARIANTS = {
     "empty rows": ("\n" + CLEAN.replace("ham\n", "ham\n,,,\n\n  \n")).encode(),
     "title": ("Export of Monday, 3 May\n\n" + CLEAN).encode(),
     "padded title": ("Export;;;\n;;;\n" + SEMICOLONS).encode(),
+    "units row": CLEAN.replace("class\n", "class\n[bytes],kg,,\n").encode(),
+    "full-width digits": CLEAN.replace("30", "\uff13\uff10").encode(),
     "separator hint": ("sep=;\n" + SEMICOLONS).encode(),
     "trailing separators": CLEAN.replace("\n", ",,\n").encode(),
 }

@@ -28,7 +28,7 @@ def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: i
     gains = probe.gains(encoded, weights)
     options = np.flatnonzero(moves.allowed(origin[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling))
     most = int(ceiling / moves.cost.min())
-    partial = ~moves.complete[moves.feature] & (gains < 0).any(axis=0)
+    partial: Array = ~moves.complete[moves.feature] & (gains < 0).any(axis=0)
     options = options[
         _undominated(gains[:, options], moves.cost[options], moves.feature[options], partial[options], most)
     ]

@@ -99,8 +99,10 @@ class ForestProbe(Probe):
         by_column = encoding.settings(moves).tocsc()
         by_column.sort_indices()
         feature = np.where(forest.column >= 0, encoding.owner[forest.column], -1)
-        *runs, self.regular = _runs(forest, by_column.indptr, by_column.indices, forest.rounded(by_column.data))
-        self.splits = Splits(np.where(np.diff(moves.first)[feature] > 0, feature, -1), *runs, moves.first)
+        start, stop, side, self.regular = _runs(
+            forest, by_column.indptr, by_column.indices, forest.rounded(by_column.data)
+        )
+        self.splits = Splits(np.where(np.diff(moves.first)[feature] > 0, feature, -1), start, stop, side, moves.first)
         self.foresees_first_edit = self.regular
         self.shortlist = 1 if self.regular else 8
 

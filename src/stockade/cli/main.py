@@ -46,7 +46,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return 0
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(f"Warning: {message}")  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
             status = options.run(options)
         sys.stdout.flush()
         return status or 0

@@ -1,6 +1,7 @@
 """Comparing users' text, and showing it safely."""
 
 import re
+import unicodedata
 
 _FORMULA = r"\s*([=@].|[+-].*[(|!=])"
 _STARTS_FORMULA, _DEFUSED = re.compile(_FORMULA, re.DOTALL), re.compile(f"'(?={_FORMULA})", re.DOTALL)
@@ -8,7 +9,7 @@ _STARTS_FORMULA, _DEFUSED = re.compile(_FORMULA, re.DOTALL), re.compile(f"'(?={_
 
 def fold_text(text: object) -> str:
     """The form in which names, labels and categories are compared: case and stray spaces do not count."""
-    folded = " ".join(str(text).split()).casefold()
+    folded = " ".join(unicodedata.normalize("NFKC", str(text)).split()).casefold()
     return folded[1:].lstrip() if folded.startswith("'") and _DEFUSED.match(folded) else folded
 
 

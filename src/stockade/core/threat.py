@@ -166,8 +166,8 @@ def _checked(entry: str, rule: Any) -> Rule:
                 raise StockadeError(f"{where}: range {list(value)} is reversed; put the lower end first.")
             checked[name] = [float(end) for end in value]
         elif name == "direction":
-            require_choice(f"{where}: direction", value, DIRECTIONS)
-            checked[name] = value
+            checked[name] = fold_text(value)
+            require_choice(f"{where}: direction", checked[name], DIRECTIONS)
         elif name == "cost":
             if not _is_number(value) or value <= 0:
                 raise StockadeError(f"{where}: cost is {value!r}; use a finite number above zero.")

@@ -133,7 +133,7 @@ def _xgboost_nodes(tree: dict[str, Any]) -> Nodes:
 
 def _lightgbm_nodes(root: dict[str, Any]) -> Nodes:
     """A split that is not a plain comparison gets a threshold of NaN."""
-    queue, nodes = [root], []
+    queue, nodes = [root], list[tuple]()
     for node in queue:
         if "split_feature" not in node:
             nodes.append((-1, 0, -1, -1, 0, node["leaf_value"]))

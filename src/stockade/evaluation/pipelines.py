@@ -62,7 +62,7 @@ def declared_categories(steps: Sequence[Any], positions: Sequence[int]) -> dict[
                     names.index(end) + last if isinstance(end, str) else end
                     for last, end in enumerate((chosen.start, chosen.stop))
                 ]
-                chosen = slice(*ends, chosen.step)
+                chosen = slice(ends[0], ends[1], chosen.step)
             else:
                 chosen = [names.index(key) if isinstance(key, str) else key for key in np.atleast_1d(chosen).tolist()]
             found |= declared_categories(unwrap(branch), np.array(positions)[chosen].tolist())

@@ -38,7 +38,9 @@ class Target:
     def over_rows(self, function: Callable[[Array], Array], rows: Array | None = None) -> Array:
         """Apply a function to the audited rows, a dense block at a time."""
         values = self.values if rows is None else self.values[rows]
-        return np.concatenate([function(dense(values[block])) for block in row_blocks(*values.shape, cells=1 << 22)])
+        return np.concatenate(
+            [function(dense(values[block])) for block in row_blocks(values.shape[0], values.shape[1], cells=1 << 22)]
+        )
 
     def members_to_fool(self, tries: int) -> int:
         bank = self.bank

@@ -59,10 +59,9 @@ _SHOWN_TEXT = re.compile(rb"\((?:[^\\()]++|\\.)*+\)|<[0-9A-Fa-f]++>", re.DOTALL)
 def _pikepdf() -> Any:
     import pikepdf
 
-    limits = ("flate_max_memory", "png_max_memory", "run_length_max_memory", "tiff_max_memory")
-    pikepdf.settings.set_qpdf_limits(
-        **dict.fromkeys(limits, MAX_STREAM_BYTES), max_stream_filters=4, doc_max_warnings=10_000
-    )
+    names = ("flate_max_memory", "png_max_memory", "run_length_max_memory", "tiff_max_memory")
+    limits: dict[str, Any] = dict.fromkeys(names, MAX_STREAM_BYTES)
+    pikepdf.settings.set_qpdf_limits(**limits, max_stream_filters=4, doc_max_warnings=10_000)
     logging.getLogger("pikepdf").addHandler(logging.NullHandler())
     return pikepdf
 

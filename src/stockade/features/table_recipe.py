@@ -133,6 +133,10 @@ def checked_numbers(table: Table, position: int, notes: list[str] | None) -> Arr
         )
     if unreadable is not None and notes is not None:
         rows = np.flatnonzero(unreadable)
+        if not table.has_header and len(rows) > 0.9 * len(table) > 2:
+            raise StockadeError(
+                f"{table.sources[0]} has text in column {position}, where numbers are expected; check the columns' order."
+            )
         examples = ", ".join(f"{str(table.cells[position][row])[:30]!r} at {table.place(row)}" for row in rows[:2])
         count = (
             f"{len(rows):,} cells are not numbers and count" if len(rows) > 1 else "1 cell is not a number and counts"

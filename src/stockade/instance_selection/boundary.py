@@ -38,7 +38,7 @@ class NeighborBoundarySelector(Selector):
         votes = np.bincount(taker, minlength=len(y))
         decay = excess.mean() if excess.any() else 1.0
         self.scores_ = np.bincount(taker, np.exp(-excess / decay), len(y)) / np.maximum(votes, 1)
-        size = self._size(len(y), min(np.count_nonzero(votes), len(y) // 2))
+        size = self._size(len(y), min(int(np.count_nonzero(votes)), len(y) // 2))
         return np.lexsort((random.random(len(y)), -votes, -self.scores_))[:size]
 
 

@@ -76,7 +76,9 @@ class StrengthSearch:
         self.trials: list[Trial] = []
 
     def attempt(self, method: str, strength: float) -> Trial:
-        starts = self.fits.get(method) or self.fits.get("plain") or [None] * len(self.problems)
+        starts: Sequence[LinearFit | None] = (
+            self.fits.get(method) or self.fits.get("plain") or [None] * len(self.problems)
+        )
         jobs = zip(self.problems, starts, strict=True)
         fits = self.fits[method] = list(
             self.run(lambda job: fit_linear(job[0], method, strength, job[1], TUNING_TOLERANCE), jobs)

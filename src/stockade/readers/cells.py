@@ -44,7 +44,7 @@ class Words:
         encoded = pc.dictionary_encode(pc.fill_null(column.cast(pa.string()), ""))
         position: dict[str, int] = {}
         merged = [position.setdefault(fold_text(text), len(position)) for text in encoded.dictionary.to_pylist()]
-        return cls(list(position), np.array(merged, np.int64)[np.from_dlpack(encoded.indices)])
+        return cls(list(position), np.array(merged, np.int64)[np.from_dlpack(encoded.indices).astype(np.intp)])
 
     def mapped(self, values: list) -> Array:
         return np.array(values)[self.codes]

@@ -32,7 +32,7 @@ def reader_for(head: bytes) -> tuple[str, Reader] | None:
     text = head.decode("utf-8-sig", "replace")
     if head.startswith(b"PAR1"):
         return "Parquet", _parquet
-    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+    if re.match(r'(?:\s*+(?:#|//|```).*\n)*+\s*(\[\s*)?\{\s*"', text):
         return "JSON", _json_records
     if _ARFF_START.match(text):
         return "ARFF", _arff
@@ -116,9 +116,9 @@ def _json_records(file: BinaryIO, source: str) -> Iterator[Table]:
     if text.lstrip().startswith("["):
         records = list(map(flat, json.loads(text)))
     else:
-        for number, line in enumerate(text.split("\n"), 1):
+        for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
             try:
-                records += [flat(json.loads(line))] if line.strip() else []
+                records += [flat(json.loads(line))] if line.strip() and not line.startswith(("#", "//", "```")) else []
             except (ValueError, AttributeError):
                 raise StockadeError(
                     f"Line {number} of {source} is not a JSON record: {line[:40]!r}. Mend or remove it."

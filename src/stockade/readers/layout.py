@@ -53,7 +53,7 @@ def find_layout(sample: str, source: str, header: bool | None, expected: Collect
     if has_header:
         names = tuple(cell.strip() or name for cell, name in zip(records[start][2], names, strict=False))
         names = _numbered_twins(names)
-    first_line, last_line, _ = records[start]
+    first_line, last_line, _ = records[start + (has_header and _is_units_row(body))]
     comma = _uses_decimal_comma(sample, separator, source)
     return Layout(separator, last_line if has_header else first_line, names, has_header, n_trailing, comma)
 
@@ -119,6 +119,13 @@ def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
     if numeric:
         return worded > 0 and (worded >= len(numeric) / 2 or (all(new) and len(set(top)) == len(top)))
     return all(new) and not any(map(_is_value, top))
+
+
+def _is_units_row(body: list[Row]) -> bool:
+    """Whether the first row has words, and no number at all, where the rows below it have numbers."""
+    numeric = [first for first, *rest in zip(*body, strict=True) if len(rest) > 1 and all(map(_is_value, rest))]
+    worded = sum(cell not in NO_NUMBER for cell in numeric)
+    return worded >= 2 and not any(map(_is_value, numeric))
 
 
 def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:

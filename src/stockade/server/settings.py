@@ -26,7 +26,8 @@ class Settings:
             raise StockadeError(
                 f"{path}: unknown setting {quote_some(sorted(unknown))}; the settings are {', '.join(known)}."
             )
-        settings = cls(**values | {name: _patterns(path, name, values.get(name, [])) for name in ("allow", "deny")})
+        values |= {name: _patterns(path, name, values.get(name, [])) for name in ("allow", "deny")}
+        settings = cls(**values)
         if type(settings.threshold) not in (int, float) or not 1 <= settings.threshold <= 100:
             raise StockadeError(f"{path}: threshold must be a number from 1 to 100; the model's own is 5.0.")
         if not isinstance(settings.details, bool) or not isinstance(settings.authserv_id, str | None):

@@ -69,7 +69,7 @@ def optimise_block(
             widest = max(widest, np.float32(gap).view(np.int32))
         if np.int32(widest).view(np.float32) < tol:
             break
-        falling = best_gain & _INDEX_MASK
+        falling = int(best_gain & _INDEX_MASK)
         room_up, room_down = high[rows[rising]] - solved[rising], solved[falling] - low[rows[falling]]
         step = min((top - local[falling]) / max(from_rising[falling], 1e-12), room_up, room_down)
         solved[rising] = high[rows[rising]] if step == room_up else solved[rising] + step
@@ -83,7 +83,7 @@ def optimise_block(
         for k in range(width):
             local[k] += half * (from_rising[k] - from_falling[k])
             highest = max(highest, tagged(local[k] - no_rise[k] - floor, k))
-        rising = highest & _INDEX_MASK
+        rising = int(highest & _INDEX_MASK)
         steps += 1
     return solved, steps
 
@@ -136,7 +136,7 @@ def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: flo
 
 
 @compiled
-def _most_urgent(urgency: Array, size: int, lowest: float, highest: float) -> Array:
+def _most_urgent(urgency: Array, size: int, lowest: np.float32, highest: np.float32) -> Array:
     """At most `size` rows, by bisection on the cut-off."""
     for _ in range(40):
         middle, count = np.float32((lowest + highest) / 2), 0

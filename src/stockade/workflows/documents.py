@@ -32,7 +32,11 @@ class MailSet(Examples):
     unit: str = "message"
 
     def take(self, rows: Array) -> "MailSet":
-        parts = {"matrix": self.matrix.take(rows), "sources": self.sources[rows], "messages": self.messages[rows]}
+        parts: dict[str, Any] = {
+            "matrix": self.matrix.take(rows),
+            "sources": self.sources[rows],
+            "messages": self.messages[rows],
+        }
         return replace(super().take(rows), **parts)
 
     def fingerprints(self) -> Array:

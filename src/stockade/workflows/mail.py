@@ -54,8 +54,8 @@ def fit_mail_detector(data: MailSet, plan: Plan) -> MailDetector:
             mail.take(kept), data.malicious[kept], data.dates[kept], rate, plan.seed or 0, plan.n_jobs
         )
     else:
-        suspicious = log_odds(mail.shown + mail.hidden, data.malicious) > 0
-        scorer = plan.fit(model, mail.counted(suspicious), data.malicious, limits, data.notes)
+        X = mail.counted(log_odds(mail.shown + mail.hidden, data.malicious) > 0)
+        scorer = plan.fit(model, X, data.malicious, limits, data.notes)
     # Only a token that no member rewards may count while hidden.
     suspicious = (
         (scorer.weights >= 0).all(axis=0) if isinstance(scorer, LinearScorer) else np.zeros(len(vocabulary), bool)

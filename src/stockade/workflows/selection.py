@@ -39,7 +39,7 @@ class Selection:
         accepted = selector.get_params()
         if self.keep is not None and "n_keep" not in accepted:
             raise StockadeError(f"{self.method} decides for itself how many rows to keep; leave out --keep.")
-        wanted = {"n_keep": self.keep, "random_state": seed}
+        wanted: dict[str, Any] = {"n_keep": self.keep, "random_state": seed}
         if self.method == "margin" and model is not None:
             wanted |= {"kernel": "linear"} | {
                 key: value for key, value in model.get_params().items() if key in ("kernel", "C", "gamma")

@@ -101,9 +101,10 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
     if training and b"x-spam-type=original" in message and mail.root.is_multipart():
         for child in mail.root.walk():
             if "x-spam-type=original" in child.get("content-type", "") and child.is_multipart():
-                mail = parse_mail(written(child.get_payload(0)).encode("latin-1", "replace"))  # type: ignore[union-attr]
+                mail = parse_mail(written(child.get_payload(0)).encode("latin-1", "replace"))  # type: ignore[arg-type]
                 break
-    visible, hidden, links, tags, cloaks, room, tag_room = [], [], [], set(), False, MAX_TEXT_CHARACTERS, 3 * MAX_TAGS
+    visible, hidden, links, tags, cloaks = list[str](), [], [], set(), False
+    room, tag_room = MAX_TEXT_CHARACTERS, 3 * MAX_TAGS
     marks: set[str] = set()
     for part in sorted(mail.parts, key=lambda part: not part.shown):
         if not part.kind.startswith("text/") and not part.filename.lower().endswith((".htm", ".html")):

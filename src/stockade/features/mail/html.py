@@ -41,9 +41,10 @@ def read_html(html: str) -> Page:
         raise Unreadable(f"its HTML is over the limit of {MAX_TAGS:,} tags")
     tree = LexborHTMLParser(html)
     sheet = _sheet_styles(tree, n_tags)
-    visible, hidden, links, tags, cloaks = [], [], [], set(), False
+    visible, hidden, links, tags, cloaks = list[str](), list[str](), list[tuple[str, str]](), set(), False
     stack: list[tuple[Any, Look]] = []
-    node, look = tree.root, PAGE if sheet is not None else PAGE._replace(unseen=True, faded=True)
+    node: Any = tree.root
+    look = PAGE if sheet is not None else PAGE._replace(unseen=True, faded=True)
     while node is not None or stack:
         if node is None:
             node, look = stack.pop()

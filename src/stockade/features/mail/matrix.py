@@ -93,7 +93,7 @@ class TokenMatrix:
         counts = np.bincount(present.indices, minlength=len(self.tokens))
         least = min(3, 1 + len(distinct) // 20)
         kept = sorted(
-            (column for column in np.flatnonzero(counts >= least) if worth_learning(self.tokens[column])),
+            (column for column in np.flatnonzero(counts >= least).tolist() if worth_learning(self.tokens[column])),
             key=self.tokens.__getitem__,
         )
         if len(kept) > size:

@@ -67,7 +67,7 @@ class StandIn:
         return _terms(self.held, scores, self.validation, active, candidates, slopes, moves, own)
 
     def _settle(self, active: Array) -> tuple[Array, Array, Array, Array]:
-        """Newton steps on the active columns. Returns the curved rows, their active part, the factor and the gradient."""
+        """Take Newton steps. Returns the curved rows, their active columns, the factor and the gradient."""
         slope, objective = _slack(self.X, self.signs, self.penalties, self.ridge, self.weights)
         for _ in range(20):
             band = _curved_rows(self.X, self.penalties, slope)
