@@ -165,6 +165,9 @@ def test_information_gain_is_mutual_information():
         (message(b"Content-Type: message/rfc822\n\n" * 5000, "message/rfc822"), "nesting"),
         (multipart("mixed", *["\nx"] * 1001), "1,000 parts"),
         (message("<div>" * 50_000, "text/html"), "40,000 tags"),
+        (message("<p " + "a='>' " * 20_000 + ">", "text/html"), "1,000 attributes"),
+        (message("x", "multipart/mixed; boundary=" + "b" * 5000), "boundary"),
+        (message("\ufdfa" * 500_000), "8 MB"),
         (message("word " * 2_000_000), "8 MB"),
         (b"X: y\n" * 300_000, "header"),
     ],
@@ -173,6 +176,12 @@ def test_information_gain_is_mutual_information():
 def test_limits(content, reason):
     with pytest.raises(Unreadable, match=reason):
         mail_tokens(content)
+
+
+def test_style_rules_cannot_make_matching_backtrack():
+    rules = "<style>span div div div div div{color:red} b~p~p~p~p~p{color:red}</style>"
+    assert words(message(rules + "<div>" * 90 + "<p>x" * 3000 + " pills", "text/html"))[0] == {"x", "pills"}
+    assert words(message(rules + "<div>" * 3000 + "pills", "text/html")) == (set(), {"pills"})
 
 
 def test_mutated_mail_gives_tokens_or_a_reason():
@@ -199,3 +208,9 @@ def test_mutated_mail_gives_tokens_or_a_reason():
         with suppress(Unreadable):
             readable += bool(mail_tokens(bytes(mutant)).shown)
     assert readable > 2900
+
+
+@pytest.mark.parametrize("padding", [";" * 5000, "; a=b" * 5000, '; a="; boundary=decoy"'])
+def test_padding_in_a_content_type_hides_no_part(padding):
+    body = "--b\nContent-Transfer-Encoding: base64\n\nY2hlYXAgcGlsbHM=\n--b--\n"
+    assert {"cheap", "pills"} <= mail_tokens(message(body, f'multipart/mixed{padding}; boundary="b"')).shown

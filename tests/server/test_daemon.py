@@ -139,6 +139,14 @@ def test_a_killed_worker_is_replaced_and_a_stop_finishes_open_requests(mail_mode
         assert server.process.wait(10) == 0
 
 
+def test_a_worker_stuck_on_a_message_makes_way(mail_model, tmp_path):
+    hang = "import time; protocol.message_of = lambda _, body: body if len(body) < 9999 else time.sleep(99)"
+    with serving(tmp_path, mail_model, "--workers", "1", prelude=f"{SMALL_LIMITS}; {hang}") as server:
+        assert server.ask("CHECK", SPAM * 2000).startswith(b"SPAMD/1.0 79")
+        wait_until(lambda: "starting another" in server.log.read_text())
+        assert b"Spam: True" in server.ask("CHECK", SPAM)
+
+
 def test_tell_stores_moves_and_forgets(mail_model, tmp_path):
     def stored():
         return [

@@ -4,6 +4,8 @@ import argparse
 import os
 import signal
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,6 +16,7 @@ from stockade.core.errors import StockadeError
 
 COMMANDS = ("demo", "train", "scan", "audit", "compare", "reduce", "features", "filter", "serve", "completion")
 BAD_INPUT, CLOSED_PIPE = 2, 128 + 13
+GRACE_SECONDS = 1.2  # after Ctrl-C, to save a checkpoint and clear away drafts
 
 
 class Parser(argparse.ArgumentParser):
@@ -62,12 +65,32 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return options.failure_status
 
 
+def _bound_the_time_to_stop() -> None:
+    """Python acts on a signal only between calls into compiled code, and a solver's call can be long."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+
+    def watch() -> None:
+        os.read(reading, 1)
+        time.sleep(GRACE_SECONDS)
+        _stop()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _stop() -> NoReturn:
+    fail("Interrupted.")
+    os._exit(128 + signal.SIGINT)  # without waiting for threads
+
+
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts of files are cleared away
+    if os.name == "posix" and sys.argv[1:2] != ["serve"]:  # the daemon stops in its own time
+        _bound_the_time_to_stop()
     try:
         raise SystemExit(run())
     except KeyboardInterrupt:
-        fail("Interrupted.")
-        os._exit(128 + signal.SIGINT)  # without waiting for threads
+        _stop()

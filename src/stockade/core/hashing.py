@@ -39,6 +39,6 @@ def hash_rows(X: Matrix, key: bytes = b"") -> Array:
         running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
         return mix(running[X.indptr[1:]] - running[X.indptr[:-1]])
     sums = np.empty(X.shape[0], np.uint64)
-    for block in row_blocks(X.shape[0], X.shape[1], cells=1 << 15):
+    for block in row_blocks(X.shape[0], X.shape[1], cells=1 << 16):
         sums[block] = np.einsum("ij,j->i", _cell_codes(X[block]), multipliers)
     return mix(sums)

@@ -82,7 +82,7 @@ class LinearScorer(Scorer):
     def _scores_of(self, members: Array, X: Matrix) -> Array:
         scores = self.bias[members]
         if isinstance(X, np.ndarray):
-            for block in row_blocks(X.shape[0], X.shape[1], cells=1 << 14):
+            for block in row_blocks(X.shape[0], X.shape[1], cells=1 << 16):
                 scores[block] += np.vecdot(self.weights[members[block]], X[block, None])
             return scores
         row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))

@@ -135,7 +135,7 @@ def checked_numbers(table: Table, position: int, notes: list[str] | None) -> Arr
         rows = np.flatnonzero(unreadable)
         if not table.has_header and len(rows) > 0.9 * len(table) > 2:
             raise StockadeError(
-                f"{table.sources[0]} has text in column {position}, where numbers are expected; check the columns' order."
+                f"{table.sources[0]} has text in column {position}, where numbers belong; check the columns' order."
             )
         examples = ", ".join(f"{str(table.cells[position][row])[:30]!r} at {table.place(row)}" for row in rows[:2])
         count = (

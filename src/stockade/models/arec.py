@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, Matrix, is_sparse, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.core.limits import Limits
+from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
 from stockade.core.vote import Vote
 from stockade.models.bank import fit_bank
@@ -101,6 +102,13 @@ class ARECClassifier(Classifier, SearchingSVM):
         key = secrets.token_bytes(32) if self.random_state is None else np.random.default_rng(task.seed).bytes(32)
         largest_odd = len(sizes) - 1 + len(sizes) % 2
         self.scorer_ = replace(bank, vote=Vote(min(int(self.n_voters), largest_odd), key))
+
+    def _scores(self, X: Matrix, signs_only: bool) -> Array:
+        blocks = list(row_blocks(X.shape[0], X.shape[1], 1 << 21))
+        if len(blocks) == 1 or is_sparse(X):
+            return self.scorer_.scores(X)
+        with thread_map(self.n_jobs) as run:
+            return np.concatenate(list(run(lambda block: self.scorer_.scores(X[block]), blocks)))
 
     def detection_chance(self, X: Any) -> Array:
         """Each row's chance of a malicious verdict over all draws of voters. Use it for ROC curves."""

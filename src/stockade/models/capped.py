@@ -13,7 +13,7 @@ from stockade.features.mail.words import kind_of
 from stockade.models.strength import threshold_at
 from stockade.solvers.capped import solve_capped
 
-N_FOLDS = 10
+N_FOLDS, PERIODS = 10, 30
 MANY_MESSAGES = 20_000  # half as many folds will do
 
 
@@ -22,12 +22,12 @@ def fit_capped(
 ) -> LinearScorer:
     """The model is the mean of the fold models, so it is on the scale of the scores that set its threshold.
 
-    Each fold is a period of time, so its scores show what unseen senders and topics do. The threshold is never below
+    Folds are whole periods of time, so its scores show what unseen senders and topics do. The threshold is never below
     the hinge's own zero: on easy training mail that would spend false positives for nothing.
     """
     kinds = np.array(list(map(kind_of, mail.tokens)))
     n_folds = N_FOLDS if len(malicious) < MANY_MESSAGES else N_FOLDS // 2
-    fold = periods(mail.fingerprints, malicious, dates, n_folds, seed)
+    fold = periods(mail.fingerprints, malicious, dates, PERIODS, seed) % n_folds
     folds = [held for held in fold == np.unique(fold)[:, None] if 0 < malicious[~held].sum() < (~held).sum()]
 
     def fit(held: Array) -> tuple[Array, float, Array]:

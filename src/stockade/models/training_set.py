@@ -10,7 +10,7 @@ from stockade.core.hashing import hash_rows
 from stockade.core.limits import Limits
 from stockade.core.splits import deal, shuffled
 
-MIN_ROWS_PER_CLASS = 2
+MIN_ROWS_PER_CLASS = 3  # scikit-learn's checks fit on this few
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +76,7 @@ class TrainingSet:
         for sign, name in ((1, "malicious"), (-1, "benign")):
             members, count = self.signs == sign, self.count(sign)
             if count < MIN_ROWS_PER_CLASS:
-                raise StockadeError(
-                    f"Only {count} training row is {name}, too few for cross-validation; add more {name} rows."
-                )
+                raise StockadeError(f"Too few {name} training rows for the folds: {count}; add more {name} rows.")
             if not shares[:, members].any(axis=1).all():
                 shares[:, members] = 1 / n_folds
         return shares

@@ -77,15 +77,17 @@ def batches(inputs: Any) -> Iterator[list[Document | str]]:
 def find_sources(inputs: Any) -> Iterator[Document | str]:
     """Documents, and the paths of small files that `documents_in` has yet to open.
 
-    `inputs` is a path, bytes, an `email` message, or any number of those.
+    `inputs` is a path, bytes, text of several lines, an `email` message, or any number of those.
     """
     for number, item in enumerate([inputs] if _is_one(inputs) else inputs):
         if isinstance(item, Document):
             yield item
         elif isinstance(item, bytes) or hasattr(item, "as_bytes"):
             yield Document(f"item {number}", item if isinstance(item, bytes) else item.as_bytes())
-        elif not isinstance(item, str | os.PathLike) or "\n" in os.fspath(item):
-            raise StockadeError("Give each message or PDF as bytes, as an email.message.Message, or as a path.")
+        elif isinstance(item, str) and "\n" in item:
+            yield Document(f"item {number}", item.encode(errors="replace"))
+        elif not isinstance(item, str | os.PathLike):
+            raise StockadeError("Give each message or PDF as a path, as bytes or text, or as an email.message.Message.")
         elif Path(item).is_dir():
             yield from _folder(os.fspath(item))
         else:

@@ -5,8 +5,8 @@ from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
 from email.parser import Parser
-from email.utils import collapse_rfc2231_value
-from functools import lru_cache
+from email.utils import collapse_rfc2231_value, decode_params, unquote
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import webencodings
@@ -28,6 +28,7 @@ _FIELDS = re.compile(
 )
 _HEADER_BLOCK = re.compile(r"(?:From .*\n)?(?:(?:[!-9;-~]+[ \t]*:|[ \t]).*(?:\n|\Z))*+")
 _CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE)
+_PARAMETER = re.compile(r';\s*+([^\s;=]++)\s*+=\s*+("(?:[^"\\]|\\.)*+"?|[^;]*+)')
 _BLANK_LINE = re.compile(r"\n\r?\n")
 
 
@@ -89,31 +90,36 @@ def header_text(value: str) -> str:
 class _Node(Message):
     """Stops the parser as soon as a message has too many parts or nests too deeply."""
 
-    depth = 0
-    tally: list[int]
+    def __init__(self, max_depth: int = MAX_DEPTH) -> None:
+        """The parser tests every line against every open boundary, so a very long message may nest less."""
+        super().__init__()
+        self.depth, self.max_depth, self.tally = 0, max_depth, [0]
 
     def attach(self, payload: Any) -> None:
-        payload.depth, payload.tally = self.depth + 1, vars(self).setdefault("tally", [0])
+        payload.depth, payload.tally = self.depth + 1, self.tally
         payload.tally[0] += 1
-        if payload.depth > MAX_DEPTH or payload.tally[0] > MAX_PARTS:
-            raise Unreadable(f"it is over the limit of {MAX_PARTS:,} parts or {MAX_DEPTH} levels of nesting")
+        if payload.depth > self.max_depth or payload.tally[0] > MAX_PARTS:
+            raise Unreadable(f"it is over the limit of {MAX_PARTS:,} parts or {self.max_depth} levels of nesting")
         super().attach(payload)
 
     def _parameter(self, name: str, header: str) -> str | None:
+        """`get_param` takes quadratic time, and real spam has thousands of semicolons in one field."""
+        found = _PARAMETER.finditer(self.get(header, ""))
+        pieces = [(piece[1].lower(), piece[2].strip()) for piece in found if piece[1].lower().split("*")[0] == name]
         try:
-            value = self.get_param(name, header=header)
-            return None if value is None else collapse_rfc2231_value(value).strip()
+            values = decode_params([("", ""), *pieces])[1:]
+            return unquote(collapse_rfc2231_value(values[0][1])).strip() if values else None
         except (TypeError, ValueError):  # the standard library trips over malformed RFC 2231 values
             return None
 
     def get_boundary(self, failobj: Any = None) -> Any:
-        return self._parameter("boundary", "content-type") or failobj
+        boundary = self._parameter("boundary", "content-type")
+        if boundary and len(boundary) > MAX_FIELD_CHARACTERS:
+            raise Unreadable(f"a MIME boundary is over the limit of {MAX_FIELD_CHARACTERS:,} characters")
+        return boundary or failobj
 
     def get_filename(self, failobj: Any = None) -> Any:
         return self._parameter("filename", "content-disposition") or self._parameter("name", "content-type") or failobj
-
-    def set_raw(self, name: str, value: Any) -> None:
-        super().set_raw(name, value[:MAX_FIELD_CHARACTERS])  # parameter parsing is quadratic
 
 
 def split_header(text: str) -> tuple[str, str]:
@@ -137,14 +143,17 @@ def parse_mail(content: bytes) -> Mail:
     headers: dict[str, str] = {}
     root = _Node()
     for name, value in _FIELDS.findall("\n" + head):
-        name, value = name.lower(), value[:MAX_FIELD_CHARACTERS].rstrip()
+        name = name.lower()
+        if name.startswith("content-") and name not in headers:
+            root.set_raw(name, value.rstrip())  # whole, or padding could hide a boundary or charset
+        value = value[:MAX_FIELD_CHARACTERS].rstrip()
         headers[name] = f"{headers[name]} {value}"[-MAX_FIELD_CHARACTERS:] if name in headers else value
-        if name.startswith("content-") and headers[name] is value:
-            root.set_raw(name, value)
-    if headers.get("content-type", "").lower().startswith(("multipart/", "message/")):
-        if body.count("\n") + body.count("\r") > 2 * MAX_LINES:
+    if root.get_content_type().startswith(("multipart/", "message/")):
+        if (n_lines := body.count("\n") + body.count("\r") - body.count("\r\n")) > MAX_LINES:
             raise Unreadable(f"it is over the limit of {MAX_LINES:,} lines")
-        root = Parser(_Node).parsestr("".join(f"{name}: {value}\n" for name, value in root.items()) + "\n" + body)
+        root = Parser(partial(_Node, max_depth=min(MAX_DEPTH, 6 * MAX_LINES // (n_lines + 1)))).parsestr(
+            "".join(f"{name}: {value}\n" for name, value in root.items()) + "\n" + body
+        )
     else:  # the parser would only copy a simple body, line by line
         root.set_payload(body)
     return Mail(headers, _leaves(root, True), root)
@@ -159,7 +168,7 @@ def _leaves(node: Message, shown: bool) -> list[Part]:
         # A multipart whose boundary never comes is shown as text by many clients.
         kind = "text/plain" if kind.startswith(("multipart/", "message/")) else kind
         named = disposition or "name" in parameters.lower()
-        filename = header_text(node.get_filename("")) if named else ""
+        filename = header_text(node.get_filename("")[-MAX_FIELD_CHARACTERS:]) if named else ""
         encoding = fields.get("content-transfer-encoding", "").lower()
         if encoding != encoding.strip():
             node.replace_header("content-transfer-encoding", encoding.strip())

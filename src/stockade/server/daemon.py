@@ -135,7 +135,10 @@ class Daemon:
         try:
             os.close(lifeline[1])
             gc.freeze()  # the model never becomes garbage, and scanning it would pause requests
-            asyncio.run(Worker(listener, self.judge, self.corrections).serve(lifeline[0]))
+            # Not asyncio.run, which would wait for a thread that is stuck.
+            asyncio.new_event_loop().run_until_complete(
+                Worker(listener, self.judge, self.corrections).serve(lifeline[0])
+            )
             status = 0
         finally:
             os._exit(status)

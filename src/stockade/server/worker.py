@@ -13,7 +13,7 @@ from stockade.server.judge import Judge
 from stockade.server.protocol import Refusal, Request
 
 HEAD_SECONDS = 10  # to send the request's header
-REQUEST_SECONDS = 30  # to send the message, and again to take the reply
+REQUEST_SECONDS = 30  # each: to send the message, to judge it, and to take the reply
 MAX_CONNECTIONS = 500  # further ones wait in the listening queue
 MAX_BUFFERED_BYTES = 256 << 20
 QUICK_BYTES = 128 << 10  # a larger message is judged on a thread, so that small ones can overtake it
@@ -31,6 +31,7 @@ class Worker:
         self.listener, self.judge, self.corrections = listener, judge, corrections
         self.held: dict[socket.socket, int] = {}  # bytes in memory for each open connection
         self.tasks: set[asyncio.Task] = set()
+        self.stuck = False
 
     async def serve(self, lifeline: int) -> None:
         """Until told to stop, or until `lifeline` closes because the supervisor has died."""
@@ -142,7 +143,14 @@ class Worker:
         if len(body) <= QUICK_BYTES and request.verb != "TELL" and "compress" not in request.headers:
             return self._reply(request, body)
         async with self.large:  # one at a time, which bounds memory
-            reply = await asyncio.to_thread(self._reply, request, body)
+            if self.stuck:
+                raise Refusal(protocol.TRY_LATER, "Restarting")
+            try:
+                reply = await asyncio.wait_for(asyncio.to_thread(self._reply, request, body), REQUEST_SECONDS)
+            except TimeoutError:  # a thread cannot be stopped, so this worker makes way for a new one
+                self.stuck = True
+                self.stopping.set()
+                raise
         self._hold(connection, min(len(reply), protocol.MAX_BYTES))
         return reply
 

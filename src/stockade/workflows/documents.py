@@ -98,7 +98,7 @@ def guess_recipe(inputs: Iterable[Any]) -> str:
     """PDFs or mail, by the first few documents."""
     for item in inputs:
         # A pipe can be read only once.
-        if not isinstance(item, str | Path) or Path(item).is_file() or Path(item).is_dir():
+        if not isinstance(item, str | Path) or "\n" in str(item) or Path(item).is_file() or Path(item).is_dir():
             head = [is_pdf(document.content) for document, _ in zip(read_documents(item), range(20), strict=False)]
             if head:
                 return "pdf" if 2 * sum(head) > len(head) else "mail"

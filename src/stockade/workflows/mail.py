@@ -57,7 +57,7 @@ def fit_mail_detector(data: MailSet, plan: Plan) -> MailDetector:
         X = mail.counted(log_odds(mail.shown + mail.hidden, data.malicious) > 0)
         scorer = plan.fit(model, X, data.malicious, limits, data.notes)
     # Only a token that no member rewards may count while hidden.
-    suspicious = (
+    suspicious: Any = (
         (scorer.weights >= 0).all(axis=0) if isinstance(scorer, LinearScorer) else np.zeros(len(vocabulary), bool)
     )
     return MailDetector(

@@ -57,7 +57,7 @@ def scan(
 def _is_table(item: Any) -> bool:
     if hasattr(item, "columns") or hasattr(item, "shape"):
         return True
-    if not isinstance(item, str | Path) or Path(item).is_dir():
+    if not isinstance(item, str | Path) or "\n" in str(item) or Path(item).is_dir():
         return False
     head = peek(item)
     mail = looks_like_mail(head) and (b"\nfrom:" in b"\n" + head.lower() or b"received:" in head.lower())

@@ -7,10 +7,8 @@ from urllib.parse import unquote
 
 from stockade.core.errors import Unreadable
 from stockade.features.mail.html import MAX_TAGS, read_html
-from stockade.features.mail.words import word_list
+from stockade.features.mail.words import MAX_TEXT_CHARACTERS, word_list
 from stockade.readers.mime import Mail, parse_mail, written
-
-MAX_TEXT_CHARACTERS = 8 << 20  # shown text; of attached text, only this much is read
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
 _AUTHORITY = r"[^\s/\\?#<>\"')\]]{1,300}"

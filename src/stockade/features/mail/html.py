@@ -1,6 +1,7 @@
 """The text of an HTML part, split into what a reader sees and what is hidden, and its links."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,7 +12,12 @@ from stockade.features.mail.styles import PAGE, Look, declarations, restyled
 
 MAX_TAGS = 40_000  # the parser is quadratic in nesting: this bounds it at about a second
 MAX_RULE_VISITS = 2_000_000  # style rules times tags
+MAX_STYLED_DEPTH = 100
+MAX_ATTRIBUTES = 1000
 
+_TOO_DEEP = ">".join("*" * MAX_STYLED_DEPTH)
+_VALUE = re.compile(r"""=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+)""")
+_TAG = re.compile(rf"</?[A-Za-z](?:[^>=]++|{_VALUE.pattern})*+")
 _INLINE = frozenset(
     "a abbr b bdi bdo big cite code del em font i ins kbd mark nobr q s samp small span strike strong sub sup tt u "
     "var wbr".split()
@@ -39,6 +45,8 @@ def read_html(html: str) -> Page:
     n_tags = html.count("<")
     if n_tags > MAX_TAGS:
         raise Unreadable(f"its HTML is over the limit of {MAX_TAGS:,} tags")
+    if len(html) > 50_000 and _has_crowded_tag(html):
+        raise Unreadable(f"an HTML tag is over the limit of {MAX_ATTRIBUTES:,} attributes")
     tree = LexborHTMLParser(html)
     sheet = _sheet_styles(tree, n_tags)
     visible, hidden, links, tags, cloaks = list[str](), list[str](), list[tuple[str, str]](), set(), False
@@ -100,18 +108,28 @@ def _restyled(look: Look, style: str) -> Look:
 
 
 def _sheet_styles(tree: LexborHTMLParser, n_tags: int) -> dict[int, str] | None:
-    """What <style> rules give each element, in order and ignoring conditions. None if there are too many to follow."""
-    styles: dict[int, str] = {}
-    text = " ".join(node.text() for node in tree.tags("style"))
-    rules = [piece.rpartition("{") for piece in re.sub(r"/\*[^*]*\*/|<!--|-->", "", text).split("}")]
-    rules = [rule for rule in rules if declarations(rule[2])]
-    if len(rules) * n_tags > MAX_RULE_VISITS:
+    """What <style> rules give each element, in order and ignoring conditions. None if that would take too long."""
+    text = re.sub(r"/\*[^*]*\*/|<!--|-->", "", " ".join(node.text() for node in tree.tags("style")))
+    rules = [
+        (selector, body)
+        for selectors, _, body in (piece.rpartition("{") for piece in text.split("}"))
+        if declarations(body)
+        for selector in selectors.rpartition("{")[2].rpartition(";")[2].split(",")
+    ]
+    if rules and (len(rules) * n_tags > MAX_RULE_VISITS or (n_tags > MAX_STYLED_DEPTH and tree.css_first(_TOO_DEEP))):
         return None
-    for selectors, _, body in rules:
-        selectors = selectors.rpartition("{")[2].rpartition(";")[2].strip()
-        try:
-            for node in tree.css(selectors) if 0 < len(selectors) < 1000 and ":has(" not in selectors.lower() else ():
-                styles[node.mem_id] = f"{styles.get(node.mem_id, '')}{body};"[-2000:]
-        except SelectolaxError:
-            continue
+    styles: dict[int, str] = {}
+    for selector, body in rules:
+        # Matching backtracks, so it is given one ancestor at most, and no siblings or nested selectors.
+        nearest = " ".join(selector.replace(">", " ").split()[-2:])
+        if nearest and len(nearest) < 200 and not re.search(r"[~+(]", selector):
+            with suppress(SelectolaxError):
+                for node in tree.css(nearest):
+                    styles[node.mem_id] = f"{styles.get(node.mem_id, '')}{body};"[-2000:]
     return styles
+
+
+def _has_crowded_tag(html: str) -> bool:
+    """The parser is quadratic in one tag's attributes."""
+    long_tags = (tag for tag in _TAG.findall(html) if len(tag) > 2 * MAX_ATTRIBUTES)
+    return any(len(_VALUE.sub(" ", tag).replace("/", " ").split()) > MAX_ATTRIBUTES for tag in long_tags)

@@ -3,7 +3,10 @@
 import re
 import unicodedata
 
+from stockade.core.errors import Unreadable
+
 SHORTEST, LONGEST = 2, 24
+MAX_TEXT_CHARACTERS = 8 << 20  # shown text; of attached text, only this much is read
 
 _ASCII_FOLDING = bytes(
     ord(c.lower()) if c.isascii() and (c.isalnum() or c in "$%") else 32 for c in map(chr, range(256))
@@ -54,7 +57,11 @@ def word_list(text: str) -> list[str]:
     """Lower case, without accents or invisible characters, and with look-alike letters as Latin ones."""
     if text.isascii():
         return text.encode().translate(_ASCII_FOLDING).decode().split()
-    folded = unicodedata.normalize("NFKC", text).translate(_FOLDING)
+    # In pieces, because a long run of accents takes quadratic time.
+    text = "".join([unicodedata.normalize("NFKC", text[start : start + 256]) for start in range(0, len(text), 256)])
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise Unreadable(f"its text is over the limit of {MAX_TEXT_CHARACTERS >> 20} MB")
+    folded = text.translate(_FOLDING)
     if folded.isascii():
         return folded.split()
     pieces = re.split(_UNSPACED, folded)
