@@ -96,3 +96,10 @@ def test_bad_files(tmp_path, content, message):
     (tmp_path / "table").write_bytes(content)
     with pytest.raises(StockadeError, match=message):
         read_tables([tmp_path / "table"])
+
+
+def test_nested_json_fields_are_named_by_their_path(tmp_path):
+    (tmp_path / "t").write_text('{"a": 1, "b": {"a": 2, "c": {"a": 3}}}\n{"a": 4}\n')
+    table = read_tables([tmp_path / "t"])
+    assert table.names == ("a", "b.a", "b.c.a")
+    np.testing.assert_array_equal([table.numbers(n)[0] for n in range(3)], [[1, 4], [2, np.nan], [3, np.nan]])

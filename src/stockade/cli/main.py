@@ -70,9 +70,11 @@ def _bound_the_time_to_stop() -> None:
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing)
+    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))  # a worker's signals are its own
 
     def watch() -> None:
-        os.read(reading, 1)
+        while os.read(reading, 1)[0] not in (signal.SIGINT, signal.SIGTERM):
+            pass
         time.sleep(GRACE_SECONDS)
         _stop()
 

@@ -106,6 +106,8 @@ def _json_records(file: BinaryIO, source: str) -> Iterator[Table]:
     """JSON Lines, or one list of records. A nested field is named `outer.inner`, and an absent one is missing."""
 
     def flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+        if not prefix and dict not in map(type, record.values()):
+            return record
         nested = (
             flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
             for key, value in record.items()
