@@ -1,4 +1,3 @@
-import cvxpy as cp
 import numpy as np
 import pytest
 from samples import blobs, words
@@ -8,6 +7,8 @@ from stockade import ThreatModel
 from stockade.core.columns import Columns
 from stockade.solvers import hardened
 from stockade.solvers.hardened import HardenedProblem, Rooms
+
+cp = pytest.importorskip("cvxpy")  # it has no wheel for the newest Python
 
 THREATS = [
     ThreatModel(),

@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PATH",
-        help="measure on this table and train on all the others' rows",
+        help="measure on this table and train on all the others' rows; repeat it for more files",
     )
     parser.add_argument(
         "--holdout",
