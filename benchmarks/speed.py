@@ -217,7 +217,7 @@ def measured(job):
         return job.wall, job.result
     Path("/proc/self/clear_refs").write_text("5")  # restarts the peak at the present size
     before = peak_megabytes()
-    return seconds(job), peak_megabytes() - before
+    return seconds(job), max(0, peak_megabytes() - before)
 
 
 if __name__ == "__main__":

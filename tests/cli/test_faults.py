@@ -46,7 +46,9 @@ def test_an_interrupted_search_leaves_the_old_model(number):
         "audit model train.csv --report out",
     ],
 )
-def test_a_full_disk_leaves_earlier_files_whole(arguments):
+def test_a_full_disk_leaves_earlier_files_whole(cli, arguments, monkeypatch):
+    assert cli(*arguments.split())[0] == 0  # fills the caches of compiled code and fonts while there is room
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would cache cut-off bytecode for later tests
     Path("out").write_text("earlier")
     result = subprocess.run(
         [*STOCKADE, *arguments.split()],
