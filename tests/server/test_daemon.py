@@ -154,7 +154,8 @@ def test_tell_stores_moves_and_forgets(mail_model, tmp_path):
             for label in ("spam", "ham")
         ]
 
-    full_disk = "import resource, sys; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
+    full_disk = "import resource, sys; sys.dont_write_bytecode = True; "
+    full_disk += "resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
     with serving(tmp_path, mail_model, "--learn", tmp_path / "told", prelude=full_disk) as server:
         for _ in range(2):
             assert b"DidSet: local" in server.ask("TELL", SPAM, "Message-class: spam", "Set: local")
