@@ -90,9 +90,7 @@ def moves_between_thresholds(forest: Forest, encoding: Encoding, columns: Column
 
 
 class ForestProbe(Probe):
-    shortlist = 1
     restarts = 16
-    foresees_first_edit = True
 
     def __init__(self, forest: Forest, encoding: Encoding, moves: Moves) -> None:
         self.forest, self.encoding, self.moves = forest, encoding, moves

@@ -34,10 +34,11 @@ def edited_message(message: bytes, added: Sequence[str], removed: Sequence[str])
     texts = [part for part in mail.parts if part.kind in ("text/plain", "text/html")]
     padded = next((part for part in texts if part.shown), None)
     for part in texts:
-        text = _reworded(part.text(), set(gone[""])) if gone[""] else part.text()
+        original = part.text()
+        text = _reworded(original, set(gone[""])) if gone[""] else original
         if part is padded and (new[""] or new["link"]):
             text = _padded(text, part.kind, new[""], new["link"])
-        if text != part.text():
+        if text != original:
             _set_text(part, text)
     root = mail.root if padded or not new[""] else _with_text_part(mail.root, _padded("", "text/plain", new[""], []))
     fields = dict(root.items()) | _new_fields(mail, new, set(gone["subject"]))

@@ -101,6 +101,13 @@ class KernelScorer(Scorer):
     uses: Array  # (members, columns)
     scale: Array  # (columns,)
 
+    @classmethod
+    def single(cls, kernel: Kernel, vectors: Matrix, coefs: Array, bias: float) -> Self:
+        """One SVM on all columns, unscaled."""
+        width = vectors.shape[1]
+        uses, scale = np.ones((1, width), bool), np.ones(width)
+        return cls(kernel=kernel, vectors=vectors, coefs=coefs[None], uses=uses, scale=scale, bias=np.array([bias]))
+
     @property
     def n_columns(self) -> int:
         return len(self.scale)

@@ -160,10 +160,9 @@ class Campaign:
 
     def _weight_norm(self) -> float | None:
         core, encoding = self.target.core, self.target.encoding
-        suits = isinstance(core, KernelScorer) and core.kernel.name == "rbf" and self.single
-        return (
-            weight_norm(core) if suits and isinstance(core, KernelScorer) and encoding and encoding.monotone else None
-        )
+        if isinstance(core, KernelScorer) and core.kernel.name == "rbf" and self.single:
+            return weight_norm(core) if encoding and encoding.monotone else None
+        return None
 
     def _black_box(self, ledger: Ledger) -> Probe:
         target = self.target

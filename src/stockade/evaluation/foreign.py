@@ -74,15 +74,7 @@ def _kernel_scorer(model: Any, encoded: Array, scores: Array, sign: int) -> Kern
         starts = np.linspace(-6, 6, 49)[:, None] - np.log(count * (vectors.var() or 1.0))
         start = min(starts, key=lambda start: np.abs(misfit(start)).sum())
         gamma = float(np.exp(least_squares(misfit, start, xtol=1e-15, ftol=1e-15, gtol=1e-15).x[0]))
-    uses, scale = np.ones((1, count), bool), np.ones(count)
-    return KernelScorer(
-        kernel=kernel(gamma),
-        vectors=vectors,
-        coefs=sign * coefs,
-        uses=uses,
-        scale=scale,
-        bias=sign * model.intercept_,
-    )
+    return KernelScorer.single(kernel(gamma), vectors, sign * coefs[0], sign * model.intercept_[0])
 
 
 def _trees(model: Any) -> tuple[list[Nodes], bool] | None:

@@ -35,9 +35,9 @@ class Target:
     encoding: Encoding | None = None
     training_fingerprints: Any = None
 
-    def over_rows(self, function: Callable[[Array], Array], rows: Array | None = None) -> Array:
+    def over_rows(self, function: Callable[[Array], Array]) -> Array:
         """Apply a function to the audited rows, a dense block at a time."""
-        values = self.values if rows is None else self.values[rows]
+        values = self.values
         return np.concatenate(
             [function(dense(values[block])) for block in row_blocks(values.shape[0], values.shape[1], cells=1 << 22)]
         )

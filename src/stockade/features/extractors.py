@@ -13,7 +13,7 @@ from stockade.readers.table import Table
 
 class Extractor(NamedTuple):
     columns: tuple[str, ...]
-    row: Callable[..., tuple[Any, ...]]
+    row: Callable[[bytes], tuple[Any, ...]]
     unit: str
     direction: str  # of the default threat model
     n_kept: int | None  # the most informative columns, if not all

@@ -66,7 +66,7 @@ def _pikepdf() -> Any:
     return pikepdf
 
 
-def pdf_features(content: bytes, *, training: bool = False) -> tuple[Any, ...]:
+def pdf_features(content: bytes) -> tuple[Any, ...]:
     """In the order of `PDF_COLUMNS`."""
     if not is_pdf(content):
         raise Unreadable("it is not a PDF")

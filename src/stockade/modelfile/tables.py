@@ -6,6 +6,7 @@ import numpy as np
 
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError
+from stockade.core.scorers import Scorer
 from stockade.core.threat import ThreatModel
 from stockade.features.extractors import EXTRACTORS
 from stockade.features.table_fitting import plain_recipe
@@ -51,7 +52,8 @@ def get_detector(archive: Archive) -> Detector:
         if metadata["parameters"]["pos_label"] == benign:
             benign, malicious = malicious, benign
         columns = get_columns(archive)
-        recipe, threat = plain_recipe(columns, _worst_values(archive, columns)), stored_threat(archive)
+        scorer = get_scorer(archive, len(columns.names))
+        recipe, threat = plain_recipe(columns, _worst_values(scorer, columns)), stored_threat(archive)
         extractor = "table"
         labels = Labels("-1", (fold_label(malicious),), (fold_label(benign),))
     else:
@@ -63,12 +65,14 @@ def get_detector(archive: Archive) -> Detector:
         kind, column, extractor = texts([metadata["kind"], stored["column"], metadata["recipe"]])
         require(extractor in ("table", *EXTRACTORS), "recipe")
         labels = Labels(column, texts(stored["malicious"]), texts(stored["benign"]))
+        scorer = get_scorer(archive, recipe.first[-1])
+    require(scorer.n_columns == recipe.first[-1], "list of columns")
     require(labels.malicious and labels.benign, "list of labels")
     fingerprints = archive.array("training_fingerprints_", "u", None)
-    return Detector(kind, get_scorer(archive, recipe.first[-1]), recipe, threat, labels, fingerprints, extractor)
+    return Detector(kind, scorer, recipe, threat, labels, fingerprints, extractor)
 
 
-def _worst_values(archive: Archive, columns: Columns) -> Any:
+def _worst_values(scorer: Scorer, columns: Columns) -> Any:
     """An estimator never saw a missing cell, so one takes the more suspicious end of its range."""
-    scorer, middle = get_scorer(archive, len(columns.names)), (columns.lower + columns.upper)[None] / 2
+    middle = (columns.lower + columns.upper)[None] / 2
     return np.where(scorer.gradients(middle, np.ones((1, scorer.n_members)))[0] > 0, columns.upper, columns.lower)

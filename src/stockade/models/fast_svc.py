@@ -137,15 +137,7 @@ class FastSVC(Classifier):
         if self.kernel == "linear":
             self.scorer_ = LinearScorer(weights=(vectors.T @ coefs[support])[None], bias=np.array([bias]))
         else:
-            uses = np.ones((1, len(task.scale)), bool)
-            self.scorer_ = KernelScorer(
-                kernel=kernel,
-                vectors=vectors,
-                coefs=coefs[None, support],
-                uses=uses,
-                scale=task.scale,
-                bias=np.array([bias]),
-            )
+            self.scorer_ = KernelScorer.single(kernel, vectors, coefs[support], bias)
 
     def _gamma(self, rows: TrainingSet) -> float:
         width = rows.X.shape[1]

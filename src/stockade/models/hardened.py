@@ -1,6 +1,5 @@
 """The default model: a linear SVM trained against the worst edits that a threat model allows."""
 
-import math
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from stockade.core.scorers import LinearScorer
 from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
 from stockade.models.base import Classifier, require_count, require_number
-from stockade.models.strength import METHODS, StrengthSearch, fit_linear
+from stockade.models.strength import METHODS, StrengthSearch, benign_rows_needed, fit_linear
 from stockade.models.training_set import Task, TrainingSet
 from stockade.solvers.hardened import HardenedProblem, Rooms
 
@@ -127,7 +126,7 @@ class HardenedSVC(Classifier):
         self.scorer_ = LinearScorer(weights=fit.weights[None] * task.scale, bias=np.array([fit.bias - threshold]))
 
     def _benign_rows_needed(self, rows: TrainingSet) -> int:
-        needed = 0 if self.max_fpr is None else math.ceil(1 / self.max_fpr - 1e-9)
+        needed = 0 if self.max_fpr is None else benign_rows_needed(self.max_fpr)
         if (count := rows.count(-1)) < needed:
             raise StockadeError(
                 f"max_fpr={self.max_fpr:g} needs at least {needed:,} benign training rows, and there are {count:,}; "

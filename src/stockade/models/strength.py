@@ -1,5 +1,6 @@
 """Choosing a hardened model's strength, and its threshold, by cross-validation on the training rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -34,6 +35,11 @@ class Trial:
     balanced_accuracy: float
     hardness: float  # the mean over malicious rows; a missed one counts 0
     threshold: float
+
+
+def benign_rows_needed(max_fpr: float) -> int:
+    """The fewest scores from which `threshold_at` can honour this rate."""
+    return math.ceil(1 / max_fpr - 1e-9)
 
 
 def threshold_at(benign_scores: Array, weights: Array, max_fpr: float, copies: int = 1) -> float:

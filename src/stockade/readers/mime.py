@@ -152,7 +152,7 @@ def parse_mail(content: bytes) -> Mail:
         if (n_lines := body.count("\n") + body.count("\r") - body.count("\r\n")) > MAX_LINES:
             raise Unreadable(f"it is over the limit of {MAX_LINES:,} lines")
         root = Parser(partial(_Node, max_depth=min(MAX_DEPTH, 6 * MAX_LINES // (n_lines + 1)))).parsestr(
-            "".join(f"{name}: {value}\n" for name, value in root.items()) + "\n" + body
+            _written_head(root) + body
         )
     else:  # the parser would only copy a simple body, line by line
         root.set_payload(body)
@@ -185,7 +185,11 @@ def _leaves(node: Message, shown: bool) -> list[Part]:
 
 def written(node: Message) -> str:
     """A parsed message as text again. The standard library's generator would refold headers and re-encode text."""
-    return "".join(f"{name}: {value}\n" for name, value in node.items()) + "\n" + written_body(node)
+    return _written_head(node) + written_body(node)
+
+
+def _written_head(node: Message) -> str:
+    return "".join(f"{name}: {value}\n" for name, value in node.items()) + "\n"
 
 
 def written_body(node: Message) -> str:

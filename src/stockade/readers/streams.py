@@ -16,8 +16,6 @@ from stockade.core.files import PathLike
 
 STANDARD_INPUT = "-"
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-
 
 class _Replayed(io.RawIOBase):
     """A stream with the bytes that were already taken from it put back in front."""
@@ -49,13 +47,21 @@ def _open_zstd(file: Any) -> Any:
     return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
 
 
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": _open_zstd,
+}
+
+
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     """Compression is recognised by content, so it works on a pipe and under any file name."""
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if str(path) == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
         head = file.peek(8)
-        for magic, opener in (*_OPENERS.items(), (b"\x28\xb5\x2f\xfd", _open_zstd)):
+        for magic, opener in _OPENERS.items():
             if head.startswith(magic):
                 file = stack.enter_context(opener(file))
         try:

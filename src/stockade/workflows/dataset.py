@@ -93,11 +93,11 @@ def read_test_data(paths: Sequence[PathLike], options: TableOptions, detector: D
     table = read_tables(paths, options.header, [options.label or known.column, *recipe.columns.names])
     table = table.covering(recipe.columns.names)
     options = replace(options, label="label") if table.omits_zeros else options
-    recipe.locate(table)
+    features = recipe.locate(table)
     unnamed = not table.has_header and len(table.names) > len(recipe.fill) and recipe.unused
     position = table.find(options.label or (str(recipe.unused[0]) if unnamed else known.column), "the label")
     words, name = table.words(position), table.names[position]
-    if position in recipe.locate(table):
+    if position in features:
         raise StockadeError(f"Column {name!r} is one of the model's features; name the label column with --label.")
     chosen = options.positive or options.negative
     labels = (

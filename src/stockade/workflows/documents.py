@@ -15,6 +15,7 @@ from stockade.core.processes import map_batches
 from stockade.features.extractors import EXTRACTORS, extracted_table
 from stockade.features.mail.content import read_content
 from stockade.features.mail.matrix import TokenMatrix, digest, fingerprint_of
+from stockade.features.mail.phishing import phishing_row
 from stockade.readers.documents import Document, batches, documents_in, is_pdf, read_documents, require_paths
 from stockade.readers.labels import Labels
 from stockade.workflows.dataset import Dataset
@@ -70,7 +71,7 @@ def extract(recipe: str, training: bool, content: bytes) -> tuple[Any, float, in
     if recipe == "mail":
         features = digest(parsed)
         return features, date, features.fingerprint
-    return EXTRACTORS[recipe].row(content, training=training), date, fingerprint_of(parsed)
+    return phishing_row(parsed), date, fingerprint_of(parsed)
 
 
 def _extract_batch(settings: tuple[Callable[[bytes], Any], bool], batch: list[Any]) -> list[tuple[Document, Any]]:

@@ -28,6 +28,7 @@ PAPER_WORDS = 200  # for the first paper's models, whose cost grows quickly with
 
 def fit_mail_detector(data: MailSet, plan: Plan) -> MailDetector:
     from stockade.models.capped import fit_capped
+    from stockade.models.strength import benign_rows_needed
     from stockade.solvers.capped import log_odds
 
     kind, threat, model = plan.kind or "capped", plan.threat or PADDING, plan.estimator()
@@ -41,7 +42,7 @@ def fit_mail_detector(data: MailSet, plan: Plan) -> MailDetector:
     mail, limits = data.matrix.over(vocabulary), token_limits(vocabulary, threat)
     if model is None:
         rate = plan.settings.get("max_fpr", DEFAULT_FPR)
-        if (count := int((~data.malicious).sum())) < (needed := int(np.ceil(1 / rate - 1e-9))):
+        if (count := int((~data.malicious).sum())) < (needed := benign_rows_needed(rate)):
             shortage = (
                 f"{rate:.2%} false positives needs at least {needed:,} benign training messages, "
                 f"and there are {count:,}"

@@ -54,9 +54,12 @@ def link_features(content: Content) -> tuple[int, ...]:
     )
 
 
-def phishing_features(message: bytes, *, training: bool = False) -> tuple[int, ...]:
+def phishing_features(message: bytes) -> tuple[int, ...]:
+    return phishing_row(read_content(message))
+
+
+def phishing_row(content: Content) -> tuple[int, ...]:
     """In the order of `PHISHING_COLUMNS`."""
-    content = read_content(message, training=training)
     counts = Counter(map(WORD_FORMS.get, content.words))
     counts["ssn_words"] += " ".join(content.words).count("social security")
     return *link_features(content), *(counts[name] for name in WORD_GROUPS)
