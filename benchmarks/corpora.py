@@ -12,9 +12,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
 from stockade import read_documents
-from stockade.features.mail.phishing import phishing_features
-from stockade.features.ranking import information_gain
-from stockade.features.table_fitting import fit_recipe
+from stockade.core.ranking import information_gain
+from stockade.kinds.mail.phishing import phishing_features
+from stockade.kinds.table.fitting import fit_recipe
 from stockade.workflows.dataset import TableOptions, read_training_data
 
 

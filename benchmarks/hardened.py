@@ -10,12 +10,12 @@ from corpora import mnist, pu3, table
 from harness import heading, isolated, options, row, spread, timed
 
 from stockade import FastSVC, HardenedSVC, ThreatModel
+from stockade.auditing.campaign import Attacker
+from stockade.auditing.run import run_audit
+from stockade.auditing.target import detector_target
 from stockade.core.columns import Columns
-from stockade.evaluation.auditing import run_audit
-from stockade.evaluation.campaign import Attacker
-from stockade.evaluation.target import detector_target
-from stockade.features.table_fitting import fit_recipe, plain_recipe
-from stockade.models.detector import Detector
+from stockade.kinds.detector import Detector
+from stockade.kinds.table.fitting import fit_recipe, plain_recipe
 from stockade.workflows.compare import threshold_for
 
 BUDGETS = (0, 5, 10, 20)

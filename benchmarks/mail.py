@@ -10,8 +10,8 @@ from corpora import archive_files, nazario, phishing_pot, spamassassin
 from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
-from stockade.attacks.mail_editor import edited_message
-from stockade.features.mail.tokens import mail_tokens
+from stockade.kinds.mail.editor import edited_message
+from stockade.kinds.mail.tokens import mail_tokens
 from stockade.workflows.compare import threshold_for
 from stockade.workflows.documents import read_examples
 

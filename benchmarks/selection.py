@@ -11,11 +11,11 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from stockade import FastSVC, audit
 from stockade.core.hashing import hash_rows
+from stockade.core.ranking import most_informative
 from stockade.core.splits import deal
-from stockade.features.ranking import most_informative
-from stockade.features.table_fitting import fit_recipe
 from stockade.instance_selection import DROP3, RandomSelector
 from stockade.instance_selection.neighbours import NeighbourSearch
+from stockade.kinds.table.fitting import fit_recipe
 from stockade.workflows.selection import SELECTORS, Selection
 
 N_FOLDS, ATTACKED_ROWS, NSL_ROWS = 10, 20, 10_000

@@ -29,7 +29,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC, LinearSVC
 
 import stockade
-from stockade.readers.tables import read_tables
+from stockade.kinds.table.reading.tables import read_tables
 from stockade.workflows.selection import SELECTORS, Selection
 
 SIZES, WIDTH = (300, 3000, 30_000), 40  # rows; there is a message or a PDF for every ten

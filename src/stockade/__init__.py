@@ -7,18 +7,18 @@ if TYPE_CHECKING:
     from stockade.api import compare as compare
     from stockade.api import scan as scan
     from stockade.api import train as train
+    from stockade.auditing.correlation import gradient_correlation as gradient_correlation
+    from stockade.auditing.scenarios import surrogate_attacks as surrogate_attacks
     from stockade.core.errors import StockadeError as StockadeError
     from stockade.core.processes import cluster as cluster
     from stockade.core.threat import ThreatModel as ThreatModel
-    from stockade.evaluation.correlation import gradient_correlation as gradient_correlation
-    from stockade.evaluation.scenarios import surrogate_attacks as surrogate_attacks
+    from stockade.kinds.detector import Detector as Detector
+    from stockade.kinds.mail.detector import MailDetector as MailDetector
     from stockade.modelfile.store import load as load
     from stockade.modelfile.store import save as save
     from stockade.models.arec import ARECClassifier as ARECClassifier
-    from stockade.models.detector import Detector as Detector
     from stockade.models.fast_svc import FastSVC as FastSVC
     from stockade.models.hardened import HardenedSVC as HardenedSVC
-    from stockade.models.mail_detector import MailDetector as MailDetector
     from stockade.models.selector import AdversarialFeatureSelector as AdversarialFeatureSelector
     from stockade.models.subspace import RandomSubspaceSVC as RandomSubspaceSVC
     from stockade.readers.documents import read_documents as read_documents
@@ -35,14 +35,14 @@ _MODULES = {
     "core.errors": ("StockadeError",),
     "core.processes": ("cluster",),
     "core.threat": ("ThreatModel",),
-    "evaluation.correlation": ("gradient_correlation",),
-    "evaluation.scenarios": ("surrogate_attacks",),
+    "auditing.correlation": ("gradient_correlation",),
+    "auditing.scenarios": ("surrogate_attacks",),
     "modelfile.store": ("load", "save"),
     "models.arec": ("ARECClassifier",),
-    "models.detector": ("Detector",),
+    "kinds.detector": ("Detector",),
     "models.fast_svc": ("FastSVC",),
     "models.hardened": ("HardenedSVC",),
-    "models.mail_detector": ("MailDetector",),
+    "kinds.mail.detector": ("MailDetector",),
     "models.selector": ("AdversarialFeatureSelector",),
     "models.subspace": ("RandomSubspaceSVC",),
     "readers.documents": ("read_documents",),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stockade.core.threat import ThreatModel
-from stockade.models.verdicts import Verdict
+from stockade.kinds.verdicts import Verdict
 from stockade.readers.documents import as_list
 from stockade.report.comparison import ComparisonResult
 from stockade.workflows import compare as comparing

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
-from stockade.features.extractors import EXTRACTORS
-from stockade.features.mail.matrix import MAX_VOCABULARY, TokenMatrix
-from stockade.features.ranking import most_informative
-from stockade.features.table_fitting import fit_recipe
+from stockade.core.ranking import most_informative
+from stockade.kinds.extractors import EXTRACTORS
+from stockade.kinds.mail.matrix import MAX_VOCABULARY, TokenMatrix
+from stockade.kinds.table.fitting import fit_recipe
+from stockade.kinds.table.reading.table import Table
 from stockade.models.base import malicious_position
-from stockade.readers.table import Table
 from stockade.workflows.documents import extracted
 
 

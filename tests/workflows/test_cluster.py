@@ -12,8 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 import stockade
 from stockade import ARECClassifier, StockadeError
+from stockade.auditing import run as auditing
 from stockade.core.progress import listening
-from stockade.evaluation import auditing
 
 
 @pytest.fixture(scope="module")

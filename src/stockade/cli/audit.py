@@ -56,11 +56,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """Measure how many edits get malicious rows, messages or PDFs past a model."""
+    from stockade.auditing.campaign import Attacker
+    from stockade.auditing.gate import shortfalls
+    from stockade.auditing.run import TRIES
     from stockade.core.files import check_output
     from stockade.core.processes import cluster
-    from stockade.evaluation.auditing import TRIES
-    from stockade.evaluation.campaign import Attacker
-    from stockade.evaluation.gate import shortfalls
     from stockade.modelfile.store import load_detector
     from stockade.report.progress import showing_progress
     from stockade.report.result import AuditResult

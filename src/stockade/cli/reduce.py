@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Write the rows of a table that a selection method keeps."""
     from stockade.core.files import check_output
-    from stockade.features.table_fitting import fit_recipe
+    from stockade.kinds.table.fitting import fit_recipe
     from stockade.report.export import table_rows, write_csv
     from stockade.report.progress import showing_progress
     from stockade.workflows.dataset import read_training_data

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stockade.core.archive import Archive, require, texts
 from stockade.core.arrays import Array, Matrix, dense, is_sparse
 
 
@@ -46,3 +47,18 @@ class Columns:
         if levels := self.levels[feature]:
             return levels[int(number)] if number >= 0 else None
         return int(number) if float(number).is_integer() and abs(number) < 1e15 else float(number)
+
+    def store(self, archive: Archive) -> None:
+        archive.metadata.update(names=self.names, levels=self.levels)
+        archive.put(lower=self.lower, upper=self.upper, integer=self.integer)
+
+    @classmethod
+    def restore(cls, archive: Archive) -> "Columns":
+        names = texts(archive.metadata["names"])
+        levels = tuple(map(texts, archive.metadata["levels"]))
+        lower = archive.array("lower", "f", len(names))
+        upper = archive.array("upper", "f", len(names))
+        require(0 < len(names) == len(levels) and (lower <= upper).all(), "list of columns")
+        for low, high, own in zip(lower, upper, levels, strict=True):
+            require(not own or (low, high) == (0, len(own) - 1), "category list")
+        return cls(names, lower, upper, archive.array("integer", "b", len(names)), levels)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from stockade.core.archive import Archive
 from stockade.core.errors import StockadeError
 from stockade.core.threat import ThreatModel
-from stockade.modelfile.archive import Archive
 from stockade.modelfile.parts import get_columns, get_scorer, put_columns, put_scorer, require, texts
 
 # The only classes that a file can name: their module, and their name on the command line.

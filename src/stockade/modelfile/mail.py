@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stockade.core.scorers import LinearScorer
+from stockade.core.archive import Archive
 from stockade.core.threat import ThreatModel
-from stockade.modelfile.archive import Archive
+from stockade.kinds.mail.detector import MailDetector
 from stockade.modelfile.parts import get_scorer, require, texts
-from stockade.models.mail_detector import MailDetector
+from stockade.scorers.banks import LinearScorer
 
 
 def put_mail(archive: Archive, detector: MailDetector) -> None:

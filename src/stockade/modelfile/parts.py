@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from stockade.core.archive import Archive
 from stockade.core.columns import Columns
 from stockade.core.kernels import Kernel
-from stockade.core.scorers import KernelScorer, LinearScorer, Scorer
-from stockade.core.vote import Vote
-from stockade.modelfile.archive import Archive
+from stockade.scorers.banks import Bank, KernelScorer, LinearScorer
+from stockade.scorers.vote import Vote
 
 
 def require(condition: Any, what: str) -> None:
@@ -22,7 +22,7 @@ def texts(items: Any) -> tuple[str, ...]:
     return tuple(items)
 
 
-def put_scorer(archive: Archive, scorer: Scorer) -> None:
+def put_scorer(archive: Archive, scorer: Bank) -> None:
     archive.arrays["bias"] = scorer.bias
     if scorer.vote:
         archive.metadata["vote"] = {"n_voters": scorer.vote.n_voters, "key": scorer.vote.key.hex()}
@@ -34,7 +34,7 @@ def put_scorer(archive: Archive, scorer: Scorer) -> None:
         archive.put_matrix("vectors", scorer.vectors)
 
 
-def get_scorer(archive: Archive, n_columns: int) -> Scorer:
+def get_scorer(archive: Archive, n_columns: int) -> Bank:
     bias, vote = archive.array("bias", "f", None), None
     require(len(bias), "bank")
     if settings := archive.metadata.get("vote"):

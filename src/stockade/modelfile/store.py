@@ -6,12 +6,12 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any, TypeVar
 
+from stockade.core.archive import Archive
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
-from stockade.modelfile.archive import Archive
+from stockade.kinds.verdicts import ScansDocuments
 from stockade.modelfile.estimators import get_estimator, put_estimator
 from stockade.modelfile.parts import put_scorer
-from stockade.models.verdicts import ScansDocuments
 
 Model = TypeVar("Model")
 

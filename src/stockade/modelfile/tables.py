@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from stockade.core.archive import Archive
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError
-from stockade.core.scorers import Scorer
 from stockade.core.threat import ThreatModel
-from stockade.features.extractors import EXTRACTORS
-from stockade.features.table_fitting import plain_recipe
-from stockade.features.table_recipe import TableRecipe
-from stockade.modelfile.archive import Archive
+from stockade.kinds.detector import Detector
+from stockade.kinds.extractors import EXTRACTORS
+from stockade.kinds.table.fitting import plain_recipe
+from stockade.kinds.table.reading.labels import Labels, fold_label
+from stockade.kinds.table.recipe import TableRecipe
 from stockade.modelfile.estimators import ESTIMATORS, stored_threat
 from stockade.modelfile.parts import get_columns, get_scorer, put_columns, require, texts
-from stockade.models.detector import Detector
-from stockade.readers.labels import Labels, fold_label
+from stockade.scorers.banks import Bank
 
 
 def put_recipe(archive: Archive, recipe: TableRecipe) -> None:
@@ -72,7 +72,7 @@ def get_detector(archive: Archive) -> Detector:
     return Detector(kind, scorer, recipe, threat, labels, fingerprints, extractor)
 
 
-def _worst_values(scorer: Scorer, columns: Columns) -> Any:
+def _worst_values(scorer: Bank, columns: Columns) -> Any:
     """An estimator never saw a missing cell, so one takes the more suspicious end of its range."""
     middle = (columns.lower + columns.upper)[None] / 2
     return np.where(scorer.gradients(middle, np.ones((1, scorer.n_members)))[0] > 0, columns.upper, columns.lower)

@@ -12,11 +12,11 @@ from stockade.core.files import PathLike
 from stockade.core.limits import Limits
 from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
-from stockade.core.vote import Vote
 from stockade.models.bank import fit_bank
 from stockade.models.base import Classifier, require_count
 from stockade.models.paper_svm import SearchingSVM
 from stockade.models.training_set import Task
+from stockade.scorers.vote import Vote
 
 
 class ARECClassifier(Classifier, SearchingSVM):

@@ -7,15 +7,15 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.core.kernels import Kernel
 from stockade.core.progress import report_progress
-from stockade.core.scorers import KernelScorer, LinearScorer, Scorer
 from stockade.core.threads import thread_map
 from stockade.models.training_set import Task
+from stockade.scorers.banks import Bank, KernelScorer, LinearScorer
 from stockade.solvers.svm import solve_svm
 
 N_CHAINS = 8  # fixed, so that the thread count cannot change a warm start
 
 
-def fit_bank(task: Task, subsets: Sequence[Array], kernel: Kernel, C: float, n_jobs: int | None) -> Scorer:
+def fit_bank(task: Task, subsets: Sequence[Array], kernel: Kernel, C: float, n_jobs: int | None) -> Bank:
     """Each fit starts from the one before it in its chain."""
     rows, linear = task.rows, kernel.name == "linear"
     uses = np.zeros((len(subsets), len(task.scale)), bool)

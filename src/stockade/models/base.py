@@ -14,9 +14,9 @@ from stockade.core.arrays import Array, Matrix, is_sparse
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
-from stockade.core.scorers import Scorer
 from stockade.core.threat import ThreatModel
 from stockade.models.training_set import Task, TrainingSet
+from stockade.scorers.banks import Bank
 
 
 def require_number(name: str, value: Any, low: float, high: float = np.inf, *, closed: bool = False) -> None:
@@ -106,7 +106,7 @@ class Learner(BaseEstimator):
 class Classifier(ClassifierMixin, Learner):
     """A learner whose fit leaves a `scorer_`, in which scores above zero are malicious."""
 
-    scorer_: Scorer
+    scorer_: Bank
 
     @property
     def malicious_class_(self) -> Any:

@@ -8,11 +8,11 @@ from stockade.core.arrays import Array, is_sparse, squared_norms
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.kernels import Kernel
-from stockade.core.scorers import KernelScorer, LinearScorer
 from stockade.core.splits import shuffled
 from stockade.core.threads import thread_map
 from stockade.models.base import Classifier, require_count, require_number
 from stockade.models.training_set import Task, TrainingSet
+from stockade.scorers.banks import KernelScorer, LinearScorer
 from stockade.solvers.kernel_sums import kernel_sums
 from stockade.solvers.margin_growth import grow_svm
 from stockade.solvers.reduced_set import reduce_support

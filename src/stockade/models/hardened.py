@@ -9,12 +9,12 @@ from scipy import sparse
 from stockade.core.arrays import Array, is_sparse
 from stockade.core.errors import StockadeError, require_choice
 from stockade.core.limits import Limits
-from stockade.core.scorers import LinearScorer
 from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
 from stockade.models.base import Classifier, require_count, require_number
 from stockade.models.strength import METHODS, StrengthSearch, benign_rows_needed, fit_linear
 from stockade.models.training_set import Task, TrainingSet
+from stockade.scorers.banks import LinearScorer
 from stockade.solvers.hardened import HardenedProblem, Rooms
 
 TUNING_ROWS = 30_000

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from stockade.core.limits import Limits
-from stockade.core.scorers import LinearScorer
 from stockade.core.threat import ThreatModel
 from stockade.models.bank import fit_bank
 from stockade.models.base import Classifier, require_count, require_number
 from stockade.models.paper_svm import PaperSVM
 from stockade.models.training_set import Task
+from stockade.scorers.banks import LinearScorer
 
 
 class RandomSubspaceSVC(Classifier, PaperSVM):

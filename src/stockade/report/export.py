@@ -11,7 +11,7 @@ from typing import Any
 from stockade.core.arrays import row_blocks
 from stockade.core.files import PathLike, replace_atomically
 from stockade.core.text import defused, printable
-from stockade.readers.table import Table
+from stockade.kinds.table.reading.table import Table
 
 
 def write_csv(path: PathLike | None, rows: Iterable[Sequence[Any]], separator: str = ",") -> None:

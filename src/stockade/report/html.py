@@ -5,8 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from stockade.auditing.record import Audit
 from stockade.core.text import printable
-from stockade.evaluation.record import Audit
 from stockade.report import wording
 from stockade.report.plots import plot_detection, plot_roc, rendered, wilson_interval
 

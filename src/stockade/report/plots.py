@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from stockade.evaluation.record import Audit, Hardness
+from stockade.auditing.record import Audit, Hardness
 
 if TYPE_CHECKING:
     from stockade.workflows.compare import Comparison

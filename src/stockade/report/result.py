@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from stockade.auditing.campaign import Attacker
+from stockade.auditing.record import Audit
+from stockade.auditing.run import TRIES, run_audit
+from stockade.auditing.target import Target, detector_target
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, replace_atomically
 from stockade.core.threat import ThreatModel
-from stockade.evaluation.auditing import TRIES, run_audit
-from stockade.evaluation.campaign import Attacker
-from stockade.evaluation.record import Audit
-from stockade.evaluation.target import Target, detector_target
-from stockade.models.detector import Detector
-from stockade.models.verdicts import ScansDocuments
+from stockade.kinds.detector import Detector
+from stockade.kinds.table.reading.labels import Labels
+from stockade.kinds.table.reading.table import Table
+from stockade.kinds.verdicts import ScansDocuments
 from stockade.readers.documents import as_list, is_documents, read_documents
-from stockade.readers.labels import Labels
-from stockade.readers.table import Table
 from stockade.report.progress import showing_progress
 from stockade.report.terminal import audit_record, audit_text
 
@@ -159,7 +159,7 @@ def _target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos_label: A
     if not isinstance(threat, ThreatModel | None):
         raise StockadeError(f"threat is {threat!r}; pass a ThreatModel, such as ThreatModel.read(path).")
     if not isinstance(model, Detector):
-        from stockade.evaluation.estimator_target import estimator_target
+        from stockade.auditing.estimator_target import estimator_target
 
         return estimator_target(model, X, y, threat, pos_label)
     table = Table.from_python(X)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from stockade.auditing.record import Audit, Hardness
 from stockade.core.text import printable
-from stockade.evaluation.record import Audit, Hardness
 from stockade.report.wording import answer, figures, percent, trained_on
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stockade.core.text import printable
-from stockade.models.verdicts import Verdict
+from stockade.kinds.verdicts import Verdict
 from stockade.report.wording import edits
 from stockade.workflows.scan import ScannedRows
 

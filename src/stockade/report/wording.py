@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stockade.evaluation.record import Audit
+from stockade.auditing.record import Audit
 
 
 def percent(share: float) -> str:

@@ -87,7 +87,7 @@ class Judge:
         if not self.settings.details:
             score = min(threshold + STEP * math.ceil(excess / STEP) - 1, highest)
             return Judgement(excess > 0, max(score, LEAST_SCORE), threshold, tests)
-        from stockade.evaluation.explanation import explain_document
+        from stockade.auditing.explanation import explain_document
 
         reasons = explain_document(self.detector, features, verdict.score).reasons
         remark = ", ".join(f"{reason.feature} ({reason.effect:+.2f})" for reason in reasons)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from email.utils import getaddresses
 from fnmatch import fnmatchcase
 
-from stockade.readers.mime import MAX_FIELD_CHARACTERS, MAX_HEADER_BYTES
+from stockade.kinds.mail.reading.mime import MAX_FIELD_CHARACTERS, MAX_HEADER_BYTES
 from stockade.server.headers import header_length
 from stockade.server.settings import Settings
 

@@ -13,7 +13,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.padding import CAP, MAX_CREDIT, MAX_SENDER_CREDIT, dilution
+from stockade.scorers.capped import CAP, MAX_CREDIT, MAX_SENDER_CREDIT, dilution
 from stockade.solvers.hardened import smooth_hinge
 
 ATTACKS = ((10, 0.3), (10_000, 0.07))  # words of padding, and the weight of that loss

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from stockade.auditing.record import Audit
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.processes import map_batches
 from stockade.core.progress import listening, report_progress
-from stockade.evaluation.record import Audit
 from stockade.workflows.documents import MailSet
 from stockade.workflows.examples import Examples
 from stockade.workflows.mail import mail_scores

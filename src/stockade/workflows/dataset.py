@@ -9,13 +9,13 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.files import PathLike
 from stockade.core.hashing import hash_rows, mix
-from stockade.features.suspects import looks_like_identifier
-from stockade.features.table_fitting import is_numeric
-from stockade.features.table_recipe import checked_numbers
-from stockade.models.detector import Detector
-from stockade.readers.labels import Labels
-from stockade.readers.table import Table
-from stockade.readers.tables import read_tables
+from stockade.kinds.detector import Detector
+from stockade.kinds.table.fitting import is_numeric
+from stockade.kinds.table.reading.labels import Labels
+from stockade.kinds.table.reading.table import Table
+from stockade.kinds.table.reading.tables import read_tables
+from stockade.kinds.table.recipe import checked_numbers
+from stockade.kinds.table.suspects import looks_like_identifier
 from stockade.workflows.examples import Examples
 
 

@@ -3,10 +3,10 @@
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from stockade.evaluation.auditing import run_audit
-from stockade.evaluation.campaign import Attacker
-from stockade.evaluation.estimator_target import estimator_target
-from stockade.evaluation.record import Audit
+from stockade.auditing.campaign import Attacker
+from stockade.auditing.estimator_target import estimator_target
+from stockade.auditing.record import Audit
+from stockade.auditing.run import run_audit
 from stockade.models.arec import ARECClassifier
 from stockade.models.fast_svc import FastSVC
 from stockade.models.hardened import HardenedSVC

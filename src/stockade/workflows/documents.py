@@ -12,12 +12,12 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.processes import map_batches
-from stockade.features.extractors import EXTRACTORS, extracted_table
-from stockade.features.mail.content import read_content
-from stockade.features.mail.matrix import TokenMatrix, digest, fingerprint_of
-from stockade.features.mail.phishing import phishing_row
+from stockade.kinds.extractors import EXTRACTORS, extracted_table
+from stockade.kinds.mail.matrix import TokenMatrix, digest, fingerprint_of
+from stockade.kinds.mail.phishing import phishing_row
+from stockade.kinds.mail.reading.content import read_content
+from stockade.kinds.table.reading.labels import Labels
 from stockade.readers.documents import Document, batches, documents_in, is_pdf, read_documents, require_paths
-from stockade.readers.labels import Labels
 from stockade.workflows.dataset import Dataset
 from stockade.workflows.examples import Examples
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stockade.core.arrays import dense, row_blocks
-from stockade.features.table_fitting import fit_recipe
+from stockade.kinds.table.fitting import fit_recipe
 from stockade.workflows.dataset import Dataset
 from stockade.workflows.documents import MailSet
 from stockade.workflows.examples import Examples

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from stockade.auditing.record import Audit, Hardness
+from stockade.auditing.run import clean_figures
 from stockade.core.errors import StockadeError
-from stockade.core.padding import CAP
 from stockade.core.processes import map_batches
 from stockade.core.progress import report_progress
-from stockade.core.scorers import LinearScorer
 from stockade.core.threat import ThreatModel
-from stockade.evaluation.auditing import clean_figures
-from stockade.evaluation.mail_audit import MailAttack, Outcome, token_columns, token_limits
-from stockade.evaluation.record import Audit, Hardness
-from stockade.features.mail.matrix import MAX_VOCABULARY, TokenMatrix
-from stockade.features.mail.tokens import Tokens
-from stockade.models.mail_detector import MailDetector
+from stockade.kinds.mail.attack import MailAttack, Outcome, token_columns, token_limits
+from stockade.kinds.mail.detector import MailDetector
+from stockade.kinds.mail.matrix import MAX_VOCABULARY, TokenMatrix
+from stockade.kinds.mail.tokens import Tokens
+from stockade.scorers.banks import LinearScorer
+from stockade.scorers.capped import CAP
 from stockade.workflows.documents import MailSet
 from stockade.workflows.plan import Plan
 
@@ -27,7 +27,7 @@ PAPER_WORDS = 200  # for the first paper's models, whose cost grows quickly with
 
 
 def fit_mail_detector(data: MailSet, plan: Plan) -> MailDetector:
-    from stockade.models.capped import fit_capped
+    from stockade.kinds.mail.capped import fit_capped
     from stockade.models.strength import benign_rows_needed
     from stockade.solvers.capped import log_odds
 

@@ -9,9 +9,9 @@ import numpy as np
 from stockade.core.arrays import Array, Matrix
 from stockade.core.errors import StockadeError, require_choice
 from stockade.core.limits import Limits
-from stockade.core.scorers import Scorer
 from stockade.core.threat import ThreatModel
 from stockade.modelfile.estimators import ESTIMATORS, estimator_class
+from stockade.scorers.banks import Bank
 from stockade.workflows.examples import MIN_PER_CLASS
 from stockade.workflows.selection import Selection
 
@@ -63,7 +63,7 @@ class Plan:
             notes.append("It left one class too small to cross-validate, so a few rows were put back.")
         return kept
 
-    def fit(self, model: Any, X: Matrix, malicious: Array, limits: Limits, notes: list[str]) -> Scorer:
+    def fit(self, model: Any, X: Matrix, malicious: Array, limits: Limits, notes: list[str]) -> Bank:
         """Select rows, tune and fit, as far as the plan asks."""
         if self.select:
             kept = self.selected(X, malicious, model, notes)

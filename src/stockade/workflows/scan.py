@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.processes import map_batches, on_cluster
-from stockade.models.verdicts import Verdict
+from stockade.kinds.verdicts import Verdict
 from stockade.readers.documents import batches, documents_in, looks_like_mail, require_paths
 from stockade.readers.streams import peek
 
 if TYPE_CHECKING:
-    from stockade.readers.table import Table
+    from stockade.kinds.table.reading.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ def scan(
     if detector.extractor == "mail" or (detector.extractor != "table" and not any(map(_is_table, inputs))):
         yield from map_batches(_scan_documents, (detector, explain), batches(inputs), n_jobs)
         return
-    from stockade.readers.tables import stream_table
+    from stockade.kinds.table.reading.tables import stream_table
 
     for item in inputs:
         if _is_table(item):
@@ -71,7 +71,7 @@ def _scan_rows(settings: tuple[Any, bool], table: "Table") -> ScannedRows:
     values = detector.recipe.values(table, notes)
     scores, explanations = detector.scorer.scores(detector.recipe.encode(values)), None
     if explain:
-        from stockade.evaluation.explanation import explain_rows
+        from stockade.auditing.explanation import explain_rows
 
         explanations = explain_rows(detector, values, scores)
     return ScannedRows(table.sources[0], table.row, scores, explanations, notes)
@@ -82,7 +82,7 @@ def _scan_documents(settings: tuple[Any, bool], batch: list[Any]) -> list[Verdic
     judged = (detector.judge(document) for source in batch for document in documents_in(source))
     if not explain:
         return [verdict for verdict, _ in judged]
-    from stockade.evaluation.explanation import explain_document
+    from stockade.auditing.explanation import explain_document
 
     return [
         verdict._replace(explanation=explain_document(detector, features, verdict.score))

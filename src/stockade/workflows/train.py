@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from stockade.auditing.campaign import Attacker
+from stockade.auditing.record import Audit
+from stockade.auditing.run import run_audit
+from stockade.auditing.target import detector_target
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
+from stockade.core.ranking import most_informative
 from stockade.core.threat import ThreatModel
-from stockade.evaluation.auditing import run_audit
-from stockade.evaluation.campaign import Attacker
-from stockade.evaluation.record import Audit
-from stockade.evaluation.target import detector_target
-from stockade.features.extractors import EXTRACTORS, recipe_behind
-from stockade.features.ranking import most_informative
-from stockade.features.suspects import giveaways
-from stockade.features.table_fitting import fit_recipe
-from stockade.models.detector import Detector
+from stockade.kinds.detector import Detector
+from stockade.kinds.extractors import EXTRACTORS, recipe_behind
+from stockade.kinds.table.fitting import fit_recipe
+from stockade.kinds.table.suspects import giveaways
 from stockade.workflows.dataset import Dataset
 from stockade.workflows.documents import MailSet
 from stockade.workflows.examples import MIN_PER_CLASS, Examples

@@ -1,0 +1,79 @@
+"""A model under audit, with as much of its inside as can be seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stockade.auditing.attacks.encoding import Encoding
+from stockade.core.arrays import Array, Matrix, dense, row_blocks
+from stockade.core.columns import Columns
+from stockade.core.limits import Limits
+from stockade.core.threat import ThreatModel
+from stockade.kinds.detector import Detector
+from stockade.scorers.banks import Bank
+
+if TYPE_CHECKING:
+    from stockade.auditing.attacks.forest import Forest
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The functions ask the real model about rows in the user's units. `core` and `encoding` come together."""
+
+    name: str
+    values: Matrix  # the rows under audit
+    malicious: Array
+    columns: Columns
+    limits: Limits
+    flags: Callable[[Array], Array]
+    margins: Callable[[Array], Array] | None = None  # above zero when flagged
+    bank: Bank | None = None  # the real model, if it is a random vote
+    bank_input: Callable[[Array], Matrix] = np.asarray
+    core: "Bank | Forest | None" = None
+    encoding: Encoding | None = None
+    training_fingerprints: Any = None
+
+    def over_rows(self, function: Callable[[Array], Array]) -> Array:
+        """Apply a function to the audited rows, a dense block at a time."""
+        values = self.values
+        return np.concatenate(
+            [function(dense(values[block])) for block in row_blocks(values.shape[0], values.shape[1], cells=1 << 22)]
+        )
+
+    def members_to_fool(self, tries: int) -> int:
+        bank = self.bank
+        return bank.vote.members_to_fool(bank.n_members, tries) if bank and bank.vote else 1
+
+    def evades(self, rows: Array, tries: int = 1) -> Array:
+        return self.bank.evaded(self.bank_input(rows), tries) if self.bank else ~self.flags(rows)
+
+    def ranking_scores(self, rows: Array) -> Array:
+        if self.bank:
+            return self.bank.ranking_scores(self.bank_input(rows))
+        return (self.margins or self.flags)(rows).astype(np.float64)
+
+
+def detector_target(detector: Detector, values: Array, malicious: Array, threat: ThreatModel | None) -> Target:
+    """`values` come from the detector's recipe. Ranges are those of training unless the threat model sets them."""
+    recipe, scorer = detector.recipe, detector.scorer
+    limits = (threat or detector.threat).resolve(recipe.columns)
+
+    def margins(rows: Array) -> Array:
+        return scorer.scores(recipe.encode(rows))
+
+    return Target(
+        detector.kind,
+        values,
+        malicious,
+        recipe.columns,
+        limits,
+        flags=lambda rows: margins(rows) > 0,
+        margins=margins,
+        bank=scorer if scorer.vote else None,
+        bank_input=recipe.encode,
+        core=scorer,
+        encoding=Encoding(recipe.encode, recipe.owner, recipe.fill, monotone=True),
+        training_fingerprints=detector.training_fingerprints,
+    )

@@ -1,0 +1,65 @@
+"""The 16 phishing features of the instance-selection paper, from decoded parts."""
+
+import re
+from collections import Counter
+
+from stockade.kinds.mail.reading.content import Content, domain_of, is_address, links_in, read_content
+
+WORD_GROUPS = {
+    "update_words": ("update", "confirm"),
+    "user_words": ("user", "customer", "client"),
+    "suspend_words": ("suspend", "restrict", "hold"),
+    "verify_words": ("verify", "account"),
+    "login_words": ("login", "username", "password"),
+    "ssn_words": ("ssn", "social security"),
+    "brand_words": ("paypal", "visa", "ebay"),
+}
+LINK_FEATURES = (
+    "ip_link",
+    "misleading_link",
+    "here_link",
+    "html",
+    "most_dots",
+    "javascript",
+    "links",
+    "linked_domains",
+    "foreign_link",
+)
+PHISHING_COLUMNS = (*LINK_FEATURES, *WORD_GROUPS)
+
+_POINTING = re.compile(r"\b(?:link|click|here)\b", re.IGNORECASE)
+_ENDINGS = ("", "s", "d", "ed", "ing")
+WORD_FORMS = {word + ending: name for name, words in WORD_GROUPS.items() for word in words for ending in _ENDINGS}
+
+
+def link_features(content: Content) -> tuple[int, ...]:
+    """In the order of `LINK_FEATURES`."""
+    links, html = content.links, any(part.kind == "text/html" for part in content.mail.parts)
+    if not links:
+        return 0, 0, 0, int(html), 0, int("script" in content.tags), 0, 0, 0
+    hosts = [link.host for link in links]
+    distinct, labelled = set(hosts), {link for link in links if link.text}
+    domains = set(map(domain_of, distinct))
+    commonest = Counter(hosts).most_common(1)[0][0] if labelled else ""
+    return (
+        int(any(map(is_address, distinct))),
+        int(any(shown.host != link.host for link in labelled if "." in link.text for shown in links_in(link.text)[:1])),
+        int(any(_POINTING.search(link.text) for link in labelled if link.host != commonest)),
+        int(html),
+        max([host.count(".") for host in distinct]),
+        int("script" in content.tags),
+        len(links),
+        len(domains),
+        int(domains != {domain_of(content.sender)}),
+    )
+
+
+def phishing_features(message: bytes) -> tuple[int, ...]:
+    return phishing_row(read_content(message))
+
+
+def phishing_row(content: Content) -> tuple[int, ...]:
+    """In the order of `PHISHING_COLUMNS`."""
+    counts = Counter(map(WORD_FORMS.get, content.words))
+    counts["ssn_words"] += " ".join(content.words).count("social security")
+    return *link_features(content), *(counts[name] for name in WORD_GROUPS)

@@ -1,0 +1,118 @@
+"""Deciding which values of a label column mean malicious."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.errors import StockadeError, quote_some
+from stockade.core.text import fold_text
+from stockade.kinds.table.reading.cells import BLANK, Words, parse_number
+
+MALICIOUS_WORDS = frozenset(
+    "spam junk phish phishing malicious malware attack anomaly anomalous abnormal intrusion fraud bad".split()
+)
+BENIGN_WORDS = frozenset(
+    ["not spam", "non-spam", *"ham benign normal legit legitimate clean good goodware safe nonspam".split()]
+)
+# (benign, malicious): these mean something only as a pair.
+PAIRS = [
+    ("0", "1"),
+    ("-1", "1"),
+    ("false", "true"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("f", "t"),
+    ("b", "m"),
+    ("b", "s"),
+]
+
+
+def fold_label(text: object) -> str:
+    """1, +1 and 1.0 are one label."""
+    folded = fold_text(text)
+    number = parse_number(folded, "," in folded)
+    return folded if number is None else f"{number:.15g}"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A label column's name, and its folded values by class."""
+
+    column: str
+    malicious: tuple[str, ...]
+    benign: tuple[str, ...]
+
+    @classmethod
+    def choose(
+        cls,
+        column: str,
+        words: Words,
+        positive: Sequence[str] = (),
+        negative: Sequence[str] = (),
+        *,
+        both: bool = True,
+    ) -> "Labels":
+        """From the user's word where there is one, else from the values if they leave no doubt.
+
+        With `both`, each class must occur.
+        """
+        values = _values(words)
+        if positive and negative:
+            raise StockadeError("Give --positive or --negative, not both.")
+        if both and len(values) < 2:
+            raise StockadeError(
+                f"The label column {column!r} holds one class only ({quote_some(values) or 'no values'}); "
+                "add rows of the other class, or check --label."
+            )
+        named = [fold_label(value) for value in positive or negative]
+        if (absent := [value for value in named if value not in values]) and (both or len(values) > 1):
+            raise StockadeError(f"No row has the label {quote_some(absent)}; {column!r} holds {quote_some(values)}.")
+        malicious = (
+            named if positive else [value for value in values if value not in (named or _benign(column, values))]
+        )
+        benign = [value for value in values if value not in malicious]
+        if both and not (malicious and benign):
+            raise StockadeError(f"That puts every value of {column!r} in one class; leave some for the other.")
+        return cls(column, tuple(malicious), tuple(benign))
+
+    def extended(self, words: Words) -> "Labels":
+        """These labels for other rows. Where many attack names face one benign value, a new name is an attack."""
+        values = _values(words)
+        new = [value for value in values if value not in self.malicious + self.benign]
+        if not new:
+            return self
+        if len(self.malicious) > 1 == len(self.benign) and not BENIGN_WORDS.intersection(new):
+            return Labels(self.column, self.malicious + tuple(new), self.benign)
+        if len(new) == len(values):
+            return Labels.choose(self.column, words)
+        raise StockadeError(f"The label {quote_some(new)} did not occur in training; use --positive or --negative.")
+
+    def classes(self, words: Words) -> Array:
+        """1 for a malicious row, 0 for a benign one, and -1 for a row without a label."""
+        known = dict.fromkeys(self.benign, 0) | dict.fromkeys(self.malicious, 1)
+        return words.mapped([known.get(fold_label(text), -1) for text in words.texts])
+
+
+def _values(words: Words) -> list[str]:
+    present = (words.texts[code] for code in np.unique(words.codes))
+    return sorted({fold_label(text) for text in present} - BLANK - {"nan", "na", "n/a", "null"})
+
+
+def _benign(column: str, values: list[str]) -> list[str]:
+    benign, malicious = BENIGN_WORDS.intersection(values), MALICIOUS_WORDS.intersection(values)
+    # In a column called "legitimate", 1 is the benign value.
+    inverted = BENIGN_WORDS.intersection(fold_text(column).replace("_", " ").split())
+    for pair in PAIRS:
+        if set(values) == set(pair) and not inverted:
+            return [pair[0]]
+    if benign and len(benign) < len(values) and (not malicious or len(benign | malicious) == len(values)):
+        return list(benign)
+    if len(values) == 2 and len(malicious) == 1:
+        return [value for value in values if value not in malicious]
+    hint = " That is a lot for a label: check --label, where 0 is the first column." if len(values) > 50 else ""
+    raise StockadeError(
+        f"The label column {column!r} holds {quote_some(values)}, and it is unclear which is malicious; "
+        f"name it with --positive, or the benign value with --negative.{hint}"
+    )

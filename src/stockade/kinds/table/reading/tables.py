@@ -1,0 +1,57 @@
+"""Reading tables of any format. The format is told by content, so a file's name does not matter."""
+
+import os
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from stockade.core.errors import StockadeError
+from stockade.core.text import fold_text
+from stockade.kinds.table.reading.delimited import stream_delimited
+from stockade.kinds.table.reading.formats import is_container, reader_for, unpacked
+from stockade.kinds.table.reading.table import Table, concatenate
+from stockade.readers.streams import open_bytes, with_head
+
+HEAD_BYTES = 1 << 18
+
+
+def stream_table(source: Any, header: bool | None = None, expected: Iterable[str] = ()) -> Iterator[Table]:
+    """A file in pieces, or a dataframe whole. `expected` names help to recognise a header."""
+    if not isinstance(source, str | os.PathLike):
+        yield Table.from_python(source)
+        return
+    with open_bytes(source) as file:
+        try:
+            yield from _pieces(file, str(source), header, set(map(fold_text, expected)))
+        except (zipfile.BadZipFile, NotImplementedError) as error:
+            raise StockadeError(f"{source} cannot be unpacked ({error}); copy or compress it again.") from None
+
+
+def _pieces(file: BinaryIO, source: str, header: bool | None, expected: set[str]) -> Iterator[Table]:
+    head, file = with_head(file, HEAD_BYTES)
+    if is_container(head):
+        head, file = with_head(unpacked(file, source), HEAD_BYTES)
+    if not (found := reader_for(head)):
+        yield from stream_delimited(file, source, header, expected)
+        return
+    try:
+        yield from found[1](file, source)
+    except StockadeError:
+        raise
+    except (ValueError, LookupError, AttributeError, OverflowError, RecursionError, pa.ArrowException) as error:
+        raise StockadeError(
+            f"{source} cannot be read as {found[0]}: {str(error)[:150]}. Mend it or export it again."
+        ) from None
+
+
+def read_tables(sources: Sequence[Any], header: bool | None = None, expected: Sequence[str] = ()) -> Table:
+    """Whole files, stacked."""
+    pieces = [piece for source in sources for piece in stream_table(source, header, expected)]
+    if not sum(map(len, pieces)):
+        raise StockadeError(f"{pieces[0].sources[0] if pieces else 'The data'} has no rows; give a table with data.")
+    table = concatenate(pieces)
+    del pieces
+    pa.default_memory_pool().release_unused()
+    return table
