@@ -50,8 +50,8 @@ def rows_of(recipe: str, content: bytes) -> list[tuple[Any, ...]]:
 
 
 def _is_attached_pdf(part: Any, file: bytes) -> bool:
-    claimed = part.kind == "application/pdf" or part.filename.lower().endswith(".pdf")
-    return claimed or (b"%PDF-" in file[:1024] and not (part.shown and part.kind.startswith("text/")))
+    claimed = part.media_type == "application/pdf" or part.filename.lower().endswith(".pdf")
+    return claimed or (b"%PDF-" in file[:1024] and not (part.shown and part.media_type.startswith("text/")))
 
 
 def extracted_table(recipe: str, rows: Sequence[tuple[Any, ...]], sources: Sequence[str] = ()) -> Table:

@@ -1,15 +1,13 @@
 """Making token edits in a real message, so that an evasion is a mail that can be parsed and sent."""
 
-import base64
 import html
-import quopri
 import re
 from collections.abc import Sequence
 from email.header import Header
-from email.message import Message
 from email.utils import formataddr
 
-from stockade.kinds.mail.reading.mime import Mail, Part, parse_mail, split_header, written_body
+from stockade.kinds.mail.reading.mime import Mail, parse_mail
+from stockade.kinds.mail.reading.writing import with_fields, with_text_part, with_texts
 from stockade.readers.words import kind_of, word_list
 
 ADDABLE_KINDS = ("", "subject", "name", "mailer", "header", "link")
@@ -31,22 +29,20 @@ def edited_message(message: bytes, added: Sequence[str], removed: Sequence[str])
         {kind: [t.split(":", 1)[-1] for t in tokens if kind_of(t) == kind] for kind in ADDABLE_KINDS}
         for tokens in (added, removed)
     )
-    texts = [part for part in mail.parts if part.kind in ("text/plain", "text/html")]
+    texts = [part for part in mail.parts if part.media_type in ("text/plain", "text/html")]
     padded = next((part for part in texts if part.shown), None)
+    changed = []
     for part in texts:
         original = part.text()
         text = _reworded(original, set(gone[""])) if gone[""] else original
         if part is padded and (new[""] or new["link"]):
-            text = _padded(text, part.kind, new[""], new["link"])
+            text = _padded(text, part.media_type, new[""], new["link"])
         if text != original:
-            _set_text(part, text)
-    root = mail.root if padded or not new[""] else _with_text_part(mail.root, _padded("", "text/plain", new[""], []))
-    fields = dict(root.items()) | _new_fields(mail, new, set(gone["subject"]))
-    replaced = {name.lower() for name in fields}
-    lines = re.split(r"\r?\n(?![ \t])", split_header(message.decode("latin-1"))[0].rstrip("\r\n"))
-    kept = [line for line in lines if line and line.partition(":")[0].strip().lower() not in replaced]
-    head = "\n".join([*kept, *(f"{name}: {value}" for name, value in fields.items())])
-    return f"{head}\n\n{written_body(root)}".encode("latin-1", "replace")
+            changed.append((part, text))
+    message = with_texts(mail, changed)
+    if new[""] and not padded:
+        message = with_text_part(message, _padded("", "text/plain", new[""], []))
+    return with_fields(message, _new_fields(mail, new, set(gone["subject"])))
 
 
 def _reworded(text: str, words: set[str]) -> str:
@@ -71,26 +67,6 @@ def _padded(text: str, kind: str, words: Sequence[str], hosts: Sequence[str]) ->
     paragraph = f'<p style="color:#000;background:#fff;font-size:14px">{html.escape(lines)}{links}</p>\n'
     body = re.search(r"<body[^>]*>", text, re.IGNORECASE)
     return text[: body.end()] + paragraph + text[body.end() :] if body else paragraph + text
-
-
-def _set_text(part: Part, text: str) -> None:
-    """In the part's own charset and encoding where they can hold it."""
-    content = part.encoded(text)
-    if content is None:
-        content = text.encode(errors="replace")
-        del part.node["content-type"]
-        part.node["content-type"] = f"{part.kind}; charset=utf-8"
-    encoders = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring}
-    part.node.set_payload(encoders.get(part.encoding, bytes)(content).decode("latin-1"))
-
-
-def _with_text_part(root: Message, text: str) -> Message:
-    wrapper, part = Message(), Message()
-    wrapper["content-type"], part["content-type"] = 'multipart/mixed; boundary="=_padded"', "text/plain; charset=utf-8"
-    wrapper["content-transfer-encoding"], wrapper["content-disposition"] = "8bit", "inline"
-    part.set_payload(text.encode().decode("latin-1"))
-    wrapper.set_payload([part, root])
-    return wrapper
 
 
 def _new_fields(mail: Mail, new: dict[str, list[str]], gone_from_subject: set[str]) -> dict[str, str]:

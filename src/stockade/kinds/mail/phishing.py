@@ -34,7 +34,7 @@ WORD_FORMS = {word + ending: name for name, words in WORD_GROUPS.items() for wor
 
 def link_features(content: Content) -> tuple[int, ...]:
     """In the order of `LINK_FEATURES`."""
-    links, html = content.links, any(part.kind == "text/html" for part in content.mail.parts)
+    links, html = content.links, any(part.media_type == "text/html" for part in content.mail.parts)
     if not links:
         return 0, 0, 0, int(html), 0, int("script" in content.tags), 0, 0, 0
     hosts = [link.host for link in links]

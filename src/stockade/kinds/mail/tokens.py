@@ -59,8 +59,11 @@ def _labelled_tokens(content: Content) -> list[str]:
     if content.sender:
         tokens += ["from:" + domain_of(content.sender), "from:." + content.sender.rpartition(".")[2]]
     for part in mail.parts:
-        if part.filename or not part.kind.startswith("text/"):
-            tokens += ["attachment:" + part.kind, "attachment:." + part.filename.rpartition(".")[2].lower().strip()]
+        if part.filename or not part.media_type.startswith("text/"):
+            tokens += [
+                "attachment:" + part.media_type,
+                "attachment:." + part.filename.rpartition(".")[2].lower().strip(),
+            ]
     return tokens
 
 
@@ -75,11 +78,11 @@ def _habits(content: Content) -> list[str]:
         "to": _form(headers.get("to", "")[:24])[:3],
         "id": _RUNS.sub("a", unique)[:12],
         "own_id": domain_of(host.lower()) == domain_of(content.sender),
-        "boundary": _form(mail.root.get_boundary("")[:48]) if mail.root.is_multipart() else "",
+        "boundary": _form(mail.boundary[:48]),
     }
     habits = [f"{name}={form}" for name, form in forms.items()]
     return habits + [
-        habit for part in mail.parts for habit in (f"{part.kind}={part.encoding}", f"charset={part.charset}")
+        habit for part in mail.parts for habit in (f"{part.media_type}={part.encoding}", f"charset={part.charset}")
     ]
 
 
@@ -100,7 +103,7 @@ def _signs(content: Content) -> list[str]:
     reply_to, recipients = address_host(headers.get("reply-to", "")), headers.get("to", "") + headers.get("cc", "")
     conditions = {
         "hidden_text": content.cloaks,
-        "html_only": [part.kind for part in parts] == ["text/html"],
+        "html_only": [part.media_type for part in parts] == ["text/html"],
         "disguised_link": any(link.disguised for link in content.links),
         "other_reply_domain": reply_to
         and domain_of(reply_to) != domain_of(content.sender)
@@ -113,6 +116,6 @@ def _signs(content: Content) -> list[str]:
         "exclaiming_subject": "!" in subject,
         "spaced_subject": "     " in subject and "\n" not in subject,
         "8bit_subject": not headers.get("subject", "").isascii(),
-        "broken_mime": content.mail.root.defects or any(part.node.defects for part in parts),
+        "broken_mime": content.mail.broken,
     }
     return signs + [sign for sign, holds in conditions.items() if holds]

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from stockade.core.errors import Unreadable
 from stockade.kinds.mail.reading.html import MAX_TAGS, read_html
-from stockade.kinds.mail.reading.mime import Mail, parse_mail, written
+from stockade.kinds.mail.reading.mime import Mail, Part, parse_mail, written
 from stockade.readers.words import MAX_TEXT_CHARACTERS, word_list
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
@@ -32,6 +32,7 @@ class Link(NamedTuple):
     host: str
     text: str
     disguised: bool  # by a user name, a port or escapes
+    url: str
 
 
 class Content(NamedTuple):
@@ -45,6 +46,8 @@ class Content(NamedTuple):
     tags: set[str]
     cloaks: bool
     marks: set[str]  # punctuation that the words lose
+    shown_words: list[str]  # in reading order, with repeats
+    password_forms: list[Part]  # the HTML parts that ask for a password
 
 
 @cache
@@ -77,8 +80,12 @@ def _host(authority: str) -> tuple[str, bool]:
 
 
 def links_in(text: str, label: str = "") -> list[Link]:
-    hosts = map(_host, _URL.findall(text) + _BARE_URL.findall(text))
-    return [Link(host, label, disguised) for host, disguised in hosts if host]
+    links = []
+    for match in (*_URL.finditer(text), *_BARE_URL.finditer(text)):
+        host, disguised = _host(match[1])
+        if host:
+            links.append(Link(host, label, disguised, "http://" + text[match.start(1) :][:2000].split()[0]))
+    return links
 
 
 def _marks_in(text: str) -> list[str]:
@@ -104,8 +111,9 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
     visible, hidden, links, tags, cloaks = list[str](), [], [], set(), False
     room, tag_room = MAX_TEXT_CHARACTERS, 3 * MAX_TAGS
     marks: set[str] = set()
+    password_forms = []
     for part in sorted(mail.parts, key=lambda part: not part.shown):
-        if not part.kind.startswith("text/") and not part.filename.lower().endswith((".htm", ".html")):
+        if not part.media_type.startswith("text/") and not part.filename.lower().endswith((".htm", ".html")):
             continue
         text = part.text()
         if part.shown and (len(text) > room or tag_room < 0):
@@ -113,14 +121,16 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
         text, room = text[:room], max(0, room - len(text))
         if training and "SPAM: " in text:
             text = _FILTER_REPORT.sub("", text)
-        if (part.kind == "text/html" or not part.kind.startswith("text/")) and (
+        if (part.media_type == "text/html" or not part.media_type.startswith("text/")) and (
             part.shown or text.count("<") <= min(MAX_TAGS, tag_room)
         ):
             page, tag_room = read_html(text), tag_room - text.count("<")
             text, cloaks = page.visible, cloaks or page.cloaks
             hidden += word_list(page.hidden)
             links += [link for address, label in page.links for link in links_in(address, label)[:1]]
-            tags |= page.tags | {
+            if "password" in page.tags:
+                password_forms.append(part)
+            tags |= (page.tags - {"password"}) | {
                 "script" for address, _ in page.links if address.lstrip().lower().startswith("javascript:")
             }
             links += [] if page.links else links_in(text)
@@ -141,4 +151,6 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
         tags,
         cloaks,
         marks,
+        visible,
+        password_forms,
     )

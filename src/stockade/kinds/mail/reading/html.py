@@ -73,6 +73,8 @@ def read_html(html: str) -> Page:
             attributes, inner = node.attributes, look
             if tag in _NOTED:
                 tags.add(tag)
+                if tag == "input" and (attributes.get("type") or "").lower() == "password":
+                    tags.add("password")
             from_sheet = sheet.get(node.mem_id, "") if sheet else ""
             if from_sheet or tag in _UNRENDERED or not _STYLING.isdisjoint(attributes):
                 inner = _styled(look, tag, attributes, from_sheet)

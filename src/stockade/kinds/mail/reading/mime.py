@@ -26,6 +26,7 @@ _FIELDS = re.compile(
     r"[ \t]*:[ \t]*(.*(?:\n[ \t].*)*)",
     re.IGNORECASE | re.ASCII,
 )
+_ANY_FIELD = re.compile(r"\n([!-9;-~]+)[ \t]*:[ \t]*(.*(?:\n[ \t].*)*)")
 _HEADER_BLOCK = re.compile(r"(?:From .*\n)?(?:(?:[!-9;-~]+[ \t]*:|[ \t]).*(?:\n|\Z))*+")
 _CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE)
 _PARAMETER = re.compile(r';\s*+([^\s;=]++)\s*+=\s*+("(?:[^"\\]|\\.)*+"?|[^;]*+)')
@@ -33,7 +34,7 @@ _BLANK_LINE = re.compile(r"\n\r?\n")
 
 
 class Part(NamedTuple):
-    kind: str  # such as text/html
+    media_type: str  # such as text/html
     filename: str
     encoding: str
     charset: str
@@ -59,6 +60,32 @@ class Mail(NamedTuple):
     headers: dict[str, str]  # by lower-case name; repeats are joined
     parts: list[Part]
     root: Message
+    source: bytes
+
+    @property
+    def fields(self) -> list[tuple[str, str]]:
+        """Every field of the message's own header, top first: its lower-case name and its value as written."""
+        head = split_header(self.source[: 2 * MAX_HEADER_BYTES].decode("latin-1"))[0]
+        return [(name.lower(), value.rstrip()) for name, value in _ANY_FIELD.findall("\n" + head)]
+
+    @property
+    def attachments(self) -> list[Part]:
+        """The parts that are files, those of attached messages included."""
+        return [part for part in self.parts if part.filename or not part.media_type.startswith("text/")]
+
+    @property
+    def attached_messages(self) -> list[bytes]:
+        """The messages inside this one, outermost first."""
+        nodes = [node for node in self.root.walk() if node.get_content_type() == "message/rfc822"]
+        return [written_body(node).encode("latin-1", "replace") for node in nodes]
+
+    @property
+    def boundary(self) -> str:
+        return self.root.get_boundary("") if self.root.is_multipart() else ""
+
+    @property
+    def broken(self) -> bool:
+        return bool(self.root.defects or any(part.node.defects for part in self.parts))
 
     def header(self, name: str) -> str:
         return header_text(self.headers.get(name, ""))
@@ -156,7 +183,7 @@ def parse_mail(content: bytes) -> Mail:
         )
     else:  # the parser would only copy a simple body, line by line
         root.set_payload(body)
-    return Mail(headers, _leaves(root, True), root)
+    return Mail(headers, _leaves(root, True), root, content)
 
 
 def _leaves(node: Message, shown: bool) -> list[Part]:
@@ -176,7 +203,9 @@ def _leaves(node: Message, shown: bool) -> list[Part]:
         return [Part(kind, filename, encoding.strip(), charset[1].lower() if charset else "", shown, node)]
     branches = [_leaves(child, shown) for child in children if isinstance(child, Message)]
     if kind == "multipart/alternative":  # clients show the last one that they can
-        readable = [branch for branch in branches if any(part.kind in ("text/plain", "text/html") for part in branch)]
+        readable = [
+            branch for branch in branches if any(part.media_type in ("text/plain", "text/html") for part in branch)
+        ]
         branches = [
             b if readable and b is readable[-1] else [part._replace(shown=False) for part in b] for b in branches
         ]
