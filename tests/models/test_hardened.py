@@ -8,7 +8,8 @@ from sklearn.svm import SVC
 
 from stockade import HardenedSVC, ThreatModel, audit
 from stockade.core.columns import Columns
-from stockade.models.strength import greedy_costs, threshold_at
+from stockade.models.strength import greedy_costs
+from stockade.models.thresholds import threshold_at
 
 
 def mail_like(seed, rows=4000):

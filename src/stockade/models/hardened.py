@@ -12,7 +12,8 @@ from stockade.core.limits import Limits
 from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
 from stockade.models.base import Classifier, require_count, require_number
-from stockade.models.strength import METHODS, StrengthSearch, benign_rows_needed, fit_linear
+from stockade.models.strength import METHODS, StrengthSearch, fit_linear
+from stockade.models.thresholds import benign_rows_needed
 from stockade.models.training_set import Task, TrainingSet
 from stockade.scorers.banks import LinearScorer
 from stockade.solvers.hardened import HardenedProblem, Rooms

@@ -1,6 +1,5 @@
 """Choosing a hardened model's strength, and its threshold, by cross-validation on the training rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +11,7 @@ from stockade.core.arrays import Array, Matrix, dense, is_sparse
 from stockade.core.limits import Limits
 from stockade.core.progress import report_progress
 from stockade.core.threads import Mapper
+from stockade.models.thresholds import benign_rows_needed, threshold_at  # noqa: F401
 from stockade.models.training_set import TrainingSet
 from stockade.solvers.hardened import HardenedProblem, LinearFit, Rooms
 
@@ -35,22 +35,6 @@ class Trial:
     balanced_accuracy: float
     hardness: float  # the mean over malicious rows; a missed one counts 0
     threshold: float
-
-
-def benign_rows_needed(max_fpr: float) -> int:
-    """The fewest scores from which `threshold_at` can honour this rate."""
-    return math.ceil(1 / max_fpr - 1e-9)
-
-
-def threshold_at(benign_scores: Array, weights: Array, max_fpr: float, copies: int = 1) -> float:
-    """The lowest cut that a new benign row exceeds with a chance of at most `max_fpr`.
-
-    A new row ranks anywhere among n scored ones, hence n + 1. Each row was scored `copies` times.
-    """
-    order = np.argsort(-benign_scores, kind="stable")
-    unit = copies * min(1.0, weights.mean())
-    allowed = max_fpr * (weights.sum() + unit) * (1 + 1e-9)
-    return float(benign_scores[order[max(np.searchsorted(np.cumsum(weights[order]), allowed, "right") - 1, 0)]])
 
 
 def fit_linear(

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from stockade.core.archive import Archive
+from stockade.models.thresholds import Candidate, fit_tiers, refitted_threshold, supported_rate, threshold_at
+from stockade.scorers.banks import LinearScorer
+from stockade.scorers.registry import restore_scorer, store_scorer
+
+ITSELF = LinearScorer(weights=np.ones((1, 1)), bias=np.zeros(1))
+
+
+def one_tier_for_each_column(benign, max_fpr, shares=(1, 1, 1), floor=-np.inf):
+    candidates = [
+        Candidate(f"column {column}", ITSELF, benign[:, column], share, np.array([column]), floor)
+        for column, share in enumerate(shares)
+    ]
+    return fit_tiers(candidates, len(shares), max_fpr)
+
+
+def unlike_columns(random, count):
+    return np.c_[random.normal(size=count), 100 * random.exponential(size=count), random.poisson(3, count)]
+
+
+def test_a_weight_counts_as_that_many_rows():
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        scores = random.integers(0, 30, 60) / 7
+        weights = random.integers(1, 40, 60)
+        repeated = np.repeat(scores, weights)
+        cut = threshold_at(scores, weights * 1.0, 0.05)
+        assert cut == threshold_at(repeated, np.ones(len(repeated)), 0.05)
+        assert np.mean(repeated > cut) <= 0.05 < (np.sum(repeated > cut - 0.01) + 1) / (len(repeated) + 1)
+
+
+def test_a_refit_cannot_lift_a_crowd_of_equal_rows_over_the_cut():
+    fitted = np.array([0.0, 1.01, 2.0])
+    assert 1.01 < refitted_threshold(1.0, fitted, np.array([935.0, 60, 5]), 0.01) < 1.02
+    assert refitted_threshold(1.0, fitted, np.array([990.0, 5, 5]), 0.01) == 1.0
+
+
+def test_the_nearest_rate_that_the_rows_support():
+    assert [supported_rate(0.01, count) for count in (5000, 100, 40)] == [0.01, 0.01, 0.025]
+
+
+@pytest.mark.parametrize(("max_fpr", "count"), [(0.01, 500), (0.001, 8000)])
+def test_tiers_keep_one_budget_on_new_rows(max_fpr, count):
+    random = np.random.default_rng(0)
+    new = unlike_columns(random, 50_000)
+    models = [one_tier_for_each_column(unlike_columns(random, count), max_fpr) for _ in range(60)]
+    assert 0.5 * max_fpr < np.mean([model.scores(new) > 0 for model in models]) < 1.05 * max_fpr
+
+
+def test_shares_divide_the_budget_and_floors_leave_it_unspent():
+    benign = np.random.default_rng(0).normal(size=(40_000, 3))
+    fired = np.array(one_tier_for_each_column(benign, 0.02, (2, 1, 1)).tier_levels(benign)) > 0
+    assert fired.mean(axis=1) == pytest.approx([0.01, 0.005, 0.005], rel=0.1)
+    assert ((one_tier_for_each_column(benign, 0.02, floor=3).scores(benign) > 0) == (benign > 3).any(axis=1)).all()
+
+
+def test_tiers_flag_when_any_fires_and_survive_storage_and_a_new_threshold():
+    random = np.random.default_rng(0)
+    model = one_tier_for_each_column(unlike_columns(random, 1000), 0.05)
+    X = 1.5 * unlike_columns(random, 1000)
+    own = [tier.scorer.scores(tier.view(X)) for tier in model.tiers]
+    assert ((model.scores(X) > 0) == (np.max(own, axis=0) > 0)).all()
+    assert model.with_threshold(0.7).scores(X) == pytest.approx(model.scores(X) - 0.7, abs=1e-6)
+    archive = Archive()
+    store_scorer(model, archive)
+    assert (restore_scorer(archive, 3).scores(X) == model.scores(X)).all()
+
+
+def test_a_tier_that_always_abstains_or_ties_flags_none_of_those_rows():
+    benign = np.c_[np.random.default_rng(0).normal(size=500), np.full(500, -np.inf), np.full(500, 0.3)]
+    assert 0 < np.mean(one_tier_for_each_column(benign, 0.02).scores(benign) > 0) <= 0.02
