@@ -1,3 +1,5 @@
+import os
+import resource
 import subprocess
 import sys
 
@@ -20,7 +22,7 @@ def filtered(model, content, *options):
 
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
-@pytest.mark.parametrize(("content", "flag"), [(SPAM, b"YES"), (HAM, b"NO")])
+@pytest.mark.parametrize(("content", "flag"), [(SPAM, True), (HAM, False)])
 def test_only_the_spam_headers_change(mail_model, content, flag, ending):
     clean = (
         content.replace(b"To:", b"X-Odd:  caf\xe9 \n folded\nTo:") + b"\xff\x00\nX-Spam-Flag: in the body"
@@ -28,7 +30,8 @@ def test_only_the_spam_headers_change(mail_model, content, flag, ending):
     result = filtered(mail_model, clean.replace(b"Subject", FORGED.replace(b"\n", ending) + b"Subject"))
     added, rest = result.stdout[: -len(clean)], result.stdout[-len(clean) :]
     assert (result.returncode, rest) == (0, clean)
-    assert added.startswith(b"X-Spam-Flag: " + flag + ending)
+    assert added.startswith(b"X-Spam-Flag: YES" + ending if flag else b"X-Spam-Status: No")
+    assert added.count(b"X-Spam-Flag") == flag
     assert all(line.startswith(b"X-Spam-") for line in added.split(ending)[:-1])
     assert b"winner" not in added
 
@@ -59,6 +62,24 @@ def test_our_own_failures_defer_the_mail(mail_model, tmp_path):
     ):
         result = filtered(arguments[0], SPAM, *arguments[1:])
         assert (result.returncode, result.stdout, result.stderr.count(b"\n")) == (75, b"", 1)
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_message_written_in_part_is_deferred(mail_model, tmp_path, unbuffered):
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    (tmp_path / "in").write_bytes(HAM + b"agenda\n" * 50_000)
+    command = [*STOCKADE, "filter", mail_model]
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"}
+    with (tmp_path / "in").open("rb") as source, (tmp_path / "out").open("wb") as sink:
+        full = subprocess.run(command, stdin=source, stdout=sink, env=environment, preexec_fn=fill_the_disk)
+        assert (full.returncode, (tmp_path / "out").stat().st_size) == (75, 4096)
+        source.seek(0)
+        with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE, env=environment) as closed:
+            assert closed.stdout.read(8) == b"X-Spam-S"
+            closed.stdout.close()
+        assert closed.returncode == 75
 
 
 def test_it_starts_without_the_heavy_libraries(mail_model):

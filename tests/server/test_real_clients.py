@@ -89,6 +89,23 @@ def test_spamc_with_every_verb(spamc, mail_model, compress, ending):
     assert b"successfully" in spamc(spam, "-L", "forget", *compress)[1]
 
 
+@pytest.mark.parametrize("listening", [False, True], ids=["daemon down", "worker dies"])
+def test_the_postfix_filter_defers_on_any_failure(listening):
+    script = (Path(__file__).parents[2] / "deploy/postfix/stockade-filter").read_text()
+    with socket.socket() as daemon:
+        daemon.bind(("127.0.0.1", 0))
+        if listening:
+            daemon.listen()
+        spamc = f"{program('spamc')} -F {os.devnull} -d 127.0.0.1 -p {daemon.getsockname()[1]} --connect-retries=1"
+        script = script.replace("/usr/bin/spamc", spamc).replace("/usr/sbin/sendmail", "/bin/true")
+        with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE) as client:
+            client.stdin.write(HAM)
+            client.stdin.close()
+            if listening:
+                daemon.accept()[0].close()
+    assert client.returncode == os.EX_TEMPFAIL
+
+
 def test_delivery_through_exim(server):
     exim = program("exim4")
     if os.geteuid():

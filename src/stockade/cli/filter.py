@@ -36,7 +36,9 @@ def run(options: argparse.Namespace) -> int:
         return TRY_LATER
     # A header too long to look through is closed here, so that no forged field can follow in it.
     closing = b"\n\n" if header_length(message) > MAX_BYTES else b""
-    sys.stdout.buffer.write(with_spam_headers(message, fields) + closing)
-    while piece := sys.stdin.buffer.read(READ_BYTES):
-        sys.stdout.buffer.write(piece)
+    # Not sys.stdout: under PYTHONUNBUFFERED it may write only a part, and raises nothing.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        output.write(with_spam_headers(message, fields) + closing)
+        while piece := sys.stdin.buffer.read(READ_BYTES):
+            output.write(piece)
     return 0

@@ -48,8 +48,8 @@ class Judgement(NamedTuple):
 
     def headers(self) -> list[str]:
         status = f"{'Yes' if self.spam else 'No'}, score={self.score:.1f} required={self.threshold:.1f}"
-        fields = [
-            f"X-Spam-Flag: {'YES' if self.spam else 'NO'}",
+        fields = ["X-Spam-Flag: YES"] if self.spam else []  # spamass-milter takes any value for spam
+        fields += [
             f"X-Spam-Status: {status} tests={','.join(self.tests) or 'NONE'} autolearn=no",
             f"X-Spam-Level: {'*' * min(int(self.score), 50)}".rstrip(),
         ]
