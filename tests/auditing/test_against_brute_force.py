@@ -100,8 +100,8 @@ def test_enumeration_settles_small_problems(name):
 @pytest.mark.parametrize("name", ["forest", "xgboost", "arec"])
 @pytest.mark.parametrize("threat", ["free", "costs"])
 def test_the_milp_alone_finds_the_minimum(name, threat, no_enumeration, monkeypatch):
-    for attack in ("attack_greedily", "attack_by_gradient", "Campaign._query"):
-        monkeypatch.setattr(f"stockade.auditing.campaign.{attack}", lambda *_: None)
+    for search in ("strategy.attack_greedily", "attacks.banks.BankStrategy.search", "campaign.Campaign._query"):
+        monkeypatch.setattr(f"stockade.auditing.{search}", lambda *_: None)
     X, y = words(3, 230)
     model = PROVABLE[name]().fit(X[:200], y[:200])
     result = audit(model, X[200:], y[200:], threat_of(*THREATS[threat]), tries=(1,), time_limit=120)

@@ -1,6 +1,5 @@
 """Choosing the attacks that suit a model, and running them on a block of rows."""
 
-import time
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
@@ -12,19 +11,17 @@ from stockade.auditing.attacks.exhaustive import attack_exhaustively
 from stockade.auditing.attacks.gradient import attack_by_gradient
 from stockade.auditing.attacks.greedy import FEW_MOVES, attack_greedily
 from stockade.auditing.attacks.ledger import Ledger
-from stockade.auditing.attacks.linear import attack_linear, member_costs
-from stockade.auditing.attacks.moves import Moves
+from stockade.auditing.attacks.moves import GRID_POINTS, Moves
 from stockade.auditing.attacks.probes import GRADIENTS, BlackBoxProbe, Probe, ScorerProbe
 from stockade.auditing.attacks.query import QueryAttack
-from stockade.auditing.attacks.rbf_bound import bound_rbf, weight_norm
+from stockade.auditing.strategy import Effort, Strategy, target_strategy
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array, dense
 from stockade.core.errors import StockadeError, require_choice
-from stockade.scorers.banks import Bank, KernelScorer, LinearScorer
+from stockade.scorers.banks import Bank
 
 ATTACKS = ("best", "gradient", "greedy", "query")
 EXHAUSTIVE_TRIALS = 5_000  # for each row
-GRID_POINTS = 5  # values tried across a numeric range where the best one may lie inside it
 MAX_DISGUISES = 200
 
 
@@ -55,27 +52,29 @@ class Attacker:
         return "knows the model" + " and edits greedily" * (self.attack == "greedy")
 
 
-def scorer_probe(target: Target, tries: int = 1, points: int = 2) -> ScorerProbe:
+def scorer_probe(target: Target) -> ScorerProbe:
+    """A view of the target's gradients, for Algorithm 3."""
     if not isinstance(target.core, Bank) or target.encoding is None:
         raise StockadeError(f"{target.name} has no gradient to follow here; that needs a linear or kernel model.")
-    moves = Moves.evenly(target.columns, target.limits, points)
-    return ScorerProbe(target.core, target.encoding, moves, target.members_to_fool(tries))
+    moves = Moves.evenly(target.columns, target.limits, 2)
+    return ScorerProbe(target.core, target.encoding, moves, target.members_to_fool(1))
 
 
 class Campaign:
     """Every attack on one target, for one number of tries."""
 
     def __init__(self, target: Target, attacker: Attacker, tries: int) -> None:
-        self.target, self.attacker, self.tries = target, attacker, tries
+        self.target = target
+        self.attacker = attacker
+        self.tries = tries
         self.evades = partial(target.evades, tries=tries)
         self.random = np.random.default_rng(attacker.seed)
-        core = target.core
-        self.linear = isinstance(core, LinearScorer) and target.encoding is not None and target.encoding.monotone
-        self.single = isinstance(core, Bank) and core.n_members == 1
-        self.white_box, self._rbf_norm = self._white_box(), self._weight_norm() if attacker.attack == "best" else None
-        self.moves = (
-            self.white_box.moves if self.white_box else Moves.evenly(target.columns, target.limits, GRID_POINTS)
-        )
+        self.moves = Moves.evenly(target.columns, target.limits, GRID_POINTS)
+        self.strategy = None
+        if len(self.moves) and attacker.attack != "query":
+            self.strategy = target_strategy(target, tries)
+        if self.strategy:
+            self.moves = self.strategy.probe.moves
 
     def for_block(self, start: int) -> "Campaign":
         """A copy with randomness of its own, so that a block's result does not depend on the others."""
@@ -83,20 +82,9 @@ class Campaign:
         own.random = np.random.default_rng([self.attacker.seed, start])
         return own
 
-    def _white_box(self) -> Probe | None:
-        target = self.target
-        if target.core is None or target.encoding is None or self.attacker.attack == "query":
-            return None
-        if isinstance(target.core, Bank):
-            return scorer_probe(target, self.tries, 2 if self.linear else GRID_POINTS)
-        from stockade.auditing.attacks.forest import ForestProbe, moves_between_thresholds
-
-        moves = moves_between_thresholds(target.core, target.encoding, target.columns, target.limits)
-        return ForestProbe(target.core, target.encoding, moves) if len(moves) else None
-
     def run(self, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
         """`seconds` is this block's share of the time for proofs. `tick` takes the share of the work done."""
-        attacker, probe = self.attacker, self.white_box
+        attacker = self.attacker
         if not len(ledger.open):
             return
         if attacker.surrogate or attacker.attack == "gradient":
@@ -105,64 +93,29 @@ class Campaign:
         elif attacker.attack == "query":
             self._query(ledger, ledger.open)
         elif attacker.attack == "greedy":
-            attack_greedily(probe or self._black_box(ledger), ledger, attacker.max_edits, self.random)
-        elif probe is None:
+            probe = self.strategy.probe if self.strategy else self._black_box(ledger)
+            attack_greedily(probe, ledger, attacker.max_edits, self.random)
+        elif self.strategy:
+            effort = Effort(attacker.max_edits, seconds, self.random, lambda done: tick(0.3 + 0.7 * done))
+            self._with_full_knowledge(self.strategy, ledger, effort)
+        else:
             if self.target.margins:
                 attack_greedily(self._black_box(ledger), ledger, attacker.max_edits, self.random)
             tick(0.5)
             self._query(ledger, ledger.open)
-        else:
-            self._with_full_knowledge(probe, ledger, seconds, tick)
 
-    def _with_full_knowledge(self, probe: Probe, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
-        program = None
-        if isinstance(probe, ScorerProbe):
-            if isinstance(probe.scorer, LinearScorer) and self.single:
-                attack_linear(probe, ledger)
-                if self.linear:
-                    return
-            elif self.linear:
-                from stockade.auditing.attacks.bank_program import bank_program
-
-                alone = member_costs(probe, ledger.rows)
-                ledger.prove(ledger.open, np.sort(alone[ledger.open])[:, probe.need - 1])
-                program = partial(bank_program, probe, ledger, alone)
-            elif self._rbf_norm is not None:
-                bound_rbf(probe, self._rbf_norm, ledger)
-            if len(ledger.open):
-                attack_by_gradient(
-                    probe, "averaged", lambda rows: probe.distance(rows) <= 0, ledger, self.attacker.max_edits
-                )
-        else:
-            from stockade.auditing.attacks.forest import ForestProbe
-            from stockade.auditing.attacks.forest_program import forest_program
-
-            assert isinstance(probe, ForestProbe)
-            program = partial(forest_program, probe, ledger) if probe.regular else None
-        attack_greedily(probe, ledger, self.attacker.max_edits, self.random)
+    def _with_full_knowledge(self, strategy: Strategy, ledger: Ledger, effort: Effort) -> None:
+        strategy.attack(ledger, effort)
         self._query(ledger, ledger.open[np.isinf(ledger.cost[ledger.open])])
-        tick(0.3)
-        deadline = time.monotonic() + seconds
+        effort.tick(0)
+        probe = strategy.probe
         if len(probe.moves) <= FEW_MOVES and len(ledger.open):
             budget = np.full(len(ledger.rows), EXHAUSTIVE_TRIALS)
             attack_exhaustively(
-                lambda _, rows: probe.distance(rows) <= 1e-12,
-                probe.moves,
-                probe.covers_every_value,
-                ledger,
-                budget,
+                lambda _, rows: probe.distance(rows) <= 1e-12, probe.moves, probe.covers_every_value, ledger, budget
             )
-        if program and len(ledger.open):
-            from stockade.auditing.attacks.milp import attack_by_milp
-
-            proves = self.linear or probe.covers_every_value
-            attack_by_milp(program, proves, ledger, deadline - time.monotonic(), lambda done: tick(0.3 + 0.7 * done))
-
-    def _weight_norm(self) -> float | None:
-        core, encoding = self.target.core, self.target.encoding
-        if isinstance(core, KernelScorer) and core.kernel.name == "rbf" and self.single:
-            return weight_norm(core) if encoding and encoding.monotone else None
-        return None
+        if len(ledger.open):
+            strategy.settle(ledger, effort)
 
     def _black_box(self, ledger: Ledger) -> Probe:
         target = self.target

@@ -37,6 +37,6 @@ class Vote:
         ]
         return np.array([count / comb(n_members, self.n_voters) for count in passing])
 
-    def members_to_fool(self, n_members: int, tries: int = 1) -> int:
+    def members_to_fool(self, n_members: int, tries: float = 1) -> int:
         """The fewest fooled members with which one of `tries` queries passes at least half of the time."""
         return int(np.argmax(1 - (1 - self.evasion_chances(n_members)) ** tries >= 0.5))

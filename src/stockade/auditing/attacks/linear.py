@@ -1,14 +1,49 @@
-"""The exact attack on one linear model: take the edits with the largest gains until the score is used up."""
+"""The strategy for linear models. One alone is attacked exactly: take the largest gains until the score is used up."""
+
+from functools import partial
 
 import numpy as np
 
+from stockade.auditing.attacks.banks import BankStrategy
 from stockade.auditing.attacks.ledger import Ledger
-from stockade.auditing.attacks.moves import Moves
+from stockade.auditing.attacks.moves import GRID_POINTS, Moves
 from stockade.auditing.attacks.probes import ScorerProbe
+from stockade.auditing.strategy import Effort
 from stockade.core.arrays import Array
+from stockade.core.cover import greedy_cover
 from stockade.scorers.banks import LinearScorer
 
 ROUNDING = 1e-12  # relative to the terms of a score
+
+
+class LinearStrategy(BankStrategy[LinearScorer]):
+    """Under a vote, the bound is the cost of fooling the hardest member that is needed, and a program settles rows."""
+
+    @property
+    def points(self) -> int:
+        return 2 if self.encoding.monotone else GRID_POINTS
+
+    def bound(self, rows: Array) -> Array:
+        if not self.encoding.monotone:
+            return np.zeros(len(rows))
+        return np.sort(member_costs(self.probe, rows))[:, self.probe.need - 1]
+
+    def attack(self, ledger: Ledger, effort: Effort) -> None:
+        if self.scorer.n_members > 1:
+            super().attack(ledger, effort)
+            return
+        attack_linear(self.probe, ledger)
+        if not self.encoding.monotone:
+            self.search(ledger, effort)
+
+    def settle(self, ledger: Ledger, effort: Effort) -> None:
+        if self.scorer.n_members == 1 or not self.encoding.monotone:
+            return
+        from stockade.auditing.attacks.bank_program import bank_program
+        from stockade.auditing.attacks.milp import attack_by_milp
+
+        program = partial(bank_program, self.probe, ledger, member_costs(self.probe, ledger.rows))
+        attack_by_milp(program, True, ledger, effort.seconds, effort.tick)
 
 
 def best_edits(probe: ScorerProbe, member: int, rows: Array) -> tuple[Moves, Array, Array, Array]:
@@ -31,13 +66,7 @@ def cheapest_cover(gains: Array, costs: Array, targets: Array) -> tuple[Array, A
         from stockade.auditing.attacks.knapsack import cheapest_covers  # Numba takes half a second to start
 
         return cheapest_covers(gains, costs, targets, np.argsort(-gains / costs, axis=1))
-    ranked = -np.sort(-gains, axis=1)
-    count = (np.cumsum(ranked, axis=1) < targets[:, None]).sum(axis=1) + 1
-    reached = count <= gains.shape[1]
-    last = np.take_along_axis(ranked, np.minimum(count, gains.shape[1])[:, None] - 1, axis=1)
-    larger, tied = gains > last, gains == last
-    chosen = larger | (tied & (np.cumsum(tied, axis=1) <= (count - larger.sum(axis=1))[:, None]))
-    return chosen & reached[:, None], np.where(reached, count * costs[0], np.inf)
+    return greedy_cover(gains, costs, targets)
 
 
 def attack_linear(probe: ScorerProbe, ledger: Ledger) -> None:

@@ -10,6 +10,8 @@ from stockade.core.arrays import Array
 from stockade.core.columns import Columns
 from stockade.core.limits import Limits
 
+GRID_POINTS = 5  # values tried across a numeric range where the best one may lie inside it
+
 
 def changed(before: Array, after: Array) -> Array:
     """Which cells differ. A missing cell that stays missing does not."""

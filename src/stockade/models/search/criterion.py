@@ -12,10 +12,10 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled
 from stockade.core.limits import Limits
+from stockade.solvers.cover import cover_row, pop_largest
 from stockade.solvers.nearby import Geometry, add_columns, one_minus_exp, refit
 
 TOLERANCE = 1e-3  # the default of scikit-learn's SVC
-_INDEX_MASK = (1 << 16) - 1
 
 
 class Fold(NamedTuple):
@@ -134,28 +134,15 @@ def _best_moves(slopes: Array, row: Array, subset: Subset, steps: Array, gains: 
 
 
 @compiled
-def pop_largest(keys: Array) -> int:
-    """The position of the largest positive key, which is then cleared; -1 if there is none."""
-    best, bits = 0, keys.view(np.int64)
-    for k in range(len(keys)):
-        best = max(best, (bits[k] & ~_INDEX_MASK) | (_INDEX_MASK - k))
-    if best <= _INDEX_MASK:
-        return -1
-    position = _INDEX_MASK - (best & _INDEX_MASK)
-    keys[position] = 0
-    return position
-
-
-@compiled
 def _linear_costs(rows: Array, scores: Array, coefs: Array, by_column: Array, subset: Subset) -> Array:
-    size, costs = len(subset.columns), np.zeros(rows.shape[1])
-    slopes, row, steps, gains, keys = (
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-    )
+    size = len(subset.columns)
+    costs = np.zeros(rows.shape[1])
+    slopes = np.empty(size)
+    row = np.empty(size)
+    steps = np.empty(size)
+    gains = np.empty(size)
+    rates = np.empty(size)
+    chosen = np.empty(size, np.int64)
     for k in range(size):
         column, slope = by_column[subset.columns[k]], 0.0
         for index in range(len(coefs)):
@@ -165,16 +152,8 @@ def _linear_costs(rows: Array, scores: Array, coefs: Array, by_column: Array, su
         for k in range(size):
             row[k] = rows[k, index]
         _best_moves(slopes, row, subset, steps, gains)
-        for k in range(size):
-            keys[k] = gains[k] / subset.cost[k]
-        score = scores[index]
-        while score > 0:
-            edit = pop_largest(keys)
-            if edit < 0:
-                costs[index] = subset.whole_cost
-                break
-            score -= gains[edit]
-            costs[index] += subset.cost[edit]
+        _, gained, spent = cover_row(gains, subset.cost, scores[index], rates, chosen)
+        costs[index] = spent if gained >= scores[index] else subset.whole_cost
     return costs
 
 

@@ -13,7 +13,8 @@ from scipy.linalg import lapack
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled
 from stockade.core.limits import Limits
-from stockade.models.search.criterion import Fold, pop_largest
+from stockade.models.search.criterion import Fold
+from stockade.solvers.cover import cover_row
 
 SMOOTHING = 0.5  # the hinge is quadratic within this distance of the margin
 _STEP_LENGTHS = 0.5 ** np.arange(30, dtype=np.float32)
@@ -122,21 +123,30 @@ def _curved_rows(X: Array, penalties: Array, slopes: Array) -> Array:
 @compiled
 def _evasion(scores: Array, held: Held, active: Array, slopes: Array) -> tuple[Array, Array, Array]:
     """Each malicious row's present evasion: its steps, its last edit's gain per cost, and the others' surplus."""
-    count, size = len(held.down), len(slopes)
-    steps, last_rates, surpluses = np.zeros((count, size + 1), np.float32), np.empty(count), np.empty(count)
-    rates, moves = np.empty(size), np.empty(size)
+    count = len(held.down)
+    size = len(slopes)
+    steps = np.zeros((count, size + 1), np.float32)
+    last_rates = np.empty(count)
+    surpluses = np.empty(count)
+    moves = np.empty(size)
+    gains = np.empty(size)
+    costs = np.empty(size)
+    rates = np.empty(size)
+    chosen = np.empty(size, np.int64)
+    for k in range(size):
+        costs[k] = held.cost[active[k]]
     for row in range(count):
         for k in range(size):
             moves[k] = held.down[row, active[k]] if slopes[k] > 0 else held.up[row, active[k]]
-            rates[k] = -slopes[k] * moves[k] / held.cost[active[k]]
-        gained = spent = last_rate = 0.0
-        while gained < scores[row] or spent == 0:
-            edit = pop_largest(rates)
-            if edit < 0:
-                last_rate = 0.0
-                break
-            gain, cost = -slopes[edit] * moves[edit], held.cost[active[edit]]
-            steps[row, edit], gained, spent, last_rate = moves[edit], gained + gain, spent + cost, gain / cost
+            gains[k] = -slopes[k] * moves[k]
+        target = max(np.float64(scores[row]), 1e-300)  # a missed row makes one edit too
+        n_edits, gained, spent = cover_row(gains, costs, target, rates, chosen)
+        for turn in range(n_edits):
+            steps[row, chosen[turn]] = moves[chosen[turn]]
+        last_rate = 0.0
+        if gained >= target:
+            last = chosen[n_edits - 1]
+            last_rate = gains[last] / costs[last]
         last_rates[row] = max(last_rate, 1e-2)
         surpluses[row] = gained - last_rates[row] * spent
     return steps, last_rates, surpluses
