@@ -117,7 +117,7 @@ def test_a_pipeline_is_attacked_in_the_users_columns(final, dtype):
         (make_pipeline(preprocessing.FunctionTransformer(lambda X: np.sin(6 * X)), LogisticRegression()), False),
         (make_pipeline(preprocessing.Normalizer(), SVC()), False),
         (FixedThresholdClassifier(LogisticRegression(), threshold=0.2), False),
-        (HistGradientBoostingClassifier(max_iter=10), False),
+        (HistGradientBoostingClassifier(max_iter=10), True),
     ],
 )
 def test_wrappers_give_real_evasions_and_claim_only_what_is_proven(model, provable):

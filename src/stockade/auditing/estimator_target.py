@@ -17,8 +17,10 @@ from stockade.auditing.target import Target
 from stockade.core.arrays import Array, dense
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.threat import ThreatModel
-from stockade.foreign.models import raw_scores, read_model
+from stockade.foreign.models import raw_scores, read_scorer
+from stockade.foreign.trees import NotUnderstood
 from stockade.models.base import Classifier, malicious_position
+from stockade.scorers.forest import Forest
 
 SAMPLE_CELLS = 1 << 18  # of the rows on which a model that was read must match the real one
 
@@ -74,7 +76,14 @@ def estimator_target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos
         )
         target = replace(target, training_fingerprints=None if steps else final.training_fingerprints_)
     elif threshold == 0 and np.asarray(dense(encoded)).dtype.kind in "biuf":
-        core = read_model(final, dense(encoded).astype(np.float64), sign * scores, sign)
+        try:
+            core = read_scorer(final, dense(encoded).astype(np.float64), sign)
+        except NotUnderstood:
+            core = None
+        if isinstance(core, Forest) and len(core.nodes.cuts) > (core.nodes.column >= 0).sum():
+            core = None
+        if isinstance(core, Forest) and sign < 0:
+            core = core.with_threshold(-1e-8)  # a tied vote goes to the first class
     else:
         core = None
     encoding = None if core is None else _encoding(steps, transform, target)

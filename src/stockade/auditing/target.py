@@ -15,7 +15,7 @@ from stockade.kinds.detector import Detector
 from stockade.scorers.banks import Bank
 
 if TYPE_CHECKING:
-    from stockade.auditing.attacks.forest import Forest
+    from stockade.scorers.forest import Forest
 
 
 @dataclass(frozen=True, eq=False)

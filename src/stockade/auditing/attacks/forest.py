@@ -11,42 +11,8 @@ from stockade.core.arrays import Array
 from stockade.core.columns import Columns
 from stockade.core.jit import compiled
 from stockade.core.limits import Limits
-
-
-class Forest(NamedTuple):
-    """The score is `bias` plus one leaf value from each tree. A row goes left when its cell <= the threshold."""
-
-    roots: Array
-    column: Array  # per node; -1 at a leaf
-    threshold: Array
-    children: Array  # (nodes, 2): left, right
-    missing_right: Array
-    value: Array
-    bias: float
-    single_precision: bool  # whether cells are rounded to float32 before the comparison
-
-    def rounded(self, cells: Array) -> Array:
-        return np.ascontiguousarray(cells.astype(np.float32) if self.single_precision else cells, np.float64)
-
-    def scores(self, encoded: Array) -> Array:
-        return _scores(self, self.rounded(encoded))
-
-
-@compiled
-def goes_right(forest: Forest, node: int, cell: float) -> int:
-    return int(forest.missing_right[node] if np.isnan(cell) else cell > forest.threshold[node])
-
-
-@compiled
-def _scores(forest: Forest, rows: Array) -> Array:
-    scores = np.zeros(len(rows))
-    for root in forest.roots:
-        for index in range(len(rows)):
-            node = root
-            while forest.column[node] >= 0:
-                node = forest.children[node, goes_right(forest, node, rows[index, forest.column[node]])]
-            scores[index] += forest.value[node]
-    return scores + forest.bias
+from stockade.scorers.forest import Forest, Nodes
+from stockade.scorers.forest_loops import goes_right
 
 
 class Splits(NamedTuple):
@@ -64,7 +30,9 @@ class Splits(NamedTuple):
 
 def moves_between_thresholds(forest: Forest, encoding: Encoding, columns: Columns, limits: Limits) -> Moves:
     """One value from every interval that the trees can tell apart, found by bisection in the user's units."""
-    tests = np.unique(np.column_stack([forest.column, forest.threshold])[forest.column >= 0], axis=0)
+    tests = np.unique(
+        np.column_stack([np.repeat(forest.nodes.column, np.diff(forest.nodes.first_cut)), forest.nodes.cuts]), axis=0
+    )
     owner = encoding.owner[tests[:, 0].astype(int)]
     order = np.argsort(owner, kind="stable")
     order = order[(owner[order] >= 0) & ~columns.categorical[owner[order]]]
@@ -72,7 +40,7 @@ def moves_between_thresholds(forest: Forest, encoding: Encoding, columns: Column
 
     def side(values: Array) -> Array:
         rows, line = side_by_side(feature, values, encoding.sample)
-        return forest.rounded(encoding.apply(rows)[line, column]) > threshold
+        return encoding.apply(rows)[line, column] > threshold
 
     whole, below, above = limits.integer[feature], limits.lower[feature], limits.upper[feature]
     start_side = side(below)
@@ -96,10 +64,8 @@ class ForestProbe(Probe):
         self.forest, self.encoding, self.moves = forest, encoding, moves
         by_column = encoding.settings(moves).tocsc()
         by_column.sort_indices()
-        feature = np.where(forest.column >= 0, encoding.owner[forest.column], -1)
-        start, stop, side, self.regular = _runs(
-            forest, by_column.indptr, by_column.indices, forest.rounded(by_column.data)
-        )
+        feature = np.where(forest.nodes.column >= 0, encoding.owner[forest.nodes.column], -1)
+        start, stop, side, self.regular = _runs(forest.nodes, by_column.indptr, by_column.indices, by_column.data)
         self.splits = Splits(np.where(np.diff(moves.first)[feature] > 0, feature, -1), start, stop, side, moves.first)
         self.foresees_first_edit = self.regular
         self.shortlist = 1 if self.regular else 8
@@ -109,17 +75,17 @@ class ForestProbe(Probe):
         return self.encoding.monotone or super().covers_every_value
 
     def cells(self, rows: Array) -> Array:
-        return self.forest.rounded(self.encoding.apply(rows))
+        return np.ascontiguousarray(self.encoding.apply(rows), np.float64)
 
     def distance(self, rows: Array) -> Array:
         return self.forest.scores(self.encoding.apply(rows))
 
     def promise(self, which: Array, rows: Array) -> Array:
-        return _single_edit_gains(self.forest, self.splits, self.cells(rows))
+        return _single_edit_gains(self.forest.nodes, self.splits, self.cells(rows))
 
 
 @compiled
-def _runs(forest: Forest, indptr: Array, moves: Array, cells: Array) -> tuple[Array, Array, Array, bool]:
+def _runs(forest: Nodes, indptr: Array, moves: Array, cells: Array) -> tuple[Array, Array, Array, bool]:
     """For each node, the run of moves that go the other way than its feature's first, and whether it is one run."""
     size = len(forest.column)
     start, stop, side, regular = (
@@ -144,7 +110,7 @@ def _runs(forest: Forest, indptr: Array, moves: Array, cells: Array) -> tuple[Ar
 
 
 @compiled
-def _single_edit_gains(forest: Forest, splits: Splits, rows: Array) -> Array:
+def _single_edit_gains(forest: Nodes, splits: Splits, rows: Array) -> Array:
     """Only features on a row's path matter. For each, follow every range of its moves down to a leaf."""
     gains = np.zeros((len(rows), splits.first[-1] + 1))
     stack = np.empty((2 * len(forest.column) + 3, 3), np.int64)

@@ -8,15 +8,17 @@ evasion so far are left out, which is what keeps the program small.
 import numpy as np
 from scipy import sparse
 
-from stockade.auditing.attacks.forest import Forest, ForestProbe, Splits, goes_right
+from stockade.auditing.attacks.forest import ForestProbe, Splits
 from stockade.auditing.attacks.ledger import Ledger
 from stockade.auditing.attacks.milp import Program
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled
+from stockade.scorers.forest import Nodes
+from stockade.scorers.forest_loops import goes_right
 
 
 @compiled
-def _reach(forest: Forest, splits: Splits, row: Array, counted: Array, cost: Array, ceiling: float) -> tuple:
+def _reach(forest: Nodes, splits: Splits, row: Array, counted: Array, cost: Array, ceiling: float) -> tuple:
     """Each node's parent, its tree, the cost of reaching it, and whether the step to it is a turn.
 
     `counted` is the running count of the moves that this row may make.
@@ -59,7 +61,7 @@ def _reach(forest: Forest, splits: Splits, row: Array, counted: Array, cost: Arr
 
 
 def forest_program(probe: ForestProbe, ledger: Ledger, row: int, ceiling: float) -> Program | None:
-    forest, splits, moves, origin = probe.forest, probe.splits, probe.moves, ledger.rows[row]
+    forest, splits, moves, origin = probe.forest.nodes, probe.splits, probe.moves, ledger.rows[row]
     allowed = moves.allowed(origin[None])[0]
     counted = np.r_[0, np.cumsum(allowed)]
     parent, tree, spent, turn = _reach(
@@ -69,7 +71,7 @@ def forest_program(probe: ForestProbe, ledger: Ledger, row: int, ceiling: float)
     leaves = nodes[forest.column[nodes] < 0]
     lowest = np.full(len(forest.roots), np.inf)
     np.minimum.at(lowest, tree[leaves], forest.value[leaves])
-    if lowest.sum() + forest.bias > 1e-9:
+    if lowest.sum() + probe.forest.bias > 1e-9:
         return None
     turns = nodes[turn[nodes]]
     forks, n_nodes = parent[turns], len(nodes)
@@ -103,7 +105,7 @@ def forest_program(probe: ForestProbe, ledger: Ledger, row: int, ceiling: float)
         ([flows[place[turns]], -turning], -np.inf, 0),
         ([flows[place[ahead]], turning], -np.inf, 1),
         ([None, chosen], 0, 1),
-        ([sparse.csr_array((forest.value[nodes] * ~inner)[None]), None], -np.inf, 1e-9 - forest.bias),
+        ([sparse.csr_array((forest.value[nodes] * ~inner)[None]), None], -np.inf, 1e-9 - probe.forest.bias),
     ]
     heights = [next(part for part in parts if part is not None).shape[0] for parts, _, _ in blocks]
     lower, upper = (np.repeat([block[side] for block in blocks], heights) for side in (1, 2))

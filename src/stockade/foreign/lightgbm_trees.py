@@ -1,0 +1,66 @@
+"""LightGBM's trees, from the text of its model file."""
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.foreign.trees import NotUnderstood, Tree, join_trees, just_below
+from stockade.scorers.forest import Forest
+
+ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as zero
+# The bits of a node's `decision_type`.
+CATEGORICAL = 1
+DEFAULT_LEFT = 2
+ZERO_IS_MISSING = 4
+NAN_IS_MISSING = 8
+
+
+def read_lightgbm(text: str) -> Forest:
+    """A forest whose scores are LightGBM's raw scores."""
+    header, *blocks = text.partition("\nend of trees")[0].split("\nTree=")
+    width = int(fields(header)["max_feature_idx"]) + 1
+    return join_trees([_tree(fields(block)) for block in blocks], 0.0, width)
+
+
+def fields(block: str) -> dict[str, str]:
+    """The `name=value` lines of one part of the file."""
+    return dict(line.split("=", 1) for line in block.split("\n") if "=" in line)
+
+
+def _tree(stated: dict[str, str]) -> Tree:
+    def numbers(name: str, dtype: type = np.int64) -> Array:
+        return np.array(stated.get(name, "").split(), dtype)
+
+    if stated.get("is_linear", "0") != "0":
+        raise NotUnderstood("its leaves hold linear models")
+    leaves = numbers("leaf_value", np.float64)
+    decision = numbers("decision_type")
+    threshold = numbers("threshold", np.float64)
+    children = np.column_stack([numbers("left_child"), numbers("right_child")])
+    has_default = decision & (ZERO_IS_MISSING | NAN_IS_MISSING) > 0
+    # Without a default side, NaN is read as zero.
+    missing_right = np.where(has_default, decision & DEFAULT_LEFT == 0, threshold < 0)
+    past_zero = np.where(threshold < 0, just_below(-ZERO), ZERO)
+    at_leaves = (0, len(leaves))
+    tree = Tree(
+        column=np.pad(numbers("split_feature"), at_leaves, constant_values=-1),
+        threshold=np.pad(np.where(np.abs(threshold) <= ZERO, past_zero, threshold), at_leaves),
+        children=np.pad(np.where(children < 0, len(decision) + ~children, children), (at_leaves, (0, 0))),
+        missing_right=np.pad(missing_right, at_leaves),
+        value=np.pad(leaves, (len(decision), 0)),
+    )
+    words = numbers("cat_threshold").astype("<u4")
+    first_word = numbers("cat_boundaries")
+    for node in np.flatnonzero(decision & (CATEGORICAL | ZERO_IS_MISSING)).tolist():
+        if decision[node] & CATEGORICAL:
+            which = int(threshold[node])
+            bits = words[first_word[which] : first_word[which + 1]].view(np.uint8)
+            tree.missing_right[node] = True
+            tree.split_by_set(node, _stretches(np.flatnonzero(np.unpackbits(bits, bitorder="little"))), right=False)
+        else:
+            tree.treat_as_missing(node, float(just_below(-ZERO)), ZERO)
+    return tree
+
+
+def _stretches(categories: Array) -> Array:
+    """The cells that count as these categories. A fraction is cut off towards zero."""
+    return np.column_stack([np.where(categories == 0, -1, just_below(categories)), just_below(categories + 1)])
