@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from stockade.core.arrays import Array
 from stockade.core.text import fold_text
+from stockade.kinds.table.reading.columns import as_text
 
 BLANK = frozenset({"", "?"})
 NO_NUMBER = BLANK | {"na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\\n"}
@@ -41,7 +42,7 @@ class Words:
 
     @classmethod
     def of(cls, column: Any) -> "Words":
-        encoded = pc.dictionary_encode(pc.fill_null(column.cast(pa.string()), ""))
+        encoded = pc.dictionary_encode(as_text(column))
         position: dict[str, int] = {}
         merged = [position.setdefault(fold_text(text), len(position)) for text in encoded.dictionary.to_pylist()]
         return cls(list(position), np.array(merged, np.int64)[np.from_dlpack(encoded.indices).astype(np.intp)])

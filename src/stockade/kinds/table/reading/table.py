@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stockade.core.arrays import Array, dense
+from stockade.core.arrays import Array
 from stockade.core.columns import default_names
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.kinds.table.reading.cells import Words, numbers
+from stockade.kinds.table.reading.frames import Frame, frame_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Table:
     decimal_comma: bool = False
     separator: str = ","
     omits_zeros: bool = False  # as LIBSVM does: a column that is absent is all zeros, and the label comes first
+    grid: Array | None = None  # the same cells in one array, where Python gave them so
 
     @classmethod
     def of(cls, names: Sequence[str], cells: Sequence[Any], source: str, first_row: int = 1, **layout: Any) -> "Table":
@@ -38,19 +40,18 @@ class Table:
         return cls(tuple(names), cells, (source,), np.zeros(count, np.int32), np.arange(count) + first_row, **layout)
 
     @classmethod
-    def from_python(cls, X: Any) -> "Table":
-        """From a dataframe, a mapping of columns, or a matrix."""
-        if isinstance(X, Table):
-            return X
-        if hasattr(X, "columns") or isinstance(X, dict):
-            keys = list(X if isinstance(X, dict) else X.columns)
-            named = not all(isinstance(key, int) for key in keys)
-            names = tuple(map(str, keys)) if named else default_names(len(keys))
-            return cls.of(names, [_arrow(X[key]) for key in keys], "X", has_header=named)
-        matrix = dense(X)
-        if matrix.ndim != 2:
-            raise StockadeError("X must be a table: a dataframe, or an array with one row for each sample.")
-        return cls.of(default_names(matrix.shape[1]), [_arrow(column) for column in matrix.T], "X", has_header=False)
+    def from_python(cls, X: object) -> "Table":
+        """From a pandas, Polars or Arrow table, a matrix, a dict of columns, a dict for one row or a list of those."""
+        return X if isinstance(X, Table) else cls.of_frame(frame_of(X), "X")
+
+    @classmethod
+    def of_frame(cls, frame: Frame, source: str, first_row: int = 1) -> "Table":
+        if not frame.keys:
+            raise StockadeError(f"{source} has no columns; give a table with data.")
+        named = not all(isinstance(key, int) for key in frame.keys)
+        names = tuple(map(str, frame.keys)) if named else default_names(len(frame.keys))
+        rows = np.arange(first_row, first_row + frame.n_rows)
+        return cls(names, frame.cells, (source,), np.zeros(frame.n_rows, np.int32), rows, named, grid=frame.grid)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -102,7 +103,7 @@ class Table:
     def take(self, rows: Array) -> "Table":
         indices = pa.array(rows)
         cells = [column.take(indices) for column in self.cells]
-        return replace(self, cells=cells, source=self.source[rows], row=self.row[rows])
+        return replace(self, cells=cells, source=self.source[rows], row=self.row[rows], grid=None)
 
     def words(self, position: int) -> Words:
         return Words.of(self.cells[position])
@@ -135,7 +136,12 @@ def concatenate(tables: Sequence[Table]) -> Table:
     cells = [_joined(parts) for parts in zip(*aligned, strict=True)]
     source = np.concatenate([np.array([list(sources).index(name) for name in t.sources])[t.source] for t in tables])
     return replace(
-        first, cells=cells, sources=tuple(sources), source=source, row=np.concatenate([t.row for t in tables])
+        first,
+        grid=None,
+        cells=cells,
+        sources=tuple(sources),
+        source=source,
+        row=np.concatenate([t.row for t in tables]),
     )
 
 
@@ -160,12 +166,3 @@ def _joined(parts: Sequence[Any]) -> Any:
     # Wide tables are mostly flags, and a digit takes five bytes as text.
     digits = pa.types.is_string(column.type) and pc.all(pc.equal(pc.binary_length(column), 1)).as_py()
     return column.cast(pa.int8()) if digits and pc.all(pc.ascii_is_decimal(column)).as_py() else column
-
-
-def _arrow(column: Any) -> Any:
-    values = np.asarray(column)
-    if values.dtype.kind in "biuf":
-        return pa.array(values)
-    return pa.array(
-        [None if str(cell) in ("None", "nan", "<NA>", "NaT") else str(cell) for cell in values], pa.string()
-    )
