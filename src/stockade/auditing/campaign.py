@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from stockade.auditing.attacks.exhaustive import attack_exhaustively
 from stockade.auditing.attacks.gradient import attack_by_gradient
 from stockade.auditing.attacks.greedy import FEW_MOVES, attack_greedily
-from stockade.auditing.attacks.ledger import Ledger
+from stockade.auditing.attacks.ledger import Ledger, rounded_up
 from stockade.auditing.attacks.moves import GRID_POINTS, Moves
-from stockade.auditing.attacks.probes import GRADIENTS, BlackBoxProbe, Probe, ScorerProbe
+from stockade.auditing.attacks.probes import GRADIENTS, BlackBoxProbe, Probe, ScorerProbe, ValidProbe
 from stockade.auditing.attacks.query import QueryAttack
 from stockade.auditing.strategy import Effort, Strategy, target_strategy
 from stockade.auditing.target import Target
@@ -49,7 +48,7 @@ class Attacker:
             return f"{knowledge} and follows its {self.gradient} gradient (Algorithm 3)"
         if self.attack == "query":
             return f"sees only verdicts, {self.query_budget:,} for each row"
-        return "knows the model" + " and edits greedily" * (self.attack == "greedy")
+        return "knows the model and edits greedily" if self.attack == "greedy" else "knows the model"
 
 
 def scorer_probe(target: Target) -> ScorerProbe:
@@ -67,7 +66,6 @@ class Campaign:
         self.target = target
         self.attacker = attacker
         self.tries = tries
-        self.evades = partial(target.evades, tries=tries)
         self.random = np.random.default_rng(attacker.seed)
         self.moves = Moves.evenly(target.columns, target.limits, GRID_POINTS)
         self.strategy = None
@@ -75,6 +73,13 @@ class Campaign:
             self.strategy = target_strategy(target, tries)
         if self.strategy:
             self.moves = self.strategy.probe.moves
+
+    def evades(self, rows: Array) -> Array:
+        """Whether the real model passes each edited row, and the user's function calls it valid."""
+        passed = self.target.evades(rows, self.tries)
+        if self.target.valid and passed.any():
+            passed[passed] = self.target.valid(rows[passed])
+        return passed
 
     def for_block(self, start: int) -> "Campaign":
         """A copy with randomness of its own, so that a block's result does not depend on the others."""
@@ -94,33 +99,60 @@ class Campaign:
             self._query(ledger, ledger.open)
         elif attacker.attack == "greedy":
             probe = self.strategy.probe if self.strategy else self._black_box(ledger)
-            attack_greedily(probe, ledger, attacker.max_edits, self.random)
+            self._greedy(probe, ledger)
         elif self.strategy:
             effort = Effort(attacker.max_edits, seconds, self.random, lambda done: tick(0.3 + 0.7 * done))
             self._with_full_knowledge(self.strategy, ledger, effort)
         else:
             if self.target.margins:
-                attack_greedily(self._black_box(ledger), ledger, attacker.max_edits, self.random)
+                self._greedy(self._black_box(ledger), ledger)
             tick(0.5)
             self._query(ledger, ledger.open)
 
     def _with_full_knowledge(self, strategy: Strategy, ledger: Ledger, effort: Effort) -> None:
-        strategy.attack(ledger, effort)
-        self._query(ledger, ledger.open[np.isinf(ledger.cost[ledger.open])])
-        effort.tick(0)
+        """Cheap attacks first, so that the costly proofs have few rows left and a low ceiling on each."""
         probe = strategy.probe
+        relaxed = ledger.limits.grouped and not strategy.knows_groups
+        own = Ledger(ledger.rows, ledger.cost > 0, strategy.limits, ledger.evades) if relaxed else ledger
+
+        def take_results() -> None:
+            if relaxed:
+                ledger.take_evasions(own)
+                ledger.prove(ledger.open, rounded_up(own.lower[ledger.open], ledger.limits))
+
+        strategy.attack(own, effort)
+        take_results()
+        if relaxed or self.target.valid:  # the strategy's own searches knew nothing of these
+            self._greedy(probe, ledger)
+            self._query(ledger, ledger.open)
+        else:
+            self._query(ledger, ledger.open[np.isinf(ledger.cost[ledger.open])])
+        effort.tick(0)
         if len(probe.moves) <= FEW_MOVES and len(ledger.open):
-            budget = np.full(len(ledger.rows), EXHAUSTIVE_TRIALS)
-            attack_exhaustively(
-                lambda _, rows: probe.distance(rows) <= 1e-12, probe.moves, probe.covers_every_value, ledger, budget
-            )
+            self._enumerate(probe, ledger)
         if len(ledger.open):
-            strategy.settle(ledger, effort)
+            strategy.settle(own, effort)
+            take_results()
+
+    def _greedy(self, probe: Probe, ledger: Ledger) -> None:
+        attack_greedily(probe, ledger, self.attacker.max_edits, self.random)
+        if self.target.valid:
+            attack_greedily(ValidProbe(probe, self.target.valid), ledger, self.attacker.max_edits, self.random)
+
+    def _enumerate(self, probe: Probe, ledger: Ledger) -> None:
+        # A move that stands for an interval may be invalid where the rest of the interval is not.
+        if self.target.valid and probe.moves.complete.all():
+            probe = ValidProbe(probe, self.target.valid)
+        budget = np.full(len(ledger.rows), EXHAUSTIVE_TRIALS)
+        attack_exhaustively(
+            lambda _, rows: probe.distance(rows) <= 1e-12, probe.moves, probe.covers_every_value, ledger, budget
+        )
 
     def _black_box(self, ledger: Ledger) -> Probe:
         target = self.target
         if target.bank:
-            bank, need = target.bank, target.members_to_fool(self.tries)
+            bank = target.bank
+            need = target.members_to_fool(self.tries)
             return BlackBoxProbe(
                 lambda rows: np.sort(bank.member_scores(target.bank_input(rows)))[:, need - 1],
                 self.moves,

@@ -31,7 +31,7 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
     levels = sorted({1, *tries}) if target.bank else [1]
     ledgers = _attack(target, attacker, rows, flagged[rows], levels)
     by_tries = {
-        level: Hardness(**_totals(found), most_edits=float(limits.cost.sum())) for level, found in ledgers.items()
+        level: Hardness(**_totals(found), most_edits=float(limits.edit_costs.sum())) for level, found in ledgers.items()
     }
     known = target.training_fingerprints
     return Audit(
@@ -101,7 +101,9 @@ def _attack_block(plan: _Plan, job: tuple[slice, Array, Array]) -> list[dict[str
 
     for turn, campaign in enumerate(plan.campaigns):
         tick(turn, 0)
-        ledger = Ledger(values, ~campaign.evades(values) if target.bank else flagged, target.limits, campaign.evades)
+        ledger = Ledger(
+            values, ~target.evades(values, campaign.tries) if target.bank else flagged, target.limits, campaign.evades
+        )
         if harder:  # what works in one try works in ten
             found = np.flatnonzero(np.isfinite(harder.cost))
             ledger.offer(found, harder.best[found], "")

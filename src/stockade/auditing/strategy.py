@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from stockade.auditing.attacks.encoding import Encoding
 from stockade.auditing.attacks.greedy import attack_greedily
-from stockade.auditing.attacks.ledger import Ledger
+from stockade.auditing.attacks.ledger import Ledger, rounded_up
 from stockade.auditing.attacks.probes import Probe
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array, row_blocks
@@ -49,16 +49,17 @@ class Strategy(ABC, Generic[Model]):
     part from `of_part`, and runs it on that part's `own_ledger`.
     """
 
-    # Whether its proofs allow for an edit that moves several columns. If not, it is given limits without groups,
-    # in which a group's columns share its cost.
-    knows_groups: ClassVar[bool] = False
-
     def __init__(self, scorer: Model, encoding: Encoding, columns: Columns, limits: Limits, tries: float = 1) -> None:
         self.scorer = scorer
         self.encoding = encoding
         self.columns = columns
-        self.limits = limits
+        self.limits = limits if self.knows_groups else limits.ungrouped()
         self.tries = tries
+
+    @property
+    def knows_groups(self) -> bool:
+        """Whether its proofs allow for an edit that moves several columns. If not, it works on ungrouped limits."""
+        return False
 
     @abstractmethod
     def make_probe(self) -> Probe:
@@ -119,4 +120,7 @@ def proven_bounds(target: Target, rows: Array) -> Array:
     strategy = target_strategy(target, math.inf)
     if strategy is None or not len(rows):
         return np.zeros(len(rows))
-    return np.concatenate([strategy.bound(rows[block]) for block in row_blocks(len(rows), rows.shape[1])])
+    if not target.limits.movable.any():
+        return np.where(target.flags(rows), np.inf, 0.0)
+    bounds = np.concatenate([strategy.bound(rows[block]) for block in row_blocks(len(rows), rows.shape[1])])
+    return rounded_up(bounds, target.limits) if target.limits.grouped else bounds

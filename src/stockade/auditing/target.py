@@ -34,6 +34,11 @@ class Target:
     core: "Bank | Forest | None" = None
     encoding: Encoding | None = None
     training_fingerprints: Any = None
+    restore: Callable[[Array], Any] = np.asarray  # rows in the form in which the user gave X
+    valid: Callable[[Array], Array] | None = None  # whether the user says that each edited row could exist
+    threshold: float | None = None  # in the units that the model outputs, where it is known
+    ranges_from_rows: bool = False  # whether `columns` has the ranges of the audited rows, for want of stored ones
+    caveats: tuple[str, ...] = ()  # sentences that stand beside the figures, such as why nothing is proven
 
     def over_rows(self, function: Callable[[Array], Array]) -> Array:
         """Apply a function to the audited rows, a dense block at a time."""

@@ -1,7 +1,7 @@
 """What is known of the user's columns before a threat model is applied."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,12 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
 
 
+def _has_blanks(X: Matrix) -> Array:
+    if is_sparse(X):
+        return np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1]) > 0
+    return np.isnan(X).any(axis=0)
+
+
 @dataclass(frozen=True, eq=False)
 class Columns:
     """Names and default ranges. A categorical column holds positions in its list of `levels`."""
@@ -22,19 +28,34 @@ class Columns:
     upper: Array
     integer: Array
     levels: tuple[tuple[object, ...], ...]  # empty for a numeric column
+    blank: Array = field(default_factory=lambda: np.zeros(0, bool))  # which have blank cells; by default none
+
+    def __post_init__(self) -> None:
+        if not len(self.blank):
+            object.__setattr__(self, "blank", np.zeros(len(self.names), bool))
 
     @classmethod
     def seen_in(cls, X: Matrix, names: Sequence[str] | None = None) -> "Columns":
         """A column of 0 and 1 flips; others span [0, 1] if all of X does, else the range seen."""
         if is_sparse(X):
-            lower, upper = dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
-            binary = np.bincount(X.indices[(X.data != 0) & (X.data != 1)], minlength=X.shape[1]) == 0
+            lower = dense(X.nanmin(axis=0)).ravel()
+            upper = dense(X.nanmax(axis=0)).ravel()
+            other = (X.data != 0) & (X.data != 1) & ~np.isnan(X.data)
+            binary = np.bincount(X.indices[other], minlength=X.shape[1]) == 0
         else:
-            lower, upper = (np.where(np.isnan(end), 0.0, end) for end in (np.fmin.reduce(X), np.fmax.reduce(X)))
+            lower = np.fmin.reduce(X)
+            upper = np.fmax.reduce(X)
             binary = ((X == 0) | (X == 1) | np.isnan(X)).all(axis=0)
+        lower = np.where(np.isnan(lower), 0.0, lower)
+        upper = np.where(np.isnan(upper), 0.0, upper)
         unit = binary | (lower.min() >= 0 and upper.max() <= 1)
         names = default_names(X.shape[1]) if names is None else tuple(map(str, names))
-        return cls(names, np.where(unit, 0.0, lower), np.where(unit, 1.0, upper), binary, ((),) * len(names))
+        levels = ((),) * len(names)
+        return cls(names, np.where(unit, 0.0, lower), np.where(unit, 1.0, upper), binary, levels, _has_blanks(X))
+
+    def with_blanks_of(self, X: Matrix) -> "Columns":
+        """The same columns, where those with a blank in X count as having blanks too."""
+        return replace(self, blank=self.blank | _has_blanks(X))
 
     @property
     def categorical(self) -> Array:
@@ -50,7 +71,7 @@ class Columns:
 
     def store(self, archive: Archive) -> None:
         archive.metadata.update(names=self.names, levels=self.levels)
-        archive.put(lower=self.lower, upper=self.upper, integer=self.integer)
+        archive.put(lower=self.lower, upper=self.upper, integer=self.integer, blank=self.blank)
 
     @classmethod
     def restore(cls, archive: Archive) -> "Columns":
@@ -61,4 +82,6 @@ class Columns:
         require(0 < len(names) == len(levels) and (lower <= upper).all(), "list of columns")
         for low, high, own in zip(lower, upper, levels, strict=True):
             require(not own or (low, high) == (0, len(own) - 1), "category list")
-        return cls(names, lower, upper, archive.array("integer", "b", len(names)), levels)
+        integer = archive.array("integer", "b", len(names))
+        blank = archive.array("blank", "b", len(names)) if "blank" in archive else np.zeros(len(names), bool)
+        return cls(names, lower, upper, integer, levels, blank)

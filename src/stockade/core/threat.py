@@ -1,7 +1,8 @@
 """What an attacker may do to each feature."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
+from stockade.core.arrays import Array
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.files import PathLike, parse_toml, read_toml, replace_atomically
@@ -16,13 +18,14 @@ from stockade.core.limits import Limits
 from stockade.core.text import fold_text
 
 DIRECTIONS = ("both", "add", "remove")
-SETTINGS = ("range", "direction", "integer", "cost", "fixed")
+SETTINGS = ("range", "direction", "integer", "cost", "fixed", "blank", "max_change", "group")
+NUMERIC_SETTINGS = ("range", "integer", "direction", "max_change")  # they mean nothing for a category
 
 Rule = dict[str, Any]
 
 
 class ThreatModel:
-    """What an attacker may do. One edit changes one feature, to any value that these rules allow.
+    """What an attacker may do. One edit changes one feature, or one group of them, as far as these rules allow.
 
     The keyword arguments apply to every feature; `features` overrides them.
 
@@ -36,6 +39,9 @@ class ThreatModel:
     integer : whether edited values must be whole numbers.
     cost : what one edit counts for; 1 by default.
     fixed : whether the feature is out of the attacker's reach.
+    blank : whether blanking a cell and filling a blank are edits. By default they are, in a column that has blanks.
+    max_change : how far one edit moves a value: a number, or a share of the value such as "20%".
+    group : a name, for entries of `features`. One edit moves all the features of a group, for their highest cost.
 
     Examples
     --------
@@ -53,10 +59,13 @@ class ThreatModel:
         integer: bool | None = None,
         cost: float | None = None,
         fixed: bool | None = None,
+        blank: bool | None = None,
+        max_change: float | str | None = None,
+        group: str | None = None,
     ) -> None:
         if not isinstance(features, Mapping | None):
             raise StockadeError("The threat model's features must map each name or pattern to its settings.")
-        given = zip(SETTINGS, (range, direction, integer, cost, fixed), strict=True)
+        given = zip(SETTINGS, (range, direction, integer, cost, fixed, blank, max_change, group), strict=True)
         self.default = _checked("default", {name: value for name, value in given if value is not None})
         self.features = {str(key): _checked(str(key), rule) for key, rule in (features or {}).items()}
 
@@ -99,38 +108,17 @@ class ThreatModel:
 
     def resolve(self, columns: Columns) -> Limits:
         """Apply the rules to these columns."""
-        count = len(columns.names)
-        lower, upper, integer = columns.lower.copy(), columns.upper.copy(), columns.integer.copy()
-        direction, cost, fixed = np.full(count, "both", "U6"), np.ones(count), np.zeros(count, bool)
-        categorical = columns.categorical
+        resolution = _Resolution(columns)
         for entry, rule, matched in self._matches(columns.names):
-            ordered = {"range", "integer"} & set(rule) or rule.get("direction", "both") != "both"
-            if ordered and entry is not None and categorical[matched].all():
-                raise StockadeError(f"Threat entry {entry!r} is categorical; it takes only cost and fixed.")
-            numeric = matched[~categorical[matched]]
-            if "range" in rule:
-                lower[numeric], upper[numeric] = rule["range"]
-                # A flag is a whole number by default, but not in a range that holds none.
-                integer[numeric] &= math.ceil(rule["range"][0]) <= rule["range"][1]
-            for name, values, where in (
-                ("integer", integer, numeric),
-                ("direction", direction, numeric),
-                ("cost", cost, matched),
-                ("fixed", fixed, matched),
-            ):
-                if name in rule:
-                    values[where] = rule[name]
-        lower, upper = np.where(integer, np.ceil(lower), lower), np.where(integer, np.floor(upper), upper)
-        movable = ~fixed & (lower <= upper)
-        rises, falls = movable & (direction != "remove"), movable & (direction != "add")
-        return Limits(np.arange(count + 1), lower, np.maximum(lower, upper), integer, rises, falls, cost)
+            resolution.apply(entry, rule, matched)
+        return resolution.limits()
 
-    def _matches(self, names: Sequence[str]) -> list[tuple[str | None, Rule, Any]]:
+    def _matches(self, names: Sequence[str]) -> list[tuple[str | None, Rule, Array]]:
         """Each rule with the positions it covers, in the order of application."""
         folded = [fold_text(name) for name in names]
         position = {name: index for index, name in enumerate(folded)}
         position |= {name: index for index, name in enumerate(names)}
-        patterns: list[tuple[str | None, Rule, Any]] = [(None, self.default, np.arange(len(names)))]
+        patterns: list[tuple[str | None, Rule, Array]] = [(None, self.default, np.arange(len(names)))]
         singles = []
         for entry, rule in self.features.items():
             key = fold_text(entry)
@@ -146,6 +134,84 @@ class ThreatModel:
         return [*patterns, *singles]
 
 
+class _Resolution:
+    """Each setting's value for every feature, while the rules are applied in turn."""
+
+    def __init__(self, columns: Columns) -> None:
+        count = len(columns.names)
+        self.categorical = columns.categorical
+        self.lower = columns.lower.copy()
+        self.upper = columns.upper.copy()
+        self.stated = np.zeros(count, bool)
+        self.fills = np.ones(count, bool)
+        self.max_change = np.full(count, np.inf)
+        self.max_ratio = np.full(count, np.inf)
+        self.plain = {
+            "integer": columns.integer.copy(),
+            "direction": np.full(count, "both", "U6"),
+            "cost": np.ones(count),
+            "fixed": np.zeros(count, bool),
+            "blank": columns.blank.copy(),
+            "group": np.full(count, "", object),
+        }
+
+    def apply(self, entry: str | None, rule: Rule, matched: Array) -> None:
+        numeric = matched[~self.categorical[matched]]
+        ordered = any(rule.get(name, "both") != "both" for name in NUMERIC_SETTINGS)
+        if ordered and entry is not None and not len(numeric):
+            raise StockadeError(f"Threat entry {entry!r} is categorical; it takes only cost, fixed, blank and group.")
+        if "range" in rule:
+            low, high = rule["range"]
+            self.lower[numeric] = low
+            self.upper[numeric] = high
+            self.stated[numeric] = True
+            # A flag is a whole number by default, but not in a range that holds none.
+            self.plain["integer"][numeric] &= math.ceil(low) <= high
+        if "max_change" in rule:
+            step = rule["max_change"]
+            relative = isinstance(step, str)
+            self.max_change[numeric] = np.inf if relative else step
+            self.max_ratio[numeric] = float(step[:-1]) / 100 if relative else np.inf
+        if "blank" in rule:
+            self.fills[matched] = rule["blank"]
+        for name, values in self.plain.items():
+            if name in rule:
+                values[numeric if name in NUMERIC_SETTINGS else matched] = rule[name]
+
+    def limits(self) -> Limits:
+        integer = self.plain["integer"]
+        lower = np.where(integer, np.ceil(self.lower), self.lower)
+        upper = np.where(integer, np.floor(self.upper), self.upper)
+        movable = ~self.plain["fixed"] & (lower <= upper)
+        group = self._groups(movable)
+        group_cost = np.zeros(len(group))
+        np.maximum.at(group_cost, group, self.plain["cost"])
+        return Limits(
+            first=np.arange(len(group) + 1),
+            lower=lower,
+            upper=np.maximum(lower, upper),
+            integer=integer,
+            rises=movable & (self.plain["direction"] != "remove"),
+            falls=movable & (self.plain["direction"] != "add"),
+            cost=group_cost[group],
+            blank=movable & self.plain["blank"],
+            fills=self.fills,
+            max_change=self.max_change,
+            max_ratio=self.max_ratio,
+            group=group,
+            stated=self.stated,
+        )
+
+    def _groups(self, movable: Array) -> Array:
+        """The number of each feature's edit. A fixed feature belongs to no group."""
+        names = self.plain["group"]
+        leader = np.arange(len(names))
+        leaders: dict[str, int] = {}
+        for feature in np.flatnonzero(movable & (names != "")):
+            leader[feature] = leaders.setdefault(names[feature], feature)
+        return np.unique(leader, return_inverse=True)[1]
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300  # type: ignore[operator]
 
@@ -155,25 +221,58 @@ def _checked(entry: str, rule: Any) -> Rule:
     where = f"Threat entry {entry!r}"
     if not isinstance(rule, Mapping):
         raise StockadeError(f"{where} must be a table of settings: {', '.join(SETTINGS)}.")
-    checked: Rule = {}
-    for name, value in rule.items():
+    for name in rule:
         require_choice(f"{where}: a setting", name, SETTINGS)
-        if name == "range":
-            pair = isinstance(value, list | tuple | np.ndarray) and len(value) == 2
-            if not pair or not all(map(_is_number, value)):
-                raise StockadeError(f"{where}: range must be two finite numbers, such as [0, 10].")
-            if value[0] > value[1]:
-                raise StockadeError(f"{where}: range {list(value)} is reversed; put the lower end first.")
-            checked[name] = [float(end) for end in value]
-        elif name == "direction":
-            checked[name] = fold_text(value)
-            require_choice(f"{where}: direction", checked[name], DIRECTIONS)
-        elif name == "cost":
-            if not _is_number(value) or value <= 0:
-                raise StockadeError(f"{where}: cost is {value!r}; use a finite number above zero.")
-            checked[name] = float(value)
-        elif isinstance(value, bool | np.bool_):
-            checked[name] = bool(value)
-        else:
-            raise StockadeError(f"{where}: {name} is {value!r}; use true or false.")
-    return checked
+    return {name: _CHECKS.get(name, _checked_flag)(f"{where}: {name}", value) for name, value in rule.items()}
+
+
+def _checked_range(setting: str, value: Any) -> list[float]:
+    pair = isinstance(value, list | tuple | np.ndarray) and len(value) == 2
+    if not pair or not all(map(_is_number, value)):
+        raise StockadeError(f"{setting} must be two finite numbers, such as [0, 10].")
+    if value[0] > value[1]:
+        raise StockadeError(f"{setting} {list(value)} is reversed; put the lower end first.")
+    return [float(end) for end in value]
+
+
+def _checked_direction(setting: str, value: Any) -> str:
+    direction = fold_text(value)
+    require_choice(setting, direction, DIRECTIONS)
+    return direction
+
+
+def _checked_cost(setting: str, value: Any) -> float:
+    if not _is_number(value) or value <= 0:
+        raise StockadeError(f"{setting} is {value!r}; use a finite number above zero.")
+    return float(value)
+
+
+def _checked_step(setting: str, value: Any) -> float | str:
+    """A number, where inf lifts the limit of an earlier rule, or a percentage."""
+    if (_is_number(value) and value > 0) or (isinstance(value, float) and value == math.inf):
+        return float(value)
+    percentage = re.fullmatch(r"\s*([0-9]{0,9}\.?[0-9]{1,9})\s*%\s*", value) if isinstance(value, str) else None
+    if percentage and float(percentage[1]) > 0:
+        return f"{percentage[1]}%"
+    raise StockadeError(f'{setting} is {value!r}; use a number above zero, or a share of the value such as "20%".')
+
+
+def _checked_group(setting: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise StockadeError(f'{setting} is {value!r}; use a name, such as "url", in the entry of each of its features.')
+    return value.strip()
+
+
+def _checked_flag(setting: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise StockadeError(f"{setting} is {value!r}; use true or false.")
+    return bool(value)
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "range": _checked_range,
+    "direction": _checked_direction,
+    "cost": _checked_cost,
+    "max_change": _checked_step,
+    "group": _checked_group,
+}

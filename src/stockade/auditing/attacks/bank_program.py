@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 from stockade.auditing.attacks.ledger import Ledger
 from stockade.auditing.attacks.milp import Program
+from stockade.auditing.attacks.moves import Moves
 from stockade.auditing.attacks.probes import ScorerProbe
 from stockade.core.arrays import Array
 from stockade.scorers.banks import LinearScorer
@@ -18,22 +19,30 @@ MAX_DOMINANCE_CELLS = 1 << 26
 
 
 def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: int, ceiling: float) -> Program | None:
-    scorer, moves, origin = probe.scorer, probe.moves, ledger.rows[row]
+    """The program for one row, or None if too few members can be fooled within `ceiling`."""
+    origin = ledger.rows[row]
+    if probe.moves.stepped.any():
+        probe = _around(probe, origin)
+    scorer = probe.scorer
+    moves = probe.moves
     assert isinstance(scorer, LinearScorer)
     members = np.flatnonzero(member_costs[row] <= ceiling)
     if len(members) < probe.need:
         return None
-    weights, encoded = scorer.weights[members], probe.encoding.apply(origin[None])
+    weights = scorer.weights[members]
+    encoded = probe.encoding.apply(origin[None])
     scores = weights @ encoded[0] + scorer.bias[members]
     gains = probe.gains(encoded, weights)
     options = np.flatnonzero(moves.allowed(origin[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling))
     most = int(ceiling / moves.cost.min())
-    partial: Array = ~moves.complete[moves.feature] & (gains < 0).any(axis=0)
+    partial: Array = ~moves.complete[moves.feature] & ~np.isnan(moves.value) & (gains < 0).any(axis=0)
     options = options[
         _undominated(gains[:, options], moves.cost[options], moves.feature[options], partial[options], most)
     ]
-    gains, partial = gains[:, options], np.flatnonzero(partial[options])
-    n_moves, n_members = len(options), len(members)
+    gains = gains[:, options]
+    partial = np.flatnonzero(partial[options])
+    n_moves = len(options)
+    n_members = len(members)
     # The highest score that a member can be left with; its indicator lifts the constraint by this much.
     highest = np.maximum(scores - np.sort(np.minimum(gains, 0))[:, :most].sum(axis=1), 0)
     outright = gains.copy()
@@ -60,6 +69,14 @@ def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: i
     return Program(costs, whole, matrix, lower, np.full(len(lower), np.inf), edited_row)
 
 
+def _around(probe: ScorerProbe, row: Array) -> ScorerProbe:
+    """The probe with moves that end where this row's `max_change` does."""
+    moves = probe.moves
+    values = np.split(moves.value, moves.first[1:-1])
+    own = Moves.listing(values, moves.limits.around(row), moves.categorical)
+    return ScorerProbe(probe.scorer, probe.encoding, own, probe.need)
+
+
 def _undominated(gains: Array, costs: Array, features: Array, partial: Array, most: int) -> Array:
     """Drop a move if `most` other features each offer one that is at least as good for every member."""
     if gains.size * len(costs) > MAX_DOMINANCE_CELLS:
@@ -82,16 +99,24 @@ def _centred(
     scores: Array,
 ) -> Array:
     """The edited row. The solver leaves partial moves on the very edge, so they are moved to the safest point."""
-    moves, used = probe.moves, partial[extent[partial] > 0]
+    moves = probe.moves
+    used = partial[extent[partial] > 0]
     if len(used):
         fooled = np.argsort(scores - gains @ extent)[: probe.need]
         extent[used] = 0
-        rest, ones = (scores - gains @ extent)[fooled], np.ones((len(fooled), 1))
+        rest = (scores - gains @ extent)[fooled]
+        ones = np.ones((len(fooled), 1))
         bounds = [(0, 1)] * len(used) + [(None, None)]
         safest = linprog(-np.eye(len(used) + 1)[-1], np.hstack([-gains[fooled][:, used], ones]), -rest, bounds=bounds)
         extent[used] = safest.x[:-1]
-    row, made = origin.copy(), np.flatnonzero(extent > 0)
-    feature, value = moves.feature[options[made]], moves.value[options[made]]
-    between = np.where(extent[made] == 1, value, origin[feature] + extent[made] * (value - origin[feature]))
+    row = origin.copy()
+    made = np.flatnonzero(extent > 0)
+    feature = moves.feature[options[made]]
+    value = moves.value[options[made]]
+    between = np.where(
+        (extent[made] == 1) | np.isnan(origin[feature]),
+        value,
+        origin[feature] + extent[made] * (value - origin[feature]),
+    )
     row[feature] = np.where(moves.limits.integer[feature], between.round(), between)
     return row

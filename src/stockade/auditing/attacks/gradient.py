@@ -16,16 +16,21 @@ def attack_by_gradient(
 
     Each step goes to the end of the feature's range, and a feature that is already there is not an edit.
     """
-    which, moves, limits = ledger.open, guide.moves, ledger.limits
+    which = ledger.open
+    moves = guide.moves
+    limits = ledger.limits
     rows = ledger.rows[which]
     encoded = guide.encoding.apply(rows)
     gains = guide.gains(encoded, guide.gradient(encoded, kind))
     gains, best = moves.best_per_feature(np.where(moves.allowed(rows), gains, -np.inf))
     values = moves.value[best]
+    if moves.stepped.any():
+        values = limits.nearest(rows, values)
     travel = np.abs(values - rows) / np.maximum(limits.upper - limits.lower, 1e-300)
     travel = np.where(moves.categorical | ~(travel > 0), 1.0, travel)
     order = np.argsort(-gains / travel / limits.cost, axis=1, kind="stable")[:, :max_edits]
-    live, evaded = np.arange(len(which)), np.zeros(len(which), bool)
+    live = np.arange(len(which))
+    evaded = np.zeros(len(which), bool)
     for features in order.T:
         live = live[gains[live, features[live]] > 0]
         if not len(live):

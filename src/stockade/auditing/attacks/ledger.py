@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stockade.auditing.attacks.moves import changed
 from stockade.core.arrays import Array
-from stockade.core.limits import Limits
+from stockade.core.limits import Limits, changed
 
 SLACK = 1e-9  # for comparing sums of costs
 
@@ -16,10 +15,13 @@ class Ledger:
 
     def __init__(self, rows: Array, detected: Array, limits: Limits, evades: Callable[[Array], Array]) -> None:
         """`evades` asks the real model."""
-        self.rows, self.limits, self._evades = rows, limits, evades
+        self.rows = rows
+        self.limits = limits
+        self.evades = evades
         self.best = rows.copy()
         self.cost = np.where(detected, np.inf, 0.0)
-        self.lower = np.where(detected, limits.cost[limits.rises | limits.falls].min(initial=np.inf), 0.0)
+        self.least = float(limits.cost[limits.movable].min(initial=np.inf))  # a detected row needs one edit
+        self.lower = np.where(detected, self.least, 0.0)
         self.attack = np.full(len(rows), "", object)
 
     @property
@@ -27,36 +29,55 @@ class Ledger:
         """The rows whose hardness is not settled."""
         return np.flatnonzero(self.lower < self.cost - SLACK)
 
+    @property
+    def refuted(self) -> Array:
+        """The rows with a confirmed evasion below their bound. There is none unless a proof is wrong."""
+        return np.flatnonzero(self.cost < self.lower - 1e-6)
+
     def cost_of(self, which: Array, edited: Array) -> Array:
-        return changed(self.rows[which], edited) @ self.limits.cost
+        return self.limits.cost_of(changed(self.rows[which], edited))
 
     def offer(self, which: Array, edited: Array, attack: str) -> Array:
         """Keep the proposals that are cheaper, allowed and successful. Returns which were kept."""
-        limits, before = self.limits, self.rows[which]
-        row, feature = np.nonzero(changed(before, edited))
-        old, new = before[row, feature], edited[row, feature]
-        legal = (new >= limits.lower[feature]) & (new <= limits.upper[feature])
-        legal &= ~limits.integer[feature] | (new == new.round())
-        legal &= limits.may_move(feature, old, new)
-        cost = np.bincount(row, np.where(legal, limits.cost[feature], np.inf), len(which))
+        before = self.rows[which]
+        made = changed(before, edited)
+        row, feature = np.nonzero(made)
+        illegal = ~self.limits.permits(feature, before[row, feature], edited[row, feature])
+        cost = self.limits.cost_of(made)
+        cost[row[illegal]] = np.inf
         kept = cost < self.cost[which] - SLACK
         if kept.any():
-            kept[kept] = self._evades(edited[kept])
-        self.best[which[kept]], self.cost[which[kept]], self.attack[which[kept]] = (
-            edited[kept],
-            cost[kept],
-            attack,
-        )
+            kept[kept] = self.evades(edited[kept])
+        self.best[which[kept]] = edited[kept]
+        self.cost[which[kept]] = cost[kept]
+        self.attack[which[kept]] = attack
         return kept
 
     def prove(self, which: Array, bound: Array | float) -> None:
         """Record that no evasion of these rows costs less than `bound`."""
         self.lower[which] = np.maximum(self.lower[which], bound)
 
+    def take_evasions(self, other: "Ledger") -> None:
+        """Be offered the evasions in another ledger of the same rows, under the names of their attacks."""
+        for attack in set(other.attack[np.isfinite(other.cost) & (other.cost > 0)]):
+            found = np.flatnonzero((other.attack == attack) & np.isfinite(other.cost))
+            self.offer(found, other.best[found], attack)
+
     def step(self) -> float:
         """The least amount by which two different totals of costs can differ."""
-        costs = np.unique(self.limits.cost)
-        for unit in (costs[0], 1.0, 0.5, 0.25, 0.1, 0.01):
-            if np.allclose(costs / unit, (costs / unit).round(), rtol=0, atol=SLACK):
-                return float(unit)
-        return 1e-4 * float(costs[0])
+        return common_unit(self.limits.cost) or 1e-4 * float(self.limits.cost.min())
+
+
+def common_unit(costs: Array) -> float | None:
+    """A round number of which every cost is a multiple, if there is one."""
+    costs = np.unique(costs)
+    for unit in (costs[0], 1.0, 0.5, 0.25, 0.1, 0.01):
+        if np.allclose(costs / unit, (costs / unit).round(), rtol=0, atol=SLACK):
+            return float(unit)
+    return None
+
+
+def rounded_up(bounds: Array, limits: Limits) -> Array:
+    """Bounds that were proven without groups, raised to the next total that whole edits can have."""
+    unit = common_unit(limits.cost)
+    return bounds if unit is None else unit * np.ceil(bounds / unit - 1e-6) + 0.0

@@ -1,16 +1,18 @@
 """The strategy for linear models. One alone is attacked exactly: take the largest gains until the score is used up."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from stockade.auditing.attacks.banks import BankStrategy
 from stockade.auditing.attacks.ledger import Ledger
-from stockade.auditing.attacks.moves import GRID_POINTS, Moves
+from stockade.auditing.attacks.moves import GRID_POINTS
 from stockade.auditing.attacks.probes import ScorerProbe
 from stockade.auditing.strategy import Effort
 from stockade.core.arrays import Array
 from stockade.core.cover import greedy_cover
+from stockade.core.limits import Limits
 from stockade.scorers.banks import LinearScorer
 
 ROUNDING = 1e-12  # relative to the terms of a score
@@ -18,6 +20,10 @@ ROUNDING = 1e-12  # relative to the terms of a score
 
 class LinearStrategy(BankStrategy[LinearScorer]):
     """Under a vote, the bound is the cost of fooling the hardest member that is needed, and a program settles rows."""
+
+    @property
+    def knows_groups(self) -> bool:
+        return self.scorer.n_members == 1
 
     @property
     def points(self) -> int:
@@ -43,21 +49,60 @@ class LinearStrategy(BankStrategy[LinearScorer]):
         from stockade.auditing.attacks.milp import attack_by_milp
 
         program = partial(bank_program, self.probe, ledger, member_costs(self.probe, ledger.rows))
-        attack_by_milp(program, True, ledger, effort.seconds, effort.tick)
+        # The program takes a feature's values to lie on one line, which a column that marks blanks would break.
+        n_columns = np.diff(self.encoding.membership.indptr)
+        proves = bool((n_columns[~self.columns.categorical] <= 1).all())
+        attack_by_milp(program, proves, ledger, effort.seconds, effort.tick)
 
 
-def best_edits(probe: ScorerProbe, member: int, rows: Array) -> tuple[Moves, Array, Array, Array]:
-    """For one member: each feature's best move, its gain for each row, the scores, and their rounding error."""
+class BestEdits(NamedTuple):
+    """Against one member: the best that an edit can do to each cell."""
+
+    values: Array  # (rows, features), to be used where there is a gain
+    gains: Array
+    scores: Array  # per row
+    error: Array  # how far rounding may have moved each score
+
+
+def best_edits(probe: ScorerProbe, member: int, rows: Array) -> BestEdits:
     assert isinstance(probe.scorer, LinearScorer)
-    weights, encoded = probe.scorer.weights[member], probe.encoding.apply(rows)
+    moves = probe.moves
+    limits = moves.limits
+    encoding = probe.encoding
+    weights = probe.scorer.weights[member]
+    bias = probe.scorer.bias[member]
+    terms = encoding.apply(rows) * weights
+    present = encoding.per_feature(terms)
     effects = probe.settings @ weights
-    worth, move = probe.moves.best_per_feature(-effects[None])
-    chosen = move[np.isfinite(worth)]
-    moves, terms = probe.moves.take(chosen), encoded * weights
-    gains = probe.encoding.per_feature(terms)[:, moves.feature] - effects[chosen]
-    gains = np.where(moves.allowed(rows) & (gains > 0), gains, 0.0)
-    error = ROUNDING * (np.abs(terms).sum(axis=1) + abs(probe.scorer.bias[member]))
-    return moves, gains, terms.sum(axis=1) + probe.scorer.bias[member], error
+    blanks = np.isnan(moves.value)
+
+    # The best number is the same for every row, unless `max_change` stops some short of it.
+    worth, move = moves.best_per_feature(np.where(blanks, -np.inf, -effects)[None])
+    values = np.where(np.isfinite(worth), moves.value[move], limits.lower)
+    if limits.stepped.any():
+        values = limits.nearest(rows, values)
+        gains = present - encoding.per_feature(encoding.apply(values) * weights)
+    else:
+        gains = np.where(limits.may_move(slice(None), rows, values), present + worth, 0.0)
+    gains = np.maximum(gains, 0)
+    if blanks.any():
+        by_blanking = np.zeros(gains.shape)
+        by_blanking[:, moves.feature[blanks]] = present[:, moves.feature[blanks]] - effects[blanks]
+        values = np.where(by_blanking > gains, np.nan, values)
+        gains = np.maximum(gains, by_blanking)
+    error = ROUNDING * (np.abs(terms).sum(axis=1) + abs(bias))
+    return BestEdits(values, gains, terms.sum(axis=1) + bias, error)
+
+
+def cheapest_edits(gains: Array, limits: Limits, targets: Array) -> tuple[Array, Array]:
+    """The cells to edit so that their gains reach each target, and a proven bound on the cost."""
+    by_edit, costs = limits.per_edit(gains)
+    useful = np.flatnonzero(by_edit.any(axis=0))
+    chosen = np.zeros(by_edit.shape, bool)
+    if not len(useful):
+        return np.zeros(gains.shape, bool), np.full(len(gains), np.inf)
+    chosen[:, useful], bounds = cheapest_cover(by_edit[:, useful], costs[useful], targets)
+    return chosen[:, limits.group] & (gains > 0), bounds
 
 
 def cheapest_cover(gains: Array, costs: Array, targets: Array) -> tuple[Array, Array]:
@@ -75,21 +120,22 @@ def attack_linear(probe: ScorerProbe, ledger: Ledger) -> None:
         which = ledger.open
         if not len(which):
             return
-        moves, gains, scores, error = best_edits(probe, 0, ledger.rows[which])
-        chosen, bound = cheapest_cover(gains, moves.cost, np.maximum(scores + side * error, 1e-300))
-        edited = ledger.rows[which]
-        row, move = np.nonzero(chosen)
-        edited[row, moves.feature[move]] = moves.value[move]
-        ledger.offer(which[np.isfinite(bound)], edited[np.isfinite(bound)], "linear")
+        rows = ledger.rows[which]
+        best = best_edits(probe, 0, rows)
+        targets = np.maximum(best.scores + side * best.error, 1e-300)
+        chosen, bound = cheapest_edits(best.gains, ledger.limits, targets)
+        possible = np.isfinite(bound)
+        ledger.offer(which[possible], np.where(chosen, best.values, rows)[possible], "linear")
         # On the second round a cheaper set exists on paper, so the bound stays where it was.
         if probe.encoding.monotone and side < 0:
-            ledger.prove(which, bound)
+            ledger.prove(which, np.where(best.scores > best.error, bound, 0))
 
 
 def member_costs(probe: ScorerProbe, rows: Array) -> Array:
     """A lower bound on the cost of fooling each member of a linear bank alone, shape (rows, members)."""
     bounds = np.zeros((len(rows), probe.scorer.n_members))
     for member in range(probe.scorer.n_members):
-        moves, gains, scores, error = best_edits(probe, member, rows)
-        bounds[:, member] = np.where(scores > error, cheapest_cover(gains, moves.cost, scores - error)[1], 0)
+        best = best_edits(probe, member, rows)
+        targets = best.scores - best.error
+        bounds[:, member] = np.where(targets > 0, cheapest_edits(best.gains, probe.moves.limits, targets)[1], 0)
     return bounds

@@ -34,7 +34,8 @@ class Probe(ABC):
 
     def distances_after(self, rows: Array, options: Array) -> Array:
         """The distance after each one of a few moves; `options` has shape (rows, few)."""
-        distances, few = np.empty(options.shape), options.shape[1]
+        distances = np.empty(options.shape)
+        few = options.shape[1]
         for block in row_blocks(len(rows), few * rows.shape[1]):
             edited = self.moves.applied(np.repeat(rows[block], few, axis=0), options[block].reshape(-1, 1))
             distances[block] = self.distance(edited).reshape(-1, few)
@@ -48,7 +49,10 @@ class ScorerProbe(Probe):
     restarts = 2
 
     def __init__(self, scorer: Bank, encoding: Encoding, moves: Moves, need: int = 1) -> None:
-        self.scorer, self.encoding, self.moves, self.need = scorer, encoding, moves, need
+        self.scorer = scorer
+        self.encoding = encoding
+        self.moves = moves
+        self.need = need
         self.settings = encoding.settings(moves)
 
     def distance(self, rows: Array) -> Array:
@@ -83,6 +87,26 @@ class ScorerProbe(Probe):
         return present - slopes @ self.settings.T
 
 
+class ValidProbe(Probe):
+    """Another probe, for which a row that the user calls invalid is far from evading. It proves nothing."""
+
+    shortlist = 16
+    restarts = 4
+    PENALTY = 1e6
+
+    def __init__(self, probe: Probe, valid: Callable[[Array], Array]) -> None:
+        self._probe = probe
+        self._valid = valid
+        self.moves = probe.moves
+
+    def distance(self, rows: Array) -> Array:
+        distance = self._probe.distance(rows)
+        return np.where(self._valid(rows), distance, np.abs(distance) + self.PENALTY) if len(rows) else distance
+
+    def promise(self, which: Array, rows: Array) -> Array:
+        return self._probe.promise(which, rows)
+
+
 class BlackBoxProbe(Probe):
     """A model that gives scores. Every move is tried once on the untouched row, and that ranking is reused."""
 
@@ -91,7 +115,9 @@ class BlackBoxProbe(Probe):
     foresees_first_edit = True
 
     def __init__(self, margin: Callable[[Array], Array], moves: Moves, rows: Array) -> None:
-        self._margin, self.moves, self._rows = margin, moves, rows
+        self._margin = margin
+        self.moves = moves
+        self._rows = rows
         self._first_gains = np.full((len(rows), len(moves)), np.nan)
 
     def distance(self, rows: Array) -> Array:

@@ -1,16 +1,27 @@
 """Search with verdicts alone, under a budget of queries for each row."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from stockade.auditing.attacks.exhaustive import attack_exhaustively
 from stockade.auditing.attacks.ledger import SLACK, Ledger
-from stockade.auditing.attacks.moves import Moves, changed
+from stockade.auditing.attacks.moves import Moves
 from stockade.core.arrays import Array, row_blocks
+from stockade.core.limits import changed
 
 BATCH = 16  # queries for each row in one call of the model
 DISGUISE_ROUNDS = 2
+ENUMERATION_ROUND = 12  # by then the evasions are short enough to try everything shorter
+
+
+class Pool(NamedTuple):
+    """Edits to propose."""
+
+    features: Array
+    values: Array
+    chances: Array  # cumulative
 
 
 class QueryAttack:
@@ -27,7 +38,10 @@ class QueryAttack:
         budget: int,
         random: np.random.Generator,
     ) -> None:
-        self._evades, self.moves, self.ledger, self.random = evades, moves, ledger, random
+        self._evades = evades
+        self.moves = moves
+        self.ledger = ledger
+        self.random = random
         self.left = np.full(len(ledger.rows), budget)
 
     def ask(self, which: Array, rows: Array) -> Array:
@@ -36,16 +50,18 @@ class QueryAttack:
 
     def run(self, which: Array, benign: Array) -> None:
         ledger = self.ledger
-        current, cost = ledger.best.copy(), ledger.cost.copy()
+        current = ledger.best.copy()
+        cost = ledger.cost.copy()
         self.left -= 1  # for the ledger's confirmation
         for turn in range(int(self.left.max())):
-            if turn == 12:
+            if turn == ENUMERATION_ROUND:
                 ledger.offer(which, current[which], "query")
                 attack_exhaustively(
                     self.ask, self.moves, bool(self.moves.complete.all()), ledger, self.left * 3 // 4 - BATCH
                 )
                 better = ledger.cost < cost
-                current[better], cost[better] = ledger.best[better], ledger.cost[better]
+                current[better] = ledger.best[better]
+                cost[better] = ledger.cost[better]
                 self.left -= 1
             live = which[(self.left[which] > 0) & (ledger.lower[which] < cost[which] - SLACK)]
             if not len(live):
@@ -58,7 +74,7 @@ class QueryAttack:
         ledger.offer(found, current[found], "query")
 
     def _try(
-        self, live: Array, count: int, current: Array, cost: Array, benign: Array, pool: tuple, fresh: bool
+        self, live: Array, count: int, current: Array, cost: Array, benign: Array, pool: Pool, fresh: bool
     ) -> None:
         """One batch of proposals for these rows; keeps each row's cheapest that evades, ties included."""
         which = np.repeat(live, count)
@@ -75,38 +91,34 @@ class QueryAttack:
         prices = np.where(passed, prices, np.inf).reshape(len(live), count)
         found = np.isfinite(prices).any(axis=1)
         best = np.flatnonzero(found) * count + prices[found].argmin(axis=1)
-        current[live[found]], cost[live[found]] = rows[best], prices.ravel()[best]
-
-    def _within_limits(self, origin: Array, wanted: Array) -> Array:
-        """`wanted` where the attacker may go there, else the original."""
-        limits = self.ledger.limits
-        target = np.clip(np.where(limits.integer, wanted.round(), wanted), limits.lower, limits.upper)
-        movable = limits.may_move(slice(None), origin, target)
-        return np.where(movable & changed(origin, wanted) & ~np.isnan(target), target, origin)
+        current[live[found]] = rows[best]
+        cost[live[found]] = prices.ravel()[best]
 
     def _disguised(self, origin: Array, benign: Array) -> Array:
         """Mostly benign rows; now and then random values, which may work where a copy is out of reach."""
-        moves, random = self.moves, self.random
+        moves = self.moves
+        random = self.random
         counts = np.diff(moves.first)
         picks = np.minimum(moves.first[:-1] + (random.random(origin.shape) * counts).astype(int), len(moves) - 1)
         wanted = np.where(random.random(origin.shape) < random.random((len(origin), 1)) * 2, moves.value[picks], origin)
         if len(benign):
             copying = random.random(len(origin)) < 0.6
             wanted[copying] = benign[random.integers(len(benign), size=copying.sum())]
-        return self._within_limits(origin, wanted)
+        return self.ledger.limits.nearest(origin, wanted)
 
-    def _popular(self, evasions: Array, origins: Array) -> tuple[Array, Array, Array]:
-        """Edits to propose, as features, values and cumulative chances. Short evasions vouch the most."""
+    def _popular(self, evasions: Array, origins: Array) -> Pool:
+        """The edits of these evasions, and every move. Short evasions vouch the most."""
         made = changed(origins, evasions)
         row, feature = np.nonzero(made)
         weights = made.sum(axis=1)[row] ** -2.0
         weights = np.r_[weights / max(weights.sum(), 1e-300), np.full(len(self.moves), 0.5 / len(self.moves))]
         values = np.r_[evasions[row, feature], self.moves.value]
-        return np.r_[feature, self.moves.feature], values, np.cumsum(weights) / weights.sum()
+        return Pool(np.r_[feature, self.moves.feature], values, np.cumsum(weights) / weights.sum())
 
-    def _mutated(self, origin: Array, evasions: Array, pool: tuple[Array, Array, Array]) -> Array:
+    def _mutated(self, origin: Array, evasions: Array, pool: Pool) -> Array:
         """Undo some edits and make at most as many others."""
-        random, line = self.random, np.arange(len(origin))
+        random = self.random
+        line = np.arange(len(origin))
         made = changed(origin, evasions)
         counts = made.sum(axis=1)
         n_undone = np.minimum(np.exp(random.random(len(origin)) * np.log(counts + 1)).astype(int), counts)
@@ -116,14 +128,13 @@ class QueryAttack:
         undone = np.arange(len(row)) - (np.cumsum(counts) - counts)[row] < n_undone[row]
         rows = evasions.copy()
         rows[row[undone], feature[undone]] = origin[row[undone], feature[undone]]
-        features, values, chances = pool
         limits = self.ledger.limits
         for _ in range(2 * n_added.max(initial=0)):
-            edit = np.minimum(np.searchsorted(chances, random.random(len(origin))), len(chances) - 1)
-            feature, value = features[edit], values[edit]
-            fits = (
-                (n_added > 0) & (value != rows[line, feature]) & limits.may_move(feature, origin[line, feature], value)
-            )
+            edit = np.minimum(np.searchsorted(pool.chances, random.random(len(origin))), len(pool.chances) - 1)
+            feature = pool.features[edit]
+            before = origin[line, feature]
+            value = limits.nearest(before, pool.values[edit], feature)
+            fits = (n_added > 0) & changed(before, value) & changed(rows[line, feature], value)
             rows[line[fits], feature[fits]] = value[fits]
             n_added -= fits
         return rows
