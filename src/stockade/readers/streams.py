@@ -4,10 +4,12 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,7 +23,8 @@ class _Replayed(io.RawIOBase):
     """A stream with the bytes that were already taken from it put back in front."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+        self._head = io.BytesIO(head)
+        self._rest = rest
 
     def readable(self) -> bool:
         return True
@@ -41,17 +44,19 @@ def with_head(file: Any, size: int) -> tuple[bytes, BinaryIO]:
     return head, io.BufferedReader(_Replayed(head, file))
 
 
-def _open_zstd(file: Any) -> Any:
+def _open_with_arrow(codec: str, file: BinaryIO) -> io.BufferedIOBase:
     import pyarrow
 
-    return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
+    return io.BufferedReader(pyarrow.CompressedInputStream(file, codec))
 
 
-_OPENERS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": _open_zstd,
+# Each format's first bytes. Parallel zstd starts with a frame that is to be skipped.
+_OPENERS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
+    rb"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
+    rb"BZh[1-9](1AY&|\x17rE8)": bz2.BZ2File,
+    rb"\xfd7zXZ": lzma.LZMAFile,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": partial(_open_with_arrow, "zstd"),
+    rb"\x04\x22\x4d\x18": partial(_open_with_arrow, "lz4"),
 }
 
 
@@ -61,12 +66,15 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if str(path) == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
         head = file.peek(8)
-        for magic, opener in _OPENERS.items():
-            if head.startswith(magic):
-                file = stack.enter_context(opener(file))
-        try:
+        opener = next((opener for start, opener in _OPENERS.items() if re.match(start, head)), None)
+        if opener is None:
             yield file
-        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
+            return
+        try:
+            yield stack.enter_context(opener(file))  # type: ignore[misc]
+        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+            if isinstance(error, OSError) and error.errno is not None:  # the system's fault, not the file's
+                raise
             raise StockadeError(f"{path} is damaged or cut short; copy or compress it again.") from None
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from stockade import StockadeError
-from stockade.kinds.table.reading import delimited
+from stockade.kinds.table.reading import decoding
 from stockade.kinds.table.reading.cells import parse_number
 from stockade.kinds.table.reading.labels import Labels
 from stockade.kinds.table.reading.table import Table
@@ -91,7 +91,7 @@ def test_a_header_is_recognised_and_no_row_is_lost(read, text, has_header, n_row
 
 
 def test_a_file_in_many_pieces(read, monkeypatch):
-    monkeypatch.setattr(delimited, "SAMPLE_BYTES", 256)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 256)
     table = read("a,é\n" + "".join(f'{n},"two\nlines é"\n' for n in range(500)))
     assert table.numbers(0)[0].tolist() == (table.row - 1).tolist() == list(range(500))
 
@@ -103,7 +103,6 @@ def test_a_file_in_many_pieces(read, monkeypatch):
         ("a,b\n", "no rows"),
         (CLEAN + "1,2\n", "2 cells where the others have 4"),
         ("1,2\n3,4,5\n6,7,8\n9,1,2\n", "2 cells where the others have 3"),
-        ("a;b\n1,200;x\n3,500;y\n", "decimals or thousands"),
         (gzip.compress(CLEAN.encode() * 99)[:-20], "cut short"),
         (bytes(range(256)) * 9, "not a text table"),
     ],
@@ -115,20 +114,27 @@ def test_bad_files(read, content, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "comma", "value"),
+    ("text", "thousands", "value"),
     [
-        ("1e3", False, 1000),
-        ("1,234.5", False, 1234.5),
-        ("1.234,5", True, 1234.5),
-        ("1 234", False, 1234),
-        ("5%", False, 0.05),
-        ("0,123", False, None),
-        ("1_0", False, None),
-        ("1.2.3", False, None),
+        ("1e3", ",", 1000),
+        ("1,234.5", ",", 1234.5),
+        ("1.234,5", ",", 1234.5),
+        ("1 234", ",", 1234),
+        ("5%", ",", 0.05),
+        ("0,123", ",", 0.123),
+        ("1,234", ",", 1234),
+        ("1,234", ".", 1.234),
+        ("1.234", ".", 1234),
+        ("1.234", "", 1.234),
+        ("1.5", ".", 1.5),
+        ("12,34,567", ".", 1234567),
+        ("($1,200.50)", ",", -1200.5),
+        ("1_0", ",", None),
+        ("1.2.3", ",", None),
     ],
 )
-def test_numbers(text, comma, value):
-    assert parse_number(text, comma) == value
+def test_numbers(text, thousands, value):
+    assert parse_number(text, thousands) == value
 
 
 def labels_of(values, name="class", **options):

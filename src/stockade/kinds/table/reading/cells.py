@@ -1,8 +1,14 @@
-"""Turning a column of cells, as people type them, into numbers or into words."""
+"""Turning a column of cells, as people type them, into numbers or into words.
+
+Most numbers can be read in one way only, whichever decimal mark they use: 1.5, 1,5 and 1.234,5. A cell such as 1.234
+or 1,234 has two readings. `thousands` lists the marks that group digits in such a cell, so that no cell's value
+depends on another cell.
+"""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,27 +16,62 @@ import pyarrow.compute as pc
 
 from stockade.core.arrays import Array
 from stockade.core.text import fold_text
-from stockade.kinds.table.reading.columns import as_text
+from stockade.kinds.table.reading.columns import Column, as_text, cell_text
 
 BLANK = frozenset({"", "?"})
 NO_NUMBER = BLANK | {"na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\\n"}
 FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+LONGEST_NUMBER = 400  # characters: the largest float, written out
 
-_PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
-_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark} '\u2019]\d{{3}})+(?:[^\d{mark}]\d*)?") for mark in ".,"}
+_DECIMAL = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
+_PLAIN = re.compile(rf"{_DECIMAL}|[+-]?inf(?:inity)?")
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:[{mark} '\u2019]\d{{3}}|{indian})+(?:[^\d{mark}]\d*)?")
+    for mark, indian in {",": r",\d\d(?=,)", ".": "(?!)"}.items()
+}
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹]$")
+_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u221e": "inf"})
 
 
-def parse_number(text: str, decimal_comma: bool = False) -> float | None:
-    """The value of a folded cell, or None if it is not a number."""
-    text, thousands = text.replace("\u2212", "-"), "." if decimal_comma else ","
-    if text.endswith("%"):
-        number = parse_number(text.removesuffix("%").strip().replace("%", "x"), decimal_comma)
-        return None if number is None else number / 100
-    if _GROUPED[thousands].fullmatch(text):
-        text = re.sub(rf"[{thousands} '\u2019]", "", text)
-    if decimal_comma:
-        text = text.replace(",", ".")
+def _reading(text: str, decimal: str) -> float | None:
+    grouping = "," if decimal == "." else "."
+    if _GROUPED[grouping].fullmatch(text):
+        text = re.sub(rf"[{grouping} '\u2019]", "", text)
+    elif grouping in text:
+        return None
+    text = text.replace(decimal, ".")
     return float(text) if _PLAIN.fullmatch(text) else None
+
+
+def readings(text: str) -> tuple[float | None, float | None]:
+    """A folded cell's value if the decimal mark is a point, and if it is a comma. None where it is no number."""
+    if len(text) > LONGEST_NUMBER:
+        return None, None
+    divisor = 1
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = text[1:-1]
+        divisor = -1
+    if text.endswith("%"):
+        text = text[:-1].rstrip()
+        divisor *= 100
+    text = _CURRENCY.sub(r"\1", text.translate(_SIGNS))
+    point, comma = (_reading(text, decimal) for decimal in ".,")
+    return (None if point is None else point / divisor), (None if comma is None else comma / divisor)
+
+
+def parse_number(text: str, thousands: str = ",") -> float | None:
+    """The value of a folded cell, or None if it is not a number."""
+    point, comma = readings(text)
+    if point is None or comma is None:
+        return comma if point is None else point
+    if "," in text:
+        return point if "," in thousands else comma
+    return comma if "." in thousands else point
+
+
+def is_value(text: str) -> bool:
+    """Whether a folded cell is a number or a flag."""
+    return text in FLAGS or parse_number(text) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,27 +82,83 @@ class Words:
     codes: Array
 
     @classmethod
-    def of(cls, column: Any) -> "Words":
+    def of(cls, column: Column) -> "Words":
         encoded = pc.dictionary_encode(as_text(column))
+        distinct = cls.of_cells(encoded.dictionary.to_pylist())
+        return cls(distinct.texts, distinct.codes[np.from_dlpack(encoded.indices)])
+
+    @classmethod
+    def of_cells(cls, cells: Iterable[object]) -> "Words":
         position: dict[str, int] = {}
-        merged = [position.setdefault(fold_text(text), len(position)) for text in encoded.dictionary.to_pylist()]
-        return cls(list(position), np.array(merged, np.int64)[np.from_dlpack(encoded.indices).astype(np.intp)])
+        codes = [position.setdefault(fold_text(cell_text(cell)), len(position)) for cell in cells]
+        return cls(list(position), np.array(codes, np.int64))
 
     def mapped(self, values: list) -> Array:
         return np.array(values)[self.codes]
 
 
-def numbers(column: Any, decimal_comma: bool) -> tuple[Array, Array | None]:
-    """The column's values, with NaN for a missing or unreadable cell, and which cells are unreadable, if any."""
-    if not (decimal_comma and pa.types.is_string(column.type)):
-        try:
-            values = column.cast(pa.float64(), safe=False)
-            return np.from_dlpack(pc.fill_null(values, np.nan) if values.null_count else values), None
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass
-    words = Words.of(column)
-    parsed = [
-        np.nan if text in NO_NUMBER else FLAGS.get(text, parse_number(text, decimal_comma)) for text in words.texts
-    ]
-    values = words.mapped([np.nan if number is None else number for number in parsed])
-    return values, words.mapped([number is None for number in parsed]) if None in parsed else None
+class Numbers(NamedTuple):
+    values: Array  # NaN for a missing or unreadable cell
+    unreadable: Array | None  # which cells hold something other than a number, if any does
+
+
+def numbers(column: Column, thousands: str = ",") -> Numbers:
+    """Arrow reads the cells that it can, and the rest are read once for each distinct text."""
+    if pa.types.is_binary(column.type):
+        column = as_text(column)
+    if not pa.types.is_string(column.type):
+        return Numbers(_floats(column), None)
+    if "." not in thousands and (values := _all_plain(column)) is not None:
+        return Numbers(values, None)
+    column = as_text(column)
+    pointed = pc.replace_substring(column, ",", ".") if "," not in thousands else column
+    plain = pc.match_substring_regex(pointed, f"^{_DECIMAL}$")
+    if "." in thousands:
+        plain = pc.and_not(plain, pc.match_substring(column, "."))
+    values = _floats(pc.if_else(plain, pointed, None)).copy()
+    others = np.flatnonzero(np.isnan(values))
+    words = Words.of(column.take(others))
+    parsed = [np.nan if text in NO_NUMBER else FLAGS.get(text, parse_number(text, thousands)) for text in words.texts]
+    values[others] = words.mapped([np.nan if number is None else number for number in parsed])
+    if None not in parsed:
+        return Numbers(values, None)
+    unreadable = np.zeros(len(values), bool)
+    unreadable[others] = words.mapped([number is None for number in parsed])
+    return Numbers(values, unreadable)
+
+
+def _floats(column: Column) -> Array:
+    values = column.cast(pa.float64(), safe=False)
+    return np.from_dlpack(pc.fill_null(values, np.nan) if values.null_count else values)
+
+
+def _all_plain(column: Column) -> Array | None:
+    """The values if every cell is a plain number or empty. A cast that fails is slow, so a few cells go first."""
+    try:
+        _floats(_without_empty_cells(column[:50]))
+        return _floats(_without_empty_cells(column))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _without_empty_cells(column: Column) -> Column:
+    if cell_lengths(column).all():
+        return column
+    return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def cell_lengths(column: Column) -> Array:
+    """The bytes in each cell of a text column."""
+    offsets = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+    return offsets[1:] - offsets[:-1]
+
+
+def compacted(column: Column) -> Column:
+    """A text column of single digits as bytes. Wide tables are mostly flags, and a digit takes five bytes as text."""
+    _, offsets, characters = column.buffers()
+    if column.offset or not len(column) or np.frombuffer(offsets, np.int32)[len(column)] != len(column):
+        return column
+    digits = np.frombuffer(characters, np.uint8, len(column)) - np.uint8(ord("0"))
+    if digits.max() > 9 or not cell_lengths(column).all():
+        return column
+    return pa.Array.from_buffers(pa.int8(), len(column), [None, pa.py_buffer(digits)])

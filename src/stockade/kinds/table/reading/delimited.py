@@ -1,108 +1,199 @@
-"""CSV and its relatives, plain or compressed, as a stream of tables."""
+"""CSV and its relatives as a stream of tables. Whatever is not read as a row is named in a note."""
 
-import codecs
+import re
 from collections.abc import Collection, Iterator
-from typing import Any, BinaryIO
+from dataclasses import replace
+from itertools import chain, islice
+from typing import BinaryIO
 
-import charset_normalizer
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
+from stockade.core.text import fold_text
+from stockade.kinds.table.reading.cells import compacted, is_value
+from stockade.kinds.table.reading.closing import without_closing_lines
+from stockade.kinds.table.reading.columns import Column
+from stockade.kinds.table.reading.decoding import line_blocks, require_short_row, with_last
 from stockade.kinds.table.reading.layout import Layout, find_layout
+from stockade.kinds.table.reading.quotes import mend_quotes
 from stockade.kinds.table.reading.table import Table
-from stockade.readers.streams import with_head
 
-SAMPLE_BYTES = 4 << 20  # also the longest row
 MAX_COLUMNS = 200_000
+THREAD_BYTES = 1 << 19  # the share of a block that one of Arrow's threads takes
+
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected: Collection[str]) -> Iterator[Table]:
-    head, file = with_head(file, SAMPLE_BYTES)
-    encoding = _encoding(head if len(head) < SAMPLE_BYTES else head[: head.rfind(b"\n")], source)
-    sample = codecs.getincrementaldecoder(encoding)("replace").decode(head).removeprefix("\ufeff")
-    if len(head) == SAMPLE_BYTES:
-        sample = sample[: max(sample.rfind("\n"), sample.rfind("\r"), 0)]
-        if not sample:
-            raise StockadeError(f"{source} starts with a line of over {SAMPLE_BYTES >> 20} MB; is it a table?")
-    layout = find_layout(sample, source, header, expected)
-    if len(layout.names) > MAX_COLUMNS:
-        raise StockadeError(f"{source} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}.")
-    n_read = 0
-    for cells in _batches(file, encoding, layout, source):
-        if len(cells[0]):
-            yield Table.of(
-                layout.names,
-                cells,
-                source,
-                n_read + 1,
-                has_header=layout.has_header,
-                decimal_comma=layout.decimal_comma,
-                separator=layout.separator,
-            )
-            n_read += len(cells[0])
-    if not n_read:
-        empty = [pa.array([], pa.string())] * len(layout.names)
-        yield Table.of(layout.names, empty, source, has_header=layout.has_header)
-
-
-def _encoding(head: bytes, source: str) -> str:
-    guess = charset_normalizer.from_bytes(head, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if guess is None or "\0" in str(guess)[:1000]:
+    blocks = with_last(line_blocks(file, source))
+    first, is_last = next(blocks)
+    # Bytes that are not text hold a NUL, or read as UTF-16 that never ends a line.
+    if b"\0" in first[:1000] or (first.find(b"\n") == len(first) - 1 and "\ufffd".encode() in first[:1000]):
         raise StockadeError(f"{source} is not a text table; give a CSV file, saved as UTF-8.")
-    return guess.encoding
+    _require_few_columns(first, source)
+    layout = find_layout(first, source, header, expected)
+    skipped = list(islice(_LINE_END.finditer(first), layout.skipped_lines))
+    first = first[skipped[-1].end() :] if skipped else first
+    yield from RowReader(layout, source).tables(chain([(first, is_last)], blocks))
 
 
-def _batches(file: BinaryIO, encoding: str, layout: Layout, source: str) -> Iterator[list[Any]]:
-    keys = [str(position) for position in range(len(layout.names) + layout.n_trailing)]
-    ragged = []
+def _require_few_columns(block: bytes, source: str) -> None:
+    line = _LINE_END.search(block)
+    count = max(block.count(separator, 0, line.end() if line else 0) for separator in b",;\t|")
+    if count >= MAX_COLUMNS:
+        raise StockadeError(f"{source} has {count + 1:,} columns; the limit is {MAX_COLUMNS:,}.")
 
-    def judge(row: Any) -> str:
-        if not row.text.strip(layout.separator + ' \t\x1a"'):
-            return "skip"
-        ragged.append(row)
-        return "error"
 
-    try:
-        reader = pyarrow.csv.open_csv(
-            file,
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=SAMPLE_BYTES,
-                skip_rows=layout.skipped_lines,
-                column_names=keys,
-                encoding=encoding,
-            ),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+class RowReader:
+    """Reads the blocks of one file below its header."""
+
+    def __init__(self, layout: Layout, source: str, quoted: bool = True) -> None:
+        self._layout = layout
+        self._source = source
+        self._quoted = quoted
+        self._keys = list(map(str, range(layout.width)))
+        self._as_text = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(self._keys, pa.string()), check_utf8=False
         )
-        for batch in reader:
-            cells = batch.columns
-            if any(pc.any(_filled(column)).as_py() for column in cells[len(layout.names) :]):
-                raise StockadeError(f"{source} has values in a last column that starts empty and unnamed; name it.")
-            yield _without_empty_rows(cells[: len(layout.names)])
-    except (pa.ArrowInvalid, UnicodeError) as error:
-        if ragged:
+        self._unfinished = b""  # a row that goes on in the next block
+        self._n_rows = 0
+        self._notes: dict[str, str] = {}  # the first of each sort
+
+    def tables(self, blocks: Iterator[tuple[bytes, bool]]) -> Iterator[Table]:
+        """A table for each block with rows, and for the last block in any case."""
+        layout = self._layout
+        if layout.units:
+            self._note(
+                "units", f"the row under the header is taken for units: {quote_some(filter(None, layout.units))}"
+            )
+        n_told = 0
+        for block, is_last in blocks:
+            block = self._unfinished + block
+            if is_last:
+                block, closing = without_closing_lines(block, layout)
+                if closing:
+                    self._note("closing", f"what follows the data is left out: {quote_some(closing, 2)}")
+            cells = self._data_rows(self._cells(block, is_last))
+            if len(cells[0]) or is_last:
+                table = Table.of(layout.names, list(map(compacted, cells)), self._source, self._n_rows + 1)
+                notes = tuple(self._notes.values())[n_told:]
+                yield replace(table, has_header=layout.header is not None, separator=layout.separator, notes=notes)
+                self._n_rows += len(table)
+                n_told += len(notes)
+
+    def _note(self, sort: str, note: str) -> None:
+        self._notes.setdefault(sort, f"In {self._source}, {note}.")
+
+    def _cells(self, block: bytes, is_last: bool) -> list[Column]:
+        self._unfinished = b""
+        has_quotes = self._quoted and b'"' in block
+        if (cells := self._cells_if_regular(block, has_quotes)) is not None:
+            return cells
+        if has_quotes:
+            block, self._unfinished, lone = mend_quotes(block, self._layout.separator, is_last, self._layout.are_rows)
+            require_short_row(self._unfinished, self._source)
+            if lone:
+                self._note("quote", f"a quote that encloses no cell is read as text: {lone[0].decode()[:40]!r}")
+        return self._cells_with_care(block)
+
+    def _parse_options(self) -> pyarrow.csv.ParseOptions:
+        return pyarrow.csv.ParseOptions(delimiter=self._layout.separator, quote_char='"' if self._quoted else False)
+
+    def _cells_if_regular(self, block: bytes, has_quotes: bool) -> list[Column] | None:
+        """The usual block, in which each line is one whole row, on all of Arrow's threads."""
+        separator = self._layout.separator
+        if has_quotes and (b'\\"' in block or f'{separator} "'.encode() in block):
+            return None
+        share = max(THREAD_BYTES, 1024 * len(self._keys))
+        options = pyarrow.csv.ReadOptions(block_size=share, column_names=self._keys)
+        try:
+            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), options, self._parse_options(), self._as_text)
+        except pa.ArrowInvalid:
+            return None
+        cells = [column.chunk(0) for column in parsed.combine_chunks().columns] if parsed.num_rows else None
+        if has_quotes and cells and any(map(_holds_line_break, cells)):
+            return None
+        return cells
+
+    def _cells_with_care(self, block: bytes) -> list[Column]:
+        """Cells may hold line breaks, and a short line of nothing but separators is an empty row."""
+        ragged = []
+
+        def judge(row: pyarrow.csv.InvalidRow) -> str:
+            if not row.text.strip(self._layout.separator + ' \t\x1a"'):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        if not block.strip():
+            return [pa.array([], pa.string())] * len(self._keys)
+        parsing = self._parse_options()
+        parsing.newlines_in_values = True
+        parsing.invalid_row_handler = judge
+        reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self._keys)
+        try:
+            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, self._as_text)
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise StockadeError(f"{self._source} cannot be read as CSV ({str(error)[:150]}).") from None
             row = ragged[0]
             raise StockadeError(
-                f"{source}: a row has {row.actual_columns} cells where the others have {row.expected_columns}: "
-                f"{row.text[:60]!r}. Mend or remove it."
+                f"{self._source}: row {self._n_rows + row.number:,} has {row.actual_columns} cells where the others "
+                f"have {row.expected_columns}: {row.text[:60]!r}. Mend or remove it."
             ) from None
-        if not any(sign in str(error) for sign in ("Empty CSV", "Could not skip")):
-            raise StockadeError(
-                f"{source} cannot be read as CSV ({str(error)[:150]}); save it again as UTF-8."
-            ) from None
+        return [column.combine_chunks() for column in parsed.columns]
+
+    def _data_rows(self, cells: list[Column]) -> list[Column]:
+        """The named columns, without empty rows and repeats of the header."""
+        count = len(self._layout.names)
+        if any(_filled(column).true_count for column in cells[count:]):
+            if self._layout.header is None:
+                raise StockadeError(f"{self._source} has values in a last column that starts empty; give it a header.")
+            self._note("unnamed", "the last columns have no name and few values, and are left out")
+        kept = _filled(cells[0])
+        for column in cells[1:]:
+            if not kept.false_count:
+                break
+            kept = pc.or_(kept, _filled(column))
+        if repeats := self._header_repeats(cells):
+            self._note("header", "the header comes again further down, and is left out there")
+            kept = pc.and_not(kept, pa.array(np.isin(np.arange(len(kept)), repeats)))
+        return [column.filter(kept) if kept.false_count else column for column in cells[:count]]
+
+    def _header_repeats(self, cells: list[Column]) -> list[int]:
+        """Rows that repeat the header or its units, as they do where files were joined."""
+        header = self._layout.header
+        # A header of numbers alone cannot be told from a row.
+        position = next((position for position, name in enumerate(header or ()) if name and not is_value(name)), None)
+        if header is None or position is None:
+            return []
+        names = {spelled for name in self._layout.names for spelled in (name, f" {name}", name.lower(), name.upper())}
+        repeats = []
+        for index in pc.indices_nonzero(pc.is_in(cells[position], pa.array(names))).to_pylist():
+            row = _folded_row(cells, index)
+            if row == header:
+                repeats.append(index)
+                if self._layout.units and _folded_row(cells, min(index + 1, len(cells[0]) - 1)) == self._layout.units:
+                    repeats.append(index + 1)
+            elif sorted(row) == sorted(header):
+                raise StockadeError(
+                    f"{self._source}: row {self._n_rows + index + 1:,} is the header with its columns in another "
+                    "order; give the parts as separate files."
+                )
+        return repeats
 
 
-def _filled(column: Any) -> Any:
-    return pc.greater(pc.binary_length(pc.ascii_trim_whitespace(column)), 0)
+def _folded_row(cells: list[Column], index: int) -> list[str]:
+    return [fold_text(column[index].as_py()) for column in cells]
 
 
-def _without_empty_rows(cells: list[Any]) -> list[Any]:
-    kept = _filled(cells[0])
-    for column in cells[1:]:
-        if not kept.false_count:
-            break
-        kept = pc.or_(kept, _filled(column))
-    return [column.filter(kept) for column in cells] if kept.false_count else cells
+def _filled(column: Column) -> pa.BooleanArray:
+    return pc.binary_length(pc.ascii_trim_whitespace(column)).cast(pa.bool_())
+
+
+def _holds_line_break(column: Column) -> bool:
+    characters = column.buffers()[2].to_pybytes()
+    return b"\n" in characters or b"\r" in characters

@@ -16,6 +16,7 @@ from stockade.kinds.table.reading.columns import MAX_LIST_LENGTH, Column, column
 from stockade.kinds.table.reading.objects import Record, is_records
 
 FEW_ROWS = 32
+MAX_ABSENT_CELLS = 20_000_000
 MAX_DEPTH = 64  # of records inside records
 PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
@@ -54,6 +55,7 @@ class Frame(NamedTuple):
     cells: Sequence[Column]
     n_rows: int
     grid: Array | None = None
+    omits_blanks: bool = False
 
 
 def frame_of(X: Any) -> Frame:
@@ -93,10 +95,18 @@ def of_records(records: Sequence[Record]) -> Frame:
     """A field that a record lacks is missing."""
     flat = [flat_record(record) for record in records]
     keys = list({key: None for record in flat for key in record})
+    require_mostly_filled(len(flat), len(keys), sum(map(len, flat)))
     cells = LazyColumns(len(keys), lambda position: column_of([record.get(keys[position]) for record in flat]))
-    if len(flat) > FEW_ROWS:
-        return Frame(keys, cells, len(flat))
-    return Frame(keys, cells, len(flat), np.array([list(map(record.get, keys)) for record in flat], object))
+    grid = np.array([list(map(record.get, keys)) for record in flat], object) if len(flat) <= FEW_ROWS else None
+    return Frame(keys, cells, len(flat), grid, omits_blanks=True)
+
+
+def require_mostly_filled(n_rows: int, n_columns: int, n_filled: int) -> None:
+    """Records that share few fields would make a table far larger than they are."""
+    if n_rows * n_columns > MAX_ABSENT_CELLS + 20 * n_filled:
+        raise StockadeError(
+            f"The records have {n_columns:,} different fields, and each has few; keep the fields that they share."
+        )
 
 
 def _of_mapping(X: Record) -> Frame:

@@ -32,7 +32,7 @@ PAIRS = [
 def fold_label(text: object) -> str:
     """1, +1 and 1.0 are one label."""
     folded = fold_text(text)
-    number = parse_number(folded, "," in folded)
+    number = parse_number(folded, thousands="")
     return folded if number is None else f"{number:.15g}"
 
 
@@ -43,6 +43,7 @@ class Labels:
     column: str
     malicious: tuple[str, ...]
     benign: tuple[str, ...]
+    closed: bool = False  # the user named both classes, so a row with any other value has no label
 
     @classmethod
     def choose(
@@ -59,29 +60,33 @@ class Labels:
         With `both`, each class must occur.
         """
         values = _values(words)
-        if positive and negative:
-            raise StockadeError("Give --positive or --negative, not both.")
         if both and len(values) < 2:
             raise StockadeError(
                 f"The label column {column!r} holds one class only ({quote_some(values) or 'no values'}); "
                 "add rows of the other class, or check --label."
             )
-        named = [fold_label(value) for value in positive or negative]
-        if (absent := [value for value in named if value not in values]) and (both or len(values) > 1):
+        malicious = [fold_label(value) for value in positive]
+        benign = [fold_label(value) for value in negative]
+        absent = [value for value in malicious + benign if value not in values]
+        if absent and (both or (len(values) > 1 and not (malicious and benign))):
             raise StockadeError(f"No row has the label {quote_some(absent)}; {column!r} holds {quote_some(values)}.")
-        malicious = (
-            named if positive else [value for value in values if value not in (named or _benign(column, values))]
-        )
-        benign = [value for value in values if value not in malicious]
+        if twice := set(malicious) & set(benign):
+            raise StockadeError(f"{quote_some(sorted(twice))} is both --positive and --negative; choose one.")
+        closed = bool(malicious and benign)
+        if not malicious:
+            benign = benign or _benign(column, values)
+            malicious = [value for value in values if value not in benign]
+        if not closed:
+            benign = [value for value in values if value not in malicious]
         if both and not (malicious and benign):
             raise StockadeError(f"That puts every value of {column!r} in one class; leave some for the other.")
-        return cls(column, tuple(malicious), tuple(benign))
+        return cls(column, tuple(malicious), tuple(benign), closed)
 
     def extended(self, words: Words) -> "Labels":
         """These labels for other rows. Where many attack names face one benign value, a new name is an attack."""
         values = _values(words)
         new = [value for value in values if value not in self.malicious + self.benign]
-        if not new:
+        if not new or (self.closed and len(new) < len(values)):
             return self
         if len(self.malicious) > 1 == len(self.benign) and not BENIGN_WORDS.intersection(new):
             return Labels(self.column, self.malicious + tuple(new), self.benign)
@@ -101,7 +106,8 @@ def _values(words: Words) -> list[str]:
 
 
 def _benign(column: str, values: list[str]) -> list[str]:
-    benign, malicious = BENIGN_WORDS.intersection(values), MALICIOUS_WORDS.intersection(values)
+    benign = BENIGN_WORDS.intersection(values)
+    malicious = MALICIOUS_WORDS.intersection(values)
     # In a column called "legitimate", 1 is the benign value.
     inverted = BENIGN_WORDS.intersection(fold_text(column).replace("_", " ").split())
     for pair in PAIRS:
@@ -114,5 +120,5 @@ def _benign(column: str, values: list[str]) -> list[str]:
     hint = " That is a lot for a label: check --label, where 0 is the first column." if len(values) > 50 else ""
     raise StockadeError(
         f"The label column {column!r} holds {quote_some(values)}, and it is unclear which is malicious; "
-        f"name it with --positive, or the benign value with --negative.{hint}"
+        f"name it with --positive, the benign value with --negative, or both to leave other rows out.{hint}"
     )

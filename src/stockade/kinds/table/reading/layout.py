@@ -2,21 +2,38 @@
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from statistics import median_high
+from typing import NamedTuple
 
 from stockade.core.columns import default_names
-from stockade.core.errors import StockadeError, quote_some
+from stockade.core.errors import StockadeError
 from stockade.core.text import fold_text
-from stockade.kinds.table.reading.cells import FLAGS, NO_NUMBER, parse_number
+from stockade.kinds.table.reading import cells
+from stockade.kinds.table.reading.cells import NO_NUMBER, parse_number
+from stockade.kinds.table.reading.quotes import mend_quotes
 
 SEPARATORS = "\t;|, "  # in order of preference: a comma or a space may also stand inside cells
-SAMPLE_ROWS = 60
-SAMPLE_CELLS = 50_000
+SAMPLE_LINES = 100
+SAMPLE_BYTES = 1 << 17  # past this, a dozen lines are enough
+SAMPLE_CELLS = 1000  # likewise, for the rows whose cells are looked at
 
 Row = list[str]
+
+_UNIT = re.compile(r"[\[(].*[\])]|%|[mµμn]?s|sec(ond)?s?|[kmg]?(b|bytes?|bits?)(/s|ps)?|count")
+_LINE = re.compile(rb"[\s,;]*+[^\r\n]++(?:\r\n?|\n)")  # with the empty rows before it
+_is_value = lru_cache(maxsize=4096)(cells.is_value)
+
+
+class Record(NamedTuple):
+    first_line: int  # the count of lines before it
+    last_line: int  # and up to its end
+    cells: Row
 
 
 @dataclass(frozen=True)
@@ -24,97 +41,147 @@ class Layout:
     separator: str
     skipped_lines: int  # before the first data row, header included
     names: tuple[str, ...]
-    has_header: bool
-    n_trailing: int  # unnamed, empty columns left by separators at the ends of lines
-    decimal_comma: bool
+    width: int  # with the unnamed, empty columns that separators at the ends of lines leave
+    header: Row | None  # folded, as are the other rows here
+    units: Row | None
+    sample: list[Row]  # the first data rows
+
+    @cached_property
+    def columns(self) -> list[Row]:
+        return _filled_columns(self.sample, self.width)
+
+    @cached_property
+    def _numeric(self) -> list[bool]:
+        return list(map(_is_numeric, self.columns))
+
+    @cached_property
+    def _regular(self) -> list[int]:
+        """The columns of numbers, or of a few words such as labels."""
+        return [
+            at for at, column in enumerate(self.columns) if self.is_numeric(at) or len(set(column)) < len(column) / 4
+        ]
+
+    def is_numeric(self, position: int) -> bool:
+        return self._numeric[position]
+
+    def are_rows(self, lines: bytes) -> bool:
+        """Whether each line, cut at every separator, has the table's width and the sort of cells that it has."""
+        rows = [line.decode().split(self.separator) for line in lines.splitlines() if line]
+        if self.width < 2 or any(len(row) != self.width for row in rows):
+            return False
+        unquoted = [at for at in self._regular if not any('"' in row[at] for row in rows)]
+        return bool(unquoted) and all(self._fits(fold_text(row[at]), at) for row in rows for at in unquoted)
+
+    def _fits(self, cell: str, position: int) -> bool:
+        if cell in NO_NUMBER:
+            return len(self.columns[position]) < len(self.sample)
+        if self.is_numeric(position):
+            return _is_value(cell)
+        return cell in self.columns[position]
 
 
-def find_layout(sample: str, source: str, header: bool | None, expected: Collection[str]) -> Layout:
+def find_layout(block: bytes, source: str, header: bool | None, expected: Collection[str]) -> Layout:
     """`expected` holds folded names that the caller is looking for; finding them marks a header."""
-    separator = max(SEPARATORS, key=lambda separator: _regularity(_records(sample, separator), separator))
-    records = _records(sample, separator)
+    by_separator = _candidate_records(block)
+    separator = max(by_separator, key=lambda separator: _regularity(by_separator[separator], separator))
+    records = by_separator[separator]
     if not records:
         raise StockadeError(f"{source} is empty; give a table with at least one row.")
     width = _usual_width(records)
-    start = _table_start([row for _, _, row in records], width)
-    top, *body = ([fold_text(cell) for cell in row] for _, _, row in records[start:])
-    body = [row for row in body if len(row) == width]
-    has_header = _is_header(top, body, expected) if header is None else header
-    if not has_header:
+    start = _table_start(records, width)
+    looked_at = records[start : start + max(13, SAMPLE_CELLS // width)]
+    top, *body = ([fold_text(cell) for cell in record.cells] for record in looked_at if len(record.cells) == width)
+    if not (_is_header(top, body, expected) if header is None else header):
         # With no header to mark the start, a short row of numbers is broken data and not a title.
-        start = next(
-            index for index, (_, _, row) in enumerate(records) if len(row) == width or _is_value(fold_text(row[0]))
+        first = next(
+            record for record in records if len(record.cells) == width or _is_value(fold_text(record.cells[0]))
         )
-    n_trailing = 0
-    while n_trailing < width - 1 and not any(row[-1 - n_trailing] for row in [top, *body]):
-        n_trailing += 1
-    n_trailing = n_trailing if has_header else min(n_trailing, int(bool(body)))
-    names = default_names(width - n_trailing)
-    if has_header:
-        names = tuple(cell.strip() or name for cell, name in zip(records[start][2], names, strict=False))
-        names = _numbered_twins(names)
-    first_line, last_line, _ = records[start + (has_header and _is_units_row(body))]
-    comma = _uses_decimal_comma(sample, separator, source)
-    return Layout(separator, last_line if has_header else first_line, names, has_header, n_trailing, comma)
+        has_trailing = width > 1 and bool(body) and not any(row[-1] for row in [top, *body])
+        return Layout(separator, first.first_line, default_names(width - has_trailing), width, None, None, [top, *body])
+    count = width
+    while count > 1 and not top[count - 1] and 2 * sum(bool(row[count - 1]) for row in body) <= len(body):
+        count -= 1
+    names = [cell.strip() or name for cell, name in zip(records[start].cells, default_names(count), strict=False)]
+    units = body.pop(0) if len(records) > start + 1 and _is_units_row(body) else None
+    last_line = records[start + (units is not None)].last_line
+    return Layout(separator, last_line, _numbered_twins(names), width, top, units, body)
 
 
-def _records(sample: str, separator: str) -> list[tuple[int, int, Row]]:
-    """The first rows that hold anything, each with the count of lines before it and up to its end."""
+def _candidate_records(block: bytes) -> dict[str, list[Record]]:
+    """The first rows under each separator that occurs in them."""
+    end = 0
+    for count in range(SAMPLE_LINES):
+        if not (line := _LINE.match(block, end)) or (end > SAMPLE_BYTES and count > 12):
+            break
+        end = line.end()
+    present = [separator for separator in SEPARATORS if block.find(separator.encode(), 0, end) >= 0]
+    # A tab is always tried: in a table of one column it leaves every line whole.
+    return {separator: _records(block, end, separator) for separator in dict.fromkeys(["\t", *present])}
+
+
+def _records(block: bytes, end: int, separator: str) -> list[Record]:
+    """The rows that hold anything, up to about `end`."""
+    mended = mend_quotes(block[:end], separator, end == len(block), lambda lines: False)
+    sample = mended.rows
+    if len(mended.rest) > len(sample):  # a long quoted cell, or a lone quote: only what follows can tell
+        sample = mend_quotes(block[: end + 8 * SAMPLE_BYTES] + b"\n", separator, True, lambda lines: False).rows
     csv.field_size_limit(max(csv.field_size_limit(), len(sample) + 1))
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator)
-    records, line, cells = [], 0, 0
+    reader = csv.reader(io.StringIO(sample.decode(errors="replace"), newline=""), delimiter=separator)
+    records = []
+    line = 0
     for row in reader:
-        if any(cell.strip() for cell in row):
-            records.append((line, reader.line_num, row))
-            cells += len(row)
+        if any(map(str.strip, row)):
+            records.append(Record(line, reader.line_num, row))
         line = reader.line_num
-        if len(records) == SAMPLE_ROWS or (cells > SAMPLE_CELLS and len(records) > 12):
+        if len(records) == SAMPLE_LINES:
             break
     return records
 
 
-def _usual_width(records: list[tuple[int, int, Row]]) -> int:
-    counts = Counter(len(row) for _, _, row in records)
+def _usual_width(records: list[Record]) -> int:
+    counts = Counter(len(record.cells) for record in records)
     return max(counts, key=lambda width: counts[width] * min(width - 0.9, 2))
 
 
-def _regularity(records: list[tuple[int, int, Row]], separator: str) -> tuple[float, int]:
+def _regularity(records: list[Record], separator: str) -> tuple[float, int]:
     """Higher for a separator that cuts most rows to one width, and into cells that are numbers."""
     width = _usual_width(records) if records else 1
-    rows = [row for _, _, row in records if len(row) == width]
     if width == 1:
         return 0.5, 0
-    n_numbers = sum(parse_number(cell.strip().replace(",", "", 1)) is not None for cell in rows[-1])
+    rows = [record.cells for record in records if len(record.cells) == width]
+    n_numbers = sum(parse_number(cell.strip().replace(",", "", 1)) is not None for cell in rows[len(rows) // 2])
     if separator == " " and n_numbers < width / 2:
         return 0.0, 0
     return len(rows) / len(records) + 0.25 * (n_numbers > 0), width if separator == "," and width > 2 * n_numbers else 0
 
 
-def _table_start(rows: list[Row], width: int) -> int:
+def _table_start(records: list[Record], width: int) -> int:
     """Skip titles: rows of another width, and rows with a cell or two above a full one."""
-    filled = [sum(bool(cell.strip()) for cell in row) if len(row) == width else 0 for row in rows]
-    return next(index for index, count in enumerate(filled) if count > min(2, max(filled) // 2))
+    filled = [sum(map(bool, map(str.strip, row))) if len(row) == width else 0 for _, _, row in records]
+    usual = median_high(filter(None, filled))
+    return next(index for index, count in enumerate(filled) if count > min(2, usual // 2))
 
 
-def _is_value(cell: str) -> bool:
-    return cell in FLAGS or parse_number(cell) is not None or parse_number(cell, True) is not None
+def _filled_columns(rows: list[Row], width: int) -> list[Row]:
+    return [[row[position] for row in rows if row[position] not in NO_NUMBER] for position in range(width)]
+
+
+def _is_numeric(column: Row) -> bool:
+    return sum(map(_is_value, column)) > len(column) / 2
 
 
 def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
-    columns = [[cell for cell in column if cell not in NO_NUMBER] for column in zip(*body, strict=True)] or [[]] * len(
-        top
-    )
+    body = [row for row in body if row != top] if not any(map(_is_value, top)) and len(top) > 2 else body
+    columns = _filled_columns(body, len(top))
     new = [cell not in column for cell, column in zip(top, columns, strict=True)]
+    if all(cell in expected and not _is_value(cell) for cell in top):
+        return True
     if any(fresh and cell in expected and not _is_value(cell) for cell, fresh in zip(top, new, strict=True)):
         return True
     counted = [int(cell) for cell in top if cell.isdecimal() and len(cell) < 10]
     if len(counted) >= max(3, len(top) - 2) and counted[0] < 2 and all(b == a + 1 for a, b in pairwise(counted)):
         return True  # as pandas writes a frame without names
-    numeric = [
-        cell
-        for cell, column in zip(top, columns, strict=True)
-        if column and sum(map(_is_value, column)) > len(column) / 2
-    ]
+    numeric = [cell for cell, column in zip(top, columns, strict=True) if _is_numeric(column)]
     worded = sum(cell not in NO_NUMBER and not _is_value(cell) for cell in numeric)
     if numeric:
         return worded > 0 and (worded >= len(numeric) / 2 or (all(new) and len(set(top)) == len(top)))
@@ -122,13 +189,18 @@ def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
 
 
 def _is_units_row(body: list[Row]) -> bool:
-    """Whether the first row has words, and no number at all, where the rows below it have numbers."""
-    numeric = [first for first, *rest in zip(*body, strict=True) if len(rest) > 1 and all(map(_is_value, rest))]
-    worded = sum(cell not in NO_NUMBER for cell in numeric)
-    return worded >= 2 and not any(map(_is_value, numeric))
+    """Whether the first row has words where the rows below it have numbers, and nothing that they have."""
+    if len(body) < 3 or any(map(_is_value, body[0])):
+        return False
+    columns = _filled_columns(body[1:], len(body[0]))
+    filled = [(cell, column) for cell, column in zip(body[0], columns, strict=True) if cell not in NO_NUMBER]
+    if any(cell in column for cell, column in filled if not _is_numeric(column)):
+        return False
+    over_numbers = [cell for cell, column in filled if _is_numeric(column)]
+    return len(set(over_numbers)) >= 2 or any(map(_UNIT.fullmatch, over_numbers))
 
 
-def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:
+def _numbered_twins(names: Sequence[str]) -> tuple[str, ...]:
     """A repeated name gets .1, .2 and so on, as in pandas."""
     seen: Counter[str] = Counter()
     unique = []
@@ -136,25 +208,3 @@ def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:
         unique.append(f"{name}.{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return tuple(unique)
-
-
-def _uses_decimal_comma(sample: str, separator: str, source: str) -> bool:
-    if separator == "," and '"' not in sample:
-        return False
-    rows = islice(csv.reader(io.StringIO(sample, newline=""), delimiter=separator), 5000)
-    marked = {fold_text(cell) for row in rows for cell in row if "," in cell or "." in cell}
-    readings = {cell: (parse_number(cell), parse_number(cell, True)) for cell in marked}
-    only_comma = [cell for cell, (point, comma) in readings.items() if point is None and comma is not None]
-    unclear = sorted(cell for cell, (point, comma) in readings.items() if None not in (point, comma) and point != comma)
-    points = [
-        cell for cell, (point, comma) in readings.items() if point is not None and ("," not in cell or comma is None)
-    ]
-    points = [cell for cell in points if cell not in unclear]
-    if only_comma or points:
-        return len(only_comma) > len(points)
-    if any("," in cell for cell in unclear) and separator != ",":
-        raise StockadeError(
-            f"{source} has numbers such as {quote_some(unclear, 2)}, whose comma may mark decimals or thousands; "
-            "save it with decimal points and no thousands marks."
-        )
-    return False

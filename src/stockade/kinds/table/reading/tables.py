@@ -3,21 +3,22 @@
 import os
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 
 from stockade.core.errors import StockadeError
 from stockade.core.text import fold_text
 from stockade.kinds.table.reading.delimited import stream_delimited
-from stockade.kinds.table.reading.formats import is_container, reader_for, unpacked
+from stockade.kinds.table.reading.formats import format_of
 from stockade.kinds.table.reading.table import Table, concatenate
+from stockade.kinds.table.reading.workbooks import is_container, unpacked
 from stockade.readers.streams import open_bytes, with_head
 
 HEAD_BYTES = 1 << 18
 
 
-def stream_table(source: Any, header: bool | None = None, expected: Iterable[str] = ()) -> Iterator[Table]:
+def stream_table(source: object, header: bool | None = None, expected: Iterable[str] = ()) -> Iterator[Table]:
     """A file in pieces, or a dataframe whole. `expected` names help to recognise a header."""
     if not isinstance(source, str | os.PathLike):
         yield Table.from_python(source)
@@ -33,25 +34,31 @@ def _pieces(file: BinaryIO, source: str, header: bool | None, expected: set[str]
     head, file = with_head(file, HEAD_BYTES)
     if is_container(head):
         head, file = with_head(unpacked(file, source), HEAD_BYTES)
-    if not (found := reader_for(head)):
+    if not (found := format_of(head)):
         yield from stream_delimited(file, source, header, expected)
         return
     try:
-        yield from found[1](file, source)
+        yield from found.read(file, source)
     except StockadeError:
         raise
     except (ValueError, LookupError, AttributeError, OverflowError, RecursionError, pa.ArrowException) as error:
         raise StockadeError(
-            f"{source} cannot be read as {found[0]}: {str(error)[:150]}. Mend it or export it again."
+            f"{source} cannot be read as {found.name}: {str(error)[:150]}. Mend it or export it again."
         ) from None
 
 
-def read_tables(sources: Sequence[Any], header: bool | None = None, expected: Sequence[str] = ()) -> Table:
+def read_tables(sources: Sequence[object], header: bool | None = None, expected: Sequence[str] = ()) -> Table:
     """Whole files, stacked."""
-    pieces = [piece for source in sources for piece in stream_table(source, header, expected)]
-    if not sum(map(len, pieces)):
-        raise StockadeError(f"{pieces[0].sources[0] if pieces else 'The data'} has no rows; give a table with data.")
-    table = concatenate(pieces)
-    del pieces
+    files = [file for source in sources for file in _whole(stream_table(source, header, expected))]
+    if not sum(map(len, files)):
+        raise StockadeError(f"{files[0].sources[0] if files else 'The data'} has no rows; give a table with data.")
+    table = concatenate(files)
+    del files
     pa.default_memory_pool().release_unused()
     return table
+
+
+def _whole(stream: Iterator[Table]) -> list[Table]:
+    """A file's pieces as one table, if it has any."""
+    pieces = list(stream)
+    return [concatenate(pieces)] if pieces else []

@@ -1,0 +1,43 @@
+"""Settling a column's decimal mark from its cells. This happens in training, and the recipe keeps the answer."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stockade.kinds.table.reading.cells import Words, readings
+from stockade.kinds.table.reading.columns import Column
+
+SAMPLE_CELLS = 500
+
+
+class Marks(NamedTuple):
+    """What the cells that hold a point or a comma show."""
+
+    lead: int  # how many more can be read only with a decimal comma than only with a decimal point
+    unclear: list[str]  # those with two readings
+
+
+def marks_in(column: Column) -> Marks:
+    """From an even sample of the cells."""
+    if not pa.types.is_string(column.type):
+        return Marks(0, [])
+    marked = column.filter(pc.match_substring_regex(column, r"^[^a-df-zA-DF-Z]*[.,][^a-df-zA-DF-Z]*$"))
+    sample = np.unique(np.linspace(0, len(marked) - 1, min(len(marked), SAMPLE_CELLS)).astype(np.int64))
+    words = Words.of(marked.take(sample))
+    lead = 0
+    unclear = []
+    for text, count in zip(words.texts, np.bincount(words.codes).tolist(), strict=True):
+        point, comma = readings(text)
+        if point is not None and comma is not None:
+            unclear.append(text)
+        else:
+            lead += count * ((comma is not None) - (point is not None))
+    return Marks(lead, unclear)
+
+
+def has_comma(column: Column) -> bool:
+    if not pa.types.is_string(column.type) or column.buffers()[2] is None:
+        return False
+    return bool((np.frombuffer(column.buffers()[2], np.uint8) == ord(",")).any())
