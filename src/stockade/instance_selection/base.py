@@ -38,7 +38,8 @@ class Selector(BaseEstimator):
             y = 1 - y
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         search = NeighbourSearch(X)
-        self.sample_indices_ = np.unique(self._with_every_class(self._select(search, y, random), search, y))
+        kept = self._select(search, y, random)
+        self.sample_indices_ = np.unique(self._with_every_class(kept, search, y))
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -63,15 +64,18 @@ class Selector(BaseEstimator):
     def _with_every_class(self, kept: Array, search: NeighbourSearch, y: Array) -> Array:
         """A missing class gets its row nearest to the kept ones, in place of the least wanted if the count is set."""
         for label in np.setdiff1d(y, y[kept]):
-            centre = search.X[kept if len(kept) else y == label].mean(axis=0)
-            spare = np.flatnonzero(np.bincount(y[kept])[y[kept]] > 1)
+            members = np.flatnonzero(y == label)
+            centre = search.X[kept if len(kept) else members].mean(axis=0)
+            class_sizes = np.bincount(y[kept])
+            spare = np.flatnonzero(class_sizes[y[kept]] > 1)
             if self.n_keep is not None and len(spare):
                 kept = np.delete(kept, spare[-1])
-            kept = np.append(kept, search.by_distance(centre, np.flatnonzero(y == label))[0])
+            kept = np.append(kept, search.by_distance(centre, members)[0])
         return kept
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
         tags.classifier_tags = ClassifierTags(multi_class=not self._binary_only)
         return tags

@@ -33,13 +33,16 @@ class NeighborBoundarySelector(Selector):
         rows = np.arange(len(y))
         neighbours, distances = search.nearest(rows, rows, min(self.k, len(y) - 1))
         enemy = y[neighbours] != y[:, None]
-        giver, taker = np.nonzero(enemy)[0], neighbours[enemy]
-        excess = distances[enemy] - np.where(enemy, distances, np.inf).min(axis=1)[giver]
+        giver = np.nonzero(enemy)[0]
+        taker = neighbours[enemy]
+        nearest_enemy = np.where(enemy, distances, np.inf).min(axis=1)
+        excess = distances[enemy] - nearest_enemy[giver]
         votes = np.bincount(taker, minlength=len(y))
         decay = excess.mean() if excess.any() else 1.0
         self.scores_ = np.bincount(taker, np.exp(-excess / decay), len(y)) / np.maximum(votes, 1)
         size = self._size(len(y), min(int(np.count_nonzero(votes)), len(y) // 2))
-        return np.lexsort((random.random(len(y)), -votes, -self.scores_))[:size]
+        tie_breaks = random.random(len(y))
+        return np.lexsort((tie_breaks, -votes, -self.scores_))[:size]
 
 
 class ClusterBoundarySelector(Selector):
@@ -68,14 +71,19 @@ class ClusterBoundarySelector(Selector):
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
         require_count("n_clusters", self.n_clusters)
-        malicious, benign, size = np.flatnonzero(y == 1), np.flatnonzero(y == 0), self._size(len(y), len(y) // 2)
+        malicious = np.flatnonzero(y == 1)
+        benign = np.flatnonzero(y == 0)
+        size = self._size(len(y), len(y) // 2)
         n_malicious = min(len(malicious), max(size // 3, size - len(benign), 1))
         centres = kmeans(search.X[malicious], self.n_clusters, int(random.integers(2**31))).cluster_centers_
 
         def without_nearest(rows: Array, count: int) -> Array:
-            for centre, share in zip(centres, np.array_split(np.arange(count), len(centres)), strict=True):
+            """What is left once the centres, in turn, have each taken an equal share of `count` rows."""
+            shares = np.array_split(np.arange(count), len(centres))
+            for centre, share in zip(centres, shares, strict=True):
                 rows = search.by_distance(centre, rows)[len(share) :]
             return rows
 
-        taken = np.setdiff1d(benign, without_nearest(benign, size - n_malicious))
-        return np.r_[without_nearest(malicious, len(malicious) - n_malicious), taken]
+        far_benign = without_nearest(benign, size - n_malicious)
+        far_malicious = without_nearest(malicious, len(malicious) - n_malicious)
+        return np.r_[far_malicious, np.setdiff1d(benign, far_benign)]

@@ -21,5 +21,6 @@ class EISA(Selector):
         self.n_keep = n_keep
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
-        size, edge = self._size(len(y), min(300, len(y) // 2)), np.bincount(search.farthest()).argmax()
+        size = self._size(len(y), min(300, len(y) // 2))
+        edge = np.bincount(search.farthest()).argmax()
         return search.by_distance(search.X[edge], np.arange(len(y)))[:size]

@@ -1,7 +1,7 @@
 """Firefly search over row masks: the paper's FFA_IS and FFA_Clus."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,14 @@ from stockade.models.fast_svc import FastSVC
 
 VALIDATION_ROWS = 1000
 REDUCTION_WEIGHT = 0.1  # in the accuracy-aware fitness
+
+
+class _Sighting(NamedTuple):
+    """One firefly's mask at one moment."""
+
+    brightness: float
+    firefly: int
+    mask: Array
 
 
 class FireflySelector(Selector):
@@ -61,6 +69,7 @@ class FireflySelector(Selector):
         self.random_state = random_state
 
     def _pool(self, X: Array, y: Array, random: np.random.Generator) -> Array:
+        """The rows that the fireflies draw their blocks from."""
         return np.arange(len(y))
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
@@ -76,7 +85,9 @@ class FireflySelector(Selector):
         validation = random.permutation(len(y))[:VALIDATION_ROWS]
 
         def rows_of(firefly: int, mask: Array) -> Array:
-            block, rest = orders[firefly][:width], orders[firefly][width:]
+            """The rows that the mask has on, made up to `least` with others."""
+            block = orders[firefly][:width]
+            rest = orders[firefly][width:]
             return np.r_[block[mask], rest[:least], block[~mask]][: max(least, mask.sum())]
 
         def brightness(firefly: int, mask: Array) -> float:
@@ -87,30 +98,35 @@ class FireflySelector(Selector):
             if len(set(y[rows])) < 2:
                 return 0.0
             svm = FastSVC(C=10, n_jobs=1).fit(search.X[rows], y[rows])
-            return (1 - REDUCTION_WEIGHT) * 100 * svm.score(
-                search.X[validation], y[validation]
-            ) + REDUCTION_WEIGHT * reduction
+            accuracy = svm.score(search.X[validation], y[validation])
+            return (1 - REDUCTION_WEIGHT) * 100 * accuracy + REDUCTION_WEIGHT * reduction
 
-        self.fitness_, firefly, mask = self._fly(random.random((self.n_fireflies, width)) < 0.5, brightness, random)
-        return rows_of(firefly, mask)
+        masks = random.random((self.n_fireflies, width)) < 0.5
+        best = self._fly(masks, brightness, random)
+        self.fitness_ = best.brightness
+        return rows_of(best.firefly, best.mask)
 
-    def _fly(
-        self, masks: Array, brightness: Callable[[int, Array], float], random: np.random.Generator
-    ) -> tuple[float, int, Array]:
-        """The brightest mask ever seen, with its brightness and its firefly."""
+    def _fly(self, masks: Array, brightness: Callable[[int, Array], float], random: np.random.Generator) -> _Sighting:
+        """The brightest mask ever seen."""
         light = [brightness(firefly, mask) for firefly, mask in enumerate(masks)]
-        best = max(light), int(np.argmax(light)), masks[np.argmax(light)].copy()
+        brightest = int(np.argmax(light))
+        best = _Sighting(light[brightest], brightest, masks[brightest].copy())
         for _ in range(self.n_generations):
             for dim, bright in np.ndindex(len(masks), len(masks)):
                 if light[bright] > light[dim]:
-                    difference = masks[bright] * 1.0 - masks[dim]
-                    pull = self.beta0 * np.exp(-self.gamma * np.abs(difference).mean())
-                    position = masks[dim] + pull * difference + self.alpha * (random.random(len(difference)) - 0.5)
-                    masks[dim] = random.random(len(difference)) < np.tanh(np.abs(position))
+                    masks[dim] = self._moved(masks[dim], masks[bright], random)
                     light[dim] = brightness(dim, masks[dim])
-                    if light[dim] > best[0]:
-                        best = light[dim], dim, masks[dim].copy()
+                    if light[dim] > best.brightness:
+                        best = _Sighting(light[dim], dim, masks[dim].copy())
         return best
+
+    def _moved(self, mask: Array, brighter: Array, random: np.random.Generator) -> Array:
+        """A noisy step towards the brighter mask, drawn as bits again."""
+        difference = brighter.astype(float) - mask
+        pull = self.beta0 * np.exp(-self.gamma * np.abs(difference).mean())
+        noise = self.alpha * (random.random(len(mask)) - 0.5)
+        position = mask + pull * difference + noise
+        return random.random(len(mask)) < np.tanh(np.abs(position))
 
 
 class FireflyClusterSelector(FireflySelector):
@@ -120,4 +136,5 @@ class FireflyClusterSelector(FireflySelector):
 
     def _pool(self, X: Array, y: Array, random: np.random.Generator) -> Array:
         size = max(len(y) // 2, self._size(len(y), 0))
-        return ClusterBoundarySelector(size, random_state=int(random.integers(2**31))).fit(X, y).sample_indices_
+        selector = ClusterBoundarySelector(size, random_state=int(random.integers(2**31)))
+        return selector.fit(X, y).sample_indices_

@@ -1,6 +1,6 @@
 """Generalised condensed nearest neighbours (Chou, Kuo and Chang 2006)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,17 @@ from stockade.models.base import require_number
 WORK_PER_CALL = 1 << 31  # cells compared before control returns to Python, so that Ctrl-C is heard
 
 
+class _Progress(NamedTuple):
+    """What is kept from one call of `_rounds` to the next."""
+
+    points: Array  # the prototypes, in the order chosen
+    labels: Array  # their classes
+    chosen: Array  # for each row, whether it is a prototype
+    nearest: Array  # (rows, 2): the squared distance to a prototype of the row's own class, and of another
+    seen: Array  # how many prototypes each row has been compared with
+    cursors: Array  # each class's place in its queue
+
+
 @compiled
 def _absorbed(
     row: int, X: Array, y: Array, points: Array, labels: Array, nearest: Array, seen: Array, margin: float
@@ -20,7 +31,8 @@ def _absorbed(
     """Catch up with the prototypes that this row has not met yet, then test it."""
     own = X[row]
     for index in range(seen[row], len(labels)):
-        point, squared = points[index], np.float32(0)
+        point = points[index]
+        squared = np.float32(0)
         for column in range(len(own)):
             squared += (own[column] - point[column]) * (own[column] - point[column])
         side = int(labels[index] != y[row])
@@ -31,10 +43,10 @@ def _absorbed(
 
 @compiled
 def _rounds(
-    X: Array, y: Array, queue: Array, starts: Array, margin: float, count: int, state: tuple
+    X: Array, y: Array, queue: Array, starts: Array, margin: float, count: int, progress: _Progress
 ) -> tuple[int, bool]:
     """Each class goes on through its own queue to its next unabsorbed row. Returns the count, and whether done."""
-    points, labels, chosen, nearest, seen, cursors = state
+    points, labels, chosen, nearest, seen, cursors = progress
     work = 0
     while work < WORK_PER_CALL:
         before = count
@@ -43,9 +55,13 @@ def _rounds(
             for _ in range(size):
                 row = queue[starts[label] + cursors[label]]
                 cursors[label] = (cursors[label] + 1) % size
-                work += (before - seen[row]) * X.shape[1] * (not chosen[row]) + 16
-                if not chosen[row] and not _absorbed(row, X, y, points, labels[:before], nearest, seen, margin):
-                    chosen[row], labels[count] = True, label
+                work += 16  # a visit costs about as much as this many cells
+                if chosen[row]:
+                    continue
+                work += (before - seen[row]) * X.shape[1]
+                if not _absorbed(row, X, y, points, labels[:before], nearest, seen, margin):
+                    chosen[row] = True
+                    labels[count] = label
                     for column in range(X.shape[1]):
                         points[count, column] = X[row, column]
                     count += 1
@@ -75,10 +91,18 @@ class GCNN(Selector):
         require_number("rho", self.rho, 0, closed=True)
         margin = self.rho * np.sqrt(search.nearest_enemies(y, np.arange(len(y))).min())
         X = (search.X - search.X.mean(axis=0)).astype(np.float32)
-        queue, starts = np.lexsort((random.random(len(y)), y)), np.r_[0, np.cumsum(np.bincount(y))]
-        chosen, nearest = np.zeros(len(y), bool), np.full((len(y), 2), np.inf)
-        state = np.empty_like(X), np.empty_like(y), chosen, nearest, np.zeros_like(y), np.zeros_like(starts[1:])
-        count, done = 0, False
+        queue = np.lexsort((random.random(len(y)), y))
+        starts = np.r_[0, np.cumsum(np.bincount(y))]
+        progress = _Progress(
+            points=np.empty_like(X),
+            labels=np.empty_like(y),
+            chosen=np.zeros(len(y), bool),
+            nearest=np.full((len(y), 2), np.inf),
+            seen=np.zeros_like(y),
+            cursors=np.zeros_like(starts[1:]),
+        )
+        count = 0
+        done = False
         while not done:
-            count, done = _rounds(X, y, queue, starts, margin, count, state)
-        return np.flatnonzero(chosen)
+            count, done = _rounds(X, y, queue, starts, margin, count, progress)
+        return np.flatnonzero(progress.chosen)

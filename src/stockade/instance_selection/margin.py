@@ -46,7 +46,8 @@ class MarginSelector(Selector):
         X = search.matrix
         svm = FastSVC(kernel=self.kernel, C=self.C, gamma=self.gamma).fit(X, y)
         margins = (2 * y - 1) * svm.decision_function(X)
-        inside, outside = np.flatnonzero(margins < NEAR_MARGIN), np.flatnonzero(margins >= NEAR_MARGIN)
+        inside = np.flatnonzero(margins < NEAR_MARGIN)
+        outside = np.flatnonzero(margins >= NEAR_MARGIN)
         size = self._size(len(y), len(inside) + min(len(inside) // 2, len(outside) // 10))
         if size < len(inside):
             return np.argsort(np.abs(margins - 1), kind="stable")[:size]

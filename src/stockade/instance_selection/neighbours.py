@@ -20,6 +20,7 @@ TREE_DIMENSIONS = 8  # up to here a tree keeps exact search quick at any size
 
 
 def kmeans(X: Array, n_clusters: int, seed: int, max_iter: int = 100) -> KMeans:
+    """One fitted run, with at most as many clusters as rows."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than clusters is fine here
         return KMeans(min(n_clusters, len(X)), n_init=1, max_iter=max_iter, random_state=seed).fit(X)
@@ -46,12 +47,15 @@ class NeighbourSearch:
         If there are too few rows, the rest are -1 at infinite distance.
         """
         count = min(k + 1, len(among))
-        found, distances = np.full((len(queries), k + 1), -1), np.full((len(queries), k + 1), np.inf)
+        found = np.full((len(queries), k + 1), -1)
+        distances = np.full((len(queries), k + 1), np.inf)
         if count and len(queries):
             for part, candidates in self._partition(queries, among, count):
                 index = NearestNeighbors(algorithm="kd_tree" if self.X.shape[1] <= TREE_DIMENSIONS else "brute")
                 lengths, places = index.fit(self.X[candidates]).kneighbors(self.X[queries[part]], count)
-                found[part, :count], distances[part, :count] = candidates[places], lengths**2
+                found[part, :count] = candidates[places]
+                distances[part, :count] = lengths**2
+        # A query that found itself moves that entry to the end, where it is cut off.
         others = np.argsort(found == queries[:, None], axis=1, kind="stable")[:, :k]
         return np.take_along_axis(found, others, axis=1), np.take_along_axis(distances, others, axis=1)
 
@@ -59,22 +63,32 @@ class NeighbourSearch:
         """Each row's squared distance to the nearest of these rows that has another class."""
         distances = np.empty(len(y))
         for label in np.unique(y):
-            distances[y == label] = self.nearest(np.flatnonzero(y == label), among[y[among] != label])[1][:, 0]
+            members = np.flatnonzero(y == label)
+            enemies = among[y[among] != label]
+            _, squared = self.nearest(members, enemies)
+            distances[members] = squared[:, 0]
         return distances
 
     def farthest(self) -> Array:
         """Each row's farthest row. On many rows, only those farthest from the centre are tried."""
         centred = self.X - self.X.mean(axis=0)
         norms = squared_norms(centred)
-        outer = np.sort(np.argsort(-norms)[: len(norms) if len(norms) <= EXACT_ROWS else CANDIDATES])
-        doubled, blocks = 2 * centred[outer].T, row_blocks(len(norms), len(outer))
-        return outer[np.concatenate([(norms[outer] - centred[block] @ doubled).argmax(axis=1) for block in blocks])]
+        n_tried = len(norms) if len(norms) <= EXACT_ROWS else CANDIDATES
+        outer = np.sort(np.argsort(-norms)[:n_tried])
+        doubled = 2 * centred[outer].T
+        places = []
+        for block in row_blocks(len(norms), len(outer)):
+            # Squared distances, less each row's own norm, which does not change its choice.
+            reaches = norms[outer] - centred[block] @ doubled
+            places.append(reaches.argmax(axis=1))
+        return outer[np.concatenate(places)]
 
     def by_distance(self, point: Array, among: Array) -> Array:
         """These rows, nearest to the point first."""
         return among[np.argsort(self.distances(point, among), kind="stable")]
 
     def distances(self, point: Array, among: Array) -> Array:
+        """The squared distance of each of these rows from the point."""
         blocks = row_blocks(len(among), len(point), 1 << 16)
         return np.concatenate([np.empty(0), *(squared_norms(self.X[among[block]] - point) for block in blocks)])
 
@@ -83,17 +97,24 @@ class NeighbourSearch:
         if len(among) <= EXACT_ROWS or len(queries) < CELL_ROWS or self.X.shape[1] <= TREE_DIMENSIONS:
             return [(np.arange(len(queries)), among)]
         cell, ranking = self._cells
-        own, sizes = cell[among], np.bincount(cell[among], minlength=len(ranking))
+        own = cell[among]
+        sizes = np.bincount(cell[among], minlength=len(ranking))
         groups = []
         for home in np.unique(cell[queries]):
+            nearest_cells = ranking[home]
+            rows_so_far = np.cumsum(sizes[nearest_cells])
+            n_cells = np.searchsorted(rows_so_far, max(CANDIDATES, count)) + 1
             wanted = np.zeros(len(ranking), bool)
-            wanted[ranking[home, : np.searchsorted(np.cumsum(sizes[ranking[home]]), max(CANDIDATES, count)) + 1]] = True
+            wanted[nearest_cells[:n_cells]] = True
             groups.append((np.flatnonzero(cell[queries] == home), among[wanted[own]]))
         return groups
 
     @cached_property
     def _cells(self) -> tuple[Array, Array]:
         """Each row's cell, and for each cell all cells by distance."""
-        sample = self.X[np.random.default_rng(0).permutation(len(self.X))[: len(self.X) // 10]]
-        clusters = kmeans(sample, min(len(self.X) // CELL_ROWS, 2000), 0, max_iter=10)
-        return clusters.predict(self.X), np.argsort(clusters.transform(clusters.cluster_centers_), axis=1)
+        shuffled = np.random.default_rng(0).permutation(len(self.X))
+        sample = self.X[shuffled[: len(self.X) // 10]]
+        n_cells = min(len(self.X) // CELL_ROWS, 2000)
+        clusters = kmeans(sample, n_cells, seed=0, max_iter=10)
+        between_centres = clusters.transform(clusters.cluster_centers_)
+        return clusters.predict(self.X), np.argsort(between_centres, axis=1)

@@ -28,7 +28,8 @@ class PSC(Selector):
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
         require_count("n_clusters", self.n_clusters)
-        clusters, kept = kmeans(search.X, min(self.n_clusters, len(y) // 2), int(random.integers(2**31))), []
+        clusters = kmeans(search.X, min(self.n_clusters, len(y) // 2), int(random.integers(2**31)))
+        kept = []
         for cluster in np.unique(clusters.labels_):
             rows = np.flatnonzero(clusters.labels_ == cluster)
             majority = np.bincount(y[rows]).argmax()
@@ -36,8 +37,10 @@ class PSC(Selector):
                 kept.append(search.by_distance(clusters.cluster_centers_[cluster], rows)[:1])
             for label in np.setdiff1d(y[rows], majority):
                 minority = rows[y[rows] == label]
-                facing = np.unique(search.nearest(minority, rows[y[rows] == majority])[0])
-                kept += [facing, search.nearest(facing, minority)[0][:, 0]]
+                nearest_majority, _ = search.nearest(minority, rows[y[rows] == majority])
+                facing = np.unique(nearest_majority)
+                nearest_minority, _ = search.nearest(facing, minority)
+                kept += [facing, nearest_minority[:, 0]]
         return np.concatenate(kept)
 
 
@@ -51,16 +54,20 @@ class POCNN(Selector):
     _binary_only = True
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
-        X, regions, kept = search.X, [np.arange(len(y))], []
+        X = search.X
+        regions = [np.arange(len(y))]
+        kept = []
         while regions:
             rows = regions.pop()
-            larger, smaller = sorted((rows[y[rows] == label] for label in (0, 1)), key=len, reverse=True)
+            classes = [rows[y[rows] == label] for label in (0, 1)]
+            larger, smaller = sorted(classes, key=len, reverse=True)
             if not len(smaller):
                 continue
             second = smaller[search.distances(X[larger].mean(axis=0), smaller).argmin()]
             first = larger[search.distances(X[second], larger).argmin()]
             kept += [first, second]
-            to_first, to_second = (search.distances(X[row], rows) for row in (first, second))
+            to_first = search.distances(X[first], rows)
+            to_second = search.distances(X[second], rows)
             if to_first[rows == second] == 0:  # equal rows with opposite labels have no bisector
                 regions.append(rows[to_first > 0])
             else:

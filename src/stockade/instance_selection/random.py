@@ -23,6 +23,7 @@ class RandomSelector(Selector):
         self.random_state = random_state
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
+        # Each class is spread evenly over [0, 1], so any first part of the order has the classes in proportion.
         place = np.empty(len(y))
         for label, count in enumerate(np.bincount(y)):
             place[y == label] = (random.permutation(count) + 0.5) / count

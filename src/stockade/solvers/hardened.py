@@ -26,7 +26,9 @@ from sklearn.exceptions import ConvergenceWarning
 from stockade.core.arrays import Array, Matrix, dense, is_sparse
 from stockade.core.limits import Limits
 
-REACH, REACH_WEIGHT, REACH_SMOOTHING = 6.0, 0.2, 3.0
+REACH = 6.0
+REACH_WEIGHT = 0.2
+REACH_SMOOTHING = 3.0
 SMOOTHING = 1.0
 PLAIN_SMOOTHING = 0.25  # near enough to the hinge for the plain model to stand for an ordinary SVM
 MAX_ITERATIONS = 5000
@@ -49,18 +51,26 @@ class Rooms:
 
     @classmethod
     def of(cls, X: Matrix, limits: Limits) -> "Rooms":
-        ends, owner = np.stack([dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()]), limits.owner
-        fall, rise = np.maximum(ends - limits.lower, 0), np.maximum(limits.upper - ends, 0)
-        rooms = np.stack([fall * limits.falls[owner], rise * limits.rises[owner]])
+        """The room is convex in x, so the line through its values at a column's two ends bounds it."""
+        ends = np.stack([dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()])
+        owner = limits.owner
+        fall = np.maximum(ends - limits.lower, 0)
+        rise = np.maximum(limits.upper - ends, 0)
+        rooms = np.stack([fall * limits.falls[owner], rise * limits.rises[owner]])  # (direction, end, column)
         slope = (rooms[:, 1] - rooms[:, 0]) / np.where(ends[1] > ends[0], ends[1] - ends[0], 1)
         # Changing a category lowers one column and raises another.
         largest = rooms.max(axis=1) * np.where(np.diff(limits.first)[owner] > 1, 2, 1)
         unit_weight = np.divide(limits.cost[owner], largest, out=np.full(largest.shape, np.inf), where=largest > 0)
         return cls(rooms[:, 0] - slope * ends[0], slope, unit_weight)
 
+    def take(self, columns: Array) -> "Rooms":
+        return Rooms(self.offset[:, columns], self.slope[:, columns], self.unit_weight[:, columns])
+
 
 @dataclass(frozen=True, eq=False)
 class LinearFit:
+    """A solution: the score of x is `x @ weights + bias`."""
+
     weights: Array
     bias: float
     objective: float
@@ -72,19 +82,25 @@ class HardenedProblem:
 
     def __init__(self, X: Matrix, signs: Array, penalties: Array, rooms: Rooms) -> None:
         # A column of zeros gets no weight, and wide sparse data has many.
-        self.width, self.kept = X.shape[1], np.unique(X.indices) if is_sparse(X) else np.flatnonzero(X.any(axis=0))
-        X, rooms = X[:, self.kept], Rooms(*(part[:, self.kept] for part in vars(rooms).values()))
+        self.width = X.shape[1]
+        self.kept = np.unique(X.indices) if is_sparse(X) else np.flatnonzero(X.any(axis=0))
+        X = X[:, self.kept]
         self.sides = X[np.flatnonzero(signs > 0)], X[np.flatnonzero(signs < 0)]
         self.penalties = penalties[signs > 0], penalties[signs < 0]
-        self.rooms, self.total = rooms, penalties.sum()
+        self.rooms = rooms.take(self.kept)
+        self.total = penalties.sum()
         self.mean = penalties @ X / self.total
-        squares = penalties @ (X.power(2) if is_sparse(X) else (X - self.mean) ** 2) / self.total
-        variance = np.maximum(squares - self.mean**2 * is_sparse(X), 0)
+        if is_sparse(X):  # centring would fill it
+            variance = np.maximum(penalties @ X.power(2) / self.total - self.mean**2, 0)
+        else:
+            variance = penalties @ (X - self.mean) ** 2 / self.total
         self.step = 1 / np.sqrt(variance + 8 / self.total)
 
     def solve(self, bound: float, worst_case: bool, start: LinearFit | None = None, tol: float = 1e-6) -> LinearFit:
         """Without `worst_case` there is no second hinge and no excess; with an infinite bound too, a plain SVM."""
-        count, limit = len(self.step), bound * self.rooms.unit_weight / self.step
+        count = len(self.step)
+        limit = bound * self.rooms.unit_weight / self.step
+        # A point holds the bias, then u, then those entries of p and q whose column has a bound to exceed.
         exceeds = np.flatnonzero(np.isfinite(limit).ravel() & worst_case)
         lower = np.r_[-np.inf, -limit[1], np.zeros(len(exceeds))]
         upper = np.r_[np.inf, limit[0], np.full(len(exceeds), np.inf)]
@@ -102,8 +118,9 @@ class HardenedProblem:
         def objective(point: Array) -> tuple[float, Array]:
             value, by_weight, by_bias, by_excess = self._loss(*unpack(point), worst_case)
             by_weight -= by_bias * self.mean
-            by_excess = ((by_excess + [by_weight, -by_weight]) * self.step).ravel()[exceeds]
-            return value / self.total, np.concatenate([[by_bias], by_weight * self.step, by_excess]) / self.total
+            by_excess = (by_excess + [by_weight, -by_weight]) * self.step
+            gradient = np.concatenate([[by_bias], by_weight * self.step, by_excess.ravel()[exceeds]])
+            return value / self.total, gradient / self.total
 
         options = {"maxiter": MAX_ITERATIONS, "ftol": tol / 10, "gtol": tol / 10, "maxcor": 6}
         result = minimize(
@@ -117,16 +134,15 @@ class HardenedProblem:
         if result.nit >= MAX_ITERATIONS:
             warnings.warn("The hardened model stopped short of its optimum; lower C.", ConvergenceWarning, stacklevel=2)
         weights, bias, _ = unpack(result.x)
-        return LinearFit(np.bincount(self.kept, weights, self.width), bias, result.fun * self.total, result.x)
+        all_weights = np.bincount(self.kept, weights, self.width)
+        return LinearFit(all_weights, bias, result.fun * self.total, result.x)
 
     def _loss(self, weights: Array, bias: float, excess: Array, worst_case: bool) -> tuple[float, Array, float, Array]:
         """The objective, and its gradient by the weights, the bias and the excess weights."""
-        value, by_weight, by_bias, by_excess = (
-            weights @ weights / 2,
-            weights.copy(),
-            0.0,
-            np.zeros_like(excess),
-        )
+        value = weights @ weights / 2
+        by_weight = weights.copy()
+        by_bias = 0.0
+        by_excess = np.zeros_like(excess)
         for sign, X, penalties in zip((1, -1), self.sides, self.penalties, strict=True):
             margins = sign * (X @ weights + bias)
             losses, pulls = smooth_hinge(1 - margins, SMOOTHING if worst_case else PLAIN_SMOOTHING)
@@ -148,7 +164,8 @@ class HardenedProblem:
     def accurate_bias(self, fit: LinearFit) -> float:
         """The bias that best separates the training scores. The wide hinges place it for hardness instead."""
         malicious, benign = (X @ fit.weights[self.kept] for X in self.sides)
-        scores, weights = np.r_[malicious, benign], np.concatenate(self.penalties)
+        scores = np.r_[malicious, benign]
+        weights = np.concatenate(self.penalties)
         width = np.sqrt(np.cov(scores, aweights=weights, ddof=0)) / max(5, np.sqrt(len(scores)) / 3)
         if not width > 1e-12:
             return fit.bias

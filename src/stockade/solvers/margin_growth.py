@@ -23,6 +23,8 @@ ROUGH_TOLERANCE = 0.05  # while there are rows still to look at
 
 @dataclass(frozen=True, eq=False)
 class GrownSolution:
+    """An SVM, with how near it is to the one on all rows."""
+
     coefs: Array
     bias: float
     margins: Array  # sign times score, for every row
@@ -43,34 +45,33 @@ def grow_svm(
     run: Mapper,
 ) -> GrownSolution:
     """Rows are looked at in this `order`. Stops at a relative duality gap of `max_gap`, or with no violator."""
-    count, coefs, steps = len(signs), np.zeros(len(signs)), 0
-    sizes = [count]
-    while sizes[0] > 2 * FIRST_SAMPLE:
-        sizes.insert(0, max(sizes[0] // GROWTH, FIRST_SAMPLE))
-    # A few rows of each class, in case one is too rare for the sample.
-    working = np.union1d(order[: sizes[0]], np.concatenate([order[signs[order] == sign][:50] for sign in (1, -1)]))
+    count = len(signs)
+    coefs = np.zeros(len(signs))
+    steps = 0
+    sizes = _sample_sizes(count)
+    working = _first_rows(signs, order, sizes[0])
     for turn in range(len(sizes) + 1000):
         report_progress("Fitting the SVM", min(turn, len(sizes) + 1), len(sizes) + 2)
-        final, rows = turn >= len(sizes) - 1, X[working]
+        final = turn >= len(sizes) - 1
+        rows = X[working]
         accuracy = tol if final else max(tol, ROUGH_TOLERANCE)
         solution = solve_svm(
             rows, signs[working], penalties[working], kernel, start=coefs[working], tol=accuracy, run=run
         )
-        coefs[working], steps = solution.coefs, steps + solution.steps
-        support, size = np.flatnonzero(coefs), sizes[min(turn + 1, len(sizes) - 1)]
+        coefs[working] = solution.coefs
+        steps = steps + solution.steps
+        support = np.flatnonzero(coefs)
+        size = sizes[min(turn + 1, len(sizes) - 1)]
         margins = np.full(count, np.inf)
         if len(working) < count:
             seen = slice(None) if size == count else np.sort(order[:size])
             precision = np.float64 if final and max_gap == 0 else np.float32
-            margins[seen] = signs[seen] * (
-                kernel_sums(X[seen], X[support], coefs[support], kernel, run, precision) + solution.bias
-            )
+            sums = kernel_sums(X[seen], X[support], coefs[support], kernel, run, precision)
+            margins[seen] = signs[seen] * (sums + solution.bias)
         margins[working] = signs[working] * solution.scores
         violates = margins < 1 - tol
         violates[working] = False
-        squared_norm = coefs[working] @ solution.scores
-        primal = squared_norm / 2 + penalties @ np.maximum(1 - margins, 0)
-        gap = max(0.0, 1 - (np.abs(coefs).sum() - squared_norm / 2) / primal)
+        gap = _duality_gap(coefs, float(coefs[working] @ solution.scores), margins, penalties)
         if final and (gap <= max_gap or not violates.any()):
             break
         # Dropping rows for ever could go round in circles, so it stops after a while.
@@ -79,3 +80,24 @@ def grow_svm(
         working = np.flatnonzero(wanted)
     report_progress("Fitting the SVM", 1, 1)
     return GrownSolution(coefs, solution.bias, margins, gap, int(violates.sum()), steps)
+
+
+def _sample_sizes(count: int) -> list[int]:
+    """How many rows have been looked at by each turn, ending with all of them."""
+    sizes = [count]
+    while sizes[0] > 2 * FIRST_SAMPLE:
+        sizes.insert(0, max(sizes[0] // GROWTH, FIRST_SAMPLE))
+    return sizes
+
+
+def _first_rows(signs: Array, order: Array, size: int) -> Array:
+    """The first sample, and a few rows of each class in case one is too rare for it."""
+    of_each_class = [order[signs[order] == sign][:50] for sign in (1, -1)]
+    return np.union1d(order[:size], np.concatenate(of_each_class))
+
+
+def _duality_gap(coefs: Array, squared_norm: float, margins: Array, penalties: Array) -> float:
+    """As a share of the primal objective. `squared_norm` is that of the weights."""
+    primal = squared_norm / 2 + penalties @ np.maximum(1 - margins, 0)
+    dual = np.abs(coefs).sum() - squared_norm / 2
+    return max(0.0, 1 - dual / primal)

@@ -30,6 +30,7 @@ def one_minus_exp(x: float) -> np.float32:
     """1 - exp(-x) for x >= 0, to float32 precision, in a form that vectorises."""
     one = np.float32(1)
     capped = min(np.float32(x), np.float32(80))
+    # exp(-x) = 2^-halvings * exp(rest). The series gives exp(rest) - 1, and the power is built from its bits.
     halvings = np.int32(capped * np.float32(1.442695) + np.float32(0.5))
     rest = np.float32(halvings) * np.float32(0.69314718) - capped
     series = np.float32(1 / 720) + rest * np.float32(1 / 5040)
@@ -43,7 +44,9 @@ def one_minus_exp(x: float) -> np.float32:
 def add_columns(squared: Array, columns: Array, row: int, sign: float) -> None:
     """Add the columns' share to the squared distances from one row."""
     for index in range(len(columns)):
-        column, own, factor = columns[index], columns[index, row], np.float32(sign)
+        column = columns[index]
+        own = columns[index, row]
+        factor = np.float32(sign)
         for k in range(len(squared)):
             squared[k] = abs(squared[k] + factor * (column[k] - own) * (column[k] - own))
 
@@ -57,6 +60,7 @@ def move_parent(geometry: Geometry, start: int, stop: int) -> None:
 
 @compiled
 def _to_kernel_space(squared: Array, gamma: float) -> None:
+    """Turn squared Euclidean distances into those of the RBF kernel, in place. The linear kernel's are the same."""
     if gamma > 0:
         for k in range(len(squared)):
             squared[k] = np.float32(2) * one_minus_exp(np.float32(gamma) * squared[k])
@@ -76,6 +80,7 @@ def _spread(geometry: Geometry, row: int, amount: float, residual: Array, scratc
 
 @compiled
 def _fill_block(geometry: Geometry, rows: Array, block: Array) -> None:
+    """Write the kernel-space distances among these rows into `block`, whose width is padded."""
     index = np.zeros(block.shape[1], np.uint32)
     for k in range(len(rows)):
         index[k] = rows[k]
@@ -84,11 +89,31 @@ def _fill_block(geometry: Geometry, rows: Array, block: Array) -> None:
         for k in range(len(index)):
             columns[column, k] = geometry.columns[column, index[k]]
     for position in range(len(rows)):
-        source, target = geometry.parent[rows[position]], block[position]
+        source = geometry.parent[rows[position]]
+        target = block[position]
         for k in range(len(index)):
             target[k] = source[index[k]]
         add_columns(target, columns, position, geometry.sign)
         _to_kernel_space(target, geometry.gamma)
+
+
+@compiled
+def _restate_residual(geometry: Geometry, signs: Array, coefs: Array, residual: Array, scratch: Array) -> None:
+    """The residual of the parent's coefficients under the new distances. Only a linear one can be corrected in part."""
+    if geometry.gamma == 0:
+        for index in range(len(geometry.columns)):
+            column = geometry.columns[index]
+            weight = 0.0
+            for row in range(len(signs)):
+                weight += coefs[row] * column[row]
+            for row in range(len(signs)):
+                residual[row] -= geometry.sign * weight * column[row]
+    else:
+        for row in range(len(signs)):
+            residual[row] = signs[row]
+        for row in range(len(signs)):
+            if coefs[row] != 0:
+                _spread(geometry, row, coefs[row], residual, scratch)
 
 
 @compiled
@@ -100,25 +125,14 @@ def refit(
     Afterwards the score of row i is `signs[i] - residual[i] + bias`.
     """
     scratch = np.empty(len(signs), np.float32)
-    if geometry.gamma == 0:
-        for index in range(len(geometry.columns)):
-            column, weight = geometry.columns[index], 0.0
-            for row in range(len(signs)):
-                weight += coefs[row] * column[row]
-            for row in range(len(signs)):
-                residual[row] -= geometry.sign * weight * column[row]
-    else:
-        for row in range(len(signs)):
-            residual[row] = signs[row]
-        for row in range(len(signs)):
-            if coefs[row] != 0:
-                _spread(geometry, row, coefs[row], residual, scratch)
+    _restate_residual(geometry, signs, coefs, residual, scratch)
     space = np.empty(min(padded(len(signs)), MAX_WORKING_SET) ** 2, np.float32)
     for _ in range(MAX_ROUNDS):
         rows, bias, gap = working_set(residual, coefs, low, high, tol)
         if len(rows) == 0:
             break
-        block = space[: len(rows) * padded(len(rows))].reshape(len(rows), padded(len(rows)))
+        width = padded(len(rows))
+        block = space[: len(rows) * width].reshape(len(rows), width)
         _fill_block(geometry, rows, block)
         solved, _ = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 1000))
         for k in range(len(rows)):

@@ -27,12 +27,15 @@ def reduce_support(
     basis, factor = _spanning(X[support], full.coefs[support], kernel, size, run)
     # Every row near the margin, as far as memory allows, and a random sample to hold the rest in place.
     room = max(MAX_REFIT_CELLS // size, 4 * size)
-    rows = np.union1d(order[full.margins[order] < 2][:room], order[: room // 4])
+    near_margin = order[full.margins[order] < 2]
+    rows = np.union1d(near_margin[:room], order[: room // 4])
     vectors = X[support[basis]]
     blocks = [kernel(X[rows[block]], vectors) for block in row_blocks(len(rows), size)]
+    # In an orthonormal basis of the span, the problem is that of a linear SVM.
     features = solve_triangular(factor, np.concatenate(blocks).T, lower=True).T
-    place = np.argsort(np.argsort(order)[rows])
-    refit = grow_svm(features, signs[rows], penalties[rows], Kernel(), place, max_gap=0.01, tol=1e-2, run=run)
+    place_in_order = np.argsort(order)
+    own_order = np.argsort(place_in_order[rows])
+    refit = grow_svm(features, signs[rows], penalties[rows], Kernel(), own_order, max_gap=0.01, tol=1e-2, run=run)
     coefs = np.zeros(len(signs))
     coefs[support[basis]] = solve_triangular(factor.T, features.T @ refit.coefs)
     return coefs, refit.bias
@@ -43,9 +46,12 @@ def _spanning(vectors: Matrix, coefs: Array, kernel: Kernel, size: int, run: Map
     unexplained = kernel_sums(vectors, vectors, coefs, kernel, run)
     blocks = row_blocks(len(coefs), 1, 256)
     lengths = np.concatenate([kernel(vectors[block], vectors[block]).diagonal() for block in blocks])
-    floor, factor, chosen = 1e-8 * lengths.max(), np.zeros((size, len(coefs))), []
+    floor = 1e-8 * lengths.max()
+    factor = np.zeros((size, len(coefs)))
+    chosen = []
     for step in range(size):
-        pick = int(np.argmax(np.where(lengths > floor, unexplained**2 / np.maximum(lengths, floor), -1)))
+        gains = np.where(lengths > floor, unexplained**2 / np.maximum(lengths, floor), -1)
+        pick = int(np.argmax(gains))
         if lengths[pick] <= floor:
             break
         column = kernel(vectors, vectors[[pick]])[:, 0] - factor[:step, pick] @ factor[:step]

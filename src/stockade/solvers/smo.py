@@ -46,23 +46,29 @@ def optimise_block(
     tol: float,
 ) -> tuple[Array, int]:
     """Optimise over `rows`, whose distances are given with padded width. Returns their new coefs, and the steps."""
-    size, width = len(rows), distances.shape[1]
-    local = np.zeros(width, np.float32)
+    size = len(rows)
+    width = distances.shape[1]
+    local = np.zeros(width, np.float32)  # residuals, less the bias
+    # A row at its bound is barred by a huge offset and not by a branch, so that the loops vectorise.
     no_rise = np.full(width, _BARRED, np.float32)
     no_fall = np.full(width, _BARRED, np.float32)
     solved = np.empty(size)
     rising = -1
     for k in range(size):
         row = rows[k]
-        local[k], solved[k] = residual[row] - bias, coefs[row]
+        local[k] = residual[row] - bias
+        solved[k] = coefs[row]
         no_rise[k] = _BARRED * (solved[k] >= high[row])
         no_fall[k] = _BARRED * (solved[k] <= low[row])
         if no_rise[k] == 0 and (rising < 0 or local[k] > local[rising]):
             rising = k
     steps = 0
     while rising >= 0 and steps < 200 * size:
-        top, from_rising = local[rising], distances[rising]
-        best_gain, widest = np.int32(0), np.int32(0)
+        # Choose the row to fall, by second-order gain.
+        top = local[rising]
+        from_rising = distances[rising]
+        best_gain = np.int32(0)
+        widest = np.int32(0)
         for k in range(width):
             gap = top - local[k] - no_fall[k]
             best_gain = max(best_gain, tagged(gap * abs(gap) / (abs(from_rising[k]) + np.float32(1e-12)), k))
@@ -70,13 +76,19 @@ def optimise_block(
         if np.int32(widest).view(np.float32) < tol:
             break
         falling = int(best_gain & _INDEX_MASK)
-        room_up, room_down = high[rows[rising]] - solved[rising], solved[falling] - low[rows[falling]]
+        # Move the pair as far as the objective and the bounds allow.
+        room_up = high[rows[rising]] - solved[rising]
+        room_down = solved[falling] - low[rows[falling]]
         step = min((top - local[falling]) / max(from_rising[falling], 1e-12), room_up, room_down)
         solved[rising] = high[rows[rising]] if step == room_up else solved[rising] + step
         solved[falling] = low[rows[falling]] if step == room_down else solved[falling] - step
-        no_rise[rising], no_fall[rising] = _BARRED * (step == room_up), 0
-        no_rise[falling], no_fall[falling] = 0, _BARRED * (step == room_down)
-        from_falling, half = distances[falling], np.float32(step / 2)
+        no_rise[rising] = _BARRED * (step == room_up)
+        no_fall[rising] = 0
+        no_rise[falling] = 0
+        no_fall[falling] = _BARRED * (step == room_down)
+        # Update the residuals, and choose the next row to rise in the same pass.
+        from_falling = distances[falling]
+        half = np.float32(step / 2)
         # The row that fell can rise again, so its residual is a floor for the next choice.
         floor = local[falling] + half * from_rising[falling]
         highest = tagged(0.0, falling)
@@ -91,18 +103,27 @@ def optimise_block(
 @compiled
 def optimality(residual: Array, coefs: Array, low: Array, high: Array) -> tuple[float, float, int, int]:
     """The gap left to close, the bias, and the two rows that set the gap."""
-    top, bottom, rising, falling, free_sum, n_free = -np.inf, np.inf, 0, 0, 0.0, 0
+    top = -np.inf
+    bottom = np.inf
+    rising = 0
+    falling = 0
+    free_sum = 0.0
+    n_free = 0
     for row in range(len(coefs)):
-        rises, falls = coefs[row] < high[row], coefs[row] > low[row]
+        rises = coefs[row] < high[row]
+        falls = coefs[row] > low[row]
         if rises & (residual[row] > top):
-            top, rising = residual[row], row
+            top = residual[row]
+            rising = row
         if falls & (residual[row] < bottom):
-            bottom, falling = residual[row], row
+            bottom = residual[row]
+            falling = row
         # Rounding can leave a coefficient a hair off its bound; such a row does not pin the bias.
         if min(high[row] - coefs[row], coefs[row] - low[row]) > 1e-9 * (high[row] - low[row]):
             free_sum += residual[row]
             n_free += 1
-    return top - bottom, free_sum / n_free if n_free else (top + bottom) / 2, rising, falling
+    bias = free_sum / n_free if n_free else (top + bottom) / 2
+    return top - bottom, bias, rising, falling
 
 
 @compiled
@@ -115,9 +136,12 @@ def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: flo
     if not gap >= tol:
         return np.empty(0, np.int64), bias, gap
     urgency = np.empty(len(coefs), np.float32)
-    n_free = n_wrong = n_movable = 0
+    n_free = 0
+    n_wrong = 0
+    n_movable = 0
     for row in range(len(coefs)):
-        rises, falls = coefs[row] < high[row], coefs[row] > low[row]
+        rises = coefs[row] < high[row]
+        falls = coefs[row] > low[row]
         excess = residual[row] - bias
         urgent = max(excess if rises else -1e30, -excess if falls else -1e30)
         n_free += rises & falls
@@ -125,13 +149,16 @@ def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: flo
         n_movable += rises | falls
         # The scatter breaks ties, which at a cold start would otherwise select a single class.
         urgency[row] = urgent + 1e-4 * ((row * 40503) & 1023) / 1024
-    size = min(padded(n_free + min(n_wrong + n_wrong // 2, 256 + n_free // 2) + 48), MAX_WORKING_SET, n_movable)
-    lowest, highest = np.float32(-gap - 4), np.float32(gap + 1)
+    n_at_bounds = min(n_wrong + n_wrong // 2, 256 + n_free // 2) + 48
+    size = min(padded(n_free + n_at_bounds), MAX_WORKING_SET, n_movable)
+    lowest = np.float32(-gap - 4)
+    highest = np.float32(gap + 1)
     if n_free <= 3 * size // 4:
         for row in range(len(coefs)):
             if low[row] < coefs[row] < high[row]:
                 urgency[row] = highest
-    urgency[rising] = urgency[falling] = 2 * highest
+    urgency[rising] = 2 * highest
+    urgency[falling] = 2 * highest
     return _most_urgent(urgency, size, lowest, 2 * highest), bias, gap
 
 
@@ -139,7 +166,8 @@ def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: flo
 def _most_urgent(urgency: Array, size: int, lowest: np.float32, highest: np.float32) -> Array:
     """At most `size` rows, by bisection on the cut-off."""
     for _ in range(40):
-        middle, count = np.float32((lowest + highest) / 2), 0
+        middle = np.float32((lowest + highest) / 2)
+        count = 0
         for row in range(len(urgency)):
             count += urgency[row] >= middle
         if count > size:
@@ -148,7 +176,8 @@ def _most_urgent(urgency: Array, size: int, lowest: np.float32, highest: np.floa
             highest = middle
             if count > size - 4:
                 break
-    rows, count = np.empty(size + 1, np.int64), 0
+    rows = np.empty(size + 1, np.int64)
+    count = 0
     for row in range(len(urgency)):
         rows[count] = row
         count += urgency[row] >= highest

@@ -47,10 +47,13 @@ def solve_svm(
     coefs = np.zeros(len(signs)) if start is None else start.copy()
 
     def effect(rows: Array, amounts: Array) -> Array:
-        return kernel_sums(X, X[rows[amounts != 0]], amounts[amounts != 0], kernel, run)
+        """What adding these amounts to these rows' coefs adds to every score."""
+        moved = amounts != 0
+        return kernel_sums(X, X[rows[moved]], amounts[moved], kernel, run)
 
     residual = signs - effect(np.arange(len(signs)), coefs)
     steps = 0
+    max_steps = max_steps or max(10**7, MAX_STEPS_PER_ROW * len(signs))
     while True:
         rows, bias, gap = working_set(residual, coefs, low, high, tol)
         if not len(rows):
@@ -61,7 +64,7 @@ def solve_svm(
         residual -= effect(rows, solved - coefs[rows])
         coefs[rows] = solved
         steps += taken
-        if not taken or steps > (max_steps or max(10**7, MAX_STEPS_PER_ROW * len(signs))):
+        if not taken or steps > max_steps:
             message = f"The SVM stopped with a gap of {gap:.2g}; scale the columns or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             break
@@ -69,6 +72,7 @@ def solve_svm(
 
 
 def _distances(rows: Matrix, kernel: Kernel) -> Array:
+    """Squared distances in kernel space, K_ii + K_jj - 2 K_ij, with padded width."""
     gram = kernel(rows, rows)
     diagonal = gram.diagonal().copy()
     gram *= -2

@@ -17,12 +17,16 @@ INTERVAL_SECONDS = 1.0  # steps can take milliseconds; an interruption that can 
 
 
 class Checkpoint:
-    def __init__(self, path: PathLike, inputs: Iterable[Any]) -> None:
+    """A file of arrays, with a digest that ties it to one search."""
+
+    def __init__(self, path: PathLike, inputs: Iterable[object]) -> None:
         """`inputs` are all that the search depends on."""
-        self.path, digest = Path(path), hashlib.sha256()
+        self.path = Path(path)
+        digest = hashlib.sha256()
         for item in inputs:
             digest.update(item.tobytes() if isinstance(item, np.ndarray) else repr(item).encode())
-        self.digest, self.saved_at = np.frombuffer(digest.digest(), np.uint8), -np.inf
+        self.digest = np.frombuffer(digest.digest(), np.uint8)
+        self.saved_at = -np.inf
         self.state: dict[str, Array] = {}
 
     def load(self) -> dict[str, Array]:
@@ -42,6 +46,7 @@ class Checkpoint:
         return state
 
     def update(self, state: dict[str, Array]) -> None:
+        """Remember this state, and save it unless one was saved a moment ago."""
         self.state = state
         if time.monotonic() - self.saved_at >= INTERVAL_SECONDS:
             self.save()

@@ -31,20 +31,25 @@ class Held(NamedTuple):
 
 
 class StandIn:
+    """One fold's linear model. Its weights are kept from step to step, as a warm start."""
+
     def __init__(self, X: Array, fold: Fold, limits: Limits, strength: float) -> None:
         """X is float32 and ends in a column of ones. `strength` scales the penalties, to mimic another kernel."""
-        self.X, self.signs = X, fold.signs.astype(np.float32)
+        self.X = X
+        self.signs = fold.signs.astype(np.float32)
         self.penalties = (strength * (fold.high - fold.low)).astype(np.float32)
         self.weights = np.zeros(X.shape[1], np.float32)
         self.ridge = np.append(np.ones(X.shape[1] - 1, np.float32), np.float32(1e-2))
         order = np.argsort(-fold.signs[fold.validation], kind="stable")  # malicious rows first
-        rows, weights = fold.validation[order], fold.weights[order]
-        self.held, count, owner = X[rows], int((fold.signs[rows] > 0).sum()), limits.owner
+        rows = fold.validation[order]
+        weights = fold.weights[order]
+        self.held = X[rows]
+        count = int((fold.signs[rows] > 0).sum())
+        owner = limits.owner
         down = np.minimum(limits.lower - self.held[:count, :-1], 0) * limits.falls[owner]
         up = np.maximum(limits.upper - self.held[:count, :-1], 0) * limits.rises[owner]
-        self.validation = Held(
-            down, up, limits.cost[owner], weights / weights.sum(), weights[:count] / weights[:count].sum()
-        )
+        malicious_weights = weights[:count] / weights[:count].sum()
+        self.validation = Held(down, up, limits.cost[owner], weights / weights.sum(), malicious_weights)
 
     def estimate(self, selected: Array, removing: bool) -> Array:
         """G and S, shape (2, candidates). Candidates are the columns in `selected` if removing, else the rest."""
@@ -52,6 +57,7 @@ class StandIn:
         active = np.append(np.flatnonzero(selected), len(selected))
         candidates = np.flatnonzero(selected == removing)
         band, used, factor, gradient = self._settle(active)
+        # `own` is the change in a new column's weight, and `shifts` how the active weights answer it.
         if removing:
             inverse = lapack.spotrs(factor, np.eye(len(active), len(candidates), dtype=np.float32))[0]
             own = np.zeros(len(candidates), np.float32)
@@ -64,7 +70,8 @@ class StandIn:
             own = -gradient[candidates] / (1 + np.maximum(unexplained, 0))
             shifts = explained * -own
         scores = self.held @ self.weights
-        slopes, moves = self.weights[active[:-1]], np.ascontiguousarray(shifts)
+        slopes = self.weights[active[:-1]]
+        moves = np.ascontiguousarray(shifts)
         return _terms(self.held, scores, self.validation, active, candidates, slopes, moves, own)
 
     def _settle(self, active: Array) -> tuple[Array, Array, Array, Array]:
@@ -82,9 +89,11 @@ class StandIn:
             before = objective
             for length in _STEP_LENGTHS:
                 weights = self.weights - length * step
-                trial = _slack(self.X, self.signs, self.penalties, self.ridge, weights)
-                if trial[1] < objective:
-                    self.weights, (slope, objective) = weights, trial
+                trial_slope, trial_objective = _slack(self.X, self.signs, self.penalties, self.ridge, weights)
+                if trial_objective < objective:
+                    self.weights = weights
+                    slope = trial_slope
+                    objective = trial_objective
                     break
             if before - objective <= 0.02 * objective:
                 break
@@ -97,7 +106,8 @@ class StandIn:
 @compiled
 def _slack(X: Array, signs: Array, penalties: Array, ridge: Array, weights: Array) -> tuple[Array, float]:
     """Each row's hinge slope, from 0 to 1, and the objective."""
-    slopes, objective = np.dot(X, weights), 0.0
+    slopes = np.dot(X, weights)
+    objective = 0.0
     for row in range(len(slopes)):
         depth = 1 + SMOOTHING - signs[row] * slopes[row]
         slopes[row] = min(max(depth / (2 * SMOOTHING), 0.0), 1.0)
@@ -110,10 +120,13 @@ def _slack(X: Array, signs: Array, penalties: Array, ridge: Array, weights: Arra
 @compiled
 def _curved_rows(X: Array, penalties: Array, slopes: Array) -> Array:
     """The rows in the hinge's quadratic zone, weighted so that their Gram matrix is the loss's Hessian."""
-    band, count = np.empty_like(X), 0
+    band = np.empty_like(X)
+    count = 0
     for row in range(len(X)):
         if 0 < slopes[row] < 1 and penalties[row] > 0:
-            source, target, scale = X[row], band[count], np.float32(np.sqrt(penalties[row] / (2 * SMOOTHING)))
+            source = X[row]
+            target = band[count]
+            scale = np.float32(np.sqrt(penalties[row] / (2 * SMOOTHING)))
             for column in range(len(source)):
                 target[column] = scale * source[column]
             count += 1
@@ -157,22 +170,29 @@ def _terms(
     rows: Array, scores: Array, held: Held, active: Array, candidates: Array, slopes: Array, shifts: Array, own: Array
 ) -> Array:
     """G and S after the active weights move by a column of `shifts`, and that candidate's own by `own`."""
-    inputs, count = np.empty((len(rows), len(active)), np.float32), len(held.down)
+    inputs = np.empty((len(rows), len(active)), np.float32)
+    count = len(held.down)
     for row in range(len(rows)):
         for k in range(len(active)):
             inputs[row, k] = rows[row, active[k]]
     steps, last_rates, surpluses = _evasion(scores, held, active, slopes)
-    changes, evasion_changes, terms = np.dot(inputs, shifts), np.dot(steps, shifts), np.zeros((2, len(candidates)))
-    typical, whole, removing = held.cost.mean(), held.cost.mean(), len(slopes) > 0 and candidates[0] == active[0]
+    changes = np.dot(inputs, shifts)
+    evasion_changes = np.dot(steps, shifts)
+    terms = np.zeros((2, len(candidates)))
+    typical = held.cost.mean()
+    whole = held.cost.mean()
+    removing = len(slopes) > 0 and candidates[0] == active[0]
     for k in range(len(slopes)):
         whole += held.cost[active[k]]
     for row in range(len(rows)):
         for k in range(len(candidates)):
             column = candidates[k]
             after = scores[row] + changes[row, k] + rows[row, column] * own[k]
+            # A ramp and not a step, so that candidates which move no row across zero still differ.
             correct = min(max(0.5 + (4 if row < count else -4) * after, 0.0), 1.0)
             terms[0, k] += held.weights[row] * correct
             if row < count:
+                # What the present evasion leaves of the new score is paid for at the rate of its last edit.
                 worth = last_rates[row] * held.cost[column]
                 own_gain = -own[k] * (held.down[row, column] if own[k] > 0 else held.up[row, column])
                 left = after + evasion_changes[row, k] - surpluses[row] - max(own_gain - worth, 0.0)

@@ -1,5 +1,6 @@
 """Algorithm 1: add (or remove) the feature with the best accuracy plus weighted hardness, and repeat."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ SHORTLIST_STEPS = 256  # wider tables take several features in each step
 
 @dataclass(frozen=True)
 class SearchSettings:
+    """What a search depends on, other than its rows."""
+
     kernel: Kernel
     C: float
     security_weight: float
@@ -43,15 +46,14 @@ def feature_order(
     task: Task, settings: SearchSettings, n_steps: int, n_jobs: int | None, path: PathLike | None = None
 ) -> Array:
     """All features, best first. Those that `n_steps` additions or removals did not reach are in column order."""
-    stride = 1 if settings.shortlist is None else -(-task.limits.n_features // SHORTLIST_STEPS)
+    stride = 1 if settings.shortlist is None else math.ceil(task.limits.n_features / SHORTLIST_STEPS)
     inputs = task.rows.fingerprints, task.rows.signs, task.rows.weights, *task.limits, task.seed, settings, n_steps
     checkpoint = None if path is None else Checkpoint(path, inputs)
     with thread_map(n_jobs) as run, ExitStack() as stack:
         search = Search(task, settings, run, checkpoint.load() if checkpoint else {})
         if on_cluster():
-            search.workers = stack.enter_context(
-                remote(SubsetView(search.view.by_column, search.limits, search.view.gamma))
-            )
+            blank_view = SubsetView(search.view.by_column, search.limits, search.view.gamma)
+            search.workers = stack.enter_context(remote(blank_view))
         try:
             while (n_taken := len(search.taken)) < n_steps:
                 report_progress("Choosing features", search.work(n_taken), search.work(n_steps))
@@ -82,12 +84,14 @@ class Search:
     ) -> None:
         rows = task.rows if settings.shortlist is None else task.rows.sample(SHORTLIST_ROWS, task.seed)
         _check_size(*rows.X.shape)
-        self.settings, self.run = settings, run
+        self.settings = settings
+        self.run = run
         self.workers: Remote | None = None
         gamma = settings.kernel.gamma if settings.kernel.name == "rbf" else 0.0
         # Distances ignore a shift, and float32 would lose a narrow column that sits far from zero.
         X = dense(rows.X)
-        origin = np.where(np.diff(task.limits.first)[task.limits.owner] > 1, 0.0, X.min(axis=0))
+        is_one_hot = np.diff(task.limits.first)[task.limits.owner] > 1
+        origin = np.where(is_one_hot, 0.0, X.min(axis=0))
         X = (X - origin).astype(np.float32)
         self.limits = task.limits._replace(lower=task.limits.lower - origin, upper=task.limits.upper - origin)
         self.view = SubsetView(np.ascontiguousarray(X.T), self.limits, gamma)
@@ -96,8 +100,16 @@ class Search:
         for share in rows.held_out_shares(settings.n_folds, task.seed):
             low, high = coef_bounds(rows.signs, settings.C * rows.weights * (1 - share))
             held = np.flatnonzero(share)
-            start = np.zeros(len(rows)), rows.signs.copy()
-            self.folds.append(Fold(rows.signs, low, high, *start, held, (rows.weights * share)[held]))
+            fold = Fold(
+                rows.signs,
+                low,
+                high,
+                coefs=np.zeros(len(rows)),
+                residual=rows.signs.copy(),
+                validation=held,
+                weights=(rows.weights * share)[held],
+            )
+            self.folds.append(fold)
         self.stand_ins = []
         if settings.shortlist is not None:
             with_ones = np.column_stack([X, np.ones(len(X), np.float32)])
@@ -112,6 +124,7 @@ class Search:
 
     @property
     def taken(self) -> Array:
+        """The features added or removed so far, in order."""
         return np.concatenate(self.history)[len(self.history[0]) :]
 
     def state(self) -> dict[str, Array]:
@@ -125,10 +138,12 @@ class Search:
         }
 
     def _restore(self, state: dict[str, Array]) -> None:
-        self.history, self.estimates = np.split(state["toggled"], state["step_ends"][:-1]), list(state["estimates"])
+        self.history = np.split(state["toggled"], state["step_ends"][:-1])
+        self.estimates = list(state["estimates"])
         self.view.catch_up(self.history, self.run)
         for fold, (coefs, residual) in zip(self.folds, state["solutions"], strict=True):
-            fold.coefs[:], fold.residual[:] = coefs, residual
+            fold.coefs[:] = coefs
+            fold.residual[:] = residual
         for stand_in, weights in zip(self.stand_ins, state["stand_ins"], strict=True):
             stand_in.weights = weights
 
@@ -149,26 +164,35 @@ class Search:
     def terms(self, candidates: Array) -> Array:
         """G and S of each candidate, averaged over the folds."""
         work = len(candidates) * len(self.view.distances)
-        batches = np.array_split(candidates, 1 + work // 100_000 if self.workers else max(2, work // 20_000))
+        n_batches = 1 + work // 100_000 if self.workers else max(2, work // 20_000)
+        batches = np.array_split(candidates, n_batches)
         jobs = [(self.history, batch, fold) for fold in self.folds for batch in batches]
         terms = self.workers.map(score_job, jobs) if self.workers else self.run(partial(score_job, self.view), jobs)
-        return np.concatenate(list(terms), axis=1).reshape(2, len(self.folds), -1).mean(axis=1)
+        by_fold = np.concatenate(list(terms), axis=1).reshape(2, len(self.folds), -1)
+        return by_fold.mean(axis=1)
 
     def _shortlist(self, candidates: Array, size: int) -> Array:
+        """The candidates that the stand-ins rate highest. A feature is rated as its best column."""
         merits = merit(np.mean(self.estimates, axis=0), self.settings.security_weight)
         widths = np.diff(self.limits.first)[candidates]
         best_column = np.maximum.reduceat(merits, np.cumsum(widths) - widths)
         return np.sort(candidates[np.argsort(-best_column, kind="stable")[:size]])
 
     def _toggle(self, features: Array) -> None:
-        geometry, selected = self.view.change(features), self.selected.copy()
+        """Add or remove these features: refit every fold, and estimate the next step's candidates meanwhile."""
+        geometry = self.view.change(features)
+        selected = self.selected.copy()
         selected[features] ^= True
         jobs: list[Callable[[], Any]] = []
         if (selected == self.settings.backward).any():
             by_column = selected[self.limits.owner]
             jobs = [partial(stand_in.estimate, by_column, self.settings.backward) for stand_in in self.stand_ins]
-        refits = [partial(refit, geometry, *fold[:5], TOLERANCE) for fold in self.folds]
-        self.estimates = list(self.run(lambda job: job(), jobs + refits))[: len(jobs)]
+        refits = [
+            partial(refit, geometry, fold.signs, fold.low, fold.high, fold.coefs, fold.residual, TOLERANCE)
+            for fold in self.folds
+        ]
+        results = list(self.run(lambda job: job(), jobs + refits))
+        self.estimates = results[: len(jobs)]
         self.history.append(features)
         self.view.catch_up(self.history, self.run)
 

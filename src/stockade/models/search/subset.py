@@ -18,6 +18,8 @@ _catching_up = threading.Lock()
 
 @dataclass(eq=False)
 class SubsetView:
+    """The selected features and the squared distances over them, after `n_applied` steps of a search's history."""
+
     by_column: Array  # float32 (columns, rows)
     limits: Limits
     gamma: float
@@ -29,17 +31,20 @@ class SubsetView:
 
     @cached_property
     def distances(self) -> Array:
-        return np.zeros((self.by_column.shape[1],) * 2, np.float32)
+        n_rows = self.by_column.shape[1]
+        return np.zeros((n_rows, n_rows), np.float32)
 
     def change(self, features: Array) -> Geometry:
         """Adding these features, or taking them out if they are in."""
         columns = self.by_column[self.limits.columns_of(features)]
-        return Geometry(self.distances, columns, -1.0 if self.selected[features].any() else 1.0, self.gamma)
+        sign = -1.0 if self.selected[features].any() else 1.0
+        return Geometry(self.distances, columns, sign, self.gamma)
 
     def catch_up(self, history: Sequence[Array], run: Mapper = map) -> None:
         """Make the changes that are not made yet, one by one, so that every copy rounds alike."""
         for features in history[self.n_applied :]:
-            geometry, count = self.change(features), len(self.distances)
+            geometry = self.change(features)
+            count = len(self.distances)
             halves = [(geometry, 0, count // 2), (geometry, count // 2, count)]
             list(run(lambda half: move_parent(*half), halves))
             self.selected[features] ^= True
