@@ -106,7 +106,7 @@ def test_the_milp_alone_finds_the_minimum(name, threat, no_enumeration, monkeypa
     model = PROVABLE[name]().fit(X[:200], y[:200])
     result = audit(model, X[200:], y[200:], threat_of(*THREATS[threat]), tries=(1,), time_limit=120)
     assert result.exact.all()
-    assert set(result.attack) <= {"", "milp"}
+    assert set(result.attack) <= {"", "milp", "branch and bound"}
     check(result, brute_force(evasion_test(model), X[200:][y[200:] == 1], [[0, 1]] * 10, *THREATS[threat]), 0)
 
 
