@@ -14,8 +14,9 @@ from sklearn.model_selection import train_test_split
 from stockade import read_documents
 from stockade.core.ranking import information_gain
 from stockade.kinds.mail.phishing import phishing_features
+from stockade.kinds.sources import Sources
 from stockade.kinds.table.fitting import fit_recipe
-from stockade.workflows.dataset import TableOptions, read_training_data
+from stockade.kinds.table.kind import TABLE
 
 
 def thirds(y, seed):
@@ -72,19 +73,19 @@ def contagio_keywords(folder: Path, seed: int):
 
 
 TABLES = {
-    "Spambase": (["spambase.csv.gz"], TableOptions("-1")),
-    "Drebin-215": (["drebin215.csv.gz"], TableOptions("class")),
-    "DefenseDroid": (["defensedroid_prs.csv.gz"], TableOptions("class")),
-    "Mimicus": (["pdf_mimicus/contagio-ben.csv.gz", "pdf_mimicus/contagio-mal.csv.gz"], TableOptions("class")),
-    "PDFMalware2022": (["PDFMalware2022.csv.gz"], TableOptions("class")),
-    "NSL-KDD": (["nsl_kdd/KDDTrain+.csv.gz"], TableOptions("-2", ignore=["-1"])),
+    "Spambase": (["spambase.csv.gz"], {"label": "-1"}),
+    "Drebin-215": (["drebin215.csv.gz"], {"label": "class"}),
+    "DefenseDroid": (["defensedroid_prs.csv.gz"], {"label": "class"}),
+    "Mimicus": (["pdf_mimicus/contagio-ben.csv.gz", "pdf_mimicus/contagio-mal.csv.gz"], {"label": "class"}),
+    "PDFMalware2022": (["PDFMalware2022.csv.gz"], {"label": "class"}),
+    "NSL-KDD": (["nsl_kdd/KDDTrain+.csv.gz"], {"label": "-2", "ignore": ["-1"]}),
 }
 
 
 @cache
 def table(folder: Path, name: str):
     files, options = TABLES[name]
-    return read_training_data([folder / file for file in files], options)
+    return TABLE.read_training(Sources([folder / file for file in files], **options))
 
 
 def encoded(train, *others):

@@ -12,10 +12,11 @@ from harness import heading, isolated, options, row, spread, timed
 from stockade import FastSVC, HardenedSVC, ThreatModel
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.run import run_audit
-from stockade.auditing.target import detector_target
 from stockade.core.columns import Columns
 from stockade.kinds.detector import Detector
 from stockade.kinds.table.fitting import fit_recipe, plain_recipe
+from stockade.kinds.table.kind import TABLE
+from stockade.kinds.table.target import detector_target
 from stockade.workflows.compare import threshold_for
 
 BUDGETS = (0, 5, 10, 20)
@@ -41,10 +42,10 @@ def split_of(folder, name, seed):
 
 
 def measure(scorer, recipe, threat, values, y):
-    detector = Detector("linear", scorer, recipe, threat, None, None)
+    detector = Detector(TABLE, recipe, scorer, "linear", threat, None)
 
     def audited(scorer):
-        result = run_audit(detector_target(replace(detector, scorer=scorer), values, y == 1, None), Attacker())
+        result = run_audit(detector_target(replace(detector, scorer=scorer), values, y == 1), Attacker())
         assert result.exact.all()
         return result
 

@@ -11,9 +11,11 @@ from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
 from stockade.kinds.mail.editor import edited_message
+from stockade.kinds.mail.kind import MAIL
 from stockade.kinds.mail.tokens import mail_tokens
+from stockade.kinds.mail.weights import token_weights
+from stockade.kinds.sources import Sources
 from stockade.workflows.compare import threshold_for
-from stockade.workflows.documents import read_examples
 
 BUDGETS = (0, 10, 25, 1000)
 
@@ -27,7 +29,7 @@ def mbox(messages):
 class Stockade:
     def __init__(self, kind, spam, ham):
         self.detector = stockade.train(malicious=spam, benign=ham, model=kind)
-        weight = self.detector.weight
+        weight = dict(zip(self.detector.recipe.vocabulary, token_weights(self.detector.scorer), strict=True))
         self.words = sorted((token for token in weight if ":" not in token and weight[token] < 0), key=weight.get)
 
     def scores(self, messages):
@@ -75,7 +77,8 @@ def padded(messages, words, count):
 
 def halves(spam, ham, seed):
     """Training spam and ham, then test spam and ham. Copies stay together; with no seed the split is by date."""
-    data, messages = read_examples(spam, ham), spam + ham
+    data = MAIL.read_training(Sources(malicious=spam, benign=ham))
+    messages = spam + ham
     assert len(data) == len(messages)
     data.sources[:] = np.arange(len(data))
     parts = data.split(0.5, seed or 0, data.fingerprints(), by_date=seed is None)

@@ -16,7 +16,7 @@ from stockade.core.splits import deal
 from stockade.instance_selection import DROP3, RandomSelector
 from stockade.instance_selection.neighbours import NeighbourSearch
 from stockade.kinds.table.fitting import fit_recipe
-from stockade.workflows.selection import SELECTORS, Selection
+from stockade.training.selection import SELECTORS, Selection
 
 N_FOLDS, ATTACKED_ROWS, NSL_ROWS = 10, 20, 10_000
 SWEEPS = [

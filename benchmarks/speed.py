@@ -30,7 +30,7 @@ from sklearn.svm import SVC, LinearSVC
 
 import stockade
 from stockade.kinds.table.reading.tables import read_tables
-from stockade.workflows.selection import SELECTORS, Selection
+from stockade.training.selection import SELECTORS, Selection
 
 SIZES, WIDTH = (300, 3000, 30_000), 40  # rows; there is a message or a PDF for every ten
 SKLEARN_TRAIN = """import pandas, pickle; from sklearn.linear_model import LogisticRegressionCV as Model

@@ -4,16 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stockade.api import compare as compare
-    from stockade.api import scan as scan
-    from stockade.api import train as train
+    from stockade.api.audit import audit as audit
+    from stockade.api.compare import compare as compare
+    from stockade.api.scan import scan as scan
+    from stockade.api.train import train as train
     from stockade.auditing.correlation import gradient_correlation as gradient_correlation
     from stockade.auditing.scenarios import surrogate_attacks as surrogate_attacks
     from stockade.core.errors import StockadeError as StockadeError
     from stockade.core.processes import cluster as cluster
     from stockade.core.threat import ThreatModel as ThreatModel
     from stockade.kinds.detector import Detector as Detector
-    from stockade.kinds.mail.detector import MailDetector as MailDetector
+    from stockade.kinds.detector import MailDetector as MailDetector
     from stockade.modelfile.store import load as load
     from stockade.modelfile.store import save as save
     from stockade.models.arec import ARECClassifier as ARECClassifier
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from stockade.models.subspace import RandomSubspaceSVC as RandomSubspaceSVC
     from stockade.readers.documents import read_documents as read_documents
     from stockade.report.result import AuditResult as AuditResult
-    from stockade.report.result import audit as audit
     from stockade.transformers import MailFeatures as MailFeatures
     from stockade.transformers import PdfFeatures as PdfFeatures
     from stockade.transformers import PhishingFeatures as PhishingFeatures
@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 # Loaded on first use: scikit-learn and Numba take a second to import, and scanning needs neither.
 _MODULES = {
-    "api": ("compare", "scan", "train"),
+    "api.audit": ("audit",),
+    "api.compare": ("compare",),
+    "api.scan": ("scan",),
+    "api.train": ("train",),
     "core.errors": ("StockadeError",),
     "core.processes": ("cluster",),
     "core.threat": ("ThreatModel",),
@@ -39,14 +42,13 @@ _MODULES = {
     "auditing.scenarios": ("surrogate_attacks",),
     "modelfile.store": ("load", "save"),
     "models.arec": ("ARECClassifier",),
-    "kinds.detector": ("Detector",),
+    "kinds.detector": ("Detector", "MailDetector"),
     "models.fast_svc": ("FastSVC",),
     "models.hardened": ("HardenedSVC",),
-    "kinds.mail.detector": ("MailDetector",),
     "models.selector": ("AdversarialFeatureSelector",),
     "models.subspace": ("RandomSubspaceSVC",),
     "readers.documents": ("read_documents",),
-    "report.result": ("AuditResult", "audit"),
+    "report.result": ("AuditResult",),
     "transformers": ("MailFeatures", "PdfFeatures", "PhishingFeatures", "TableFeatures"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

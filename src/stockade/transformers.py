@@ -3,30 +3,43 @@
 X is a list of paths, bytes or `email` messages, or for `TableFeatures` a dataframe. An unreadable document is an error.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, Matrix
 from stockade.core.errors import StockadeError
 from stockade.core.ranking import most_informative
-from stockade.kinds.extractors import EXTRACTORS
+from stockade.kinds.documents import Extract, Sample, extract_all
+from stockade.kinds.mail.examples import digests_in
 from stockade.kinds.mail.matrix import MAX_VOCABULARY, TokenMatrix
+from stockade.kinds.pdf.kind import PDF
+from stockade.kinds.phishing.kind import PHISHING
+from stockade.kinds.table.extracted import Row
 from stockade.kinds.table.fitting import fit_recipe
 from stockade.kinds.table.reading.table import Table
 from stockade.models.base import malicious_position
-from stockade.workflows.documents import extracted
 
 
-def _features(X: Any, recipe: str, training: bool) -> list[Any]:
-    rows = []
-    for document, result in extracted(X, recipe, training):
-        if result is None:
+def _samples(X: object, extract: Extract[Sample]) -> list[Sample]:
+    samples = []
+    for document, found in extract_all(extract, X):
+        if document.problem:
             raise StockadeError(f"{document.source} is unreadable: {document.problem}. Leave it out.")
-        rows.append(result[0])
-    return rows
+        samples.append(found[0])
+    return samples
+
+
+def _tokens(X: object, training: bool) -> TokenMatrix:
+    return TokenMatrix.of(_samples(X, partial(digests_in, training=training)))
+
+
+def _numbers(rows: Sequence[Row]) -> Array:
+    return np.array([row.cells for row in rows], np.float64)
 
 
 def _malicious(y: Any, pos_label: Any = None) -> Array:
@@ -36,7 +49,9 @@ def _malicious(y: Any, pos_label: Any = None) -> Array:
     return np.asarray(y) == classes[malicious_position(classes, pos_label)]
 
 
-class _Recipe(TransformerMixin, BaseEstimator):
+class _Features(TransformerMixin, BaseEstimator):
+    """A transformer whose fit names its output columns."""
+
     names_: Array
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -44,7 +59,7 @@ class _Recipe(TransformerMixin, BaseEstimator):
         return self.names_
 
 
-class MailFeatures(_Recipe):
+class MailFeatures(_Features):
     """The presence of each token, as a sparse matrix. Text that is hidden from the reader is left out.
 
     Parameters
@@ -56,15 +71,15 @@ class MailFeatures(_Recipe):
         self.max_tokens = max_tokens
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        tokens = TokenMatrix.of(_features(X, "mail", training=True))
+        tokens = _tokens(X, training=True)
         self.names_ = np.array(tokens.vocabulary(None if y is None else _malicious(y), self.max_tokens), object)
         return self
 
-    def transform(self, X: Any) -> Any:
-        return TokenMatrix.of(_features(X, "mail", training=False)).over(self.get_feature_names_out().tolist()).shown
+    def transform(self, X: Any) -> Matrix:
+        return _tokens(X, training=False).over(self.get_feature_names_out().tolist()).shown
 
 
-class PhishingFeatures(_Recipe):
+class PhishingFeatures(_Features):
     """The 16 phishing features of the instance-selection paper, highest information gain first.
 
     Parameters
@@ -76,32 +91,31 @@ class PhishingFeatures(_Recipe):
         self.n_features = n_features
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.columns_ = most_informative(
-            np.array(_features(X, "phishing", training=True)), _malicious(y), self.n_features
-        )
-        self.names_ = np.array(EXTRACTORS["phishing"].columns, object)[self.columns_]
+        values = _numbers(_samples(X, PHISHING.training_rows_in))
+        self.columns_ = most_informative(values, _malicious(y), self.n_features)
+        self.names_ = np.array(PHISHING.columns, object)[self.columns_]
         return self
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        return np.array(_features(X, "phishing", training=False), np.float64)[:, self.columns_]
+        return _numbers(_samples(X, PHISHING.rows_in))[:, self.columns_]
 
 
-class PdfFeatures(_Recipe):
+class PdfFeatures(_Features):
     """The columns of the PDFMalware2022 table, with `text` as 0 or 1 and `header` as the version number."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.names_ = np.array(EXTRACTORS["pdf"].columns, object)
+        self.names_ = np.array(PDF.columns, object)
         return self
 
     def transform(self, X: Any) -> Array:
         def number(cell: Any) -> float:
             return float(cell == "Yes" if cell in ("Yes", "No") else str(cell).removeprefix("%PDF-"))
 
-        return np.array([list(map(number, row)) for row in _features(X, "pdf", training=False)])
+        return np.array([list(map(number, row.cells)) for row in _samples(X, PDF.training_rows_in)])
 
 
-class TableFeatures(_Recipe):
+class TableFeatures(_Features):
     """The encoding of `stockade train`: numbers as ranks in [0, 1], categories as one-hot columns.
 
     Parameters
@@ -119,4 +133,4 @@ class TableFeatures(_Recipe):
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.recipe_.encode(self.recipe_.values(Table.from_python(X)))
+        return self.recipe_.encode_samples(Table.from_python(X))

@@ -9,6 +9,7 @@ from samples import traffic
 
 import stockade
 from stockade import HardenedSVC, ThreatModel
+from stockade.models.registry import model_names
 
 TRAIN = "train", "train.csv", "--label", "class", "-o", "model"
 
@@ -94,10 +95,10 @@ def test_identifiers_are_dropped_and_giveaways_flagged(cli):
 def test_the_starter_threat_file_states_the_default(cli):
     cli(*TRAIN, "--write-threat", "threat.toml")
     text, columns = Path("threat.toml").read_text(), stockade.load("model").recipe.columns
+    default = ThreatModel().resolve(columns)
     for version in (text, re.sub(r"^# (range|integer|fixed) =", r"\1 =", text, flags=re.M)):
-        np.testing.assert_equal(
-            tuple(ThreatModel.from_toml(version).resolve(columns)), tuple(ThreatModel().resolve(columns))
-        )
+        limits = ThreatModel.from_toml(version).resolve(columns)
+        np.testing.assert_equal(tuple(limits._replace(stated=default.stated)), tuple(default))
     assert cli(*TRAIN, "--write-threat", "threat.toml")[0] == 2
 
 
@@ -129,7 +130,7 @@ def test_compare_holds_the_false_positive_rate(cli):
         "compare", "train.csv", "--label", "class", "--splits", "2", "--fpr", "5%", "--json", "--plot", "plot.png"
     )
     models = json.loads(out)["models"]
-    assert (status, list(models)) == (0, ["svm", "afs", "rse", "arec", "hardened"])
+    assert (status, list(models)) == (0, model_names("table"))
     assert models["hardened"]["false_positive_rate"] == models["arec"]["false_positive_rate"]
     assert all(rate <= 0.05 for model in models.values() for rate in model["false_positive_rate"])
     assert Path("plot.png").read_bytes().startswith(b"\x89PNG")

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from stockade import StockadeError
 from stockade.instance_selection import neighbours
 from stockade.instance_selection.neighbours import NeighbourSearch
-from stockade.workflows.selection import SELECTORS, Selection
+from stockade.training.selection import SELECTORS, Selection
 
 ALL = [Selection(method).selector() for method in SELECTORS]
 

@@ -107,10 +107,12 @@ def test_damage_is_refused_or_harmless(path):
 
 def test_any_metadata_is_refused_or_gives_a_working_model(path):
     whole, X = path.read_bytes(), words(0)[0]
-    for key in json.loads(np.load(path)["metadata"].tobytes()):
+    stored = json.loads(np.load(path)["metadata"].tobytes())
+    places = [(None, key) for key in stored] + [(part, key) for part in ("estimator", "scorer") for key in stored[part]]
+    for part, key in places:
         for value in (None, -1, 1e99, "x", [], [[]], ["a", "b"], {}, {"n_voters": 99, "key": ""}, {"name": "rbf"}):
             path.write_bytes(whole)
-            rewrite(path, lambda metadata, _, key=key, value=value: metadata.update({key: value}))
+            rewrite(path, lambda metadata, _, part=part, new={key: value}: metadata.get(part, metadata).update(new))
             try:
                 detector = load_detector(path)
             except StockadeError:
@@ -122,8 +124,8 @@ def test_any_metadata_is_refused_or_gives_a_working_model(path):
     ("change", "message"),
     [
         (lambda metadata, _: metadata.update(version=99), "upgrade Stockade"),
-        (lambda metadata, _: metadata.update(estimator="os.system"), "not a Stockade model"),
-        (lambda _, arrays: arrays.update(weights=arrays["weights"] * np.nan), "weights"),
+        (lambda metadata, _: metadata["estimator"].update(name="os:system"), "not a Stockade model"),
+        (lambda _, arrays: arrays["scorer/weights"].fill(np.nan), "weights"),
         (lambda _, arrays: arrays.update(bias=np.array([object()])), "allow_pickle"),
     ],
 )

@@ -1,5 +1,6 @@
 """The result of an audit, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +15,19 @@ class Edit(NamedTuple):
     feature: str
     before: Any
     after: Any
+
+
+class EditWording:
+    """How reports speak of edits: by default, as cells of a row. A kind of input may bring its own."""
+
+    lists_rules = True  # whether a report lists what the attacker may do to each feature
+
+    def edit(self, columns: Columns, feature: int, before: float, after: float) -> Edit:
+        return Edit(columns.names[feature], columns.value(feature, before), columns.value(feature, after))
+
+    def in_brief(self, edits: Sequence[Edit]) -> list[str]:
+        """A word or so for each edit of an evasion, if they can be put so briefly."""
+        return []
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -66,7 +80,7 @@ class Audit(Hardness):
     attacker: str
     threat: str
     columns: Columns
-    limits: Limits | None
+    limits: Limits
     rows: Array  # where each malicious row stands in X
     attack: Array  # which attack found each evasion
     edits: Array  # shape (4, edits): the malicious row's number, the feature, its old value, its new value
@@ -80,6 +94,7 @@ class Audit(Hardness):
     sources: tuple[str, ...] = ()  # for data from files
     variants: dict[str, "Audit"] = field(default_factory=dict)  # the same audit under other threat models
     unit: str = "row"
+    wording: EditWording = field(default_factory=EditWording)
     budgets: tuple[int, ...] = (0, 1, 2, 5, 10, 20)  # the numbers of edits that summaries show
 
     def place(self, index: int) -> str:
@@ -89,15 +104,8 @@ class Audit(Hardness):
     def evasion(self, index: int) -> list[Edit]:
         """The edits that get the malicious row with this index past the model."""
         start, stop = np.searchsorted(self.edits[0], [index, index + 1])
-        names, value = self.columns.names, self.columns.value
-        if self.limits is None:  # tokens of a message
-            return [
-                Edit(names[int(f)], *(("present", "reworded") if old else ("absent", "added")))
-                for _, f, old, _ in self.edits.T[start:stop]
-            ]
-        return [
-            Edit(names[int(f)], value(int(f), old), value(int(f), new)) for _, f, old, new in self.edits.T[start:stop]
-        ]
+        made = self.edits.T[start:stop]
+        return [self.wording.edit(self.columns, int(feature), old, new) for _, feature, old, new in made]
 
     def examples(self, count: int) -> list[int]:
         """A few evaded rows, from the easiest to the harder ones."""

@@ -10,12 +10,11 @@ from stockade.auditing.attacks.encoding import Encoding
 from stockade.core.arrays import Array, Matrix, dense, row_blocks
 from stockade.core.columns import Columns
 from stockade.core.limits import Limits
-from stockade.core.threat import ThreatModel
-from stockade.kinds.detector import Detector
 from stockade.scorers.banks import Bank
+from stockade.scorers.base import Scorer
 
 if TYPE_CHECKING:
-    from stockade.scorers.forest import Forest
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class Target:
     margins: Callable[[Array], Array] | None = None  # above zero when flagged
     bank: Bank | None = None  # the real model, if it is a random vote
     bank_input: Callable[[Array], Matrix] = np.asarray
-    core: "Bank | Forest | None" = None
+    core: Scorer | None = None
     encoding: Encoding | None = None
     training_fingerprints: Any = None
     restore: Callable[[Array], Any] = np.asarray  # rows in the form in which the user gave X
@@ -58,27 +57,3 @@ class Target:
         if self.bank:
             return self.bank.ranking_scores(self.bank_input(rows))
         return (self.margins or self.flags)(rows).astype(np.float64)
-
-
-def detector_target(detector: Detector, values: Array, malicious: Array, threat: ThreatModel | None) -> Target:
-    """`values` come from the detector's recipe. Ranges are those of training unless the threat model sets them."""
-    recipe, scorer = detector.recipe, detector.scorer
-    limits = (threat or detector.threat).resolve(recipe.columns)
-
-    def margins(rows: Array) -> Array:
-        return scorer.scores(recipe.encode(rows))
-
-    return Target(
-        detector.kind,
-        values,
-        malicious,
-        recipe.columns,
-        limits,
-        flags=lambda rows: margins(rows) > 0,
-        margins=margins,
-        bank=scorer if scorer.vote else None,
-        bank_input=recipe.encode,
-        core=scorer,
-        encoding=Encoding(recipe.encode, recipe.owner, recipe.fill, monotone=True),
-        training_fingerprints=detector.training_fingerprints,
-    )

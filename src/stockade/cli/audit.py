@@ -7,18 +7,17 @@ from stockade.cli.options import (
     add_data_options,
     add_threat_option,
     add_worker_options,
+    keywords,
     share,
-    sources,
-    threat_model,
     whole_number,
 )
-from stockade.cli.output import note, show_notes
+from stockade.cli.output import note
 
 GATE_FAILED = 1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a Stockade model file; audit any other model from Python")
+    parser.add_argument("model_file", metavar="MODEL", help="a Stockade model file; audit any other model from Python")
     add_data_options(parser, training=False)
     add_worker_options(parser)
     add_threat_option(parser)
@@ -56,35 +55,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """Measure how many edits get malicious rows, messages or PDFs past a model."""
-    from stockade.auditing.campaign import Attacker
-    from stockade.auditing.gate import shortfalls
-    from stockade.auditing.run import TRIES
-    from stockade.core.files import check_output
-    from stockade.core.processes import cluster
-    from stockade.modelfile.store import load_detector
-    from stockade.report.progress import showing_progress
-    from stockade.report.result import AuditResult
-    from stockade.workflows.train import audit_detector
+    from stockade.api.audit import audit
 
-    given = sources(options)
-    if options.report:
-        check_output(options.report, [options.model, options.threat, *given.paths])
-    detector, threat = load_detector(options.model), threat_model(options)
-    attacker = Attacker(
-        options.attack, options.gradient, query_budget=options.query_budget, time_limit=options.time_limit
-    )
-    with cluster(options.scheduler), showing_progress():
-        data = given.for_testing(detector)
-        note(data.describe())
-        result = AuditResult(**vars(audit_detector(detector, data, threat, attacker, TRIES)))
-    show_notes(data.notes)
-    failures = shortfalls(result, options.min_hardness, options.min_detection, options.max_fpr)
-    if options.report:
-        result.write_report(options.report)
-    print(
-        json.dumps(result.to_dict() | {"gate_failures": failures}, allow_nan=False) if options.json else result,
-        flush=True,
-    )
-    for failure in failures:
+    result = audit(options.model_file, options.tables, **keywords(options))
+    print(json.dumps(result.to_dict(), allow_nan=False) if options.json else result, flush=True)
+    for failure in result.gate_failures:
         note(f"Gate failed: {failure}")
-    return GATE_FAILED if failures else 0
+    return GATE_FAILED if result.gate_failures else 0

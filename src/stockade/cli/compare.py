@@ -2,21 +2,17 @@
 
 import argparse
 import json
-from pathlib import Path
 
 from stockade.cli.options import (
-    KINDS,
     add_data_options,
     add_run_options,
     add_split_option,
     add_threat_option,
-    base_plan,
+    keywords,
     share,
-    sources,
     whole_number,
 )
-from stockade.cli.output import note, show_notes
-from stockade.core.errors import require_choice
+from stockade.models.registry import model_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +20,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--models",
         nargs="+",
-        choices=KINDS,
+        choices=model_names(),
         metavar="MODEL",
-        help=f"some of {', '.join(KINDS)} (default: all)",
+        help=f"some of {', '.join(model_names())} (default: all)",
     )
-    parser.add_argument("--splits", type=whole_number, default=5, metavar="N", help="default: 5")
+    parser.add_argument("--splits", dest="n_splits", type=whole_number, metavar="N", help="default: 5")
     parser.add_argument(
         "--fpr",
         type=share,
@@ -45,23 +41,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Compare models on your data, on the same splits and at the same false-positive rate."""
-    from stockade.core.files import check_output, replace_atomically
-    from stockade.core.processes import cluster
-    from stockade.report.comparison import comparison_record, comparison_text
+    from stockade.api.compare import compare
     from stockade.report.progress import showing_progress
-    from stockade.workflows.compare import compare
 
-    if options.plot:
-        require_choice("The plot's file ending", Path(options.plot).suffix.lower(), (".png", ".svg", ".pdf"))
-        check_output(options.plot, [*sources(options).paths, options.threat])
-    plan, data = base_plan(options), sources(options).for_training()
-    note(data.describe())
-    with cluster(options.scheduler), showing_progress():
-        comparison = compare(data, plan, options.models, options.splits, options.fpr, options.split == "date")
-    show_notes(data.notes)
-    print(json.dumps(comparison_record(comparison)) if options.json else comparison_text(comparison))
-    if options.plot:
-        from stockade.report.plots import plot_comparison, rendered
-
-        with replace_atomically(options.plot) as file:
-            file.write(rendered(plot_comparison(comparison), Path(options.plot).suffix.lower()[1:]))
+    with showing_progress():
+        result = compare(*options.tables, **keywords(options))
+    print(json.dumps(result.to_dict()) if options.json else result)

@@ -2,15 +2,14 @@
 
 import argparse
 
-from stockade.cli.options import add_data_options, sources, whole_number
-from stockade.cli.output import show_notes
+from stockade.cli.options import add_data_options, whole_number
+from stockade.core.notes import audience
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", metavar="OUT", help="the CSV file to write (default: standard output)")
     parser.add_argument("--words", type=whole_number, metavar="N", help="mail: how many tokens (default: 1000)")
-    parser.set_defaults(jobs=None)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -19,16 +18,18 @@ def run(options: argparse.Namespace) -> None:
     Without --label, the paths are read as mail or PDFs of no known class.
     """
     from stockade.core.files import check_output
+    from stockade.kinds.registry import kind_of_sources
+    from stockade.kinds.sources import Sources
     from stockade.report.export import write_csv
-    from stockade.workflows.documents import read_examples
     from stockade.workflows.features import feature_rows
 
-    given = sources(options)
+    given = vars(options)
+    unlabelled = bool(options.tables) and not options.label
+    if unlabelled:
+        given = given | {"tables": [], "benign": [*(options.benign or ()), *options.tables]}
+    sources = Sources.of(given)
     if options.output:
-        check_output(options.output, given.paths)
-    if options.label:
-        data = given.for_training()
-    else:
-        data = read_examples(given.malicious, [*given.benign, *given.tables], given.recipe)
-    write_csv(options.output, feature_rows(data, options.words, labelled=bool(options.label or not given.tables)))
-    show_notes(data.notes)
+        check_output(options.output, sources.paths)
+    examples = kind_of_sources(sources).read_unlabelled(sources)
+    write_csv(options.output, feature_rows(examples, options.words, labelled=not unlabelled))
+    audience().notes(examples.notes)

@@ -11,11 +11,13 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from stockade.cli.output import fail, note
+from stockade.cli.output import Terminal, fail, note
 from stockade.core.errors import StockadeError
+from stockade.core.notes import speaking_to
 
 COMMANDS = ("demo", "train", "scan", "audit", "compare", "reduce", "features", "filter", "serve", "completion")
-BAD_INPUT, CLOSED_PIPE = 2, 128 + 13
+BAD_INPUT = 2
+CLOSED_PIPE = 128 + 13
 GRACE_SECONDS = 1.2  # after Ctrl-C, to save a checkpoint and clear away drafts
 
 
@@ -47,11 +49,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
     if "run" not in options:
         print(f"stockade {import_module('stockade').__version__}" if options.version else parser.format_help())
         return 0
+    terminal = Terminal()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), speaking_to(terminal):
             warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
             status = options.run(options)
         sys.stdout.flush()
+        terminal.close()
         return status or 0
     except BrokenPipeError:
         # A normal exit would try to flush again, and complain.

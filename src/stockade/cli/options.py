@@ -1,15 +1,12 @@
 """Options that several commands share."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from stockade.core.threat import ThreatModel
-    from stockade.workflows.dataset import TableOptions
-    from stockade.workflows.plan import Plan
-    from stockade.workflows.sources import Sources
+from stockade.kinds.registry import KINDS
 
-KINDS = ("hardened", "capped", "arec", "afs", "rse", "svm")
+# What the parser and the printing keep to themselves. Every other option is a keyword of the Python function.
+_NOT_KEYWORDS = {"run", "root", "command", "failure_status", "version", "json", "tables", "inputs", "model_file"}
 
 
 def share(text: str) -> float:
@@ -46,21 +43,18 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--positive",
         action="append",
-        default=[],
         metavar="VALUE",
         help="a malicious label; the others are benign",
     )
     group.add_argument(
         "--negative",
         action="append",
-        default=[],
         metavar="VALUE",
         help="a benign label; the others are malicious",
     )
     group.add_argument(
         "--ignore",
         action="append",
-        default=[],
         metavar="COLUMN",
         help="a column not to learn from; may be repeated",
     )
@@ -71,11 +65,9 @@ def add_data_options(parser: argparse.ArgumentParser, *, training: bool = True) 
     add_table_options(parser)
     group = parser.add_argument_group("mail and PDFs", "PATH is a message, an mbox, a Maildir, a PDF, a folder, or -.")
     for name in ("malicious", "benign"):
-        group.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar="PATH")
+        group.add_argument(f"--{name}", nargs="+", action="extend", metavar="PATH")
     if training:
-        group.add_argument(
-            "--recipe", choices=("mail", "phishing", "pdf"), help="the features (default: mail or pdf, by the files)"
-        )
+        group.add_argument("--recipe", choices=KINDS, help="the kind of input (default: told from the files)")
 
 
 def add_mail_server_options(parser: argparse.ArgumentParser) -> None:
@@ -103,38 +95,23 @@ def add_threat_option(parser: argparse.ArgumentParser) -> None:
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--seed", type=whole_number, metavar="N", help="seeds the splits, and a vote's otherwise secret key"
+        "--seed",
+        dest="random_state",
+        type=whole_number,
+        metavar="N",
+        help="seeds the splits, and a vote's otherwise secret key",
     )
     add_worker_options(parser)
 
 
 def add_worker_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--jobs", type=whole_number, metavar="N", help="cores to use (default: all)")
+    parser.add_argument("--jobs", dest="n_jobs", type=whole_number, metavar="N", help="cores to use (default: all)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def table_options(options: argparse.Namespace) -> "TableOptions":
-    from stockade.workflows.dataset import TableOptions
-
-    return TableOptions(options.label, options.positive, options.negative, options.ignore, options.header)
-
-
-def sources(options: argparse.Namespace) -> "Sources":
-    from stockade.workflows.sources import Sources
-
-    recipe = getattr(options, "recipe", None)
-    return Sources(
-        options.tables, table_options(options), options.malicious, options.benign, recipe, options.jobs or -1
-    )
-
-
-def threat_model(options: argparse.Namespace) -> "ThreatModel | None":
-    from stockade.core.threat import ThreatModel
-
-    return ThreatModel.read(options.threat) if options.threat else None
-
-
-def base_plan(options: argparse.Namespace) -> "Plan":
-    from stockade.workflows.plan import Plan
-
-    return Plan(threat=threat_model(options), seed=options.seed, n_jobs=options.jobs or -1)
+def keywords(options: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given, as the Python function takes them."""
+    given = {name: value for name, value in vars(options).items() if value is not None and name not in _NOT_KEYWORDS}
+    if given.get("n_jobs") == 0:
+        given["n_jobs"] = -1
+    return given

@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Iterable
 
+from stockade.core.notes import Audience
 from stockade.core.text import printable
 
 MAX_NOTES = 8
+MAX_COUNTED = 1000
 
 
 def note(text: str) -> None:
@@ -16,9 +18,22 @@ def fail(text: str) -> None:
     note(f"Error: {text}")
 
 
-def show_notes(notes: Iterable[str]) -> None:
-    distinct = list(dict.fromkeys(notes))
-    for text in distinct[:MAX_NOTES]:
-        note(f"Note: {text}")
-    if len(distinct) > MAX_NOTES:
-        note(f"Note: and {len(distinct) - MAX_NOTES} more like these.")
+class Terminal(Audience):
+    """Prints each note once, and only the first few: a long scan can have one for every batch."""
+
+    def __init__(self) -> None:
+        self._heard: set[str] = set()
+
+    def status(self, text: str) -> None:
+        note(text)
+
+    def notes(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            if text not in self._heard and len(self._heard) < MAX_COUNTED:
+                self._heard.add(text)
+                if len(self._heard) <= MAX_NOTES:
+                    note(f"Note: {text}")
+
+    def close(self) -> None:
+        if len(self._heard) > MAX_NOTES:
+            note(f"Note: and {len(self._heard) - MAX_NOTES} more like these.")

@@ -2,10 +2,11 @@
 
 import argparse
 
-from stockade.cli.options import add_keep_option, add_table_options, table_options, whole_number
-from stockade.cli.output import note, show_notes
+from stockade.cli.options import add_keep_option, add_table_options, whole_number
+from stockade.cli.output import note
+from stockade.core.notes import audience
 from stockade.core.text import printable
-from stockade.workflows.selection import SELECTORS, Selection
+from stockade.training.selection import SELECTORS, Selection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,22 +26,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Write the rows of a table that a selection method keeps."""
     from stockade.core.files import check_output
+    from stockade.kinds.sources import Sources
     from stockade.kinds.table.fitting import fit_recipe
+    from stockade.kinds.table.kind import TABLE
     from stockade.report.export import table_rows, write_csv
     from stockade.report.progress import showing_progress
-    from stockade.workflows.dataset import read_training_data
 
     check_output(options.output, options.tables)
     selection = Selection(options.method, options.keep)
     selection.selector()
-    data = read_training_data(options.tables, table_options(options))
+    data = TABLE.read_training(Sources.of(vars(options)))
     note(data.describe())
     recipe = fit_recipe(data.table, data.malicious, data.unused)
     with showing_progress():
         kept = data.take(
             selection.rows(recipe.encode_compactly(recipe.values(data.table, data.notes)), data.malicious, options.seed)
         )
-    show_notes(data.notes)
+    audience().notes(data.notes)
     write_csv(options.output, table_rows(kept.table), data.table.separator)
     print(
         f"Kept {len(kept):,} of {len(data):,} rows ({kept.malicious.sum():,} malicious) in {printable(options.output)}."

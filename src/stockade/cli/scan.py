@@ -4,12 +4,11 @@ import argparse
 import gc
 import sys
 
-from stockade.cli.options import add_header_option, add_worker_options
-from stockade.cli.output import show_notes
+from stockade.cli.options import add_header_option, add_worker_options, keywords
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("model_file", metavar="MODEL")
     parser.add_argument(
         "inputs",
         nargs="+",
@@ -26,17 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Print the source, verdict and score of each row, message or PDF. A score above zero is malicious."""
-    from stockade.core.processes import cluster
+    from stockade.api.scan import scan_batches
     from stockade.modelfile.store import load_detector
     from stockade.report.verdicts import verdict_lines
-    from stockade.workflows.scan import scan
 
-    detector, notes = load_detector(options.model), dict[str, None]()
+    detector = load_detector(options.model_file)
     gc.freeze()  # the model is never garbage, and a scan would otherwise walk it again and again
-    with cluster(options.scheduler):
-        for batch in scan(detector, options.inputs, options.header, options.explain, options.jobs or -1):
-            sys.stdout.buffer.write(verdict_lines(batch, options.json))
-            if len(notes) < 1000:
-                notes |= dict.fromkeys(getattr(batch, "notes", ()))
-    sys.stdout.flush()
-    show_notes(notes)
+    for batch in scan_batches(detector, options.inputs, **keywords(options)):
+        sys.stdout.buffer.write(verdict_lines(batch, options.json))

@@ -1,55 +1,37 @@
 """stockade train"""
 
 import argparse
-from dataclasses import replace
-from typing import Any
 
 from stockade.cli.options import (
-    KINDS,
     add_data_options,
     add_keep_option,
     add_run_options,
     add_split_option,
     add_threat_option,
-    base_plan,
+    keywords,
     share,
-    sources,
     whole_number,
 )
-from stockade.cli.output import note, show_notes
-from stockade.core.errors import StockadeError
 from stockade.core.text import printable
-from stockade.workflows.selection import SELECTORS, Selection
+from stockade.models.registry import model_names
+from stockade.training.selection import SELECTORS
 
-SETTINGS = (
-    "max_fpr",
-    "kernel",
-    "C",
-    "gamma",
-    "n_voters",
-    "security_weight",
-    "search",
-    "direction",
-    "max_support_vectors",
-    "checkpoint",
-)
+DEFAULT_HOLDOUT = 0.2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--model", choices=KINDS, help="what to train (default: hardened; capped for mail)")
+    parser.add_argument("--model", choices=model_names(), help="what to train (default: hardened; capped for mail)")
     parser.add_argument(
         "--test",
         action="append",
-        default=[],
         metavar="PATH",
         help="measure on this table and train on all the others' rows; repeat it for more files",
     )
     parser.add_argument(
         "--holdout",
         type=share,
-        default=0.2,
         metavar="SHARE",
         help="rows kept back to measure on (default: 0.2)",
     )
@@ -96,55 +78,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Train a detector, save it, and measure it on rows that it has not seen."""
-    from stockade.core.files import check_output, replace_atomically
-    from stockade.core.processes import cluster
-    from stockade.modelfile.store import save
-    from stockade.readers.documents import require_paths
+    from stockade.api.train import train
     from stockade.report.progress import showing_progress
-    from stockade.report.terminal import audit_text
-    from stockade.workflows.starter import starter_threat
-    from stockade.workflows.train import audit_detector, fit_detector
 
-    given, plan = sources(options), _plan(options)
-    inputs = [*given.paths, *options.test, options.threat]
-    check_output(options.output, inputs)
-    if options.checkpoint:
-        check_output(options.checkpoint, [*inputs, options.output])
-    if options.write_threat:
-        check_output(options.write_threat, [*inputs, options.output], may_replace=False)
-    if options.test and not options.tables:
-        raise StockadeError("--test takes a table; measure a mail or PDF model on other data with stockade audit.")
-    require_paths(options.test)
-    with cluster(options.scheduler), showing_progress():
-        data = given.for_training()
-        note(data.describe())
-        train, test = data.hold_out(0 if options.test else options.holdout, plan.seed or 0, options.split == "date")
-        notes = data.notes
-        del data
-        detector = fit_detector(train, plan)
-        if options.test:
-            test = replace(
-                given, tables=options.test, options=replace(given.options, positive=(), negative=())
-            ).for_testing(detector)
-        audit = audit_detector(detector, test) if test else None
-    show_notes([*notes, *(test.notes if test else ())])
-    save(detector, options.output)
-    if options.write_threat:
-        with replace_atomically(options.write_threat) as file:
-            file.write(starter_threat(detector).encode())
-    print(f"Trained {detector.kind} on {len(train):,} {train.unit}s and saved it to {printable(options.output)}.")
-    if audit:
-        print(
-            f"On {'the test data' if options.test else f'{train.unit}s held out from training'}:\n\n{audit_text(audit)}"
-        )
-
-
-def _plan(options: argparse.Namespace) -> Any:
-    settings = {name: getattr(options, name) for name in SETTINGS if getattr(options, name) is not None}
-    select = Selection(options.select, options.keep) if options.select or options.keep else None
-    plan = replace(
-        base_plan(options), kind=options.model, settings=settings, select=select, tune=options.tune, words=options.words
-    )
-    if options.model or options.tables:  # bad settings should not wait for the data
-        replace(plan, kind=options.model or "hardened").estimator()
-    return plan
+    given = keywords(options)
+    given.setdefault("holdout", 0 if options.test else DEFAULT_HOLDOUT)
+    with showing_progress():
+        detector = train(*options.tables, **given)
+    print(f"Trained {detector.model} on {detector.trained_on} and saved it to {printable(options.output)}.")
+    if audit := detector.held_out:
+        rows = "the test data" if options.test else f"{audit.unit}s held out from training"
+        print(f"On {rows}:\n\n{audit}")

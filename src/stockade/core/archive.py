@@ -52,6 +52,11 @@ class Archive:
     def put(self, **arrays: Array) -> None:
         self.arrays.update({self.prefix + name: array for name, array in arrays.items()})
 
+    def own_arrays(self) -> dict[str, Array]:
+        """The arrays of this section, by their names in it."""
+        names = (name for name in self.arrays if name.startswith(self.prefix))
+        return {name.removeprefix(self.prefix): self.arrays[name] for name in names}
+
     def array(self, name: str, kinds: str, *shape: int | None, finite: bool = True) -> Array:
         """An array of one of these dtype kinds and of this shape, in which None stands for any length."""
         array = self.arrays[self.prefix + name]

@@ -1,44 +1,95 @@
-"""A trained model together with the recipe that feeds it. It needs neither scikit-learn nor Numba."""
+"""A trained model, for any kind of input. Scanning with one needs neither scikit-learn nor Numba."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
+
+import numpy as np
 
 from stockade.core.arrays import Array
+from stockade.core.processes import map_batches, on_cluster
 from stockade.core.threat import ThreatModel
-from stockade.kinds.extractors import extracted_table, rows_of
-from stockade.kinds.table.reading.labels import Labels
-from stockade.kinds.table.reading.table import Table
-from stockade.kinds.table.recipe import TableRecipe
-from stockade.kinds.verdicts import ScansDocuments
-from stockade.readers.documents import is_documents
-from stockade.scorers.banks import Bank
+from stockade.kinds.base import Kind, OwnRecipe
+from stockade.kinds.verdicts import Reading, Verdicts
+from stockade.readers.documents import require_paths
+from stockade.scorers.base import Scorer
+
+if TYPE_CHECKING:
+    from stockade.auditing.explanation import Explanation
+    from stockade.auditing.record import Audit
 
 
 @dataclass(frozen=True, eq=False)
-class Detector(ScansDocuments):
-    """What `stockade train` saves for a table, or for PDFs.
+class Detector(Generic[OwnRecipe]):
+    """What `stockade train` saves: a kind of input, a fitted recipe and a scorer.
 
-    Its methods take a dataframe, a mapping of columns or a matrix; with an `extractor`, paths and bytes too.
+    Its methods take whatever `stockade.scan` does: paths, tables, a dict for one row, bytes or `email` messages.
+
+    Attributes
+    ----------
+    model : the model's name, as `--model` gives it.
+    threat : the `ThreatModel` that it was trained against, which audits use unless they are given another.
+    trained_on, held_out : from `train`: how much it learned from, and its audit on any other rows. They are not saved.
     """
 
-    kind: str  # hardened, arec, afs, rse or svm
-    scorer: Bank
-    recipe: TableRecipe
+    kind: Kind[Any, Any, OwnRecipe]
+    recipe: OwnRecipe = field(repr=False)
+    scorer: Scorer = field(repr=False)
+    model: str
     threat: ThreatModel
-    labels: Labels
-    training_fingerprints: Array
-    extractor: str = "table"  # or the recipe that can fill its columns from documents: pdf or phishing
+    training_fingerprints: Array = field(repr=False)
+    trained_on: str = ""
+    held_out: "Audit | None" = field(default=None, repr=False)
 
-    def decision_function(self, X: Any) -> Array:
-        """One score for each row or document; above zero is malicious."""
-        if self.extractor != "table" and is_documents(X):
-            return super().decision_function(X)
-        return self.scorer.scores(self.recipe.encode(self.recipe.values(Table.from_python(X))))
+    classes_: ClassVar[Array] = np.array(["benign", "malicious"])
 
-    def examine(self, content: bytes) -> tuple[float, Any]:
-        """A message scores as its worst PDF, and 0 if it has none."""
-        if not (rows := rows_of(self.extractor, content)):
-            return 0.0, None
-        values = self.recipe.values(extracted_table(self.extractor, rows))
-        scores = self.scorer.scores(self.recipe.encode(values))
-        return float(scores.max()), values[[scores.argmax()]]
+    def decision_function(self, X: object) -> Array:
+        """One score for each row or document; above zero is malicious. An unreadable document scores infinity."""
+        scores = [batch.scores for batch in self.scan([X], n_jobs=1)]
+        return np.concatenate(scores) if scores else np.empty(0)
+
+    def predict(self, X: object) -> Array:
+        """Gives "benign", "malicious" or "unreadable" for each."""
+        scores = self.decision_function(X)
+        return np.where(np.isposinf(scores), "unreadable", self.classes_[(scores > 0).astype(int)])
+
+    def with_threshold(self, threshold: float) -> Self:
+        """The same detector, flagging only what scores above `threshold` now."""
+        return replace(self, scorer=self.scorer.with_threshold(threshold))
+
+    def scan(
+        self, inputs: Sequence[object], header: bool | None = None, explain: bool = False, n_jobs: int = -1
+    ) -> Iterator[Verdicts]:
+        """Batches of verdicts, in the order of the inputs."""
+        require_paths(inputs)
+        for run in self.kind.runs(self.recipe, inputs, header):
+            workers = n_jobs if run.worth_processes or on_cluster() else 1
+            yield from map_batches(_judge_piece, (self, run.read, explain), run.pieces, workers)
+
+    def judge(self, reading: Reading, explain: bool = False) -> Verdicts:
+        """Score what was read. An input scores as its worst sample."""
+        notes: list[str] = []
+        sample_scores = np.empty(0)
+        if reading.has_samples:
+            sample_scores = self.scorer.scores(self.recipe.encode_samples(reading.samples, notes))
+        scores = sample_scores
+        if reading.owners is not None:
+            scores = np.append(sample_scores, 0.0)[reading.worst_samples(sample_scores)]
+            scores[list(reading.problems)] = np.inf
+        explanations = self._explanations(reading, sample_scores) if explain else None
+        return Verdicts(reading.sources, scores, reading.problems, explanations, notes)
+
+    def _explanations(self, reading: Reading, sample_scores: Array) -> "list[Explanation]":
+        from stockade.auditing.explanation import Explanation
+
+        found = self.kind.explain(self, reading.samples, sample_scores) if len(sample_scores) else []
+        worst = reading.worst_samples(sample_scores).tolist()
+        return [found[sample] if sample >= 0 else Explanation([], None) for sample in worst]
+
+
+MailDetector = Detector
+
+
+def _judge_piece(shared: tuple[Detector, Callable[[object], Reading], bool], piece: object) -> Verdicts:
+    detector, read, explain = shared
+    return detector.judge(read(piece), explain)

@@ -1,48 +1,80 @@
-"""Verdicts on messages and PDFs."""
+"""What a scan reads, and what it says."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.errors import Unreadable
-from stockade.readers.documents import Document, read_documents, require_paths
 
-CLASSES = np.array(["benign", "malicious"])
+if TYPE_CHECKING:
+    from stockade.auditing.explanation import Explanation
+
+Samples = TypeVar("Samples")
 
 
 class Verdict(NamedTuple):
+    """The finding on one row, message or PDF."""
+
     source: str
     verdict: str  # malicious, benign or unreadable
     score: float | None  # above zero is malicious
     reason: str | None = None  # why it is unreadable
-    explanation: Any = None
+    explanation: "Explanation | None" = None
 
 
-class ScansDocuments:
-    """The methods of a detector that takes paths, bytes or `email` messages."""
+@dataclass(frozen=True, eq=False)
+class NumberedRows:
+    """The names of one file's rows, which are spelled out only if someone reads them."""
 
-    classes_ = CLASSES
+    source: str
+    numbers: Array
 
-    def examine(self, content: bytes) -> tuple[float, Any]:
-        """The score, and the features that it came from."""
-        raise NotImplementedError
+    def __len__(self) -> int:
+        return len(self.numbers)
 
-    def judge(self, document: Document) -> tuple[Verdict, Any]:
-        """The verdict, and the features that it came from."""
-        try:
-            score, features = self.examine(document.read())
-        except Unreadable as error:
-            return Verdict(document.source, "unreadable", None, str(error)), None
-        return Verdict(document.source, "malicious" if score > 0 else "benign", score), features
+    def __iter__(self) -> Iterator[str]:
+        return (f"{self.source}:{number}" for number in self.numbers.tolist())
 
-    def decision_function(self, X: Any) -> Array:
-        """One score for each; above zero is malicious. An unreadable document scores infinity."""
-        require_paths(X if isinstance(X, list | tuple) else [X])
-        scores = (self.judge(document)[0].score for document in read_documents(X))
-        return np.array([np.inf if score is None else score for score in scores])
 
-    def predict(self, X: Any) -> Array:
-        """Gives "benign", "malicious" or "unreadable" for each."""
-        scores = self.decision_function(X)
-        return np.where(np.isinf(scores), "unreadable", CLASSES[(scores > 0).astype(int)])
+@dataclass(frozen=True, eq=False)
+class Reading(Generic[Samples]):
+    """A batch of inputs and the samples found in them. A message may hold several PDFs, or none."""
+
+    sources: Sequence[str] | NumberedRows  # one for each input
+    samples: Samples
+    owners: Array | None = None  # the input of each sample; None if each has exactly one
+    problems: Mapping[int, str] = field(default_factory=dict)  # why an input is unreadable
+
+    @property
+    def has_samples(self) -> bool:
+        return len(self.sources if self.owners is None else self.owners) > 0
+
+    def worst_samples(self, scores: Array) -> Array:
+        """For each input, the position of its highest-scoring sample, or -1 if it has none."""
+        if self.owners is None:
+            return np.arange(len(scores))
+        worst = np.full(len(self.sources), -1)
+        order = np.argsort(scores, kind="stable")
+        np.maximum.at(worst, self.owners[order], np.arange(len(order)))
+        return np.append(order, -1)[worst]
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """The findings on a batch of inputs, as columns."""
+
+    sources: Sequence[str] | NumberedRows
+    scores: Array  # 0 for an input without a sample, and infinity for an unreadable one
+    problems: Mapping[int, str]
+    explanations: "list[Explanation] | None"
+    notes: list[str]
+
+    def __iter__(self) -> Iterator[Verdict]:
+        for index, (source, score) in enumerate(zip(self.sources, self.scores.tolist(), strict=True)):
+            explanation = None if self.explanations is None else self.explanations[index]
+            if index in self.problems:
+                yield Verdict(source, "unreadable", None, self.problems[index], explanation)
+            else:
+                yield Verdict(source, "malicious" if score > 0 else "benign", score, None, explanation)

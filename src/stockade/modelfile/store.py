@@ -4,14 +4,17 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from stockade.core.archive import Archive
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
-from stockade.kinds.verdicts import ScansDocuments
-from stockade.modelfile.estimators import get_estimator, put_estimator
-from stockade.modelfile.parts import put_scorer
+from stockade.kinds.detector import Detector
+from stockade.modelfile import format1
+from stockade.modelfile.detectors import restore_detector, store_detector
+
+if TYPE_CHECKING:
+    from stockade.models.base import Learner
 
 Model = TypeVar("Model")
 
@@ -32,61 +35,52 @@ _DAMAGE = (
 )
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: "Detector | Learner", path: PathLike) -> None:
     """Write a fitted Stockade model. The file holds no pickle, is replaced atomically, and is private to its owner."""
     archive = Archive()
-    if isinstance(model, ScansDocuments):
-        _put_detector(archive, model)
+    if isinstance(model, Detector):
+        store_detector(model, archive)
     else:
-        put_estimator(archive, model)
+        from stockade.modelfile.estimators import store_estimator
+
+        store_estimator(model, archive)
     archive.write(path)
 
 
 def load(path: PathLike) -> Any:
-    """Read a model file: the estimator that `save` was given, or the detector that `stockade train` wrote."""
-    return _opened(
-        path,
-        lambda archive: get_estimator(archive) if "estimator" in archive.metadata else _detector(archive),
-    )
+    """Read a model file: the estimator that `save` was given, or the `Detector` that `stockade train` wrote."""
+    return _opened(path, _as_saved)
 
 
-def load_detector(path: PathLike) -> Any:
-    """Any model file as a `Detector` or a `MailDetector`, without importing scikit-learn."""
-    return _opened(path, _detector)
+def load_detector(path: PathLike) -> Detector:
+    """Any model file as a `Detector`, without importing scikit-learn."""
+    return _opened(path, _as_detector)
 
 
-def _put_detector(archive: Archive, detector: Any) -> None:
-    from stockade.modelfile.mail import put_mail
-    from stockade.modelfile.tables import put_recipe
+def _as_saved(archive: Archive) -> "Detector | Learner":
+    if "estimator" not in archive.metadata:
+        return restore_detector(archive)
+    from stockade.modelfile.estimators import restore_estimator
 
-    put_scorer(archive, detector.scorer)
-    archive.metadata |= {"kind": detector.kind, "recipe": detector.extractor, "threat": detector.threat.to_toml()}
-    archive.arrays["training_fingerprints_"] = detector.training_fingerprints
-    if detector.extractor == "mail":
-        put_mail(archive, detector)
-    else:
-        put_recipe(archive, detector.recipe)
-        archive.metadata["labels"] = vars(detector.labels)
+    return restore_estimator(archive)
+
+
+def _as_detector(archive: Archive) -> Detector:
+    if "estimator" not in archive.metadata:
+        return restore_detector(archive)
+    from stockade.modelfile.estimators import restore_as_detector
+
+    return restore_as_detector(archive)
 
 
 def _opened(path: PathLike, build: Callable[[Archive], Model]) -> Model:
     with Path(path).open("rb") as file:
         try:
-            return build(Archive.read(file))
+            archive = Archive.read(file)
+            return build(format1.migrated(archive) if archive.version == 1 else archive)
         except StockadeError as error:
             raise StockadeError(f"Cannot use {path}: {error}") from None
         except _DAMAGE as error:
             raise StockadeError(
                 f"{path} is damaged, cut short or not a Stockade model ({str(error)[:80]}); copy or train it again."
             ) from None
-
-
-def _detector(archive: Archive) -> Any:
-    # Each kind's code loads only when it is needed: a mail filter starts once for every message.
-    if archive.metadata.get("recipe") == "mail":
-        from stockade.modelfile.mail import get_mail
-
-        return get_mail(archive)
-    from stockade.modelfile.tables import get_detector
-
-    return get_detector(archive)

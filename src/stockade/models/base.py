@@ -1,7 +1,7 @@
 """Validation and prediction, shared by every estimator."""
 
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -59,6 +59,8 @@ class Learner(BaseEstimator):
     pos_label: Any = None
     random_state: Any = None
     threat: ThreatModel | Limits | None = None
+    suitable_width: ClassVar[int | None] = None  # where a recipe chooses its columns, how many to give this model
+    cross_validates: ClassVar[bool] = True  # whether a fit needs enough rows of each class for folds
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on X, an array, sparse matrix or dataframe of shape (rows, features), and its labels y."""
@@ -84,6 +86,10 @@ class Learner(BaseEstimator):
         self._fit(Task.scaled(rows, limits, self._scale(columns), seed))
         self.columns_, self.training_fingerprints_ = columns, rows.fingerprints
         return self
+
+    def detector_settings(self, tune: bool) -> dict[str, Any]:
+        """Where `stockade train` departs from the estimator's own defaults."""
+        return {}
 
     def check_parameters(self) -> None:
         raise NotImplementedError

@@ -48,6 +48,8 @@ class FastSVC(Classifier):
     True
     """
 
+    cross_validates = False
+
     def __init__(
         self,
         *,
@@ -92,6 +94,10 @@ class FastSVC(Classifier):
         if not isinstance(self.scorer_, KernelScorer):
             raise AttributeError("A linear model keeps only coef_; its support vectors are X[support_].")
         return self.scorer_.vectors
+
+    def detector_settings(self, tune: bool) -> dict[str, Any]:
+        """The papers' baselines, rather than scikit-learn's default."""
+        return {"kernel": "rbf" if tune else "linear"}
 
     def check_parameters(self) -> None:
         require_choice("kernel", self.kernel, ("rbf", "linear", "poly"))

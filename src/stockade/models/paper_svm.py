@@ -19,6 +19,7 @@ class PaperSVM(Learner):
     C: float | None
     gamma: float
     n_jobs: int | None
+    suitable_width = 200  # the cost of these models grows quickly with the number of columns
 
     def check_parameters(self) -> None:
         require_choice("kernel", self.kernel, PAPER_C)

@@ -36,6 +36,8 @@ class RandomSubspaceSVC(Classifier, PaperSVM):
     True
     """
 
+    cross_validates = False
+
     def __init__(
         self,
         kernel: str = "linear",

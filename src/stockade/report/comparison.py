@@ -1,14 +1,16 @@
 """A comparison of models as text and as JSON."""
 
+from pathlib import Path
 from typing import Any
 
+from stockade.core.files import PathLike, replace_atomically
 from stockade.report.terminal import aligned, finite
 from stockade.workflows.compare import FIGURES, Comparison
 
 
 def comparison_text(comparison: Comparison) -> str:
-    def spread(kind: str, name: str, factor: float = 1, digits: int = 1) -> str:
-        values = comparison.figure(kind, name) * factor
+    def spread(model: str, name: str, factor: float = 1, digits: int = 1) -> str:
+        values = comparison.figure(model, name) * factor
         return (
             "no evasion" if values.max() == float("inf") else f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
         )
@@ -25,16 +27,16 @@ def comparison_text(comparison: Comparison) -> str:
             "Train s",
         ]
     ]
-    for kind in comparison.runs:
-        rates = [spread(kind, name, 100) for name in FIGURES[:3]]
-        hardness = spread(kind, "median_hardness"), spread(kind, "mean_over_detected", digits=2)
+    for model in comparison.runs:
+        rates = [spread(model, name, 100) for name in FIGURES[:3]]
+        hardness = spread(model, "median_hardness"), spread(model, "mean_over_detected", digits=2)
         rows.append(
             [
-                kind,
+                model,
                 *rates,
                 *hardness,
-                f"{comparison.exact_share(kind):.0%}",
-                spread(kind, "seconds", digits=2),
+                f"{comparison.exact_share(model):.0%}",
+                spread(model, "seconds", digits=2),
             ]
         )
     runs = next(iter(comparison.runs.values()))
@@ -48,9 +50,9 @@ def comparison_text(comparison: Comparison) -> str:
 def comparison_record(comparison: Comparison) -> dict[str, Any]:
     """Each figure is a list with one entry for each split."""
     models = {
-        kind: {name: list(map(finite, comparison.figure(kind, name))) for name in (*FIGURES, "seconds")}
-        | {"exact_share": comparison.exact_share(kind)}
-        for kind in comparison.runs
+        model: {name: list(map(finite, comparison.figure(model, name))) for name in (*FIGURES, "seconds")}
+        | {"exact_share": comparison.exact_share(model)}
+        for model in comparison.runs
     }
     threat = next(iter(comparison.runs.values()))[0].audit.threat
     return {"false_positive_rate": comparison.false_positive_rate, "threat_model": threat, "models": models}
@@ -71,3 +73,10 @@ class ComparisonResult(Comparison):
         from stockade.report.plots import plot_comparison, pyplot_axes
 
         return plot_comparison(self, ax or pyplot_axes())
+
+    def write_plot(self, path: PathLike) -> None:
+        """Draw the same in a .png, .svg or .pdf file."""
+        from stockade.report.plots import plot_comparison, rendered
+
+        with replace_atomically(path) as file:
+            file.write(rendered(plot_comparison(self), Path(path).suffix.lower().removeprefix(".")))

@@ -48,7 +48,7 @@ def _image(ax: Any) -> str:
 
 def _rules(audit: Audit) -> list[tuple[str, str, str, str]]:
     columns, limits = audit.columns, audit.limits
-    if limits is None:
+    if not audit.wording.lists_rules:
         return []
     rules, freedom = [], limits.freedom
     for feature, name in enumerate(columns.names[:N_RULES]):

@@ -18,22 +18,22 @@ def audit_text(audit: Audit) -> str:
     lines = figures(audit)
     if use := audit.feature_use()[:5]:
         lines.append(("Most edited", ", ".join(f"{printable(name)[:40]} ({percent(share)})" for name, share in use)))
-    if audit.limits is None:
-        lines += [
-            (f"Example{' with ' * bool(name)}{name}", _example(found))
-            for name, found in ({"": audit} | audit.variants).items()
-            if found.edits.size
-        ]
+    for name, found in ({"": audit} | audit.variants).items():
+        if example := _example(found):
+            lines.append((f"Example with {name}" if name else "Example", example))
     return "\n\n".join(part for part in (answer(audit), aligned(lines), trained_on(audit)) if part)
 
 
-def _example(audit: Audit) -> str:
-    """The words added to, and reworded in, one of the easier messages."""
+def _example(audit: Audit) -> str | None:
+    """One of the easier evasions on one line, where its edits can be put so briefly."""
+    if not audit.edits.size:
+        return None
     index = audit.examples(4)[:2][-1]
-    words = [("+" if edit.after == "added" else "-") + edit.feature for edit in audit.evasion(index)]
-    return printable(
-        f"{audit.place(index)}: {' '.join(words[:12])}" + f" and {len(words) - 12} more" * (len(words) > 12)
-    )
+    words = audit.wording.in_brief(audit.evasion(index))
+    if not words:
+        return None
+    rest = f" and {len(words) - 12} more" if len(words) > 12 else ""
+    return printable(f"{audit.place(index)}: {' '.join(words[:12])}{rest}")
 
 
 def finite(number: float) -> float | None:

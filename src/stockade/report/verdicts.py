@@ -5,26 +5,27 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from stockade.core.arrays import Array
 from stockade.core.text import printable
-from stockade.kinds.verdicts import Verdict
+from stockade.kinds.verdicts import NumberedRows, Verdict, Verdicts
 from stockade.report.wording import edits
-from stockade.workflows.scan import ScannedRows
 
 
-def verdict_lines(batch: ScannedRows | list[Verdict], as_json: bool) -> bytes:
-    if isinstance(batch, ScannedRows) and batch.explanations is None:
-        return _row_lines(batch, as_json)
+def verdict_lines(batch: Verdicts, as_json: bool) -> bytes:
+    if isinstance(batch.sources, NumberedRows) and batch.explanations is None:
+        return _row_lines(batch.sources, batch.scores, as_json)
     return "".join(map(_json_line if as_json else _text_line, batch)).encode(errors="backslashreplace")
 
 
-def _shown(scores: Any) -> Any:
+def _shown(scores: ArrayLike) -> Array:
     """Rounding up keeps the sign of a score, and so its verdict."""
-    return np.ceil(scores * 1e4) / 1e4 + 0.0
+    return np.ceil(np.multiply(scores, 1e4)) / 1e4 + 0.0
 
 
 def _text_line(verdict: Verdict) -> str:
-    parts = [verdict.source, verdict.verdict, verdict.reason or f"{_shown(verdict.score):.10g}"]
+    parts = [verdict.source, verdict.verdict, verdict.reason or f"{_shown(verdict.score or 0):.10g}"]
     if verdict.explanation and not verdict.reason:
         reasons = (
             f"{name}={'(missing)' if value is None else value} ({effect:+.2f})"
@@ -35,6 +36,11 @@ def _text_line(verdict: Verdict) -> str:
 
 
 def _json_line(verdict: Verdict) -> str:
+    return json.dumps(verdict_record(verdict)) + "\n"
+
+
+def verdict_record(verdict: Verdict) -> dict[str, Any]:
+    """What `scan --json` prints for one input."""
     record: dict[str, Any] = {"source": verdict.source, "verdict": verdict.verdict, "score": verdict.score}
     if verdict.reason:
         record["reason"] = verdict.reason
@@ -42,30 +48,22 @@ def _json_line(verdict: Verdict) -> str:
         needed = verdict.explanation.edits_needed
         record["reasons"] = [reason._asdict() for reason in verdict.explanation.reasons]
         record |= {"edits_needed": None if needed == math.inf else needed, "guarantee": guarantee(needed)}
-    return json.dumps(record) + "\n"
+    return record
 
 
-def _row_lines(batch: ScannedRows, as_json: bool) -> bytes:
+def _row_lines(names: NumberedRows, scores: Array, as_json: bool) -> bytes:
     """The same lines, joined by Arrow: for table rows Python would take longer than the scan."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    rows, scores = (
-        pa.array(part).cast(pa.string()) for part in (batch.rows, batch.scores if as_json else _shown(batch.scores))
-    )
-    verdicts = pa.array(["benign", "malicious"]).take(pa.array((batch.scores > 0).view(np.int8)))
+    numbers = pa.array(names.numbers).cast(pa.string())
+    figures = pa.array(scores if as_json else _shown(scores)).cast(pa.string())
+    verdicts = pa.array(["benign", "malicious"]).take(pa.array((scores > 0).view(np.int8)))
     if as_json:
-        parts = [
-            f'{{"source": {json.dumps(batch.source)[:-1]}:',
-            rows,
-            '", "verdict": "',
-            verdicts,
-            '", "score": ',
-            scores,
-            "}\n",
-        ]
+        opening = f'{{"source": {json.dumps(names.source)[:-1]}:'
+        parts = [opening, numbers, '", "verdict": "', verdicts, '", "score": ', figures, "}\n"]
     else:
-        parts = [f"{printable(batch.source)}:", rows, "\t", verdicts, "\t", scores, "\n"]
+        parts = [f"{printable(names.source)}:", numbers, "\t", verdicts, "\t", figures, "\n"]
     lines = pc.binary_join_element_wise(*parts, "")
     return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()].to_pybytes() if len(lines) else b""
 

@@ -10,6 +10,7 @@ import numpy as np
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix, row_blocks, scale_columns
 from stockade.core.kernels import Kernel
+from stockade.core.sparse_rows import row_of_each_cell, with_scipy
 from stockade.scorers.base import Scorer
 from stockade.scorers.vote import Vote
 
@@ -63,6 +64,9 @@ class Bank(Scorer):
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, bias=self.bias - threshold)
 
+    def with_key(self, key: bytes) -> Self:
+        return replace(self, vote=replace(self.vote, key=key)) if self.vote else self
+
     def store(self, archive: Archive) -> None:
         archive.put(bias=self.bias)
         if self.vote:
@@ -112,7 +116,7 @@ class LinearScorer(Bank):
             for block in row_blocks(X.shape[0], X.shape[1], cells=1 << 16):
                 scores[block] += np.vecdot(self.weights[members[block]], X[block, None])
             return scores
-        row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        row = row_of_each_cell(X)
         for turn, member in enumerate(members.T):
             scores[:, turn] += np.bincount(row, X.data * self.weights[member[row], X.indices], X.shape[0])
         return scores
@@ -188,6 +192,7 @@ class KernelScorer(Bank):
             yield block, scale_columns(X[block], self.scale)
 
     def member_scores(self, X: Matrix) -> Array:
+        X = with_scipy(X)
         scores = np.empty((X.shape[0], self.n_members))
         for block, scaled in self._blocks(X):
             for member, argument in enumerate(self.arguments(scaled)):
@@ -207,6 +212,7 @@ class KernelScorer(Bank):
         return gradients * self.scale
 
     def _scores_of(self, members: Array, X: Matrix) -> Array:
+        X = with_scipy(X)
         scores = self.bias[members]
         for member in np.unique(members):
             rows, turns = np.nonzero(members == member)

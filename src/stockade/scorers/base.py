@@ -40,6 +40,10 @@ class Scorer(ABC):
         """Whether an edit can change a verdict by luck alone, so that retries help an attacker."""
         return False
 
+    def with_key(self, key: bytes) -> Self:
+        """The same model, with any luck in its verdicts drawn from this secret."""
+        return self
+
     def ranking_scores(self, X: Matrix) -> Array:
         """What a ROC curve ranks by."""
         return self.scores(X)

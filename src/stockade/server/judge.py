@@ -1,12 +1,12 @@
 """A model's verdict in SpamAssassin's terms, telling an attacker as little as it can."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
+from stockade.kinds.detector import Detector
 from stockade.modelfile.store import load_detector
 from stockade.readers.documents import Document
 from stockade.server.settings import STANDARD_THRESHOLD, Settings
@@ -14,7 +14,6 @@ from stockade.server.settings import STANDARD_THRESHOLD, Settings
 POINTS_PER_UNIT = 4  # of the model's score
 STEP, STEPS_SHOWN = 2, 5
 LEAST_SCORE = 0.1  # rspamd's client reads only positive scores
-LEAST_SHARE = 0.15  # of the evidence, for a group to be named
 
 REASONS = {
     "ALLOWED_SENDER": "The sender is on the allow list, and was authenticated",
@@ -30,7 +29,6 @@ REASONS = {
     "UNREADABLE": "It could not be read",
     "WORDING": "The wording is like that of spam",
 }
-_GROUPS = {"subject": "SUBJECT", "from": "SENDER", "name": "SENDER", "link": "LINKS", "attachment": "ATTACHMENTS"}
 
 
 class Judgement(NamedTuple):
@@ -58,13 +56,13 @@ class Judgement(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    detector: Any
+    detector: Detector
     settings: Settings
 
     @classmethod
     def load(cls, model: PathLike, config: PathLike | None) -> "Judge":
         detector = load_detector(model)
-        if detector.extractor == "table":
+        if not detector.kind.reads_documents:
             raise StockadeError(f"{model} reads table rows, not mail; train one with --malicious and --benign.")
         return cls(detector, Settings.read(config))
 
@@ -77,34 +75,20 @@ class Judge:
             listing = listed(message, self.settings)
         if listing == "deny":
             return Judgement(True, highest, threshold, ("DENIED_SENDER",))
-        verdict, features = self.detector.judge(Document("", message))
+        reading = self.detector.kind.read_documents([Document("", message)])
+        (verdict,) = self.detector.judge(reading, explain=self.settings.details)
         if verdict.score is None:
-            return Judgement(True, threshold + 1, threshold, ("UNREADABLE",), verdict.reason)
+            return Judgement(True, threshold + 1, threshold, ("UNREADABLE",), verdict.reason or "")
         if listing == "allow":
             return Judgement(False, LEAST_SCORE, threshold, ("ALLOWED_SENDER",))
+        if not reading.has_samples:  # no threshold can make spam of a message that the model has nothing to say about
+            return Judgement(False, LEAST_SCORE, threshold, ())
         excess = POINTS_PER_UNIT * verdict.score + (STANDARD_THRESHOLD - threshold)
-        tests = self._tests(features) if excess > 0 else ()
-        if not self.settings.details:
+        tests = self.detector.kind.signs(self.detector, reading.samples) if excess > 0 else ()
+        if verdict.explanation is None:
             score = min(threshold + STEP * math.ceil(excess / STEP) - 1, highest)
             return Judgement(excess > 0, max(score, LEAST_SCORE), threshold, tests)
-        from stockade.auditing.explanation import explain_document
-
-        reasons = explain_document(self.detector, features, verdict.score).reasons
+        reasons = verdict.explanation.reasons
         remark = ", ".join(f"{reason.feature} ({reason.effect:+.2f})" for reason in reasons)
         score = threshold + (excess if excess > 0 else min(excess, -0.1))
         return Judgement(excess > 0, max(score, LEAST_SCORE), threshold, tests, remark)
-
-    def _tests(self, features: Any) -> tuple[str, ...]:
-        if self.detector.extractor != "mail":
-            return (self.detector.extractor.upper(),)
-        weight, evidence = self.detector.weight, Counter[str]()
-        for token in weight.keys() & features.shown:
-            if weight[token] > 0:
-                evidence[_group(token)] += weight[token]
-        named = {group for group, amount in evidence.items() if amount >= LEAST_SHARE * evidence.total()}
-        return tuple(sorted(named | {"HIDDEN_TEXT"} if "has:hidden_text" in features.shown else named or {"STRUCTURE"}))
-
-
-def _group(token: str) -> str:
-    kind, colon, rest = token.partition(":")
-    return "WORDING" if not colon else "LINKS" if kind == "has" and "link" in rest else _GROUPS.get(kind, "STRUCTURE")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,34 +12,47 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.processes import map_batches
 from stockade.core.progress import listening, report_progress
-from stockade.workflows.documents import MailSet
-from stockade.workflows.examples import Examples
-from stockade.workflows.mail import mail_scores
-from stockade.workflows.plan import Plan
-from stockade.workflows.train import audit_detector, fit_detector
+from stockade.kinds.detector import Detector
+from stockade.kinds.examples import Examples
+from stockade.models.registry import model_names
+from stockade.training.options import Training
+from stockade.workflows.audit import audit_detector
+from stockade.workflows.train import fit_detector, trainer_for
 
-ALL_KINDS = ("svm", "afs", "rse", "arec", "hardened")
 HELD_OUT_SHARE = 0.3
 FIGURES = ("accuracy", "false_positive_rate", "detection_rate", "median_hardness", "mean_over_detected")
 
 
 @dataclass(frozen=True)
-class Run:
+class Trial:
+    """One model on one split."""
+
     audit: Audit
-    seconds: float
+    seconds: float  # of training
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """The trials of each model, in the order of the splits."""
+
     false_positive_rate: float
-    runs: dict[str, list[Run]]
+    runs: dict[str, list[Trial]]
 
-    def figure(self, kind: str, name: str) -> Array:
+    def figure(self, model: str, name: str) -> Array:
         """One of `FIGURES`, or "seconds", on each split."""
-        return np.array([run.seconds if name == "seconds" else getattr(run.audit, name) for run in self.runs[kind]])
+        return np.array([run.seconds if name == "seconds" else getattr(run.audit, name) for run in self.runs[model]])
 
-    def exact_share(self, kind: str) -> float:
-        return float(np.mean([run.audit.exact.mean() for run in self.runs[kind]]))
+    def exact_share(self, model: str) -> float:
+        return float(np.mean([run.audit.exact.mean() for run in self.runs[model]]))
+
+
+class _Experiment(NamedTuple):
+    """What every trial shares."""
+
+    examples: Examples
+    fingerprints: Array
+    rate: float
+    by_date: bool
 
 
 def threshold_for(benign_scores: Array, rate: float) -> float:
@@ -47,48 +60,42 @@ def threshold_for(benign_scores: Array, rate: float) -> float:
     return float(np.sort(benign_scores)[::-1][int(rate * len(benign_scores))]) + 1e-9
 
 
-def at_false_positive_rate(detector: Any, data: Examples, rate: float) -> Any:
-    benign: Any = data.take(np.flatnonzero(~data.malicious))
-    scores = (
-        mail_scores(detector, benign.matrix)[0]
-        if isinstance(data, MailSet)
-        else detector.decision_function(benign.table)
-    )
-    return replace(detector, scorer=detector.scorer.with_threshold(threshold_for(scores, rate)))
+def at_false_positive_rate(detector: Detector, examples: Examples, rate: float) -> Detector:
+    benign = examples.take(np.flatnonzero(~examples.malicious))
+    scores = detector.scorer.scores(detector.kind.encode_examples(detector.recipe, benign))
+    return detector.with_threshold(threshold_for(scores, rate))
 
 
 def compare(
-    data: Examples,
-    plan: Plan,
-    kinds: Sequence[str] | None = None,
-    n_splits: int = 5,
-    rate: float = 0.01,
-    by_date: bool = False,
+    examples: Examples, training: Training, models: Sequence[str] | None, n_splits: int, rate: float, by_date: bool
 ) -> Comparison:
     """Every model's threshold is moved to `rate` on the held-out part, as when reading a ROC curve."""
     if not (0 < rate < 1 and n_splits >= 1):
         raise StockadeError("Give a false-positive rate between 0 and 1, and at least one split.")
-    data.require(8, "five folds and a held-out part")
-    kinds = list(dict.fromkeys(kinds or [*ALL_KINDS, *["capped"] * isinstance(data, MailSet)]))
-    plans = [
-        replace(plan, kind=kind, seed=(plan.seed or 0) + split)
-        for split in range(1 if by_date else n_splits)
-        for kind in kinds
+    examples.require(8, "five folds and a held-out part")
+    runs: dict[str, list[Trial]] = {model: [] for model in models or model_names(examples.kind.name)}
+    jobs = [
+        replace(training, model=model, random_state=training.seed + split)
+        for split in range(n_splits)
+        for model in runs
     ]
-    runs: dict[str, list[Run]] = {kind: [] for kind in kinds}
-    # Each run already uses every core.
-    for done, run in enumerate(map_batches(_run, (data, data.fingerprints(), rate, by_date), plans, n_jobs=1)):
-        runs[kinds[done % len(kinds)]].append(run)
-        report_progress("Comparing", done + 1, len(plans))
+    for job in jobs[: len(runs)]:
+        trainer_for(examples.kind, job)
+    experiment = _Experiment(examples, examples.fingerprints(), rate, by_date)
+    trials = map_batches(_trial, experiment, jobs, n_jobs=1)  # each already uses every core
+    for done, (job, trial) in enumerate(zip(jobs, trials, strict=True), 1):
+        runs[str(job.model)].append(trial)
+        report_progress("Comparing", done, len(jobs))
     return Comparison(rate, runs)
 
 
-def _run(shared: tuple[Examples, Array, float, bool], plan: Plan) -> Run:
-    data, fingerprints, rate, by_date = shared
-    train, test = data.split(HELD_OUT_SHARE, plan.seed or 0, fingerprints, by_date)
-    plan.estimator()  # so that imports stay out of the timing
+def _trial(experiment: _Experiment, training: Training) -> Trial:
+    examples = experiment.examples
+    train, test = examples.split(HELD_OUT_SHARE, training.seed, experiment.fingerprints, experiment.by_date)
+    trainer_for(examples.kind, training)  # so that a worker's imports stay out of the timing
     with listening(None):
         start = perf_counter()
-        detector = fit_detector(train, plan)
+        detector = fit_detector(train, training)
         seconds = perf_counter() - start
-        return Run(audit_detector(at_false_positive_rate(detector, test, rate), test), seconds)
+        detector = at_false_positive_rate(detector, test, experiment.rate)
+        return Trial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)

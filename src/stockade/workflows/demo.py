@@ -7,13 +7,15 @@ from stockade.auditing.campaign import Attacker
 from stockade.auditing.estimator_target import estimator_target
 from stockade.auditing.record import Audit
 from stockade.auditing.run import run_audit
+from stockade.kinds.mail.kind import MAIL
+from stockade.kinds.sources import Sources
 from stockade.models.arec import ARECClassifier
 from stockade.models.fast_svc import FastSVC
 from stockade.models.hardened import HardenedSVC
-from stockade.workflows.documents import read_examples
+from stockade.training.options import Training
+from stockade.workflows.audit import audit_detector
 from stockade.workflows.generated_mail import generated_mail
-from stockade.workflows.plan import Plan
-from stockade.workflows.train import audit_detector, fit_detector
+from stockade.workflows.train import fit_detector
 
 
 def digit_audits() -> dict[str, Audit]:
@@ -33,7 +35,9 @@ def digit_audits() -> dict[str, Audit]:
 
 
 def mail_audits() -> dict[str, Audit]:
-    mail = read_examples(generated_mail(300, spam=True, seed=0), generated_mail(500, spam=False, seed=1))
+    mail = MAIL.read_training(
+        Sources(malicious=generated_mail(300, spam=True, seed=0), benign=generated_mail(500, spam=False, seed=1))
+    )
     train, test = mail.split(0.4, 0, mail.fingerprints())
-    kinds = {"Plain SVM": "svm", "Capped": "capped"}
-    return {name: audit_detector(fit_detector(train, Plan(kind)), test) for name, kind in kinds.items()}
+    models = {"Plain SVM": "svm", "Capped": "capped"}
+    return {name: audit_detector(fit_detector(train, Training(model)), test) for name, model in models.items()}

@@ -1,84 +1,84 @@
-"""From labelled examples to a detector, and from a detector to its audit."""
+"""From labelled examples to a detector."""
 
+import secrets
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from stockade.auditing.campaign import Attacker
-from stockade.auditing.record import Audit
-from stockade.auditing.run import run_audit
-from stockade.auditing.target import detector_target
-from stockade.core.errors import StockadeError
-from stockade.core.hashing import hash_rows
-from stockade.core.ranking import most_informative
+from stockade.core.arrays import Array, Matrix
+from stockade.core.errors import StockadeError, quote_some, require_choice
+from stockade.core.registry import Registry
 from stockade.core.threat import ThreatModel
+from stockade.kinds.base import Fit, Kind, Trainer
 from stockade.kinds.detector import Detector
-from stockade.kinds.extractors import EXTRACTORS, recipe_behind
-from stockade.kinds.table.fitting import fit_recipe
-from stockade.kinds.table.suspects import giveaways
-from stockade.workflows.dataset import Dataset
-from stockade.workflows.documents import MailSet
-from stockade.workflows.examples import MIN_PER_CLASS, Examples
-from stockade.workflows.mail import audit_mail, fit_mail_detector
-from stockade.workflows.plan import Plan
+from stockade.kinds.examples import Examples
+from stockade.models.registry import ESTIMATORS, KIND_MODELS, model_names
+from stockade.scorers.base import Scorer
+from stockade.training.options import MIN_PER_CLASS, Training
 
-QUICK = Attacker(time_limit=0.0)  # for summaries: every attack but the slow proofs
+_KIND_TRAINERS = Registry[type[Trainer]](KIND_MODELS)
 
 
-def fit_detector(data: Examples, plan: Plan) -> Any:
-    data.require(MIN_PER_CLASS, "five folds")
-    if isinstance(data, MailSet):
-        return fit_mail_detector(data, replace(plan, kind=plan.kind or "capped"))
-    assert isinstance(data, Dataset)
-    if plan.kind == "capped" or plan.words:
-        raise StockadeError("--model capped and --words are for mail; give --malicious and --benign mailboxes.")
-    return _fit_table_detector(data, replace(plan, kind=plan.kind or "hardened"))
+def fit_detector(examples: Examples, training: Training) -> Detector:
+    """The one way in which any model is trained on any kind of input."""
+    kind = examples.kind
+    trainer = trainer_for(kind, training)
+    examples.require(MIN_PER_CLASS, "five folds")
+    threat = training.threat or kind.default_threat
+    fit = trainer.fit(examples, threat)
+    model = str(trainer.training.model)
+    trained_on = f"{len(examples):,} {examples.unit}s"
+    return Detector(kind, fit.recipe, fit.scorer, model, threat, fit.fingerprints, trained_on)
 
 
-def _fit_table_detector(data: Dataset, plan: Plan) -> Detector:
-    model, recipe = plan.estimator(), fit_recipe(data.table, data.malicious, data.unused)
-    extractor, threat = recipe_behind(recipe.columns.names), plan.threat or ThreatModel()
-    if extractor != "table":
-        threat = plan.threat or ThreatModel(direction=EXTRACTORS[extractor].direction)
-    if data.recipe != "table" and (count := EXTRACTORS[data.recipe].n_kept):
-        ranked = most_informative(recipe.values(data.table), data.malicious, len(recipe.fill))
-        recipe = fit_recipe(data.table, data.malicious, ranked[count:].tolist())
-    values, limits = recipe.values(data.table, data.notes), threat.resolve(recipe.columns)
-    if data.recipe == "table":
-        for feature in giveaways(values, recipe.columns.categorical, data.malicious):
-            data.notes.append(
-                f"Column {recipe.columns.names[feature]!r} gives the label away on its own; "
-                "if new rows will not have that information, drop it with --ignore."
-            )
-    fingerprints, X = np.unique(hash_rows(values)), recipe.encode_compactly(values)
-    del values
-    scorer = plan.fit(model, X, data.malicious, recipe.encode_limits(limits), data.notes)
-    return Detector(str(plan.kind), scorer, recipe, threat, data.labels, fingerprints, extractor)
+def trainer_for(kind: Kind, training: Training) -> Trainer:
+    """The trainer that the options ask for, with its settings checked."""
+    training = replace(training, model=training.model or kind.default_model)
+    require_choice("The model", training.model, model_names())
+    if (own := f"{kind.name}/{training.model}") in _KIND_TRAINERS:
+        return _KIND_TRAINERS[own](training)
+    if training.model not in ESTIMATORS:
+        owners = [entry.partition("/")[0] for entry in KIND_MODELS if entry.endswith(f"/{training.model}")]
+        raise StockadeError(
+            f"--model {training.model} is for {' and '.join(owners)}; "
+            f"for {kind.unit}s use one of {quote_some(model_names(kind.name), 10)}."
+        )
+    return EstimatorTrainer(training)
 
 
-def audit_detector(
-    detector: Any,
-    data: Examples,
-    threat: ThreatModel | None = None,
-    attacker: Attacker = QUICK,
-    tries: tuple[int, ...] = (1,),
-) -> Audit:
-    if isinstance(data, MailSet):
-        if attacker.attack != "best" or attacker.surrogate:
-            raise StockadeError("Mail has one attack, which edits the messages themselves; leave out --attack.")
-        audit = audit_mail(detector, data, threat, tries)
-    else:
-        assert isinstance(data, Dataset)
-        values = detector.recipe.values(data.table, data.notes)
-        audit = run_audit(detector_target(detector, values, data.malicious, threat), attacker, tries)
-        audit = replace(audit, sources=tuple(map(data.table.place, audit.rows)), unit=data.unit)
-    # In use an unreadable document is flagged, so a benign one is a false positive.
-    if stray := data.unreadable.count(False):
-        false_positives = np.nan_to_num(audit.false_positive_rate) * audit.n_benign + stray
-        rates = {
-            "false_positive_rate": false_positives / (audit.n_benign + stray),
-            "accuracy": audit.accuracy * len(data) / (len(data) + stray),
-        }
-        audit = replace(audit, n_benign=audit.n_benign + stray, **rates)
-    return audit
+class EstimatorTrainer(Trainer[Examples]):
+    """Fits one of the scikit-learn estimators on encoded rows, after selecting rows and tuning if asked to."""
+
+    def __init__(self, training: Training) -> None:
+        super().__init__(training)
+        self.estimator = ESTIMATORS[str(training.model)]()
+        training.require_settings_among(set(self.estimator.get_params(deep=False)))
+        settings = {**self.estimator.detector_settings(training.tune), **training.settings}
+        self.estimator.set_params(random_state=training.seed, n_jobs=training.n_jobs, **settings)
+        self.estimator.check_parameters()
+
+    def fit(self, examples: Examples, threat: ThreatModel) -> Fit:
+        training = self.training
+        estimator = self.estimator
+        problem = examples.kind.problem(examples, training, threat, estimator.suitable_width)
+        X = problem.X
+        malicious = examples.malicious
+        if training.select:
+            for_folds = training.tune or estimator.cross_validates
+            kept = training.selected_rows(X, malicious, examples.notes, estimator.get_params(), for_folds=for_folds)
+            X = X[kept]
+            malicious = malicious[kept]
+        if training.tune:
+            self._tune(X, malicious, examples.notes)
+        if "threat" in estimator.get_params():
+            estimator.set_params(threat=problem.limits)
+        scorer: Scorer = estimator.fit(X, malicious).scorer_
+        if training.random_state is None:
+            scorer = scorer.with_key(secrets.token_bytes(32))
+        return Fit(problem.recipe.for_scorer(scorer), scorer, problem.fingerprints)
+
+    def _tune(self, X: Matrix, malicious: Array, notes: list[str]) -> None:
+        from stockade.models.tuning import tuned_settings
+
+        kernel = self.estimator.get_params()["kernel"]
+        settings = tuned_settings(X, malicious, kernel, self.training.seed, self.training.n_jobs)
+        notes.append(f"--tune chose {', '.join(f'{name} = {value:g}' for name, value in settings.items())}.")
+        self.estimator.set_params(**settings)

@@ -17,9 +17,10 @@ import stockade
 from stockade import ThreatModel
 from stockade.core import processes
 from stockade.kinds.mail.editor import edited_message
+from stockade.kinds.mail.kind import MAIL
 from stockade.kinds.mail.tokens import mail_tokens
+from stockade.kinds.sources import Sources
 from stockade.scorers.capped import CAP, MAX_CREDIT, dilution
-from stockade.workflows.documents import read_examples
 from stockade.workflows.generated_mail import generated_mail
 
 TRAIN = "train", "--malicious", "Junk", "--benign", "Inbox", "-o", "model"
@@ -48,10 +49,11 @@ def boxes(cli, mail):
 
 
 def test_the_score_is_the_stated_formula_and_credit_is_bounded(detector):
-    weights, tokens = detector.weight, mail_tokens(SPAM + HAM)
+    weights = dict(zip(detector.recipe.vocabulary, detector.scorer.weights, strict=True))
+    tokens = mail_tokens(SPAM + HAM)
     evidence, credit = (sum(max(sign * weights.get(token, 0), 0) for token in tokens.shown) for sign in (1, -1))
     assert detector.decision_function(SPAM + HAM)[0] == pytest.approx(
-        detector.scorer.bias[0] + evidence * dilution(tokens.length) - min(CAP, credit)
+        detector.scorer.bias + evidence * dilution(tokens.length) - min(CAP, credit)
     )
     assert min(weight for token, weight in weights.items() if ":" not in token) == pytest.approx(
         -0.98 * MAX_CREDIT, rel=0.021
@@ -77,7 +79,7 @@ def test_hidden_text_earns_no_credit_but_still_counts_against(kind, mail):
     def score(hidden):
         content = message(f"<p>winner prize</p><p hidden>x {hidden}</p>", "text/html")
         return (
-            model.scorer.member_scores(model.vector(mail_tokens(content))).mean()
+            model.scorer.member_scores(model.recipe.encode_samples([mail_tokens(content)])).mean()
             if kind == "arec"
             else model.decision_function(content)[0]
         )
@@ -128,7 +130,7 @@ def test_the_audit_against_trying_every_edit_on_the_real_message(detector):
 
 def test_copies_and_later_mail_stay_out_of_training(mail):
     copies = [content.replace(b"you@", b"other@") for content in mail[0]]
-    data = read_examples(mail[0] + copies, mail[1])
+    data = MAIL.read_training(Sources(malicious=mail[0] + copies, benign=mail[1]))
     for by_date in (False, True):
         train, test = data.hold_out(0.3, 0, by_date)
         assert not np.intersect1d(train.fingerprints(), test.fingerprints()).size

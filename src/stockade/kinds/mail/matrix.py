@@ -1,6 +1,5 @@
 """Many messages' tokens as sparse matrices, and choosing a vocabulary from them."""
 
-import hashlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,6 +12,7 @@ from scipy import sparse
 
 from stockade.core.arrays import Array
 from stockade.core.ranking import information_gain
+from stockade.kinds.mail.fingerprints import date_of, fingerprint_of
 from stockade.kinds.mail.reading.content import Content
 from stockade.kinds.mail.tokens import tokens_of
 from stockade.readers.words import worth_learning
@@ -27,20 +27,13 @@ class Digest(NamedTuple):
     hidden: str
     length: int
     fingerprint: int
-
-
-def fingerprint_of(content: Content) -> int:
-    """Equal for copies of a mailing that differ only in their headers, or in words with digits."""
-    words = sorted(filter(str.isalpha, content.visible | content.hidden))
-    text = " ".join(words) if len(words) > 5 else " ".join([content.subject, *sorted(content.words)])
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest())
+    date: float
 
 
 def digest(content: Content) -> Digest:
-    shown, hidden, length = tokens_of(content)
-    return Digest(
-        "\n".join(token for token in shown if "\n" not in token), "\n".join(hidden), length, fingerprint_of(content)
-    )
+    tokens = tokens_of(content)
+    shown = "\n".join(token for token in tokens.shown if "\n" not in token)
+    return Digest(shown, "\n".join(tokens.hidden), tokens.length, fingerprint_of(content), date_of(content))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,21 +8,28 @@ Ranks stop at the ends of the training range, so no single edit, however large, 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+import tomli_w
 
+from stockade.core.archive import Archive, require, texts
 from stockade.core.arrays import Array, Matrix, row_blocks
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
+from stockade.core.threat import ThreatModel
+from stockade.kinds.base import Recipe
 from stockade.kinds.table.reading.cells import BLANK
+from stockade.kinds.table.reading.labels import Labels
 from stockade.kinds.table.reading.table import Table
 
 OTHER = "(other)"  # stands for the rarer categories of a column that has too many
+UNLABELLED = Labels("-1", (), ())
 
 
 @dataclass(frozen=True, eq=False)
-class TableRecipe:
+class TableRecipe(Recipe[Table]):
     """A missing cell, an unreadable one or an unseen category takes the feature's `fill`."""
 
     columns: Columns
@@ -31,6 +38,11 @@ class TableRecipe:
     average: Array  # the mean encoded training row, which explanations compare with
     positions: Array  # where the features stood in the training table, for files without a header
     unused: tuple[int, ...]  # the positions of that table's label, then of its ignored columns
+    labels: Labels = UNLABELLED  # what that table's label column held
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.first[-1])
 
     @cached_property
     def first(self) -> Array:
@@ -104,6 +116,9 @@ class TableRecipe:
         np.put_along_axis(expanded, hot, 1.0, axis=1)
         return expanded
 
+    def encode_samples(self, samples: Table, notes: list[str] | None = None) -> Array:
+        return self.encode(self.values(samples, notes))
+
     def encode_compactly(self, values: Array) -> Matrix:
         """As `encode`, but sparse if the table is wide and mostly zero."""
         if self.first[-1] < 500 or np.count_nonzero(values) > 0.1 * len(values) * self.first[-1]:
@@ -120,6 +135,49 @@ class TableRecipe:
         one_hot = self.columns.categorical[self.owner]
         lower, upper = np.where(one_hot, 0.0, lower), np.where(one_hot, 1.0, upper)
         return limits._replace(first=self.first, lower=lower, upper=upper, integer=one_hot)
+
+    def threat_hints(self, threat: ThreatModel) -> str:
+        columns = self.columns
+        entries = []
+        for feature, name in enumerate(columns.names):
+            if name in threat.features:
+                continue
+            if levels := columns.levels[feature]:
+                hints = f"# One of {len(levels)} categories; takes only cost and fixed.\n# fixed = false\n"
+            else:
+                low = columns.value(feature, columns.lower[feature])
+                high = columns.value(feature, columns.upper[feature])
+                hints = f"# range = [{low}, {high}]\n# integer = {str(columns.integer[feature]).lower()}\n"
+            entries.append(tomli_w.dumps({"features": {name: {}}}) + hints)
+        return "\n".join(entries)
+
+    def store(self, archive: Archive) -> None:
+        self.columns.store(archive)
+        archive.metadata.update(unused=self.unused, labels=vars(self.labels))
+        archive.put(
+            fill=self.fill,
+            average=self.average,
+            positions=self.positions,
+            knots=np.concatenate(self.knots, axis=1),
+            knot_counts=np.array([knots.shape[1] for knots in self.knots]),
+        )
+
+    @classmethod
+    def restore(cls, archive: Archive) -> Self:
+        columns = Columns.restore(archive)
+        count = len(columns.names)
+        fill = archive.array("fill", "f", count)
+        knot_counts = archive.array("knot_counts", "i", count)
+        require((knot_counts >= 0).all() and ((columns.lower <= fill) & (fill <= columns.upper)).all(), "encoding")
+        knots = np.split(archive.array("knots", "f", 2, knot_counts.sum()), np.cumsum(knot_counts)[:-1], axis=1)
+        average = archive.array("average", "f", sum(len(levels) or 1 for levels in columns.levels))
+        positions = archive.array("positions", "i", count)
+        unused = tuple(map(int, archive.metadata["unused"]))
+        require(sorted([*positions.tolist(), *unused]) == list(range(count + len(unused))), "column order")
+        stored = archive.metadata["labels"]
+        labels = Labels(texts([stored["column"]])[0], texts(stored["malicious"]), texts(stored["benign"]))
+        require(labels.malicious and labels.benign, "list of labels")
+        return cls(columns, fill, tuple(knots), average, positions, unused, labels)
 
 
 def checked_numbers(table: Table, position: int, notes: list[str] | None) -> Array:

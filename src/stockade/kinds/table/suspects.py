@@ -20,13 +20,19 @@ def looks_like_identifier(table: Table, position: int) -> bool:
         values = values[~np.isnan(values)]
         if len(values) < MIN_ROWS or np.ptp(values) < 0.9 * len(values) or (values != values.round()).any():
             return False
+        distinct = np.unique(values)
         name = table.names[position]
-        counts_rows = (np.diff(values) > 0).mean() > 0.95 or np.ptp(values) < 1.5 * len(values)
         named = _IDENTIFIER_NAME.fullmatch(name) or _IDENTIFIER_NAME.fullmatch(name.lower())
-        return bool(counts_rows or named) and len(np.unique(values)) > 0.9 * len(values)
+        return len(distinct) > 0.9 * len(values) and (bool(named) or _counts_rows(distinct))
     words = table.words(position)
     filled = words.codes[words.mapped([text not in BLANK for text in words.texts])]
     return len(filled) >= MIN_ROWS and len(np.unique(filled)) > max(MIN_ROWS - 1, 0.4 * len(filled))
+
+
+def _counts_rows(distinct: Array) -> bool:
+    """Whether sorted numbers run on with few gaps, or in even steps. The order of the rows says nothing."""
+    steps = np.diff(distinct)
+    return bool(steps.mean() < 1.5 or (steps == np.median(steps)).mean() > 0.9)
 
 
 def giveaways(values: Array, categorical: Array, malicious: Array) -> list[int]:

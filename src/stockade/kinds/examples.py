@@ -1,35 +1,48 @@
 """What labelled rows, messages and PDFs have in common: above all, how they are split."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.splits import hold_out, hold_out_latest
+from stockade.training.options import MIN_PER_CLASS
 
-MIN_PER_CLASS = 5  # one for each fold
+if TYPE_CHECKING:
+    from stockade.kinds.base import Kind
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Examples:
+class Examples(ABC):
+    """Labelled samples of one kind. Each kind's subclass holds the samples themselves."""
+
+    kind: "Kind"
+    unit: str  # what one of these is called
     malicious: Array
     dates: Array | None = None
-    unit: str = "row"
     notes: list[str] = field(default_factory=list)  # for the user; shared by all parts of a split
-    unreadable: tuple[bool, ...] = ()  # for test data: whether each document that was left out is malicious
+    # In test data, benign documents that gave no sample still get a verdict in use, so they count in an audit.
+    n_benign_unreadable: int = 0  # flagged
+    n_benign_empty: int = 0  # passed, such as a message without a PDF under a PDF model
 
     def __len__(self) -> int:
         return len(self.malicious)
 
+    @abstractmethod
     def fingerprints(self) -> Array:
-        """Equal for copies."""
-        raise NotImplementedError
+        """One number for each example, equal for copies."""
+
+    @abstractmethod
+    def place(self, index: int) -> str:
+        """Where an example came from."""
 
     def take(self, rows: Array) -> Self:
-        return replace(self, malicious=self.malicious[rows], dates=None if self.dates is None else self.dates[rows])
+        dates = None if self.dates is None else self.dates[rows]
+        return replace(self, malicious=self.malicious[rows], dates=dates)
 
     def describe(self) -> str:
         count = int(self.malicious.sum())
@@ -43,24 +56,26 @@ class Examples:
             raise StockadeError("A split by date needs mail with Date headers; use --split random.")
         else:
             held = hold_out_latest(fingerprints, self.malicious, self.dates, share)
-        if any(
-            not (held & side).any() or (~held & side).sum() < MIN_PER_CLASS
-            for side in (self.malicious, ~self.malicious)
-        ):
+        if not self._leaves_enough(held):
             held = hold_out(np.arange(len(self), dtype=np.uint64), self.malicious, share, seed)
             self.notes.append(
                 f"Too few distinct {self.unit}s to keep copies on one side of the split; the figures flatter the model."
             )
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
+    def _leaves_enough(self, held: Array) -> bool:
+        sides = (self.malicious, ~self.malicious)
+        return all((held & side).any() and (~held & side).sum() >= MIN_PER_CLASS for side in sides)
+
     def hold_out(self, share: float, seed: int, by_date: bool = False) -> tuple[Self, Self | None]:
         """As `split`, with nothing held out if `share` is 0."""
         if not share:
             return self, None
-        if share >= 1:
-            raise StockadeError("--holdout leaves nothing to train on; give a smaller share.")
-        least = max(math.ceil(1 / share - 1e-9), math.floor((MIN_PER_CLASS - 1) / (1 - share) + 1e-9) + 1)
-        self.require(least, "five folds and a held-out part")
+        if not 0 < share < 1:
+            raise StockadeError("--holdout leaves nothing to train on; give a share from 0 to below 1.")
+        for_one_held_out = math.ceil(1 / share - 1e-9)
+        for_the_folds = math.floor((MIN_PER_CLASS - 1) / (1 - share) + 1e-9) + 1
+        self.require(max(for_one_held_out, for_the_folds), "five folds and a held-out part")
         return self.split(share, seed, self.fingerprints(), by_date)
 
     def require(self, least: int, purpose: str) -> None:

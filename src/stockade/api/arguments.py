@@ -1,0 +1,30 @@
+"""Arguments that may be an object, or the path of the file that holds one."""
+
+import os
+
+from stockade.core.errors import StockadeError, require_choice
+from stockade.core.files import PathLike
+from stockade.core.threat import ThreatModel
+from stockade.kinds.detector import Detector
+from stockade.modelfile.store import load_detector
+
+
+def threat_model(threat: ThreatModel | PathLike | None) -> ThreatModel | None:
+    if isinstance(threat, str | os.PathLike):
+        return ThreatModel.read(threat)
+    if not isinstance(threat, ThreatModel | None):
+        raise StockadeError(f"threat is {threat!r}; pass a ThreatModel, or the path of a threat file.")
+    return threat
+
+
+def as_detector(model: Detector | PathLike) -> Detector:
+    if isinstance(model, str | os.PathLike):
+        return load_detector(model)
+    if not isinstance(model, Detector):
+        raise StockadeError(f"A {type(model).__name__} cannot scan; pass a Detector, or the path of a model file.")
+    return model
+
+
+def splits_by_date(split: str) -> bool:
+    require_choice("split", split, ("random", "date"))
+    return split == "date"

@@ -1,0 +1,141 @@
+"""Mail messages. What only training or an audit needs is imported when it is used: a filter starts for each message."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stockade.core.archive import Archive
+from stockade.core.arrays import Array, Matrix, dense, row_blocks
+from stockade.core.errors import StockadeError
+from stockade.core.threat import ThreatModel
+from stockade.kinds.base import Kind, Problem, Run
+from stockade.kinds.detector import Detector
+from stockade.kinds.documents import document_run, reading_of, require_both_classes
+from stockade.kinds.mail.recipe import MailRecipe, read_message
+from stockade.kinds.mail.tokens import Tokens, tokens_of
+from stockade.kinds.mail.weights import token_weights
+from stockade.kinds.verdicts import Reading
+from stockade.readers.documents import Document
+
+if TYPE_CHECKING:
+    from stockade.auditing.campaign import Attacker
+    from stockade.auditing.explanation import Explanation
+    from stockade.auditing.record import Audit
+    from stockade.kinds.mail.examples import MailExamples
+    from stockade.kinds.sources import Sources
+    from stockade.training.options import Training
+
+EXPORTED_WORDS = 1000
+LEAST_SHARE = 0.15  # of the evidence, for a sign to be named
+_SIGNS = {"subject": "SUBJECT", "from": "SENDER", "name": "SENDER", "link": "LINKS", "attachment": "ATTACHMENTS"}
+
+
+class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
+    """A message is a set of tokens. An edit adds a word or a header, or rewords one word throughout."""
+
+    name = "mail"
+    unit = "message"
+    default_model = "capped"
+    default_threat = ThreatModel(direction="add")
+    reads_documents = True
+
+    def recognises(self, sources: "Sources") -> bool:
+        return bool(sources.documents)
+
+    def read_training(self, sources: "Sources") -> "MailExamples":
+        if not len(sources.tables):
+            require_both_classes(sources.malicious, sources.benign)
+        return self.read_unlabelled(sources)
+
+    def read_unlabelled(self, sources: "Sources") -> "MailExamples":
+        from stockade.kinds.mail.examples import read_examples
+
+        return read_examples(self, sources, training=True)
+
+    def read_test(self, sources: "Sources", detector: Detector[MailRecipe]) -> "MailExamples":
+        from stockade.kinds.mail.examples import read_examples
+
+        if len(sources.tables):
+            raise StockadeError("This model reads mail; give mailboxes with --malicious and --benign.")
+        return read_examples(self, sources, training=False)
+
+    def runs(
+        self, recipe: MailRecipe, inputs: Sequence[object], header: bool | None
+    ) -> Iterator[Run[Sequence[Tokens]]]:
+        if header is not None:
+            raise StockadeError("--header does not apply to mail; leave it out.")
+        yield document_run(self.read_documents, inputs)
+
+    def read_documents(self, documents: Iterable[Document]) -> Reading[Sequence[Tokens]]:
+        return reading_of(documents, _tokens_in, tuple)
+
+    def problem(
+        self, examples: "MailExamples", training: "Training", threat: ThreatModel, width: int | None
+    ) -> Problem[MailRecipe]:
+        return examples.problem(training.words or width, threat)
+
+    def encode_examples(self, recipe: MailRecipe, examples: "MailExamples") -> Matrix:
+        from stockade.kinds.mail.examples import encode_matrix
+
+        return encode_matrix(recipe, examples.matrix.over(recipe.vocabulary))
+
+    def restore_recipe(self, archive: Archive) -> MailRecipe:
+        return MailRecipe.restore(archive)
+
+    def feature_table(
+        self, examples: "MailExamples", words: int | None
+    ) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
+        both_classes = 0 < examples.malicious.mean() < 1
+        tokens = examples.matrix.vocabulary(examples.malicious if both_classes else None, words or EXPORTED_WORDS)
+        X = examples.matrix.over(tokens).shown.astype(np.int8)
+        names = [token if ":" in token else f"word:{token}" for token in tokens]  # a word may be "source" or "class"
+        return names, (row for block in row_blocks(*X.shape) for row in dense(X[block]).tolist())
+
+    def audit(
+        self,
+        detector: Detector[MailRecipe],
+        examples: "MailExamples",
+        attacker: "Attacker",
+        tries: Sequence[int],
+        n_jobs: int,
+    ) -> "Audit":
+        from stockade.kinds.mail.audit import audit_mail
+
+        return audit_mail(detector, examples, attacker, tries, n_jobs)
+
+    def explain(self, detector: Detector[MailRecipe], samples: Sequence[Tokens], scores: Array) -> "list[Explanation]":
+        from stockade.kinds.mail.explanation import explain_message
+
+        return [explain_message(detector, tokens, score) for tokens, score in zip(samples, scores, strict=True)]
+
+    def signs(self, detector: Detector[MailRecipe], samples: Sequence[Tokens]) -> tuple[str, ...]:
+        (tokens,) = samples
+        position = detector.recipe.position
+        known = list(position.keys() & tokens.shown)
+        weights = token_weights(detector.scorer)[[position[token] for token in known]]
+        evidence = Counter[str]()
+        for token, weight in zip(known, weights.tolist(), strict=True):
+            if weight > 0:
+                evidence[_sign_of(token)] += weight
+        named = {sign for sign, amount in evidence.items() if amount >= LEAST_SHARE * evidence.total()}
+        if "has:hidden_text" in tokens.shown:
+            named.add("HIDDEN_TEXT")
+        return tuple(sorted(named)) or ("STRUCTURE",)
+
+
+def _tokens_in(message: bytes) -> list[Tokens]:
+    return [tokens_of(read_message(message))]
+
+
+def _sign_of(token: str) -> str:
+    prefix, colon, rest = token.partition(":")
+    if not colon:
+        return "WORDING"
+    if prefix == "has" and "link" in rest:
+        return "LINKS"
+    return _SIGNS.get(prefix, "STRUCTURE")
+
+
+MAIL = MailKind()

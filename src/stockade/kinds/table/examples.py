@@ -1,0 +1,151 @@
+"""Labelled rows, as the commands read them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.errors import StockadeError, quote_some
+from stockade.core.hashing import hash_rows, mix
+from stockade.kinds.base import Kind
+from stockade.kinds.examples import Examples
+from stockade.kinds.registry import kind_of_columns
+from stockade.kinds.sources import Sources
+from stockade.kinds.table.fitting import is_numeric
+from stockade.kinds.table.reading.labels import Labels
+from stockade.kinds.table.reading.table import Table
+from stockade.kinds.table.reading.tables import read_tables
+from stockade.kinds.table.recipe import TableRecipe, checked_numbers
+from stockade.kinds.table.suspects import looks_like_identifier
+
+TABLE_OPTIONS = ("tables", "label", "positive", "negative", "ignore", "header")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableExamples(Examples):
+    """Rows of a user's table, or the features of documents laid out as one."""
+
+    table: Table
+    labels: Labels
+    unused: tuple[int, ...]  # the label's position, then those of ignored columns
+    unit: str = "row"
+    from_documents: bool = False
+    groups: Array | None = None  # marks copies, where the features alone cannot
+
+    def take(self, rows: Array) -> Self:
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(super().take(rows), table=self.table.take(rows), groups=groups)
+
+    def place(self, index: int) -> str:
+        return self.table.place(index)
+
+    @property
+    def used(self) -> list[int]:
+        """The positions of the columns to learn from."""
+        return sorted(set(range(len(self.table.names))) - set(self.unused))
+
+    def fingerprints(self) -> Array:
+        """Equal for rows with equal features, whatever their identifiers."""
+        if self.groups is not None:
+            return self.groups
+        prints = np.zeros(len(self), np.uint64)
+        for position in self.used:
+            if is_numeric(self.table, position):
+                cells = checked_numbers(self.table, position, None)
+            else:
+                words = self.table.words(position)
+                cells = np.argsort(np.argsort(np.array(words.texts, object)))[words.codes]
+            prints = mix(prints) + hash_rows(cells[:, None])
+        return prints
+
+    def describe(self) -> str:
+        if self.from_documents:
+            return super().describe()
+        labels = self.labels
+        count = int(self.malicious.sum())
+        return (
+            f"Read {len(self):,} rows. In column {labels.column!r}, malicious is {quote_some(labels.malicious)} "
+            f"({count:,} rows) and benign is {quote_some(labels.benign)} ({len(self) - count:,})."
+        )
+
+
+def read_training_rows(kind: Kind, sources: Sources) -> TableExamples:
+    """Find the label, and set aside the ignored columns and any identifiers."""
+    sources.honour_only(*TABLE_OPTIONS, reading="tables")
+    table = read_tables(sources.tables, sources.header, [sources.label or ""])
+    label = "label" if table.omits_zeros else sources.label
+    if label is None:
+        raise StockadeError("Name the label column with --label, by name or by position (-1 is the last).")
+    position = table.find(label, "the label")
+    labels = Labels.choose(table.names[position], table.words(position), sources.positive, sources.negative)
+    examples = _labelled(kind, table, position, labels)
+    unused = dict.fromkeys([position, *(table.find(column, "--ignore") for column in sources.ignore)])
+    for other, name in enumerate(table.names):
+        if other not in unused and looks_like_identifier(examples.table, other):
+            unused[other] = None
+            examples.notes.append(f"Column {name!r} looks like an identifier, so it is not learned from.")
+    examples = replace(examples, unused=tuple(unused))
+    if sources.recipe is None:
+        kind = kind_of_columns(table.names[position] for position in examples.used) or kind
+    return replace(examples, kind=kind)
+
+
+def read_test_rows(kind: Kind, sources: Sources, recipe: TableRecipe) -> TableExamples:
+    """Rows to test a trained detector on. What the options leave out is taken from its training."""
+    sources.honour_only(*TABLE_OPTIONS, "y", reading="tables")
+    known = recipe.labels
+    table = read_tables(sources.tables, sources.header, [sources.label or known.column, *recipe.columns.names])
+    table = table.covering(recipe.columns.names)
+    features = recipe.locate(table)
+    for column in sources.ignore:
+        if table.find(column, "--ignore") in features:
+            raise StockadeError(f"The model needs column {column!r}, so it cannot be ignored; train without it.")
+    if sources.y is not None:
+        malicious = given_classes(sources, known, len(table))
+        return TableExamples(kind=kind, table=table, malicious=malicious, labels=known, unused=())
+    position = table.find(_label_column(table, sources, recipe), "the label")
+    name = table.names[position]
+    if position in features:
+        raise StockadeError(f"Column {name!r} is one of the model's features; name the label column with --label.")
+    labels = _test_labels(table, position, sources, known)
+    return _labelled(kind, table, position, replace(labels, column=name))
+
+
+def given_classes(sources: Sources, known: Labels, count: int) -> Array:
+    """Which of `count` samples are malicious, by the labels that were given apart from them as `y`."""
+    if sources.label is not None:
+        raise StockadeError("Give the labels as y or name their column with label, not both.")
+    column = Table.from_python({"y": np.ravel(np.asarray(sources.y))})
+    classes = _test_labels(column, 0, sources, known).classes(column.words(0))
+    if len(classes) != count or (classes < 0).any():
+        raise StockadeError(f"y must hold a label for each of the {count:,} rows or documents of X.")
+    return classes > 0
+
+
+def _label_column(table: Table, sources: Sources, recipe: TableRecipe) -> str:
+    if table.omits_zeros:
+        return "label"
+    if sources.label:
+        return sources.label
+    stands_where_it_stood = not table.has_header and len(table.names) > len(recipe.fill) and recipe.unused
+    return str(recipe.unused[0]) if stands_where_it_stood else recipe.labels.column
+
+
+def _test_labels(table: Table, position: int, sources: Sources, known: Labels) -> Labels:
+    words = table.words(position)
+    if sources.positive or sources.negative:
+        return Labels.choose(table.names[position], words, sources.positive, sources.negative, both=False)
+    return known.extended(words)
+
+
+def _labelled(kind: Kind, table: Table, position: int, labels: Labels) -> TableExamples:
+    classes = labels.classes(table.words(position))
+    examples = TableExamples(kind=kind, table=table, malicious=classes > 0, labels=labels, unused=(position,))
+    unlabelled = np.flatnonzero(classes < 0)
+    if not len(unlabelled):
+        return examples
+    examples.notes.append(
+        f"Rows without a label are left out: {len(unlabelled):,}, the first at {table.place(unlabelled[0])}"
+    )
+    return examples.take(np.flatnonzero(classes >= 0))

@@ -1,0 +1,132 @@
+"""Kinds that turn each document into a row of a table, which is then treated like any other table."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from stockade.core.errors import StockadeError, quote_some
+from stockade.core.text import fold_text
+from stockade.kinds.base import Run
+from stockade.kinds.detector import Detector
+from stockade.kinds.documents import Extract, LabelledDocuments, document_run, reading_of, require_both_classes
+from stockade.kinds.sources import Sources
+from stockade.kinds.table.examples import TableExamples
+from stockade.kinds.table.inputs import holds_rows, separate_inputs
+from stockade.kinds.table.kind import TableKind
+from stockade.kinds.table.reading.labels import Labels
+from stockade.kinds.table.reading.table import Table
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.kinds.verdicts import Reading
+from stockade.readers.documents import Document
+
+LEAST_TELLING_COLUMNS = 9  # fewer could share their names with a kind's features by chance
+DOCUMENT_LABELS = Labels("class", ("malicious",), ("benign",))
+
+
+class Row(NamedTuple):
+    """One document's features, and what a split needs to know of it."""
+
+    cells: tuple[object, ...]
+    date: float = np.nan
+    fingerprint: int | None = None  # equal for copies, where the cells alone cannot tell
+
+
+class ExtractedKind(TableKind):
+    """Its detectors take documents, and tables of their features too."""
+
+    reads_documents = True
+    columns: tuple[str, ...]
+
+    @abstractmethod
+    def rows_in(self, content: bytes) -> list[Row]:
+        """The samples that a scan finds in one document."""
+
+    def training_rows_in(self, content: bytes) -> list[Row]:
+        """The sample that a document teaches."""
+        return self.rows_in(content)
+
+    def recognises(self, sources: Sources) -> bool:
+        return False
+
+    def owns_columns(self, names: Sequence[str]) -> bool:
+        return len(set(names)) >= LEAST_TELLING_COLUMNS and not self._foreign(names)
+
+    def _foreign(self, names: Iterable[str]) -> list[str]:
+        own = set(map(fold_text, self.columns))
+        return [name for name in names if fold_text(name) not in own]
+
+    def table_of(self, rows: Sequence[Row]) -> Table:
+        columns = {name: [row.cells[position] for row in rows] for position, name in enumerate(self.columns)}
+        return Table.from_python(columns)
+
+    def read_training(self, sources: Sources) -> TableExamples:
+        if not len(sources.tables):
+            require_both_classes(sources.malicious, sources.benign)
+        return self.read_unlabelled(sources)
+
+    def read_unlabelled(self, sources: Sources) -> TableExamples:
+        return self._training_rows(sources) if len(sources.tables) else self._training_documents(sources)
+
+    def _training_rows(self, sources: Sources) -> TableExamples:
+        examples = super().read_training(sources)
+        if foreign := self._foreign(examples.table.names[position] for position in examples.used):
+            raise StockadeError(f"The {self.name} recipe has no column {quote_some(foreign)}; drop it with --ignore.")
+        return examples
+
+    def _training_documents(self, sources: Sources) -> TableExamples:
+        sources.honour_only("malicious", "benign", "ignore", reading=f"{self.unit}s")
+        examples = self._examples(sources, self.training_rows_in, None)
+        ignored = dict.fromkeys(examples.table.find(column, "--ignore") for column in sources.ignore)
+        return replace(examples, unused=tuple(ignored), n_benign_unreadable=0, n_benign_empty=0)
+
+    def read_test(self, sources: Sources, detector: Detector[TableRecipe]) -> TableExamples:
+        if len(sources.tables):
+            return super().read_test(sources, detector)
+        sources.honour_only("malicious", "benign", reading=f"an audit of {self.unit}s")
+        return self._examples(sources, self.rows_in, detector)
+
+    def _examples(
+        self, sources: Sources, extract: Extract[Row], detector: Detector[TableRecipe] | None
+    ) -> TableExamples:
+        documents = LabelledDocuments()
+        found = documents.read(extract, sources.malicious, sources.benign, sources.n_jobs)
+        rows = [self._worst(samples, detector) for _, samples in found]
+        fingerprints = [row.fingerprint for row in rows]
+        return TableExamples(
+            kind=self,
+            unit=self.unit,
+            from_documents=True,
+            table=self.table_of(rows).named(documents.sources),
+            labels=DOCUMENT_LABELS,
+            unused=(),
+            malicious=np.array(documents.malicious),
+            dates=np.array([row.date for row in rows]),
+            groups=None if None in fingerprints else np.array(fingerprints, np.uint64),
+            notes=documents.notes,
+            n_benign_unreadable=documents.n_benign_unreadable,
+            n_benign_empty=documents.n_benign_empty,
+        )
+
+    def _worst(self, rows: Sequence[Row], detector: Detector[TableRecipe] | None) -> Row:
+        """Of a document's samples, the one that decides its verdict."""
+        if detector is None or len(rows) == 1:
+            return rows[0]
+        return rows[int(detector.decision_function(self.table_of(rows)).argmax())]
+
+    def runs(self, recipe: TableRecipe, inputs: Sequence[object], header: bool | None) -> Iterator[Run[Table]]:
+        any_table = False
+        for tables, items in groupby(separate_inputs(inputs), holds_rows):
+            any_table |= tables
+            if tables:
+                yield from super().runs(recipe, [items], header)
+            else:
+                yield document_run(self.read_documents, [items])
+        if header is not None and not any_table:
+            raise StockadeError(f"--header does not apply to {self.unit}s; leave it out.")
+
+    def read_documents(self, documents: Iterable[Document]) -> Reading[Table]:
+        return reading_of(documents, self.rows_in, self.table_of)

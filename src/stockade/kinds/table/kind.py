@@ -1,0 +1,123 @@
+"""Rows of a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stockade.core.archive import Archive
+from stockade.core.arrays import Array, Matrix, row_blocks
+from stockade.core.errors import StockadeError
+from stockade.core.hashing import hash_rows
+from stockade.core.threat import ThreatModel
+from stockade.kinds.base import Kind, Problem, Run
+from stockade.kinds.detector import Detector
+from stockade.kinds.sources import Sources
+from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows
+from stockade.kinds.table.fitting import fit_recipe
+from stockade.kinds.table.inputs import holds_rows, separate_inputs
+from stockade.kinds.table.reading.table import Table
+from stockade.kinds.table.reading.tables import stream_table
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.kinds.table.suspects import giveaways
+from stockade.kinds.verdicts import NumberedRows, Reading
+from stockade.readers.documents import Document
+from stockade.training.options import Training
+
+if TYPE_CHECKING:
+    from stockade.auditing.explanation import Explanation
+    from stockade.auditing.target import Target
+
+
+class TableKind(Kind[TableExamples, Table, TableRecipe]):
+    """Each row is a sample, and an edit changes one of its cells."""
+
+    name = "table"
+    unit = "row"
+    default_model = "hardened"
+    default_threat = ThreatModel()
+    reads_documents = False
+
+    def recognises(self, sources: Sources) -> bool:
+        return len(sources.tables) > 0
+
+    def read_training(self, sources: Sources) -> TableExamples:
+        return read_training_rows(self, sources)
+
+    def read_test(self, sources: Sources, detector: Detector[TableRecipe]) -> TableExamples:
+        if not len(sources.tables):
+            raise StockadeError("This model reads table rows; give a table with its columns.")
+        return read_test_rows(self, sources, detector.recipe)
+
+    def runs(self, recipe: TableRecipe, inputs: Sequence[object], header: bool | None) -> Iterator[Run[Table]]:
+        for item in separate_inputs(inputs):
+            if not holds_rows(item):
+                raise StockadeError(
+                    f"This model reads table rows, and {str(item)[:80]} is a folder, a mail or a PDF; give a table."
+                )
+            yield Run(stream_table(item, header, recipe.columns.names), _read_rows, worth_processes=False)
+
+    def read_documents(self, documents: Iterable[Document]) -> Reading[Table]:
+        raise StockadeError("This model reads table rows, not mail; train one with --malicious and --benign.")
+
+    def problem(
+        self, examples: TableExamples, training: Training, threat: ThreatModel, width: int | None
+    ) -> Problem[TableRecipe]:
+        _refuse_words(training.words)
+        recipe = replace(self.fit_recipe(examples), labels=examples.labels)
+        values = recipe.values(examples.table, examples.notes)
+        if not examples.from_documents:
+            for feature in giveaways(values, recipe.columns.categorical, examples.malicious):
+                examples.notes.append(
+                    f"Column {recipe.columns.names[feature]!r} gives the label away on its own; "
+                    "if new rows will not have that information, drop it with --ignore."
+                )
+        limits = recipe.encode_limits(threat.resolve(recipe.columns))
+        return Problem(recipe, recipe.encode_compactly(values), limits, np.unique(hash_rows(values)))
+
+    def fit_recipe(self, examples: TableExamples) -> TableRecipe:
+        return fit_recipe(examples.table, examples.malicious, examples.unused)
+
+    def encode_examples(self, recipe: TableRecipe, examples: TableExamples) -> Matrix:
+        return recipe.encode_samples(examples.table)
+
+    def restore_recipe(self, archive: Archive) -> TableRecipe:
+        return TableRecipe.restore(archive)
+
+    def feature_table(
+        self, examples: TableExamples, words: int | None
+    ) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
+        _refuse_words(words)
+        table = examples.table
+        if examples.from_documents:
+            columns = [table.cells[position].to_pylist() for position in examples.used]
+            return [table.names[position] for position in examples.used], zip(*columns, strict=True)
+        recipe = fit_recipe(table, examples.malicious, examples.unused)
+        values = recipe.values(table, examples.notes)
+        blocks = (recipe.encode(values[block]).round(6) for block in row_blocks(*values.shape))
+        return recipe.encoded_names, (row for block in blocks for row in block.tolist())
+
+    def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
+        from stockade.kinds.table.target import detector_target
+
+        return detector_target(detector, detector.recipe.values(examples.table, examples.notes), examples.malicious)
+
+    def explain(self, detector: Detector[TableRecipe], samples: Table, scores: Array) -> "list[Explanation]":
+        from stockade.auditing.explanation import explain_rows
+        from stockade.kinds.table.target import detector_target
+
+        target = detector_target(detector, detector.recipe.values(samples), scores > 0)
+        return explain_rows(target, detector.recipe.average)
+
+
+def _read_rows(table: Table) -> Reading[Table]:
+    return Reading(NumberedRows(table.sources[0], table.row), table)
+
+
+def _refuse_words(words: int | None) -> None:
+    if words is not None:
+        raise StockadeError("--words is for mail; leave it out, or give --malicious and --benign mailboxes.")
+
+
+TABLE = TableKind()

@@ -1,0 +1,41 @@
+"""A detector for a model that was fitted in Python, on numbers as they are."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.columns import Columns
+from stockade.core.threat import ThreatModel
+from stockade.kinds.detector import Detector
+from stockade.kinds.table.fitting import plain_recipe
+from stockade.kinds.table.kind import TABLE
+from stockade.kinds.table.reading.labels import Labels, fold_label
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.scorers.banks import Bank
+from stockade.scorers.base import Scorer
+
+
+def plain_detector(
+    model: str,
+    scorer: Scorer,
+    columns: Columns,
+    threat: ThreatModel,
+    *,
+    malicious: object,
+    benign: object,
+    training_fingerprints: Array,
+) -> Detector[TableRecipe]:
+    """`malicious` and `benign` are the estimator's two labels, which a table may hold in its last column."""
+    labels = Labels("-1", (fold_label(malicious),), (fold_label(benign),))
+    recipe = replace(plain_recipe(columns, _worst_values(scorer, columns)), labels=labels)
+    return Detector(TABLE, recipe, scorer, model, threat, training_fingerprints)
+
+
+def _worst_values(scorer: Scorer, columns: Columns) -> Array:
+    """A bank never saw a missing cell, so one takes the more suspicious end of its range."""
+    if not isinstance(scorer, Bank):
+        return columns.lower
+    middle = (columns.lower + columns.upper)[None] / 2
+    slopes = scorer.gradients(middle, np.ones((1, scorer.n_members)))[0]
+    return np.where(slopes > 0, columns.upper, columns.lower)

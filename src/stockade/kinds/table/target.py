@@ -1,0 +1,32 @@
+"""A detector of rows as the audit sees it."""
+
+from stockade.auditing.attacks.encoding import Encoding
+from stockade.auditing.target import Target
+from stockade.core.arrays import Array
+from stockade.kinds.detector import Detector
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.scorers.banks import Bank
+
+
+def detector_target(detector: Detector[TableRecipe], values: Array, malicious: Array) -> Target:
+    """`values` come from the detector's recipe. Ranges are those of training unless its threat model sets them."""
+    recipe = detector.recipe
+    scorer = detector.scorer
+
+    def margins(rows: Array) -> Array:
+        return scorer.scores(recipe.encode(rows))
+
+    return Target(
+        detector.model,
+        values,
+        malicious,
+        recipe.columns,
+        detector.threat.resolve(recipe.columns),
+        flags=lambda rows: margins(rows) > 0,
+        margins=margins,
+        bank=scorer if isinstance(scorer, Bank) and scorer.vote else None,
+        bank_input=recipe.encode,
+        core=scorer,
+        encoding=Encoding(recipe.encode, recipe.owner, recipe.fill, monotone=True),
+        training_fingerprints=detector.training_fingerprints,
+    )

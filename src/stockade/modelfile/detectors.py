@@ -1,0 +1,24 @@
+"""A `Detector` in an archive. Its kind and its scorer are named by their registries, and store themselves."""
+
+from stockade.core.archive import Archive, texts
+from stockade.core.threat import ThreatModel
+from stockade.kinds.detector import Detector
+from stockade.kinds.registry import KINDS
+from stockade.scorers.registry import restore_scorer, store_scorer
+
+
+def store_detector(detector: Detector, archive: Archive) -> None:
+    archive.metadata.update(kind=detector.kind.name, model=detector.model, threat=detector.threat.to_toml())
+    archive.put(training_fingerprints=detector.training_fingerprints)
+    detector.recipe.store(archive.section("recipe"))
+    store_scorer(detector.scorer, archive.section("scorer"))
+
+
+def restore_detector(archive: Archive) -> Detector:
+    metadata = archive.metadata
+    kind = KINDS[metadata["kind"]]
+    (model,) = texts([metadata["model"]])
+    recipe = kind.restore_recipe(archive.section("recipe"))
+    scorer = restore_scorer(archive.section("scorer"), recipe.n_columns)
+    threat = ThreatModel.from_toml(metadata["threat"])
+    return Detector(kind, recipe, scorer, model, threat, archive.array("training_fingerprints", "u", None))

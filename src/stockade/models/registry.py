@@ -1,0 +1,31 @@
+"""Every model, by its name on the command line. Reading the names imports neither NumPy nor scikit-learn."""
+
+from typing import TYPE_CHECKING
+
+from stockade.core.registry import Registry
+
+if TYPE_CHECKING:
+    from stockade.models.base import Classifier
+
+# scikit-learn estimators. They work on the encoded rows of any kind of input, and can be saved on their own.
+ESTIMATORS: "Registry[type[Classifier]]" = Registry(
+    {
+        "hardened": "stockade.models.hardened:HardenedSVC",
+        "arec": "stockade.models.arec:ARECClassifier",
+        "afs": "stockade.models.selector:SelectedFeaturesSVC",
+        "rse": "stockade.models.subspace:RandomSubspaceSVC",
+        "svm": "stockade.models.fast_svc:FastSVC",
+    }
+)
+
+# Trainers that need more than encoded rows, as "kind/name". For that kind, one takes the place of an estimator.
+KIND_MODELS = {
+    "mail/capped": "stockade.kinds.mail.capped:CappedTrainer",
+}
+
+
+def model_names(kind: str | None = None) -> list[str]:
+    """The models that can be trained on one kind of input, or on any."""
+    entries = (entry.split("/") for entry in KIND_MODELS)
+    own = [name for owner, name in entries if kind in (None, owner)]
+    return list(dict.fromkeys([*ESTIMATORS, *own]))

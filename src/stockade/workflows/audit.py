@@ -1,0 +1,41 @@
+"""From a detector and labelled examples to an audit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stockade.auditing.campaign import Attacker
+from stockade.auditing.record import Audit
+from stockade.kinds.detector import Detector
+from stockade.kinds.examples import Examples
+
+QUICK = Attacker(time_limit=0.0)  # for summaries: every attack but the slow proofs
+
+
+def audit_detector(
+    detector: Detector, examples: Examples, attacker: Attacker = QUICK, tries: Sequence[int] = (1,), n_jobs: int = -1
+) -> Audit:
+    """The one way in which any detector is audited, under its own threat model."""
+    audit = detector.kind.audit(detector, examples, attacker, tries, n_jobs)
+    sources = tuple(map(examples.place, audit.rows))
+    variants = {name: _completed(variant, examples, sources) for name, variant in audit.variants.items()}
+    return replace(_completed(audit, examples, sources), variants=variants)
+
+
+def _completed(audit: Audit, examples: Examples, sources: tuple[str, ...]) -> Audit:
+    """Name the samples, and count the benign documents that gave none as a scan would judge them."""
+    audit = replace(audit, sources=sources, unit=examples.unit)
+    n_flagged = examples.n_benign_unreadable
+    n_passed = examples.n_benign_empty
+    if not n_flagged + n_passed:
+        return audit
+    n_benign = audit.n_benign + n_flagged + n_passed
+    false_positives = np.nan_to_num(audit.false_positive_rate) * audit.n_benign + n_flagged
+    n_right = audit.accuracy * len(examples) + n_passed
+    return replace(
+        audit,
+        n_benign=n_benign,
+        false_positive_rate=false_positives / n_benign,
+        accuracy=n_right / (len(examples) + n_flagged + n_passed),
+    )
