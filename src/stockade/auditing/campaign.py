@@ -1,11 +1,13 @@
 """Choosing the attacks that suit a model, and running them on a block of rows."""
 
+import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
+from stockade.auditing.attacks.challenge import challenge_proofs
 from stockade.auditing.attacks.exhaustive import attack_exhaustively
 from stockade.auditing.attacks.gradient import attack_by_gradient
 from stockade.auditing.attacks.greedy import FEW_MOVES, attack_greedily
@@ -22,6 +24,7 @@ from stockade.scorers.banks import Bank
 ATTACKS = ("best", "gradient", "greedy", "query")
 EXHAUSTIVE_TRIALS = 5_000  # for each row
 MAX_DISGUISES = 200
+CHALLENGE_TRIALS = 2_000  # in all, beside one for each row
 
 
 @dataclass(frozen=True)
@@ -87,11 +90,16 @@ class Campaign:
         own.random = np.random.default_rng([self.attacker.seed, start])
         return own
 
-    def run(self, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
-        """`seconds` is this block's share of the time for proofs. `tick` takes the share of the work done."""
-        attacker = self.attacker
+    def run(self, ledger: Ledger, share: float, tick: Callable[[float], None]) -> None:
+        """Attack a block that gets this `share` of the audit's work. `tick` takes the share of that which is done."""
         if not len(ledger.open):
             return
+        self._attack(ledger, share * self.attacker.time_limit, tick)
+        if self.strategy:  # any other proof came from the real model itself
+            challenge_proofs(ledger, self._disguises(), math.ceil(share * CHALLENGE_TRIALS), self.random)
+
+    def _attack(self, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
+        attacker = self.attacker
         if attacker.surrogate or attacker.attack == "gradient":
             guide = scorer_probe(attacker.surrogate or self.target)
             attack_by_gradient(guide, attacker.gradient, self.evades, ledger, attacker.max_edits)
@@ -150,20 +158,26 @@ class Campaign:
 
     def _black_box(self, ledger: Ledger) -> Probe:
         target = self.target
-        if target.bank:
-            bank = target.bank
-            need = target.members_to_fool(self.tries)
-            return BlackBoxProbe(
-                lambda rows: np.sort(bank.member_scores(target.bank_input(rows)))[:, need - 1],
-                self.moves,
-                ledger.rows,
-            )
-        if target.margins is None:
+        if target.probe:
+            return target.probe(self.moves, ledger.rows)
+        margins = self._vote_margins if target.bank else target.margins
+        if margins is None:
             raise StockadeError(f'{target.name} gives no scores to be greedy about; use attack="query".')
-        return BlackBoxProbe(target.margins, self.moves, ledger.rows)
+        return BlackBoxProbe(margins, self.moves, ledger.rows, target.closed)
+
+    def _vote_margins(self, rows: Array) -> Array:
+        """The score of the last member that must be fooled."""
+        target = self.target
+        assert target.bank
+        scores = target.bank.member_scores(target.bank_input(rows))
+        return np.sort(scores)[:, target.members_to_fool(self.tries) - 1]
 
     def _query(self, ledger: Ledger, which: Array) -> None:
         if len(which):
-            benign = np.flatnonzero(~self.target.malicious)
-            disguises = dense(self.target.values[self.random.permutation(benign)[:MAX_DISGUISES]])
-            QueryAttack(self.evades, self.moves, ledger, self.attacker.query_budget, self.random).run(which, disguises)
+            search = QueryAttack(self.evades, self.moves, ledger, self.attacker.query_budget, self.random)
+            search.run(which, self._disguises(), self.target.closed and bool(self.moves.complete.all()))
+
+    def _disguises(self) -> Array:
+        """Some benign rows."""
+        benign = np.flatnonzero(~self.target.malicious)
+        return dense(self.target.values[self.random.permutation(benign)[:MAX_DISGUISES]])

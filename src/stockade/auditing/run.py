@@ -107,7 +107,7 @@ def _attack_block(plan: _Plan, job: tuple[slice, Array, Array]) -> list[dict[str
         if harder:  # what works in one try works in ten
             found = np.flatnonzero(np.isfinite(harder.cost))
             ledger.offer(found, harder.best[found], "")
-        campaign.for_block(block.start).run(ledger, plan.attacker.time_limit * share / plan.n_rows, partial(tick, turn))
+        campaign.for_block(block.start).run(ledger, share / plan.n_rows, partial(tick, turn))
         row, feature = np.nonzero(changed(values, ledger.best))
         edits = np.stack([row + block.start, feature, values[row, feature], ledger.best[row, feature]])
         results.append({"cost": ledger.cost, "lower": ledger.lower, "attack": ledger.attack, "edits": edits})

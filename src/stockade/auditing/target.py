@@ -14,7 +14,8 @@ from stockade.scorers.banks import Bank
 from stockade.scorers.base import Scorer
 
 if TYPE_CHECKING:
-    pass
+    from stockade.auditing.attacks.moves import Moves
+    from stockade.auditing.attacks.probes import Probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,9 @@ class Target:
     valid: Callable[[Array], Array] | None = None  # whether the user says that each edited row could exist
     threshold: float | None = None  # in the units that the model outputs, where it is known
     ranges_from_rows: bool = False  # whether `columns` has the ranges of the audited rows, for want of stored ones
+    closed: bool = True  # whether `limits` and `columns` list every edit; if not, trying them all proves nothing
+    probe: "Callable[[Moves, Array], Probe] | None" = None  # for a block of rows, in place of trying every move
+    malicious_class: str | None = None  # its label, in the user's words
     caveats: tuple[str, ...] = ()  # sentences that stand beside the figures, such as why nothing is proven
 
     def over_rows(self, function: Callable[[Array], Array]) -> Array:

@@ -51,11 +51,16 @@ class Rooms:
 
     @classmethod
     def of(cls, X: Matrix, limits: Limits) -> "Rooms":
-        """The room is convex in x, so the line through its values at a column's two ends bounds it."""
-        ends = np.stack([dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()])
+        """The room is convex in x, so the line through its values at a column's two ends bounds it.
+
+        Under `max_change` that line is only an estimate. A group's columns share its cost.
+        """
+        limits = limits.ungrouped()
         owner = limits.owner
-        fall = np.maximum(ends - limits.lower, 0)
-        rise = np.maximum(limits.upper - ends, 0)
+        ends = np.stack([dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()])
+        step = limits.longest_step(np.abs(ends).max(axis=0), owner)
+        fall = np.clip(ends - limits.lower, 0, step)
+        rise = np.clip(limits.upper - ends, 0, step)
         rooms = np.stack([fall * limits.falls[owner], rise * limits.rises[owner]])  # (direction, end, column)
         slope = (rooms[:, 1] - rooms[:, 0]) / np.where(ends[1] > ends[0], ends[1] - ends[0], 1)
         # Changing a category lowers one column and raises another.

@@ -114,11 +114,17 @@ class BlackBoxProbe(Probe):
     restarts = 2
     foresees_first_edit = True
 
-    def __init__(self, margin: Callable[[Array], Array], moves: Moves, rows: Array) -> None:
+    def __init__(self, margin: Callable[[Array], Array], moves: Moves, rows: Array, closed: bool) -> None:
+        """`closed` says that the limits of the moves list every edit."""
+        self._closed = closed
         self._margin = margin
         self.moves = moves
         self._rows = rows
         self._first_gains = np.full((len(rows), len(moves)), np.nan)
+
+    @property
+    def covers_every_value(self) -> bool:
+        return self._closed and super().covers_every_value
 
     def distance(self, rows: Array) -> Array:
         return self._margin(rows)

@@ -48,7 +48,8 @@ class QueryAttack:
         np.subtract.at(self.left, which, 1)
         return self._evades(rows)
 
-    def run(self, which: Array, benign: Array) -> None:
+    def run(self, which: Array, benign: Array, complete: bool) -> None:
+        """`complete` says that the moves are all the edits that there are."""
         ledger = self.ledger
         current = ledger.best.copy()
         cost = ledger.cost.copy()
@@ -56,9 +57,7 @@ class QueryAttack:
         for turn in range(int(self.left.max())):
             if turn == ENUMERATION_ROUND:
                 ledger.offer(which, current[which], "query")
-                attack_exhaustively(
-                    self.ask, self.moves, bool(self.moves.complete.all()), ledger, self.left * 3 // 4 - BATCH
-                )
+                attack_exhaustively(self.ask, self.moves, complete, ledger, self.left * 3 // 4 - BATCH)
                 better = ledger.cost < cost
                 current[better] = ledger.best[better]
                 cost[better] = ledger.cost[better]

@@ -36,6 +36,7 @@ class Subset(NamedTuple):
     columns: Array
     floor: Array  # the lowest value that an edit can reach: infinite if the column cannot fall
     ceiling: Array
+    step: Array  # the longest that one edit can take
     cost: Array
     groups: Array  # start and stop of each one-hot feature that can be edited
     whole_cost: float
@@ -108,6 +109,7 @@ def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
     groups = np.empty((size, 2), np.int64)
     floor = np.empty(size)
     ceiling = np.empty(size)
+    step = np.empty(size)
     cost = np.empty(size)
     count = 0
     n_groups = 0
@@ -119,6 +121,7 @@ def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
             for column in range(limits.first[feature], limits.first[feature + 1]):
                 columns[count] = column
                 cost[count] = limits.cost[feature]
+                step[count] = limits.max_change[feature]
                 floor[count] = limits.lower[column] if limits.falls[feature] else np.inf
                 ceiling[count] = limits.upper[column] if limits.rises[feature] else -np.inf
                 count += 1
@@ -126,7 +129,9 @@ def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
                 groups[n_groups, 0] = start
                 groups[n_groups, 1] = count
                 n_groups += 1
-    return Subset(columns[:count], floor[:count], ceiling[:count], cost[:count], groups[:n_groups], whole_cost)
+    return Subset(
+        columns[:count], floor[:count], ceiling[:count], step[:count], cost[:count], groups[:n_groups], whole_cost
+    )
 
 
 @compiled
@@ -145,8 +150,8 @@ def _gather(by_column: Array, columns: Array, rows: Array) -> Array:
 def _best_moves(slopes: Array, row: Array, subset: Subset, steps: Array, gains: Array) -> None:
     """Fill in each column's most useful step and its first-order gain. A category's gain stands on its target."""
     for k in range(len(row)):
-        down = min(subset.floor[k] - row[k], 0.0)
-        up = max(subset.ceiling[k] - row[k], 0.0)
+        down = min(max(subset.floor[k] - row[k], -subset.step[k]), 0.0)
+        up = max(min(subset.ceiling[k] - row[k], subset.step[k]), 0.0)
         steps[k] = down if slopes[k] > 0 else up
         gains[k] = -slopes[k] * steps[k]
     for group in range(len(subset.groups)):

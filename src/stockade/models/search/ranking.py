@@ -46,8 +46,8 @@ class StandIn:
         self.held = X[rows]
         count = int((fold.signs[rows] > 0).sum())
         owner = limits.owner
-        down = np.minimum(limits.lower - self.held[:count, :-1], 0) * limits.falls[owner]
-        up = np.maximum(limits.upper - self.held[:count, :-1], 0) * limits.rises[owner]
+        down = np.clip(limits.lower - self.held[:count, :-1], -limits.max_change[owner], 0) * limits.falls[owner]
+        up = np.clip(limits.upper - self.held[:count, :-1], 0, limits.max_change[owner]) * limits.rises[owner]
         malicious_weights = weights[:count] / weights[:count].sum()
         self.validation = Held(down, up, limits.cost[owner], weights / weights.sum(), malicious_weights)
 

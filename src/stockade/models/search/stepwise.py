@@ -13,6 +13,7 @@ from stockade.core.arrays import Array, dense
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.core.kernels import Kernel
+from stockade.core.limits import Limits
 from stockade.core.processes import Remote, on_cluster, remote
 from stockade.core.progress import report_progress
 from stockade.core.threads import Mapper, thread_map
@@ -93,7 +94,7 @@ class Search:
         is_one_hot = np.diff(task.limits.first)[task.limits.owner] > 1
         origin = np.where(is_one_hot, 0.0, X.min(axis=0))
         X = (X - origin).astype(np.float32)
-        self.limits = task.limits._replace(lower=task.limits.lower - origin, upper=task.limits.upper - origin)
+        self.limits = _shifted(task.limits, origin, origin + X[rows.signs > 0].mean(axis=0))
         self.view = SubsetView(np.ascontiguousarray(X.T), self.limits, gamma)
         self.selected = self.view.selected
         self.folds = []
@@ -208,3 +209,12 @@ def _check_size(n_rows: int, n_columns: int) -> None:
             f"The exact search takes up to {MAX_EXACT_ROWS:,} distinct rows and got {n_rows:,}; "
             "use the shortlist search."
         )
+
+
+def _shifted(limits: Limits, origin: Array, typical: Array) -> Limits:
+    """The limits that the search works with, for columns that start at `origin`.
+
+    A group's features share its cost, and a relative `max_change` is taken at the `typical` malicious value.
+    """
+    step = limits.longest_step(typical[limits.first[:-1]])
+    return limits.ungrouped()._replace(lower=limits.lower - origin, upper=limits.upper - origin, max_change=step)
