@@ -13,11 +13,13 @@ PAPER = {"linear": {"C": 1}, "rbf": {"C": 100, "gamma": 0.01}}
 
 def wrapper_seconds(X, y, order, kernel, samples=150):
     """CPU time of Algorithm 1 with SVC, from fits sampled evenly over all candidates. Scoring them is left out."""
-    random, count = np.random.default_rng(0), len(order)
+    random = np.random.default_rng(0)
+    count = len(order)
     steps = np.repeat(np.arange(count), np.arange(count, 0, -1))
     seconds = []
     for step in steps[np.linspace(0, len(steps) - 1, samples).astype(int)]:
-        subset, rows = [*order[:step], random.choice(order[step:])], random.permutation(len(y))[: len(y) * 4 // 5]
+        subset = [*order[:step], random.choice(order[step:])]
+        rows = random.permutation(len(y))[: len(y) * 4 // 5]
         seconds.append(timed(SVC(kernel=kernel, **PAPER[kernel]).fit, X[np.ix_(rows, subset)], y[rows]).cpu)
     return 5 * len(steps) * np.mean(seconds)
 

@@ -53,7 +53,8 @@ def mnist_twos_and_sixes(folder: Path, part: str):
             offset:
         ]
 
-    images, digits = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
+    images = read("images-idx3", 16).reshape(-1, 784)
+    digits = read("labels-idx1", 8)
     wanted = (digits == 2) | (digits == 6)
     return images[wanted] / 255, (digits[wanted] == 6).astype(int)
 
@@ -68,7 +69,8 @@ def mnist(folder: Path, seed: int):
 def contagio_keywords(folder: Path, seed: int):
     """Thirds of the PDF keyword table, binarised. Equal rows may cross: it has only 56 distinct malicious ones."""
     table = np.loadtxt(folder / "contagio_keywords.txt.gz")
-    X, y = (table[:, :-1] > 0).astype(float), (table[:, -1] > 0).astype(int)
+    X = (table[:, :-1] > 0).astype(float)
+    y = (table[:, -1] > 0).astype(int)
     return [(X[rows], y[rows]) for rows in thirds(y, seed)]
 
 
@@ -127,7 +129,9 @@ def phishing_pot(folder: Path):
 
 def phishing_experiment(folder: Path):
     """The instance-selection paper's mix, 500 phishing mails and 3,500 ham, as its 16 features."""
-    random, ham, phishing = np.random.default_rng(0), spamassassin(folder, "easy", "hard"), nazario(folder)
+    random = np.random.default_rng(0)
+    ham = spamassassin(folder, "easy", "hard")
+    phishing = nazario(folder)
     messages = [
         group[index]
         for group, count in ((phishing, 500), (ham, 3500))
@@ -142,8 +146,10 @@ def nsl_kdd(folder: Path, n_train: int):
     order = np.random.default_rng(0).permutation(len(data))
     train = data.take(order[:n_train])
     recipe = fit_recipe(train.table, train.malicious, train.unused)
-    values, numeric = recipe.values(data.table)[order], ~recipe.columns.categorical
-    X, logs = recipe.encode(values), np.log1p(values[:, numeric])
+    values = recipe.values(data.table)[order]
+    numeric = ~recipe.columns.categorical
+    X = recipe.encode(values)
+    logs = np.log1p(values[:, numeric])
     X[:, recipe.first[:-1][numeric]] = logs / np.maximum(logs[:n_train].max(axis=0), 1e-9)
     y = data.malicious[order].astype(int)
     return (X[:n_train], y[:n_train]), (X[n_train:], y[n_train:])

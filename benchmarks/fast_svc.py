@@ -46,7 +46,8 @@ if __name__ == "__main__":
             }
         for solver, make in models.items():
             model = make(**settings)
-            fit, predict = fastest(partial(model.fit, *train)), fastest(partial(model.predict, X))
+            fit = fastest(partial(model.fit, *train))
+            predict = fastest(partial(model.predict, X))
             if solver == "SVC":
                 baseline = fit.wall, predict.wall
             times = [

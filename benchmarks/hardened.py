@@ -56,10 +56,12 @@ def measure(scorer, recipe, threat, values, y):
 
 
 def compare(folder, name, threat_name, splits):
-    threat, results = THREATS[threat_name], {model: [] for model in MODELS}
+    threat = THREATS[threat_name]
+    results = {model: [] for model in MODELS}
     for seed in range(splits):
         recipe, (values, y), test = split_of(folder, name, seed)
-        X, limits = recipe.encode_compactly(values), recipe.encode_limits(threat.resolve(recipe.columns))
+        X = recipe.encode_compactly(values)
+        limits = recipe.encode_limits(threat.resolve(recipe.columns))
         for model, make in MODELS.items():
             results[model].append(measure(make(limits, seed).fit(X, y).scorer_, recipe, threat, *test))
     for model, runs in results.items():

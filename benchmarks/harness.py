@@ -1,6 +1,7 @@
 """What every benchmark shares: options, clocks, peak memory and Markdown tables."""
 
 import argparse
+import atexit
 import multiprocessing
 import re
 import subprocess
@@ -14,16 +15,24 @@ from pathlib import Path
 import numpy as np
 
 
+DOCS = Path(__file__).parents[1] / "docs"
+_tables = {}  # the lines of each table printed so far, by its title
+
+
 def options(description, parts=(), **defaults):
     """`--data DIR`, the names of the parts to run, and one option for each default."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--write", action="store_true", help="also put each table in its place in the manual")
     if parts:
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     for name, default in defaults.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default)
     warnings.simplefilter("ignore", UserWarning)  # notes on the data sets' dirty cells
-    return parser.parse_args()
+    given = parser.parse_args()
+    if given.write:
+        atexit.register(_write_unless_failed, Path(sys.argv[0]).name)
+    return given
 
 
 @dataclass
@@ -34,7 +43,8 @@ class Timing:
 
 
 def timed(function, *arguments, **keywords):
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall = time.perf_counter()
+    cpu = time.process_time()
     result = function(*arguments, **keywords)
     return Timing(result, time.perf_counter() - wall, time.process_time() - cpu)
 
@@ -68,13 +78,38 @@ def spread(values, digits=2, factor=1):
 
 
 def heading(title, *columns):
+    """Start a table. The manual marks its place with the script's name and this title."""
     print(f"\n### {title}\n")
+    _tables.pop(title, None)
+    _tables[title] = []
     row(*columns)
-    print("|" + "---|" * len(columns))
+    _line("|" + "---|" * len(columns))
 
 
 def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    _line("| " + " | ".join(map(str, cells)) + " |")
+
+
+def _line(text):
+    print(text, flush=True)
+    next(reversed(_tables.values())).append(text)
+
+
+def _write_unless_failed(script_name):
+    if not hasattr(sys, "last_value"):  # set by an uncaught exception, after which a table may be cut short
+        write_tables(script_name, _tables, DOCS)
+
+
+def write_tables(script_name, tables, folder):
+    """Replace the table under each `<!-- script: title -->` line in the folder's pages."""
+    for title, lines in tables.items():
+        marker = f"<!-- {script_name}: {title} -->\n\n"
+        pages = [page for page in folder.glob("*.md") if marker in page.read_text()]
+        if not pages:
+            print(f"The manual has no place for {title!r}.", file=sys.stderr)
+        for page in pages:
+            before, _, after = page.read_text().partition(marker)
+            page.write_text(before + marker + "\n".join(lines) + "\n" + re.sub(r"\A(\|.*\n)*", "", after))
 
 
 _REPORT_PEAK = """import atexit, re, sys

@@ -59,7 +59,8 @@ def white_box(model, test, seed, curves, key):
 
 def bank_curves(model, train, test, curves, key):
     """Accuracy of one SVM by subset size, and the vote's expected accuracy by number of voters."""
-    order, (X, y) = model.feature_order_, test
+    order = model.feature_order_
+    (X, y) = test
     sizes = np.linspace(0.025, 1, 14) * len(order)
     svm = SVC(kernel=model.kernel, **KERNELS[model.kernel])
     curves["size"][key].append(
@@ -92,7 +93,8 @@ def draw(path, curves, panels, data_names):
         for ax, (kernel, name, x, xlabel) in zip(axes, columns, strict=True):
             for (*where, label), runs in curves[name].items():
                 if where == [data, kernel]:
-                    mean, deviation = np.nanmean(runs, axis=0), np.nanstd(runs, axis=0)
+                    mean = np.nanmean(runs, axis=0)
+                    deviation = np.nanstd(runs, axis=0)
                     (line,) = ax.plot(x, mean, "--" if "," in label else "-", label=label)
                     ax.fill_between(
                         x, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.12, linewidth=0
@@ -106,12 +108,14 @@ def draw(path, curves, panels, data_names):
 
 
 def main(given):
-    curves, shares = defaultdict(lambda: defaultdict(list)), [float(share) for share in given.shares.split(",")]
+    curves = defaultdict(lambda: defaultdict(list))
+    shares = [float(share) for share in given.shares.split(",")]
     columns = "Accuracy %", "Paper", "FP %", "Algorithm 3", "Paper", "Best attack", "Exact %", "10 tries", "100 tries"
     heading(f"White box, two-way; mean edits over detected rows, {given.runs} runs", "Data", "Model", *columns)
     for data in given.only:
         for index, (kernel, name) in enumerate((kernel, name) for kernel in KERNELS for name in MODELS):
-            results, key = [], (data, kernel, name)
+            results = []
+            key = (data, kernel, name)
             for seed in range(given.runs):
                 parts = DATA[data](given.data, seed)
                 model = MODELS[name](kernel=kernel, random_state=seed, **KERNELS[kernel]).fit(*parts[0])

@@ -36,7 +36,8 @@ def secml_edits(X, y, rows, kernel):
         )
         for budget in range(1, MAX_EDITS + 1)
     ]
-    edits, seconds = [], 0.0
+    edits = []
+    seconds = 0.0
     for row in rows:
         count = np.inf
         for attack in attacks:
@@ -53,7 +54,9 @@ def secml_edits(X, y, rows, kernel):
 
 def art_edits(X, y, rows, kernel):
     model = (SVC(C=100, gamma=0.01) if kernel == "rbf" else SVC(kernel="linear")).fit(X, y)
-    attack, edits, start = SklearnClassifier(model, clip_values=(0, 1)), [], time.perf_counter()
+    attack = SklearnClassifier(model, clip_values=(0, 1))
+    edits = []
+    start = time.perf_counter()
     for step in (1.0, -1.0):  # JSMA moves one way at a time; it gets the better of the two
         moved = SaliencyMapMethod(attack, theta=step, gamma=1.0, verbose=False).generate(
             rows, np.tile([1, 0], (len(rows), 1))

@@ -26,7 +26,9 @@ def arec_on_mnist(folder, everything):
 
 def million_rows():
     """30 words in each row, with Zipf-like frequencies; the label follows a hidden linear rule."""
-    random, n_rows, width = np.random.default_rng(0), 1_020_000, 100_000
+    random = np.random.default_rng(0)
+    n_rows = 1_020_000
+    width = 100_000
     columns = (width ** random.random(n_rows * 30, np.float32)).astype(np.int32) % width
     X = sparse.csr_array((np.ones(len(columns)), columns, np.arange(n_rows + 1, dtype=np.int32) * 30), (n_rows, width))
     X.sum_duplicates()
@@ -74,11 +76,15 @@ def fits(folder):
 def scanning(folder):
     heading("Scanning and starting", "Measure", "Result")
     train, _, (X, _) = pu3(folder, 0)
-    X, bank, one = np.tile(X, (75, 1)), ARECClassifier().fit(*train), LinearSVC().fit(*train)
+    X = np.tile(X, (75, 1))
+    bank = ARECClassifier().fit(*train)
+    one = LinearSVC().fit(*train)
     ratio = fastest(partial(bank.predict, X)).wall / fastest(partial(one.predict, X)).wall
     row("A linear AREC bank against one `LinearSVC`: `predict` on 100,000 x 200", f"{ratio:.1f}x the time")
     with tempfile.TemporaryDirectory() as scratch:
-        random, path, model = np.random.default_rng(0), f"{scratch}/table.csv", f"{scratch}/model"
+        random = np.random.default_rng(0)
+        path = f"{scratch}/table.csv"
+        model = f"{scratch}/model"
         bad = random.random(500_000) < 0.4
         columns = {f"count{n}": np.exp(random.normal(2 + 0.3 * bad, 1.5)).astype(int) for n in range(6)}
         columns |= {f"rate{n}": random.beta(2 + bad, 4).round(3) for n in range(3)} | {
@@ -94,7 +100,8 @@ def scanning(folder):
             if millions == 1:
                 pyarrow.csv.write_csv(piece[:5000], f"{scratch}/train.csv")
                 stockade.save(stockade.train(f"{scratch}/train.csv", label="class"), model)
-            scan, read = script(STOCKADE, "scan", model, path), script(READ_ONLY, path)
+            scan = script(STOCKADE, "scan", model, path)
+            read = script(READ_ONLY, path)
             row(
                 f"`scan`, {millions} million rows x 16",
                 (
@@ -111,7 +118,8 @@ def cluster(folder):
     from distributed import Client, LocalCluster
 
     heading("Two Dask workers on the same two cores", "Job", "Local s", "Cluster s")
-    (X, y), mail = pu3(folder, 0)[0], spamassassin(folder, "spam", "easy", "hard")
+    (X, y) = pu3(folder, 0)[0]
+    mail = spamassassin(folder, "spam", "easy", "hard")
     detector = stockade.train(malicious=mail[-500:], benign=mail[:1000])
     jobs = {
         "AREC, shortlist, PU3": lambda: ARECClassifier(random_state=0).fit(X, y),

@@ -18,7 +18,9 @@ from stockade.instance_selection.neighbours import NeighbourSearch
 from stockade.kinds.table.fitting import fit_recipe
 from stockade.training.selection import SELECTORS, Selection
 
-N_FOLDS, ATTACKED_ROWS, NSL_ROWS = 10, 20, 10_000
+N_FOLDS = 10
+ATTACKED_ROWS = 20
+NSL_ROWS = 10_000
 SWEEPS = [
     ("neighbor", "k", (10, 50, 200)),
     ("neighbor", "n_keep", (100, 300, 1000)),
@@ -44,7 +46,8 @@ def folds(folder, name):
     data = table(folder, name)
     data = data.take(np.sort(np.random.default_rng(0).permutation(len(data))[:NSL_ROWS]))
     for held in deal(data.fingerprints(), data.malicious, 0) % N_FOLDS == np.arange(N_FOLDS)[:, None]:
-        train, test = data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
+        train = data.take(np.flatnonzero(~held))
+        test = data.take(np.flatnonzero(held))
         recipe = fit_recipe(train.table, train.malicious, train.unused)
         parts.append([(recipe.encode(recipe.values(part.table)), part.malicious.astype(int)) for part in (train, test)])
     return parts
@@ -56,12 +59,18 @@ def svm_for(X):
 
 
 def one_fold(method, settings, seed, train, test, attack):
-    (X, y), model, kept, select_seconds = train, svm_for(train[0]), slice(None), 0
+    (X, y) = train
+    model = svm_for(train[0])
+    kept = slice(None)
+    select_seconds = 0
     if method != "all rows":
         selection = timed(Selection(method).selector(seed, model).set_params(**settings).fit, X, y)
-        kept, select_seconds = selection.result.sample_indices_, selection.wall
-    fit, predict = timed(model.fit, X[kept], y[kept]), timed(model.predict, test[0])
-    wrong, edits = predict.result != test[1], np.nan
+        kept = selection.result.sample_indices_
+        select_seconds = selection.wall
+    fit = timed(model.fit, X[kept], y[kept])
+    predict = timed(model.predict, test[0])
+    wrong = predict.result != test[1]
+    edits = np.nan
     if attack:  # the benign rows set the features' ranges
         rows = np.r_[np.flatnonzero(test[1])[:ATTACKED_ROWS], np.flatnonzero(test[1] == 0)]
         edits = audit(
@@ -148,8 +157,10 @@ def scale(folder):
     for method in SELECTORS:
         (small, large), peak = isolated(select_once, folder, method)
         row(method, f"{small.wall:.2f}", f"{large.wall:.1f}", f"{len(large.result):,}", f"{peak:.0f}")
-    search, rows = NeighbourSearch(nsl_kdd(folder, 100_000)[0][0]), np.arange(100_000)
-    approximate, exact = search.nearest(rows, rows, 4)[1][::300], search.nearest(rows[::300], rows, 4)[1]
+    search = NeighbourSearch(nsl_kdd(folder, 100_000)[0][0])
+    rows = np.arange(100_000)
+    approximate = search.nearest(rows, rows, 4)[1][::300]
+    exact = search.nearest(rows[::300], rows, 4)[1]
     print(
         f"\nApproximate search at 100,000 rows found {(approximate <= exact[:, -1:] + 1e-9).mean():.1%} "
         "of the 4 nearest rows."
@@ -162,7 +173,9 @@ def published():
     heading("DROP3 then 3-NN, min-max scaled, 10 folds", "KEEL set", "Stockade %", "Weka %")
     for name, theirs in WEKA_DROP3.items():
         frame = load_data(name, raw=True)
-        X, y, scores = frame.iloc[:, :-1].to_numpy(float), frame.iloc[:, -1].astype(str).to_numpy(str), []
+        X = frame.iloc[:, :-1].to_numpy(float)
+        y = frame.iloc[:, -1].astype(str).to_numpy(str)
+        scores = []
         for held in hash_rows(np.arange(len(y))[:, None] * 1.0) % np.uint64(N_FOLDS) == np.arange(N_FOLDS)[:, None]:
             scaled = MinMaxScaler().fit(X[~held]).transform(X)
             scores.append(

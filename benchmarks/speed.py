@@ -43,7 +43,8 @@ pandas.Series(model.decision_function(table)).to_csv(sys.stdout)"""
 
 def generated(n_rows, seed):
     """Half flags and half fractions, each leaning a little towards one class."""
-    random, lean = np.random.default_rng(seed), np.random.default_rng(0).uniform(-0.2, 0.2, WIDTH)
+    random = np.random.default_rng(seed)
+    lean = np.random.default_rng(0).uniform(-0.2, 0.2, WIDTH)
     y = random.integers(2, size=n_rows)
     centres = 0.4 + np.outer(2 * y - 1, lean)
     return np.where(
@@ -56,17 +57,17 @@ def seconds(job):
 
 
 def models(n_rows, scratch):
-    (X, y), (new, labels) = generated(n_rows, 1), generated(n_rows, 2)
-    one, rbf = LinearSVC().fit(X, y), fastest(partial(SVC().fit, X, y))
+    (X, y) = generated(n_rows, 1)
+    (new, labels) = generated(n_rows, 2)
+    one = LinearSVC().fit(X, y)
+    rbf = fastest(partial(SVC().fit, X, y))
     wrapper = wrapper_seconds(X, y, np.arange(WIDTH), "linear", 30 if n_rows < 10_000 else 3)
     bag = BaggingClassifier(SVC(kernel="linear"), 2, bootstrap=False, max_features=0.5)
-    arec, afs, rse, hardened, fast = (
-        stockade.ARECClassifier(),
-        stockade.AdversarialFeatureSelector(),
-        stockade.RandomSubspaceSVC(),
-        stockade.HardenedSVC(),
-        stockade.FastSVC(),
-    )
+    arec = stockade.ARECClassifier()
+    afs = stockade.AdversarialFeatureSelector()
+    rse = stockade.RandomSubspaceSVC()
+    hardened = stockade.HardenedSVC()
+    fast = stockade.FastSVC()
     yield "Fit AREC", "Algorithm 1 on `SVC`, extrapolated", partial(arec.fit, X, y), wrapper
     yield "Fit AFS", "the same", partial(afs.fit, X, y), 0.75 * wrapper
     yield "Fit RSE", "bagged `SVC`, extrapolated", partial(rse.fit, X, y), 50 * seconds(partial(bag.fit, X, y))
@@ -86,8 +87,11 @@ def models(n_rows, scratch):
         lambda: (stockade.save(arec, scratch / "m"), stockade.load(scratch / "m")),
         seconds(lambda: pickle.loads(pickle.dumps(arec))),
     )
-    new, labels, small = new[: n_rows // 10], labels[: n_rows // 10], (X[:1000], y[:1000])
-    kernel, forest = stockade.FastSVC().fit(*small), RandomForestClassifier(random_state=0).fit(*small)
+    new = new[: n_rows // 10]
+    labels = labels[: n_rows // 10]
+    small = (X[:1000], y[:1000])
+    kernel = stockade.FastSVC().fit(*small)
+    forest = RandomForestClassifier(random_state=0).fit(*small)
     attacks = {
         "exact, linear": (hardened, {}),
         "Algorithm 3, RBF": (kernel, {"attack": "gradient"}),
@@ -128,12 +132,14 @@ def frame_of(n_rows):
 
 
 def mail_of(n_rows, folder):
-    spam, ham = phishing_pot(folder) + nazario(folder), spamassassin(folder, "easy_ham")
+    spam = phishing_pot(folder) + nazario(folder)
+    ham = spamassassin(folder, "easy_ham")
     return spam[: n_rows // 20], ham[: n_rows // 20]
 
 
 def readers(n_rows, scratch, folder):
-    frame, path = frame_of(n_rows), scratch / "table.xlsx"
+    frame = frame_of(n_rows)
+    path = scratch / "table.xlsx"
 
     def numbers():
         table = read_tables([path])
@@ -192,13 +198,17 @@ def readers(n_rows, scratch, folder):
 
 
 def commands(n_rows, scratch, folder):
-    table, model, spam_and_ham = scratch / "table.csv", scratch / "model", mail_of(n_rows, folder)
+    table = scratch / "table.csv"
+    model = scratch / "model"
+    spam_and_ham = mail_of(n_rows, folder)
     frame_of(n_rows).to_csv(table, index=False)
     for name, messages in zip(("spam", "ham"), spam_and_ham, strict=True):
         (scratch / name).write_bytes(mbox(messages))
     train, scan = (script(code, table, scratch / "pickle").wall for code in (SKLEARN_TRAIN, SKLEARN_SCAN))
-    data, mail = (table, "--label", "class"), ("--malicious", scratch / "spam", "--benign", scratch / "ham")
-    training, scanning = "a pandas and scikit-learn training script", "a pandas and scikit-learn scoring script"
+    data = (table, "--label", "class")
+    mail = ("--malicious", scratch / "spam", "--benign", scratch / "ham")
+    training = "a pandas and scikit-learn training script"
+    scanning = "a pandas and scikit-learn scoring script"
     for name, arguments, label, baseline in [
         ("train", ("train", *data, "-o", model), training, train),
         ("scan", ("scan", model, table), scanning, scan),

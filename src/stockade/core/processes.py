@@ -5,9 +5,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 from stockade.core.errors import StockadeError
+
+Shared = TypeVar("Shared")
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+Promised = TypeVar("Promised", covariant=True)
 
 SOLO_SECONDS = 0.25  # starting processes takes about this long, so shorter jobs never do
 
@@ -16,7 +21,7 @@ _shared: Any = None  # in a local worker
 
 
 @contextmanager
-def cluster(scheduler: Any) -> Iterator[None]:
+def cluster(scheduler: object) -> Iterator[None]:
     """Run the enclosed searches, comparisons, audits and scans on a Dask cluster, given its address or a `Client`."""
     if scheduler is None:
         yield
@@ -45,14 +50,15 @@ def on_cluster() -> bool:
 
 
 def map_batches(
-    function: Callable[[Any, Any], Any], shared: Any, batches: Iterable[Any], n_jobs: int = -1
-) -> Iterator[Any]:
+    function: Callable[[Shared, Batch], Result], shared: Shared, batches: Iterable[Batch], n_jobs: int = -1
+) -> Iterator[Result]:
     """`function(shared, batch)` for each batch, lazily and in order. `shared` goes to each worker once."""
     if on_cluster():
         with remote(shared) as workers:
             yield from workers.map(function, batches)
         return
-    batches, spent = iter(batches), 0.0
+    batches = iter(batches)
+    spent = 0.0
     for batch in batches:
         start = time.monotonic()
         result = function(shared, batch)
@@ -62,15 +68,15 @@ def map_batches(
             yield from _local(function, shared, batches, n_jobs)
 
 
-class Remote:
+class Remote(Generic[Shared]):
     """A cluster's workers, each with a copy of some shared data."""
 
-    def __init__(self, client: Any, shared: Any) -> None:
+    def __init__(self, client: Any, shared: Shared) -> None:
         self.client = client
         # Held by the scheduler as a task, so that it outlives any worker.
         self.shared = client.submit(_unboxed, _Box(shared), pure=False)
 
-    def map(self, function: Callable[[Any, Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+    def map(self, function: Callable[[Shared, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         ahead = 4 * max(1, sum(self.client.nthreads().values()))
         return _in_order(
             (self.client.submit(_call_boxed, function, self.shared, _Box(batch), pure=False) for batch in batches),
@@ -79,7 +85,8 @@ class Remote:
 
 
 @contextmanager
-def remote(shared: Any) -> Iterator[Remote]:
+def remote(shared: Shared) -> Iterator[Remote[Shared]]:
+    """Send `shared` to the cluster for as long as the block runs."""
     import warnings
 
     with warnings.catch_warnings():
@@ -118,7 +125,9 @@ def _call(function: Callable[[Any, Any], Any], batch: Any) -> Any:
     return function(_shared, batch)
 
 
-def _local(function: Callable[[Any, Any], Any], shared: Any, batches: Iterator[Any], n_jobs: int) -> Iterator[Any]:
+def _local(
+    function: Callable[[Shared, Batch], Result], shared: Shared, batches: Iterator[Batch], n_jobs: int
+) -> Iterator[Result]:
     from joblib import effective_n_jobs
     from joblib.externals.loky import ProcessPoolExecutor
 
@@ -132,9 +141,15 @@ def _local(function: Callable[[Any, Any], Any], shared: Any, batches: Iterator[A
         pool.shutdown(kill_workers=True)
 
 
-def _in_order(futures: Iterator[Any], ahead: int) -> Iterator[Any]:
+class _Future(Protocol[Promised]):
+    """Dask's future, or the standard library's."""
+
+    def result(self) -> Promised: ...
+
+
+def _in_order(futures: Iterator[_Future[Result]], ahead: int) -> Iterator[Result]:
     """Keeps only a few batches in flight, so memory stays flat however many there are."""
-    pending: deque[Any] = deque()
+    pending: deque[_Future[Result]] = deque()
     for future in futures:
         pending.append(future)
         if len(pending) >= ahead:

@@ -13,7 +13,8 @@ def _entropy_mass(counts: Array) -> Array:
 def information_gain(present: Matrix, malicious: Array) -> Array:
     """For each column of 0 and 1, in bits."""
     classes = np.stack([malicious == 0, malicious != 0]) * 1.0
-    having, totals = classes @ present, classes.sum(axis=1, keepdims=True)
+    having = classes @ present
+    totals = classes.sum(axis=1, keepdims=True)
     return (_entropy_mass(totals) - _entropy_mass(having) - _entropy_mass(totals - having)) / len(malicious)
 
 

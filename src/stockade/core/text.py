@@ -4,7 +4,8 @@ import re
 import unicodedata
 
 _FORMULA = r"\s*([=@].|[+-].*[(|!=])"
-_STARTS_FORMULA, _DEFUSED = re.compile(_FORMULA, re.DOTALL), re.compile(f"'(?={_FORMULA})", re.DOTALL)
+_STARTS_FORMULA = re.compile(_FORMULA, re.DOTALL)
+_DEFUSED = re.compile(f"'(?={_FORMULA})", re.DOTALL)
 
 
 def fold_text(text: object) -> str:

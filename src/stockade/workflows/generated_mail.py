@@ -13,7 +13,8 @@ _COMMON = "the and for with this that you your our please today now have will fr
 
 
 def generated_mail(count: int, spam: bool, seed: int) -> list[bytes]:
-    generator, messages = random.Random(seed), []
+    generator = random.Random(seed)
+    messages = []
     for number in range(count):
         own, other = (_SPAM, _OFFICE) if spam else (_OFFICE, _SPAM)
         words = generator.choices(own, k=generator.randint(6, 18)) + generator.choices(other, k=generator.randint(0, 3))
