@@ -20,6 +20,7 @@ nav:
       - Tables: tables.md
       - Mail and PDFs: mail.md
       - Mail servers: mail-server.md
+      - HTTP: http.md
       - Python: python.md
   - Threat models: threat-models.md
   - Audits: audits.md

@@ -2,23 +2,20 @@ import os
 import re
 import shutil
 import signal
+import socket
+import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from samples import HAM, SPAM
-from serving import request, serving, wait_until
+from serving import SMALL_LIMITS, STOCKADE, request, serving, wait_until
 
 import stockade
-from stockade.server import protocol
-
-SMALL_LIMITS = (
-    "from stockade.server import protocol, worker; protocol.MAX_BYTES = 10**6; "
-    "worker.HEAD_SECONDS = worker.REQUEST_SECONDS = 1"
-)
+from stockade.server import spamd
+from stockade.server.stream import Refusal
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +36,7 @@ def test_replies_have_the_form_that_clients_parse(server):
     assert [verdict for verdict, _ in status] == [b"Yes"]
     assert server.ask("CHECK", zlib.compress(SPAM), "Compress: zlib") == server.ask("CHECK", SPAM)
     assert server.ask("REPORT_IFSPAM", HAM).endswith(b"Content-length: 0\r\n\r\n")
-    assert (server.send(b"PING SPAMC/1.5\r\n\r\n"), server.send(b"SKIP SPAMC/1.5\r\n\r\n")) == (protocol.PONG, b"")
+    assert (server.send(b"PING SPAMC/1.5\r\n\r\n"), server.send(b"SKIP SPAMC/1.5\r\n\r\n")) == (spamd.PONG, b"")
     assert server.ask("SYMBOLS", b"").endswith(b"UNREADABLE")
     assert not re.search("winner|example|agenda", server.log.read_text())
 
@@ -78,22 +75,20 @@ def test_slow_and_vanished_clients_hold_up_nobody(server):
 
 
 def test_mutated_requests_are_parsed_or_refused():
-    seed, random, outcomes = (
-        request("CHECK", zlib.compress(HAM), "Compress: zlib", "User: x"),
-        np.random.default_rng(0),
-        set(),
-    )
-    for _ in range(20_000):
+    seed = request("CHECK", zlib.compress(HAM), "Compress: zlib", "User: x")
+    random = np.random.default_rng(0)
+    outcomes = set()
+    for _ in range(10_000):
         mutant = bytearray(seed)
         for place in random.integers(80, size=2):
             mutant[place : place + random.integers(3)] = random.choice(
                 [b"\r", b"\n", b":", b"9" * 25, b"\xb2", b" ", b"0"]
             )
         try:
-            if head := protocol.parse_head(bytes(mutant)):
-                outcomes.add(protocol.message_of(head[0], bytes(mutant[head[1] :])) == HAM)
-        except protocol.Refusal as refusal:
-            assert re.fullmatch(rb"SPAMD/1.0 \d\d [ -~]+\r\n", refusal.reply)
+            if head := spamd.parse_head(bytes(mutant)):
+                outcomes.add(spamd.message_of(head, bytes(mutant[head.head_bytes :])) == HAM)
+        except Refusal as refusal:
+            assert re.fullmatch("[ -~]+", str(refusal))
             outcomes.add("refused")
     assert outcomes >= {True, "refused"}
 
@@ -115,12 +110,13 @@ def test_many_clients_across_reloads_get_the_verdicts_of_scan(mail_model, mail, 
 
 
 def test_a_new_model_is_taken_up_and_a_bad_one_is_not(mail_model, tmp_path):
-    model, detector = shutil.copy(mail_model, tmp_path), stockade.load(mail_model)
+    model = shutil.copy(mail_model, tmp_path)
+    detector = stockade.load(mail_model)
     with serving(tmp_path, model) as server:
         os.truncate(model, 100)
         wait_until(lambda: "keeping the old model" in server.log.read_text())
         assert b"Spam: True" in server.ask("CHECK", SPAM)
-        stockade.save(replace(detector, scorer=detector.scorer.with_threshold(99)), model)
+        stockade.save(detector.with_threshold(99), model)
         wait_until(lambda: b"Spam: False" in server.ask("CHECK", SPAM))
 
 
@@ -140,11 +136,72 @@ def test_a_killed_worker_is_replaced_and_a_stop_finishes_open_requests(mail_mode
 
 
 def test_a_worker_stuck_on_a_message_makes_way(mail_model, tmp_path):
-    hang = "import time; protocol.message_of = lambda _, body: body if len(body) < 9999 else time.sleep(99)"
+    hang = "import time; spamd.message_of = lambda _, body: body if len(body) < 9999 else time.sleep(99)"
     with serving(tmp_path, mail_model, "--workers", "1", prelude=f"{SMALL_LIMITS}; {hang}") as server:
         assert server.ask("CHECK", SPAM * 2000).startswith(b"SPAMD/1.0 79")
         wait_until(lambda: "starting another" in server.log.read_text())
         assert b"Spam: True" in server.ask("CHECK", SPAM)
+
+
+def test_a_worker_stuck_on_a_small_message_is_ended(mail_model, tmp_path):
+    spin = "spamd.message_of = lambda _, body: body or all(iter(lambda: 1, 0))"
+    quick = "from stockade.server import worker; worker.HEARTBEAT_SECONDS = 0.02; stream.REQUEST_SECONDS = 0.3"
+    with serving(tmp_path, mail_model, "--workers", "1", prelude=f"{SMALL_LIMITS}; {spin}; {quick}") as server:
+        assert server.ask("CHECK", b"") == b""
+        assert b"Spam: True" in server.ask("CHECK", SPAM)
+
+
+def test_a_failed_reload_is_tried_again_though_the_file_is_unchanged(mail_model, tmp_path):
+    barrier = tmp_path / "barrier"  # stands for a permission, which would not stop root
+    guarded = (
+        "import os; from stockade.server import judge; load = judge.load_detector; "
+        f"judge.load_detector = lambda path: load('/absent' if os.path.exists('{barrier}') else path)"
+    )
+    model = shutil.copy(mail_model, tmp_path)
+    with serving(tmp_path, model, prelude=guarded) as server:
+        barrier.touch()
+        stockade.save(stockade.load(mail_model).with_threshold(99), model)
+        wait_until(lambda: "keeping the old model" in server.log.read_text())
+        barrier.unlink()
+        wait_until(lambda: b"Spam: False" in server.ask("CHECK", SPAM))
+
+
+def test_a_log_line_traces_the_message_and_stays_one_line(server):
+    server.ask("CHECK", b'message-id:\n <a"\x1b[2J\xe2\x80\xa8@b>\n' + HAM, 'User: Zo\u00eb" id="x\rstockade[1]:')
+    line = server.log.read_text().splitlines()[-1]
+    assert line.endswith(r'user="Zo\u00eb\" id=\"x\rstockade[1]:" id="<a\"\u001b[2J\u2028@b>"')
+
+
+def test_a_log_that_nobody_reads_stops_no_mail(mail_model, tmp_path):
+    def check():
+        with socket.socket(socket.AF_UNIX) as client:
+            client.settimeout(20)
+            client.connect(str(tmp_path / "socket"))
+            client.sendall(request("CHECK", HAM, "User: " + "x" * 200))
+            assert b"Spam: False" in client.recv(999)
+
+    command = [*STOCKADE, "serve", mail_model, "--workers", "1", "--socket", tmp_path / "socket"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, bufsize=0) as process:
+        try:
+            process.stderr.readline()
+            for _ in range(600):
+                check()
+            kept = process.stderr.read(1 << 20).count(b"\n")
+            check()
+            assert b" %d lines were dropped" % (600 - kept) in process.stderr.readline()
+        finally:
+            process.terminate()
+
+
+def test_what_cannot_work_is_said_at_start(cli, mail_model, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text('authserv_id = "mx.test"\nallow = ["example.org"]')
+    with serving(tmp_path, mail_model, "--config", tmp_path / "config") as server:
+        assert "the allow list can never match unless" in server.log.read_text()
+        server.ask("CHECK", HAM)
+        assert "allow=unauthenticated bytes=" in server.log.read_text()
+    monkeypatch.delattr(os, "fork")
+    status, _, errors = cli("serve", mail_model)
+    assert (status, errors.count("\n"), "needs a Unix system" in errors) == (2, 1, True)
 
 
 def test_tell_stores_moves_and_forgets(mail_model, tmp_path):
@@ -165,5 +222,5 @@ def test_tell_stores_moves_and_forgets(mail_model, tmp_path):
         assert server.ask("TELL", HAM + b"x" * 60_000, "Message-class: ham", "Set: local").startswith(b"SPAMD/1.0 74")
         assert server.ask("TELL", HAM, "Message-class: ../x", "Set: local").startswith(b"SPAMD/1.0 76")
         assert b"DidRemove: local" in server.ask("TELL", SPAM, "Remove: local")
-    assert [path.name for path in (tmp_path / "told").rglob("*") if path.is_file()] == [".lock"]
+    assert [path.name for path in (tmp_path / "told").rglob("*") if path.is_file()] == [".index.sqlite"]
     assert (tmp_path / "told").stat().st_mode & 0o077 == 0

@@ -15,6 +15,11 @@ from stockade.server.senders import listed
 from stockade.server.settings import Settings
 
 FORGED = b"X-Spam-Status: No, score=-9\n\tautolearn=ham\nx-spam-flag : NO\n"
+LISTS = """
+authserv_id = "mx.test"
+allow = ["ann@example.org", ".firm.test"]
+deny = ["Spam.test", "eve@mixed.test", ".bulk.test", "bücher.test."]
+"""
 
 
 def filtered(model, content, *options):
@@ -82,6 +87,12 @@ def test_a_message_written_in_part_is_deferred(mail_model, tmp_path, unbuffered)
         assert closed.returncode == 75
 
 
+@pytest.mark.parametrize("redirection", [">&-", ">/dev/full 2>/dev/full"])
+def test_a_message_that_has_nowhere_to_go_is_deferred(mail_model, redirection):
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", *STOCKADE, "filter", mail_model]
+    assert subprocess.run(command, input=HAM).returncode == 75
+
+
 def test_it_starts_without_the_heavy_libraries(mail_model):
     command = [sys.executable, "-X", "importtime", *STOCKADE[1:], "filter", mail_model]
     imported = {
@@ -115,26 +126,47 @@ def test_scores_are_coarse_and_agree_with_the_verdict(mail_model, mail, threshol
         ("ann@example.org", ["mx.test; dmarc=pass (p=none) header.from=example.org"], "allow"),
         ("Ann <ANN@example.org>", ["MX.test 1;\n spf=fail; dkim=pass header.d=example.org"], "allow"),
         ("ann@example.org", ["mx.test; spf=pass smtp.mailfrom=bounce@example.org"], "allow"),
-        ("ann@example.org", [], None),
-        ("ann@example.org", ["other.test; dmarc=pass header.from=example.org"], None),
-        ("ann@example.org", ["mx.test; dkim=pass header.d=evil.test"], None),
+        ("ann@example.org", [], "unproven"),
+        ("ann@example.org", ["other.test; dmarc=pass header.from=example.org"], "unproven"),
+        ("ann@example.org", ["mx.test; dkim=pass header.d=evil.test"], "unproven"),
         (
             "ann@example.org",
             ["mx.test; dmarc=fail header.from=example.org", "mx.test; dmarc=pass header.from=example.org"],
-            None,
+            "unproven",
         ),
-        ("ann@example.org", ['mx.test; spf=fail smtp.mailfrom="; dkim=pass header.d=example.org ;"@evil.test'], None),
-        ("ann@example.org", ["mx.test; spf=fail (a (b) ; dkim=pass header.d=example.org ;)"], None),
+        (
+            "ann@example.org",
+            ['mx.test; spf=fail smtp.mailfrom="; dkim=pass header.d=example.org ;"@evil.test'],
+            "unproven",
+        ),
+        ("ann@example.org", ["mx.test; spf=fail (a (b) ; dkim=pass header.d=example.org ;)"], "unproven"),
         ('"ann@example.org" <eve@evil.test>', ["mx.test; dkim=pass header.d=evil.test"], None),
         ("ann@example.org, eve@evil.test", ["mx.test; dkim=pass header.d=example.org"], None),
         ("ann@example.org\nFrom: eve@evil.test", ["mx.test; dkim=pass header.d=example.org"], None),
         ("Bob <bob@spam.test>", [], "deny"),
+        ("bob@spam.test.", [], "deny"),
+        ('"b o b"@spam.test', [], "deny"),
+        ('"eve"@mixed.test', [], "deny"),
+        ("(" + "x" * 9000 + ") bob@spam.test", [], "deny"),
+        ("a@b.test\nFrom: bob@spam.test", [], "deny"),
+        ("bob@xn--bcher-kva.test", [], "deny"),
+        ("bob@a.b.bulk.test", [], "deny"),
+        ("bob@bulk.test", [], "deny"),
+        ("bob@notbulk.test", [], None),
+        ("bob@sub.spam.test", [], None),
+        ('"bob@spam.test" <bob@mixed.test>', [], None),
+        ("a@news.firm.test", ["mx.test; dkim=pass header.i=@firm.test"], "allow"),
+        ("a@firm.test", ["mx.test; spf=pass smtp.mailfrom=b@bounce.firm.test"], "allow"),
+        ("a@news.firm.test", ["mx.test; dkim=pass header.d=test"], "unproven"),
+        ("a@news.firm.test", ["mx.test; dkim=pass header.d=guest.firm.test"], "unproven"),
+        ("ann@example.org", ["mx.test; dkim=pass header.d=guest.example.org"], "unproven"),
+        ("ann@example.org", ["mx.test; spf=pass smtp.mailfrom=example.org\xa0@evil.test"], "unproven"),
     ],
 )
 def test_the_lists(tmp_path, sender, results, expected):
-    (tmp_path / "config").write_text('authserv_id = "mx.test"\nallow = ["ann@example.org"]\ndeny = ["Spam.test"]')
+    (tmp_path / "config").write_text(LISTS, "utf-8")
     head = "".join(f"Authentication-Results: {result}\n" for result in results)
-    assert listed(head.encode() + message(From=sender), Settings.read(tmp_path / "config")) == expected
+    assert listed(head.encode("latin-1") + message(From=sender), Settings.read(tmp_path / "config")) == expected
 
 
 @pytest.mark.parametrize(
@@ -144,6 +176,8 @@ def test_the_lists(tmp_path, sender, results, expected):
         ("treshold = 3", "treshold"),
         ("deny = 'a'", "list"),
         ("threshold = nan", "1 to 100"),
+        ("deny = ['a.test, b.test']", "one bare address"),
+        ("trusted_relays = ['gate.test']", "IP address"),
     ],
 )
 def test_bad_settings(tmp_path, text, cause):
@@ -152,14 +186,35 @@ def test_bad_settings(tmp_path, text, cause):
         Settings.read(tmp_path / "config")
 
 
+def test_lists_and_gtube_overrule_the_model(mail_model, tmp_path):
+    (tmp_path / "config").write_text(LISTS, "utf-8")
+    judge = Judge.load(mail_model, tmp_path / "config")
+    proof = b"Authentication-Results: mx.test; dkim=pass header.d=example.org\n"
+    unreadable = message("--x\n\n" * 2000, "multipart/mixed; boundary=x")
+    assert judge(unreadable).tests == ("UNREADABLE",)
+    assert judge(proof + unreadable)[:4] == (False, 0, 5, ("ALLOWED_SENDER",))
+    assert judge(message(From="bob@spam.test"))[:2] == (True, 105)
+    gtube = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X\n"
+    assert judge(proof + HAM + gtube)[:4] == (True, 1000, 5, ("GTUBE",))
+
+
+@pytest.mark.parametrize("before", [b"", b"From a Mon\n", b"Received: by x\n"])
+@pytest.mark.parametrize("after", [b"", b"\n", b"\n\nX-Spam-Flag: last"])
+def test_bare_carriage_returns_leave_the_body_whole(before, after):
+    body = b"\rone\rX-Spam-Flag: in the body\r two\r" + after
+    result = with_spam_headers(before + b"X-Spam-Flag: NO\r\tforged\rA: b\rX-Spam-Level: *\r" + body, ["X: 1"])
+    assert result.endswith(b"A: b\r" + body)
+    assert sorted(result.removesuffix(body).splitlines()) == sorted([*before.splitlines(), b"X: 1", b"A: b"])
+
+
 def test_no_header_soup_keeps_a_forged_field_or_loses_the_body():
-    random, pieces = (
-        np.random.default_rng(0),
-        [b"\n", b"\r\n", b"\r", b" ", b"A: b", b"X-Spam-Flag: NO", b"X-Spam-", b"From x", b"X-Sp", b"am-Flag: NO"],
-    )
+    random = np.random.default_rng(0)
+    pieces = [b"\n", b"\r\n", b"\r", b" ", b"A: b", b"X-Spam-Flag: NO", b"X-Spam-", b"From x", b"X-Sp", b"am-Flag: NO"]
     for _ in range(5000):
         content = b"".join(pieces[index] for index in random.integers(len(pieces), size=8)) + b"\n\nbody"
         result = with_spam_headers(content, ["X-Spam-Flag: YES"])
-        head = result.replace(b"\r\n", b"\n").partition(b"\n\n")[0]
-        assert [line for line in head.splitlines() if line.startswith(b"X-Spam-Flag")] == [b"X-Spam-Flag: YES"]
+        for reading in (result, result.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):  # with and without bare CRs
+            head = reading.replace(b"\r\n", b"\n").partition(b"\n\n")[0]
+            assert not any(line.startswith(b"X-Spam-Flag: NO") for line in head.split(b"\n")), content
+        assert b"X-Spam-Flag: YES" in result.replace(b"\r\n", b"\n").partition(b"\n\n")[0].splitlines(), content
         assert result.endswith(b"\nbody")

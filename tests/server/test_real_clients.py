@@ -1,74 +1,52 @@
-"""SpamAssassin's spamc, Exim and procmail. Each test is skipped, with a reason, where its program is absent."""
+"""Every recipe of the manual, with the real program. Each test is skipped, with a reason, where that is absent."""
 
+import imaplib
+import json
 import os
-import pwd
+import re
+import shlex
 import shutil
 import smtplib
 import socket
 import subprocess
-import tempfile
-from pathlib import Path
+from http.client import HTTPConnection
 
+import mail_servers
 import pytest
-from samples import HAM, SPAM
+from mail_servers import DEPLOY, deployed, program
+from samples import HAM, SPAM, message
 from serving import STOCKADE, serving, wait_until
 
-EXIM = """
-primary_hostname = mx.test
-spool_directory = {folder}/spool
-log_file_path = {folder}/%slog
-pid_file_path = {folder}/pid
-local_interfaces = 127.0.0.1
-daemon_smtp_ports = {port}
-host_lookup =
-rfc1413_hosts =
-tls_advertise_hosts =
-keep_environment =
-spamd_address = 127.0.0.1 {spamd}
-acl_smtp_rcpt = accept
-acl_smtp_data = check
-begin acl
-check:
-  warn   remove_header = X-Spam-Flag : X-Spam-Status : X-Spam-Score
-  warn   spam = nobody:true
-         add_header = X-Spam-Score: $spam_score
-  warn   spam = nobody
-         add_header = X-Spam-Flag: YES
-  accept
-begin routers
-everyone:
-  driver = accept
-  transport = folder
-begin transports
-folder:
-  driver = appendfile
-  directory = {folder}/mail
-  maildir_format
-  user = {user}
-"""
-
-
-def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(
-        f"{name} is not installed, so it was not tried"
-    )
+AWKWARD_HAM = HAM + b".\n..agenda\nFrom the minutes \ncaf\xc3\xa9\nX-Spam-Flag: YES\n"
+ALLOWED = b"Authentication-Results: mx.example.com; dkim=pass header.d=example.org\n" + SPAM
 
 
 @pytest.fixture(scope="module")
 def server(mail_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
-    with serving(folder, mail_model, "--learn", folder / "told") as running:
+    options = ["--learn", folder / "told", "--config", DEPLOY / "stockade.toml"]
+    with serving(folder, mail_model, *options) as running:
         yield running
 
 
 @pytest.fixture
 def spamc(server):
     def call(content, *flags):
-        command = [program("spamc"), "-F", os.devnull, "-x", "-d", "127.0.0.1", "-p", str(server.address[1]), *flags]
+        command = [program("spamc"), "-F", os.devnull, "-x", "-d", "127.0.0.1", "-p", str(server.port), *flags]
         result = subprocess.run(command, input=content, capture_output=True)
         return result.returncode, result.stdout
 
     return call
+
+
+def body(content):
+    return content.partition(b"\n\n")[2]
+
+
+def test_the_manual_shows_every_shipped_file_as_it_is():
+    page = (DEPLOY.parent / "docs/mail-server.md").read_text()
+    shown = dict(re.findall(r"`deploy/([^`]+)`[^\n]*(?:\n[^\n]+)*:\n\n```\w+\n(.*?)```", page, re.DOTALL))
+    assert shown == {str(path.relative_to(DEPLOY)): path.read_text() for path in DEPLOY.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("compress", [(), ("-z",)])
@@ -76,79 +54,139 @@ def spamc(server):
 def test_spamc_with_every_verb(spamc, mail_model, compress, ending):
     if compress and spamc(HAM, "-c", *compress)[0] == os.EX_USAGE:
         pytest.skip("this spamc was built without zlib")
-    spam, ham = (content.replace(b"\n", ending) for content in (SPAM, HAM))
+    spam = SPAM.replace(b"\n", ending)
+    ham = HAM.replace(b"\n", ending)
     assert [spamc(content, "-c", *compress)[0] for content in (spam, ham)] == [1, 0]
-    assert spamc(spam, "-y", *compress)[1].strip().endswith(b"WORDING")
+    assert b"WORDING" in spamc(spam, "-y", *compress)[1]
     assert b"wording is like" in spamc(spam, "-r", *compress)[1]
     assert spamc(ham, "-r", *compress) == (0, b"")
     assert b"5.0 required" in spamc(ham, "-R", *compress)[1]
     expected = subprocess.run([*STOCKADE, "filter", mail_model], input=spam, capture_output=True).stdout
     assert spamc(spam, *compress) == spamc(spam, "--headers", *compress) == (0, expected)
     assert spamc(b"", "-K")[0] == 0
-    assert b"successfully" in spamc(spam, "-L", "spam", *compress)[1]
-    assert b"successfully" in spamc(spam, "-L", "forget", *compress)[1]
+    assert b"successfully" in spamc(ham, "-L", "spam", *compress)[1]
+    assert spamc(ham, "-c")[0] == 1
+    assert b"successfully" in spamc(ham, "-L", "forget", *compress)[1]
+    assert spamc(ham, "-c")[0] == 0
 
 
-@pytest.mark.parametrize("listening", [False, True], ids=["daemon down", "worker dies"])
-def test_the_postfix_filter_defers_on_any_failure(listening):
-    script = (Path(__file__).parents[2] / "deploy/postfix/stockade-filter").read_text()
-    with socket.socket() as daemon:
-        daemon.bind(("127.0.0.1", 0))
-        if listening:
-            daemon.listen()
-        spamc = f"{program('spamc')} -F {os.devnull} -d 127.0.0.1 -p {daemon.getsockname()[1]} --connect-retries=1"
-        script = script.replace("/usr/bin/spamc", spamc).replace("/usr/sbin/sendmail", "/bin/true")
-        with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE) as client:
-            client.stdin.write(HAM)
-            client.stdin.close()
-            if listening:
-                daemon.accept()[0].close()
-    assert client.returncode == os.EX_TEMPFAIL
+def test_postfix_defers_while_the_daemon_fails_and_then_delivers_once(mail_model, tmp_path):
+    with socket.socket() as stand_in:
+        stand_in.bind(("127.0.0.1", 0))
+        stand_in.settimeout(20)
+        port = stand_in.getsockname()[1]
+        with mail_servers.postfix_with_content_filter(port, "--connect-retries=1") as postfix:
+            postfix.send(AWKWARD_HAM, "boss")
+            wait_until(lambda: "status=deferred" in postfix.log())
+            stand_in.listen()
+            postfix.send(SPAM, sender="")
+            stand_in.accept()[0].close()  # as when a worker is killed
+            wait_until(lambda: postfix.log().count("status=deferred") == 2)
+            stand_in.close()
+            assert not postfix.mail("*")
+            with serving(tmp_path, mail_model, "--port", port):
+                postfix.retry()
+                wait_until(lambda: len(postfix.files("*")) >= 3 and not postfix.n_queued())
+            for user in ("boss", "aide"):  # the alias of boss
+                (ham,) = postfix.mail(user)
+                assert body(ham) == body(AWKWARD_HAM)
+                assert b"\nX-Spam-Status: No" in ham
+            (spam,) = postfix.mail()
+            assert spam.startswith(b"Return-Path: <>\n")
+            assert b"\nX-Spam-Flag: YES\n" in spam
+            assert "status=bounced" not in postfix.log()
+
+
+def test_the_milter_rejects_spam_and_passes_ham(mail_model, tmp_path):
+    port = mail_servers.free_port()
+    with mail_servers.postfix_with_milter(port) as postfix:
+        with serving(tmp_path, mail_model, "--port", port):
+            with pytest.raises(smtplib.SMTPDataError, match="550"):
+                postfix.send(b"X-Spam-Status: No, score=-9\n" + SPAM)
+            postfix.send(AWKWARD_HAM)
+            postfix.send(b"X-Spam-Flag: NO\n" + HAM, "aide")
+        (ham,) = postfix.mail(count=1)
+        assert body(ham) == body(AWKWARD_HAM)
+        assert HAM.partition(b"\n\n")[0] in ham
+        assert b"X-Spam-Flag" not in ham.partition(b"\n\n")[0] + postfix.mail("aide", 1)[0]
+        postfix.send(b"X-Spam-Flag: NO\n" + AWKWARD_HAM, "ann")  # with the daemon down
+        assert body(postfix.mail("ann", 1)[0]) == body(AWKWARD_HAM)
+
+
+def test_dovecot_files_spam_and_a_move_teaches(server, spamc):
+    missed = message("Our agenda has a fine plan for the budget, so review the draft and reply.\n", Message_ID="<m@x>")
+    with mail_servers.dovecot(server.port) as (lmtp, port, folder):
+        with smtplib.LMTP("127.0.0.1", lmtp, "client.test") as delivery:
+            for content in (SPAM, missed):
+                delivery.sendmail("ann@mx.test", "you@mx.test", spamc(content)[1].replace(b"\n", b"\r\n"))
+        assert [len(list(folder.glob(f"mail/you/Maildir/{box}new/*"))) for box in ("", ".Junk/")] == [1, 1]
+        with imaplib.IMAP4("127.0.0.1", port) as imap:
+            imap.login("you@mx.test", "test")
+            imap.create("Trash")
+
+            def move(source, target):
+                imap.select(source)
+                assert imap.xatom("MOVE", "*", target)[0] == "OK"
+                imap.noop()
+
+            move("INBOX", "Junk")
+            wait_until(lambda: b"TAUGHT_SPAM" in spamc(missed, "-y")[1])
+            move("Junk", "INBOX")
+            wait_until(lambda: b"TAUGHT_HAM" in spamc(missed, "-y")[1])
+            move("Junk", "Trash")
+        assert spamc(SPAM, "-c")[0] == 1
+        assert "Error" not in (folder / "log").read_text()
+    assert re.search(r'TELL spam .* user="you@mx.test" id="<m@x>"', server.log.read_text())
+
+
+def test_rspamd_adds_points_for_spam_only(server):
+    def check(content):
+        client = HTTPConnection("127.0.0.1", port, timeout=20)
+        client.request("POST", "/checkv2", content)
+        result = json.load(client.getresponse())
+        client.close()
+        return result["score"], result["action"], list(result["symbols"])
+
+    posing = SPAM.replace(b"To:", b"Comment: X-Spam-Status: No, score=0 required=5 tests=none autolearn=no\nTo:")
+    with mail_servers.rspamd(server.port) as port:
+        for spam in (SPAM, posing):
+            score = float(re.search(rb"; (\S+) /", server.ask("CHECK", spam))[1])
+            assert check(spam) == (score, "add header", ["STOCKADE"])
+        assert check(HAM) == check(ALLOWED) == (0, "no action", [])
+        assert check(message(From="bob@spam.example"))[1] == "reject"
 
 
 def test_delivery_through_exim(server):
-    exim = program("exim4")
-    if os.geteuid():
-        pytest.skip("Exim needs root to run under a private configuration, so it was not tried")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        user = pwd.getpwnam("Debian-exim")
-        os.chown(folder, user.pw_uid, user.pw_gid)
-        Path(folder, "conf").write_text(
-            EXIM.format(folder=folder, port=port, spamd=server.address[1], user=user.pw_name)
-        )
-        with subprocess.Popen([exim, "-C", f"{folder}/conf", "-bdf", "-odi"]) as daemon:
-            try:
-                wait_until(
-                    lambda: Path(folder, "mainlog").exists() and "listening" in Path(folder, "mainlog").read_text()
-                )
-                with smtplib.SMTP("127.0.0.1", port, "client.test") as client:
-                    for content in (SPAM, HAM):
-                        client.sendmail(
-                            "ann@example.org", "you@mx.test", (b"X-Spam-Flag: NO\n" + content).replace(b"\n", b"\r\n")
-                        )
-                wait_until(lambda: len(list(Path(folder).glob("mail/new/*"))) == 2)
-            finally:
-                daemon.terminate()
-        delivered = sorted(
-            (path.read_bytes() for path in Path(folder).glob("mail/new/*")), key=lambda content: b"agenda" in content
-        )
-    assert [content.count(b"X-Spam-Flag") for content in delivered] == [1, 0]
-    assert b"X-Spam-Flag: YES" in delivered[0]
-    assert all(b"X-Spam-Score: " in content for content in delivered)
+    with mail_servers.exim(server.port) as exim:
+        for content in (SPAM, HAM):
+            exim.send(b"X-Spam-Flag: NO\n" + content)
+        spam, ham = sorted(exim.mail(count=2), key=lambda content: b"agenda" in content)
+    assert re.findall(rb"X-Spam-Flag: \w+", spam) == [b"X-Spam-Flag: YES"]
+    assert b"X-Spam-Flag" not in ham
+    assert b"X-Spam-Score: " in ham
 
 
 def test_delivery_through_procmail(mail_model, tmp_path):
-    recipe = (
-        f"MAILDIR={tmp_path}\nDEFAULT=Inbox/\n:0fw\n| {' '.join(STOCKADE)} filter {mail_model}\n"
-        f":0e\n{{ EXITCODE=75 HOST }}\n:0\n* ^X-Spam-Flag: YES\nJunk/\n:0\nInbox/\n"
-    )
-    (tmp_path / "rc").write_text(recipe)
-    for content in (SPAM, HAM, HAM):
-        subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=content, check=True)
-    (tmp_path / "rc").write_text(recipe.replace(str(mail_model), "absent"))
-    assert (
-        subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=SPAM, capture_output=True).returncode == 75
-    )
-    assert [len(list(tmp_path.glob(f"{folder}/new/*"))) for folder in ("Junk", "Inbox")] == [1, 2]
+    def deliver(content, model):
+        changes = {"/opt/stockade/bin/stockade": " ".join(STOCKADE), "/var/lib/stockade/mail.stockade": model}
+        setting = f"MAILDIR={tmp_path}\nPYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
+        (tmp_path / "rc").write_text(setting + deployed("procmail/procmailrc", changes) + ":0\nInbox/\n")
+        return subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=content).returncode
+
+    assert [deliver(SPAM, mail_model), deliver(HAM, mail_model), deliver(SPAM, "absent")] == [0, 0, 75]
+    assert [len(list(tmp_path.glob(f"{folder}/new/*"))) for folder in ("Junk", "Inbox")] == [1, 1]
+
+
+def test_the_systemd_unit_is_valid_and_reads_the_settings(mail_model, tmp_path):
+    mail_servers.write_script(tmp_path / "stockade", "#!/bin/sh\n")
+    shutil.copy(mail_model, tmp_path / "mail.stockade")
+    changes = {"783": 0, "/etc/stockade": DEPLOY, "/opt/stockade/bin": tmp_path, "/var/lib/stockade": tmp_path}
+    unit = deployed("systemd/stockade.service", changes)
+    (tmp_path / "stockade.service").write_text(unit)
+    result = subprocess.run([program("systemd-analyze"), "verify", tmp_path / "stockade.service"], capture_output=True)
+    assert result.returncode == 0
+    assert b"stockade.service" not in result.stderr
+    _, command, *arguments = shlex.split(re.search("ExecStart=(.*)", unit.replace("\\\n", ""))[1])
+    assert command == "serve"
+    with serving(tmp_path, *arguments) as server:
+        assert server.ask("SYMBOLS", message(From="bob@news.bulk.example")).endswith(b"DENIED_SENDER")

@@ -13,6 +13,7 @@ TRY_LATER = 75  # a mail server keeps the message and tries again
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_mail_server_options(parser)
+    parser.add_argument("--learn", metavar="FOLDER", help="apply the reports that `stockade learn` keeps in FOLDER")
     parser.set_defaults(failure_status=TRY_LATER)
 
 
@@ -22,23 +23,32 @@ def run(options: argparse.Namespace) -> int:
     Exits 0 for spam and ham alike, and 75 on a failure of its own.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than the work
+    if sys.stdout is None:
+        raise StockadeError("Standard output is closed, so the message has nowhere to go.")
     try:
-        from stockade.readers.documents import MAX_BYTES, READ_BYTES
-        from stockade.server.headers import header_length, with_spam_headers
-        from stockade.server.judge import Judge
-
-        judge, message = Judge.load(options.model, options.config), sys.stdin.buffer.read(MAX_BYTES + 1)
-        fields = judge(message).headers()
+        _copy_tagged(options.model, options.config, options.learn)
     except (StockadeError, OSError):
         raise
     except Exception as error:
         fail(f"Internal error ({type(error).__name__}); the message was not scanned.")
         return TRY_LATER
-    # A header too long to look through is closed here, so that no forged field can follow in it.
-    closing = b"\n\n" if header_length(message) > MAX_BYTES else b""
+    return 0
+
+
+def _copy_tagged(model: str, config: str | None, learn: str | None) -> None:
+    from stockade.readers.documents import MAX_BYTES, READ_BYTES
+    from stockade.server.headers import header_length, with_spam_headers
+    from stockade.server.judge import Judge
+
+    judge = Judge.load(model, config, learn)
+    if judge.corrections and not judge.corrections.is_indexed():
+        judge.corrections.prepare()
+    message = sys.stdin.buffer.read(MAX_BYTES + 1)
+    tagged = with_spam_headers(message, judge(message).headers())
     # Not sys.stdout: under PYTHONUNBUFFERED it may write only a part, and raises nothing.
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
-        output.write(with_spam_headers(message, fields) + closing)
+        output.write(tagged)
+        if header_length(message) > MAX_BYTES:
+            output.write(b"\n\n")  # a header too long to look through ends here, so that no forged field can follow
         while piece := sys.stdin.buffer.read(READ_BYTES):
             output.write(piece)
-    return 0

@@ -15,7 +15,7 @@ from stockade.cli.output import Terminal, fail, note
 from stockade.core.errors import StockadeError
 from stockade.core.notes import speaking_to
 
-COMMANDS = ("demo", "train", "scan", "audit", "compare", "reduce", "features", "filter", "serve", "completion")
+COMMANDS = "demo train scan audit compare reduce features filter serve learn completion".split()
 BAD_INPUT = 2
 CLOSED_PIPE = 128 + 13
 GRACE_SECONDS = 1.2  # after Ctrl-C, to save a checkpoint and clear away drafts
@@ -91,7 +91,7 @@ def _stop() -> NoReturn:
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # a closed one is None
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts of files are cleared away
     if os.name == "posix" and sys.argv[1:2] != ["serve"]:  # the daemon stops in its own time

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 
 from stockade.core.notes import Audience
 from stockade.core.text import printable
@@ -15,7 +16,11 @@ def note(text: str) -> None:
 
 
 def fail(text: str) -> None:
-    note(f"Error: {text}")
+    try:
+        note(f"Error: {text}")
+    except OSError:  # the exit status must still be the command's, which a second try at exit would change
+        with suppress(OSError):
+            sys.stderr.close()
 
 
 class Terminal(Audience):

@@ -1,54 +1,163 @@
-"""TELL: keeping corrected mail in two Maildirs, spam and ham, for the next training."""
+"""Users' reports of mistakes: two Maildirs, spam and ham, for the next training, and an index that applies them now."""
 
-import fcntl
 import hashlib
 import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, replace_atomically, sync_folder
+from stockade.server.copies import Sketch, sketch_of
 from stockade.server.headers import with_spam_headers
-from stockade.server.protocol import IO_ERROR, PROTOCOL, Refusal, Request, success
+from stockade.server.report_index import IndexFile, Report, ReportIndex
 
 LABELS = ("spam", "ham")
+INDEX_NAME = ".index.sqlite"
+
+NEAR = 0.65  # the likeness of a near copy
+VERY_NEAR = 0.9  # the likeness needed when a busy reporter contradicts a model that is sure
+SURE_SCORE = 1.0
+BUSY_REPORTS = 10  # with one label, within BUSY_SECONDS
+BUSY_SECONDS = 30 * 24 * 3600
+MAX_NEW_FEATURES = 60  # in a copy of ham: about thirty words
+MAX_SCORE_RISE = 0.5  # likewise
 
 
 class Corrections:
+    """The Maildirs are the record, and the index can always be built again from them."""
+
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        for relative in ("", *(f"{label}/{part}" for label in LABELS for part in ("", "cur", "new", "tmp"))):
-            (self.folder / relative).mkdir(0o700, exist_ok=True)
-            sync_folder((self.folder / relative).parent)
+        self._index = IndexFile(self.folder / INDEX_NAME)
 
-    def tell(self, request: Request, message: bytes) -> bytes:
-        """Replies only once the change is on disk. There is no remote database to set or remove."""
-        label = request.headers.get("message-class")
-        adding, removing = ("local" in request.headers.get(action, "") for action in ("set", "remove"))
-        if (adding and (removing or label not in LABELS or not message.strip())) or not request.headers.keys() & {
-            "set",
-            "remove",
-        }:
-            raise Refusal(PROTOCOL, "TELL needs a message with Set and Message-class, or with Remove")
-        try:
-            if adding or removing:
-                self._file(with_spam_headers(message, ()), label if adding else None)
-        except OSError as error:
-            raise Refusal(IO_ERROR, f"Cannot store the message: {os.strerror(error.errno or 0)}") from None
-        return success(*["DidSet: local"] * adding, *["DidRemove: local"] * removing)
+    def is_indexed(self) -> bool:
+        return self._index.path.exists()
 
-    def _file(self, message: bytes, label: str | None) -> None:
-        """The name follows from the content, so a second word on a message replaces the first."""
+    def prepare(self) -> None:
+        """Make the folder, and bring the index in line with whatever was added to it or deleted from it by hand."""
+        self.folder.mkdir(0o700, exist_ok=True)
+        if os.name == "posix" and os.geteuid() == 0 and self.folder.stat().st_uid != 0:
+            raise StockadeError(
+                f"{self.folder} belongs to another user, who could not read what root writes; run this as that user."
+            )
+        for label in LABELS:
+            for part in ("", "cur", "new", "tmp"):
+                (self.folder / label / part).mkdir(0o700, exist_ok=True)
+            sync_folder(self.folder / label)
+        sync_folder(self.folder)
+        sync_folder(self.folder.parent)
+        with self._changing() as index:
+            indexed = index.labels()
+            files = {
+                path.name.partition(":")[0]: (label, path)
+                for label in LABELS
+                for part in ("new", "cur")
+                for path in (self.folder / label / part).glob("[!.]*")
+            }
+            for name in indexed.keys() - files.keys():
+                index.remove(name)
+            for name, (label, path) in files.items():
+                if indexed.get(name) != label:
+                    index.add(Report(name, label, "", path.stat().st_mtime, sketch_of(path.read_bytes())))
+
+    def report(self, message: bytes, label: str, user: str) -> None:
+        """A later word on a message replaces an earlier one, even if delivery has added headers since."""
+        message = with_spam_headers(message, ())
         name = hashlib.sha256(message.replace(b"\r\n", b"\n").strip()).hexdigest()[:40]
-        with (self.folder / ".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            copies = [self.folder / own / "new" / name for own in LABELS] + list(self.folder.glob(f"*/cur/{name}*"))
-            copies, target = [copy for copy in copies if copy.exists()], label and self.folder / label / "new" / name
-            if target and copies:  # one rename, so that it is never under both labels or neither
-                copies[0].replace(target)
+        sketch = sketch_of(message)
+        with self._changing() as index:
+            target = self.folder / label / "new" / name
+            if earlier := self._files(name):  # one rename, so that it is never under both labels or neither
+                earlier[0].replace(target)
                 sync_folder(target.parent)
-            elif target:
+            else:
                 with replace_atomically(target, private=True) as file:
                     file.write(message)
-            for copy in copies:
-                if copy != target:
-                    copy.unlink(missing_ok=True)
-                    sync_folder(copy.parent)
+            for path in self._files(name):
+                if path != target:
+                    _delete(path)
+            index.add(Report(name, label, user, time.time(), sketch))
+            self._remove(index, [other.name for other in index.same_as(sketch) if other.label != label])
+
+    def withdraw(self, message: bytes) -> int:
+        """Forget every report of this message. Gives how many there were."""
+        sketch = sketch_of(with_spam_headers(message, ()))
+        with self._changing() as index:
+            return self._remove(index, [report.name for report in index.same_as(sketch)])
+
+    def withdraw_user(self, user: str) -> int:
+        with self._changing() as index:
+            return self._remove(index, index.names_by(user))
+
+    def tally(self) -> list[tuple[str, str, int]]:
+        return self._index.reading().tally()
+
+    def taught(self, message: bytes, score: float, score_of: Callable[[bytes], float]) -> str | None:
+        """The label of the report that best covers a message, if any. `score` is what `score_of` gives it."""
+        if not self.is_indexed() or (index := self._index.reading()).is_empty():
+            return None
+        sketch = sketch_of(message)
+        ranked = [
+            (report.sketch.identity == sketch.identity, sketch.likeness(report.sketch), report.time, report)
+            for report in index.candidates(sketch)
+        ]
+        for same, likeness, _, report in sorted(ranked, key=lambda entry: entry[:3], reverse=True):
+            if same:
+                return report.label
+            if likeness < NEAR or (likeness < VERY_NEAR and _is_doubtful(index, report, score)):
+                continue
+            if report.label == "spam" or self._adds_nothing_harmful(report, sketch, score, score_of):
+                return report.label
+        return None
+
+    def _adds_nothing_harmful(
+        self, report: Report, sketch: Sketch, score: float, score_of: Callable[[bytes], float]
+    ) -> bool:
+        """Whether a copy of ham may pass. Otherwise any spam could, padded with a message known to be reported."""
+        if sketch.sender != report.sketch.sender or not set(sketch.payload) <= set(report.sketch.payload):
+            return False
+        if len(sketch.features) - sketch.n_shared(report.sketch) > MAX_NEW_FEATURES:
+            return False
+        try:
+            return score <= score_of(self._files(report.name)[0].read_bytes()) + MAX_SCORE_RISE
+        except (IndexError, FileNotFoundError):  # it is being withdrawn
+            return False
+
+    def _files(self, name: str) -> list[Path]:
+        """A mail client that opens the Maildir moves a message to cur, and adds flags to its name."""
+        new = [self.folder / label / "new" / name for label in LABELS]
+        seen = [path for label in LABELS for path in (self.folder / label / "cur").iterdir()]
+        return [path for path in new + seen if path.name.partition(":")[0] == name and path.exists()]
+
+    def _remove(self, index: ReportIndex, names: list[str]) -> int:
+        for name in names:
+            for path in self._files(name):
+                _delete(path)
+            index.remove(name)
+        return len(names)
+
+    @contextmanager
+    def _changing(self) -> Iterator[ReportIndex]:
+        try:
+            with self._index.changing() as index:
+                yield index
+        except OSError as error:
+            raise StockadeError(f"Cannot change the reports in {self.folder}: {error.strerror}.") from None
+        except sqlite3.OperationalError as error:
+            raise StockadeError(f"Cannot change {self._index.path}: {error}.") from None
+        except sqlite3.DatabaseError:
+            raise StockadeError(f"{self._index.path} is damaged; delete it, and it will be built again.") from None
+
+
+def _is_doubtful(index: ReportIndex, report: Report, score: float) -> bool:
+    """Most real mistakes lie near the threshold. Many reports against a model that is sure look like a bad reporter."""
+    against = -score if report.label == "spam" else score
+    return against > SURE_SCORE and index.n_recent(report.user, report.label, BUSY_SECONDS) > BUSY_REPORTS
+
+
+def _delete(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    sync_folder(path.parent)

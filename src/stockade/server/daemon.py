@@ -1,144 +1,106 @@
-"""The supervisor: it listens, keeps a worker on every core, and replaces them all when the model changes.
+"""The supervisor: it keeps a pool of workers, and replaces them all when the model changes.
 
-The listening socket outlives every worker, so a reload or a crash never turns a client away.
+The listening sockets outlive every worker, so a reload or a crash never turns a client away.
 """
 
 import asyncio
 import gc
 import os
 import signal
-import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
-from stockade.core.errors import StockadeError
-from stockade.core.text import printable
-from stockade.server.corrections import Corrections
 from stockade.server.judge import Judge
-from stockade.server.worker import Worker, log
+from stockade.server.log import log
+from stockade.server.metrics import Metrics
+from stockade.server.reloading import Reloader
+from stockade.server.service import Service
+from stockade.server.worker import Listeners, Worker
 
-BACKLOG = 4096
 POLL_SECONDS = 0.2
-_WARM_UP = b"From: a@example.org\nContent-Type: text/html\n\n<a href='http://example.org'>\xd0\xb0</a>"
-
-
-@contextmanager
-def listening_socket(path: str | None, host: str, port: int) -> Iterator[socket.socket]:
-    if path is None:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
-        except (OSError, OverflowError) as error:
-            raise StockadeError(
-                f"Cannot listen on {host}:{port} ({error}); choose another with --port or --socket."
-            ) from None
-        with listener:
-            yield listener
-        return
-    with socket.socket(socket.AF_UNIX) as probe:
-        if Path(path).exists() and (not Path(path).is_socket() or probe.connect_ex(path) == 0):
-            raise StockadeError(f"{path} is in use; stop the other server or choose another path.")
-    Path(path).unlink(missing_ok=True)
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(path)
-        try:
-            Path(path).chmod(0o660)
-            listener.listen(BACKLOG)
-            yield listener
-        finally:
-            Path(path).unlink(missing_ok=True)
+MAX_GENERATIONS = 16  # of workers that are still finishing their requests; a further reload waits for them
 
 
 class Daemon:
-    def __init__(self, model: str, config: str | None, learn: str | None, n_workers: int) -> None:
-        self.model, self.config, self.n_workers = model, config, n_workers
-        self.versions, self.judge = self._versions(), self._loaded()
-        self.corrections = Corrections(learn) if learn else None
-        self.current: set[int] = set()
-        self.retiring: set[int] = set()
+    """Forks workers that share one loaded model. `load` is called again whenever one of `paths` changes."""
+
+    def __init__(self, load: Callable[[], Judge], paths: Sequence[str], n_workers: int) -> None:
+        self.n_workers = n_workers
+        self.free_rows = list(range(1, 1 + MAX_GENERATIONS * n_workers))  # of the metrics; the first is ours
+        self.metrics = Metrics(1 + len(self.free_rows))
+        self.reloader = Reloader(load, paths, self.metrics)
+        self.rows: dict[int, int] = {}  # of every living worker
+        self.current: set[int] = set()  # the workers that have not been asked to stop
         self.signals: set[int] = set()
+        self.lifeline, self.lifeline_holder = os.pipe()
 
-    def _versions(self) -> list[tuple[int, int, int] | None]:
-        def version(path: str) -> tuple[int, int, int] | None:
-            with suppress(OSError):
-                status = Path(path).stat()
-                return status.st_ino, status.st_size, status.st_mtime_ns
-            return None
-
-        return [version(path) for path in (self.model, self.config) if path]
-
-    def _loaded(self) -> Judge:
-        judge = Judge.load(self.model, self.config)
-        judge(_WARM_UP)  # builds the look-up tables once, for all workers to share
-        return judge
-
-    def run(self, listener: socket.socket) -> None:
-        listener.setblocking(False)
+    def run(self, listeners: Listeners, announcement: Iterable[str]) -> None:
+        """Serve until SIGTERM or SIGINT, and then let open requests finish."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self.signals.add(number))
-        lifeline, address = os.pipe(), listener.getsockname()
-        log(
-            f"listening on {printable(address) if isinstance(address, str) else f'{address[0]}:{address[1]}'} "
-            f"with {self.n_workers} workers"
-        )
+        for listener in listeners:
+            listener.setblocking(False)
+        for line in announcement:
+            log(line)
         while not self.signals - {signal.SIGHUP}:
-            outdated = self._reload()
+            outdated = self._outdated_workers()
+            self.current -= outdated
             while len(self.current) < self.n_workers:
-                self.current.add(self._start_worker(listener, lifeline))
-            self._retire(outdated)
+                self._start_worker(listeners)
+            _ask_to_stop(outdated)
             time.sleep(POLL_SECONDS)
             self._reap()
-        listener.close()
-        self._retire(self.current)
-        for pid in self.retiring:
+        for listener in listeners:
+            listener.close()
+        _ask_to_stop(self.current)
+        for pid in self.rows:
             os.waitpid(pid, 0)
         log("stopped")
 
-    def _reload(self) -> set[int]:
-        """The workers that a new model or new settings have made outdated."""
-        versions = self._versions()
-        if versions == self.versions and signal.SIGHUP not in self.signals:
+    def _outdated_workers(self) -> set[int]:
+        if len(self.free_rows) < 2 * self.n_workers:
             return set()
-        self.versions = versions
-        self.signals.discard(signal.SIGHUP)
-        try:
-            self.judge = self._loaded()
-        except Exception as error:
-            log(f"keeping the old model and settings: {printable(error)}")
-            return set()
-        log("reloaded")
-        outdated, self.current = self.current, set()
-        return outdated
-
-    def _retire(self, pids: set[int]) -> None:
-        self.retiring |= pids
-        for pid in pids:
-            os.kill(pid, signal.SIGTERM)
+        forced = signal.SIGHUP in self.signals
+        if forced:
+            self.signals.remove(signal.SIGHUP)
+        return set(self.current) if self.reloader.refresh(forced) else set()
 
     def _reap(self) -> None:
-        for pid in self.current | self.retiring:
-            done, status = os.waitpid(pid, os.WNOHANG)
-            if done and pid in self.current:
+        for pid in list(self.rows):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if not ended:
+                continue
+            self.free_rows.append(self.rows.pop(pid))
+            if pid in self.current:
+                self.current.remove(pid)
+                self.metrics.count("worker_deaths")
                 log(f"worker {pid} ended with status {os.waitstatus_to_exitcode(status)}; starting another")
-            if done:
-                self.current.discard(pid)
-                self.retiring.discard(pid)
 
-    def _start_worker(self, listener: socket.socket, lifeline: tuple[int, int]) -> int:
+    def _start_worker(self, listeners: Listeners) -> None:
+        row = self.free_rows.pop()
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until the worker can handle it
-        if pid := os.fork():
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-            return pid
+        pid = os.fork()
+        if not pid:
+            self._be_worker(listeners, row)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+        self.rows[pid] = row
+        self.current.add(pid)
+
+    def _be_worker(self, listeners: Listeners, row: int) -> NoReturn:
         status = 1
         try:
-            os.close(lifeline[1])
+            os.close(self.lifeline_holder)
             gc.freeze()  # the model never becomes garbage, and scanning it would pause requests
-            # Not asyncio.run, which would wait for a thread that is stuck.
-            asyncio.new_event_loop().run_until_complete(
-                Worker(listener, self.judge, self.corrections).serve(lifeline[0])
-            )
+            self.metrics.use_row(row)
+            loop = asyncio.new_event_loop()  # not asyncio.run, which would wait for a thread that is stuck
+            worker = Worker(listeners, Service(self.reloader.judge, self.metrics), loop)
+            loop.run_until_complete(worker.serve(self.lifeline))
             status = 0
         finally:
             os._exit(status)
+
+
+def _ask_to_stop(workers: Iterable[int]) -> None:
+    for pid in workers:
+        os.kill(pid, signal.SIGTERM)

@@ -1,24 +1,40 @@
-"""A model's verdict in SpamAssassin's terms, telling an attacker as little as it can."""
+"""The verdict on one message: the admin's lists, then users' reports, then the model.
+
+It is given in SpamAssassin's terms, and tells an attacker as little as it can.
+"""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.kinds.detector import Detector
+from stockade.kinds.verdicts import Reading, Verdicts
 from stockade.modelfile.store import load_detector
 from stockade.readers.documents import Document
+from stockade.server.senders import Listing, listed
 from stockade.server.settings import STANDARD_THRESHOLD, Settings
 
+if TYPE_CHECKING:
+    from stockade.server.corrections import Corrections
+
 POINTS_PER_UNIT = 4  # of the model's score
-STEP, STEPS_SHOWN = 2, 5
-LEAST_SCORE = 0.1  # rspamd's client reads only positive scores
+STEP = 2
+MOST_POINTS = 9  # over the threshold, from the model or a user: by default that stays under the usual reject level
+DENIED_POINTS = 100
+GTUBE_POINTS = 1000
+LEAST_SCORE = 0.1
+CLEARED_SCORE = 0.0  # rspamd counts any positive score that names a test
+GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
 REASONS = {
     "ALLOWED_SENDER": "The sender is on the allow list, and was authenticated",
     "ATTACHMENTS": "The attachments are like those of spam",
     "DENIED_SENDER": "The sender is on the deny list",
+    "GTUBE": "It holds the standard test string for spam filters",
     "HIDDEN_TEXT": "Text is hidden from the reader",
     "LINKS": "The links are like those of spam",
     "PDF": "An attached PDF is like malicious ones",
@@ -26,69 +42,151 @@ REASONS = {
     "SENDER": "The sender is like those of spam",
     "STRUCTURE": "It is put together as spam is",
     "SUBJECT": "The subject is like those of spam",
+    "TAUGHT_HAM": "A user reported it, or a near copy, as ham",
+    "TAUGHT_SPAM": "A user reported it, or a near copy, as spam",
     "UNREADABLE": "It could not be read",
     "WORDING": "The wording is like that of spam",
 }
+_PROBE = b"From: a@example.org\nContent-Type: text/html\n\n<a href='http://example.org'>\xd0\xb0</a>"
 
 
 class Judgement(NamedTuple):
+    """A verdict in points, with the names of its reasons."""
+
     spam: bool
     score: float
     threshold: float
     tests: tuple[str, ...]
     remark: str = ""
+    unproven_sender: bool = False  # on the allow list, but not authenticated
+
+    @property
+    def verdict(self) -> str:
+        if "UNREADABLE" in self.tests:
+            return "unreadable"
+        return "malicious" if self.spam else "benign"
+
+    @property
+    def test_list(self) -> str:
+        return ",".join(self.tests) or "none"  # rspamd takes NONE for the name of a test
 
     @property
     def reasons(self) -> list[str]:
         """Plain ASCII lines: nothing from a message can start a line of its own."""
-        remark = ascii(self.remark)[1:-1][:400]
-        return [f"{test}: {REASONS[test]}" for test in self.tests] + [remark] * bool(remark)
+        lines = [f"{test}: {REASONS.get(test, 'It is like spam in this')}" for test in self.tests]
+        if self.remark:
+            lines.append(ascii(self.remark)[1:-1][:400])
+        return lines
+
+    @property
+    def status_header(self) -> str:
+        status = f"{'Yes' if self.spam else 'No'}, score={self.score:.1f} required={self.threshold:.1f}"
+        return f"X-Spam-Status: {status} tests={self.test_list} autolearn=no"
 
     def headers(self) -> list[str]:
-        status = f"{'Yes' if self.spam else 'No'}, score={self.score:.1f} required={self.threshold:.1f}"
         fields = ["X-Spam-Flag: YES"] if self.spam else []  # spamass-milter takes any value for spam
-        fields += [
-            f"X-Spam-Status: {status} tests={','.join(self.tests) or 'NONE'} autolearn=no",
-            f"X-Spam-Level: {'*' * min(int(self.score), 50)}".rstrip(),
-        ]
-        return fields + [f"X-Spam-Report: {'; '.join(self.reasons)}"] * bool(self.reasons)
+        fields.append(self.status_header)
+        fields.append(f"X-Spam-Level: {'*' * min(int(self.score), 50)}".rstrip())
+        if reasons := self.reasons:
+            fields.append(f"X-Spam-Report: {'; '.join(reasons)}")
+        return fields
 
 
 @dataclass(frozen=True, eq=False)
 class Judge:
+    """Call it with a message for its `Judgement`."""
+
     detector: Detector
     settings: Settings
+    corrections: "Corrections | None" = None
 
     @classmethod
-    def load(cls, model: PathLike, config: PathLike | None) -> "Judge":
+    def load(
+        cls, model: PathLike, config: PathLike | None, learn: PathLike | None = None, *, rows_too: bool = False
+    ) -> "Judge":
+        """With `rows_too`, a model that reads no mail will do."""
         detector = load_detector(model)
-        if not detector.kind.reads_documents:
-            raise StockadeError(f"{model} reads table rows, not mail; train one with --malicious and --benign.")
-        return cls(detector, Settings.read(config))
+        if not detector.kind.reads_documents and not rows_too:
+            raise StockadeError(
+                f"{model} reads table rows, not mail; train one with --malicious and --benign, or serve --http alone."
+            )
+        if not detector.kind.reads_documents and (config or learn):
+            raise StockadeError(f"--config and --learn are for mail, and {model} reads table rows; leave them out.")
+        if not learn:
+            return cls(detector, Settings.read(config))
+        from stockade.server.corrections import Corrections
+
+        return cls(detector, Settings.read(config), Corrections(learn))
+
+    def prepared(self) -> "Judge":
+        """Ready for workers to share: with its look-up tables built, and its index of reports up to date."""
+        self.probe()
+        if self.corrections:
+            self.corrections.prepare()
+        return self
+
+    def probe(self) -> None:
+        """Score a made-up sample, which raises if the model is of no use."""
+        if self.detector.kind.reads_documents:
+            self._score(_PROBE)
+        else:
+            self.detector.scorer.scores(np.zeros((1, self.detector.recipe.n_columns)))
 
     def __call__(self, message: bytes) -> Judgement:
-        threshold, listing = self.settings.threshold, None
-        highest = threshold + STEP * STEPS_SHOWN - 1
-        if self.settings.allow or self.settings.deny:
-            from stockade.server.senders import listed
+        reading = self._read(message)
+        return self._weigh(message, reading, self.detector.judge(reading, self.settings.details))
 
-            listing = listed(message, self.settings)
+    def as_scanned(self, message: bytes, explain: bool) -> tuple[Verdicts, Judgement]:
+        """What a scan says. Where the settings or a report overrule it, the points stand in for the score."""
+        reading = self._read(message)
+        verdicts = self.detector.judge(reading, explain)
+        judgement = self._weigh(message, reading, verdicts)
+        if judgement.verdict != next(iter(verdicts)).verdict:
+            score = (judgement.score - judgement.threshold) / POINTS_PER_UNIT
+            verdicts = replace(verdicts, scores=np.array([score]), problems={}, explanations=None)
+        return verdicts, judgement
+
+    def _read(self, message: bytes) -> Reading:
+        return self.detector.kind.read_documents([Document("-", message)])
+
+    def _score(self, message: bytes) -> float:
+        return float(self.detector.judge(self._read(message)).scores[0])
+
+    def _weigh(self, message: bytes, reading: Reading, verdicts: Verdicts) -> Judgement:
+        listing = listed(message, self.settings)
+        judgement = self._overruling(message, listing, float(verdicts.scores[0])) or self._by_model(reading, verdicts)
+        return judgement._replace(unproven_sender=True) if listing == "unproven" else judgement
+
+    def _overruling(self, message: bytes, listing: Listing | None, score: float) -> Judgement | None:
+        threshold = self.settings.threshold
+        if GTUBE in message:
+            return Judgement(True, GTUBE_POINTS, threshold, ("GTUBE",))
         if listing == "deny":
-            return Judgement(True, highest, threshold, ("DENIED_SENDER",))
-        reading = self.detector.kind.read_documents([Document("", message)])
-        (verdict,) = self.detector.judge(reading, explain=self.settings.details)
-        if verdict.score is None:
-            return Judgement(True, threshold + 1, threshold, ("UNREADABLE",), verdict.reason or "")
+            return Judgement(True, threshold + DENIED_POINTS, threshold, ("DENIED_SENDER",))
         if listing == "allow":
-            return Judgement(False, LEAST_SCORE, threshold, ("ALLOWED_SENDER",))
-        if not reading.has_samples:  # no threshold can make spam of a message that the model has nothing to say about
+            return Judgement(False, CLEARED_SCORE, threshold, ("ALLOWED_SENDER",))
+        taught = self.corrections.taught(message, score, self._score) if self.corrections else None
+        if taught == "spam":
+            return Judgement(True, threshold + MOST_POINTS, threshold, ("TAUGHT_SPAM",))
+        if taught == "ham":
+            return Judgement(False, CLEARED_SCORE, threshold, ("TAUGHT_HAM",))
+        return None
+
+    def _by_model(self, reading: Reading, verdicts: Verdicts) -> Judgement:
+        threshold = self.settings.threshold
+        if verdicts.problems:
+            return Judgement(True, threshold + 1, threshold, ("UNREADABLE",), verdicts.problems[0])
+        if not reading.has_samples:  # as mail without a PDF is, to a PDF model
             return Judgement(False, LEAST_SCORE, threshold, ())
-        excess = POINTS_PER_UNIT * verdict.score + (STANDARD_THRESHOLD - threshold)
-        tests = self.detector.kind.signs(self.detector, reading.samples) if excess > 0 else ()
-        if verdict.explanation is None:
-            score = min(threshold + STEP * math.ceil(excess / STEP) - 1, highest)
-            return Judgement(excess > 0, max(score, LEAST_SCORE), threshold, tests)
-        reasons = verdict.explanation.reasons
-        remark = ", ".join(f"{reason.feature} ({reason.effect:+.2f})" for reason in reasons)
-        score = threshold + (excess if excess > 0 else min(excess, -0.1))
-        return Judgement(excess > 0, max(score, LEAST_SCORE), threshold, tests, remark)
+        excess = POINTS_PER_UNIT * float(verdicts.scores[0]) + (STANDARD_THRESHOLD - threshold)
+        spam = excess > 0
+        tests = self.detector.kind.signs(self.detector, reading.samples) if spam else ()
+        remark = ""
+        points: float
+        if not self.settings.details:
+            points = min(STEP * math.ceil(excess / STEP) - 1, MOST_POINTS)
+        else:
+            points = excess if spam else min(excess, -0.1)  # so that rounding cannot reach the threshold
+            reasons = verdicts.explanations[0].reasons if verdicts.explanations else []
+            remark = ", ".join(f"{reason.feature} ({reason.effect:+.2f})" for reason in reasons)
+        return Judgement(spam, max(threshold + points, LEAST_SCORE), threshold, tests, remark)

@@ -1,70 +1,40 @@
 """The allow and deny lists."""
 
-import re
-from collections.abc import Iterable
-from email.utils import getaddresses
-from fnmatch import fnmatchcase
+from typing import Literal
 
-from stockade.kinds.mail.reading.mime import MAX_FIELD_CHARACTERS, MAX_HEADER_BYTES
+from stockade.kinds.mail.authentication import addresses, header_fields, proven_domains, sole_author, trusted_results
+from stockade.kinds.mail.reading.mime import MAX_HEADER_BYTES
 from stockade.server.headers import header_length
 from stockade.server.settings import Settings
 
-_FIELDS = re.compile(
-    r"(?:^|\r(?!\n))(from|authentication-results)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE | re.MULTILINE
-)
-_PIECES = re.compile(r'\\.|[()"]|[^\\()"]+', re.DOTALL)
-_PROOFS = {"dmarc": "header.from", "dkim": "header.d", "spf": "smtp.mailfrom"}
+Listing = Literal["deny", "allow", "unproven"]
 
 
-def listed(message: bytes, settings: Settings) -> str | None:
-    """Gives "deny", "allow" or None. Denial wins, and needs no proof of who sent the message."""
+def listed(message: bytes, settings: Settings) -> Listing | None:
+    """Denial wins, and needs no proof of who sent the message. An allowed address without proof is "unproven"."""
     if not (settings.allow or settings.deny):
         return None
-    fields = _FIELDS.findall(message[: min(header_length(message), MAX_HEADER_BYTES)].decode("latin-1").lower())
-    authors = [value for name, value in fields if name == "from"]
-    if any(
-        _matches(address, settings.deny)
-        for value in authors
-        for address in re.findall(r"[^\s<>\"(),;:]+", value)
-        if "@" in address
-    ):
+    length = header_length(message)
+    head = message[: min(length, MAX_HEADER_BYTES)].decode("utf-8-sig", "replace")
+    fields = header_fields(head if "\n" in head.rstrip() else head.partition("\r\r")[0])
+    authors = {address for name, value in fields if name == "from" for address in addresses(value)}
+    if any(any(settings.denied.matches(address)) for address in authors):
         return "deny"
-    if len(authors) != 1 or len(authors[0]) > MAX_FIELD_CHARACTERS or authors[0].count("(") > 20:
+    author = sole_author(fields) if settings.allow and length <= MAX_HEADER_BYTES else None
+    patterns = list(settings.allowed.matches(author)) if author else []
+    if not author or not patterns:
         return None
-    addresses = [address for _, address in getaddresses([" ".join(authors[0].split())])]
-    if len(addresses) != 1 or addresses[0].count("@") != 1 or not _matches(addresses[0], settings.allow):
-        return None
-    # The site's own result is the topmost; any below it came with the message.
-    results = next((value for name, value in fields if name != "from"), "")
-    return "allow" if addresses[0].partition("@")[2] in _proven_domains(results, settings.authserv_id or "") else None
+    server = settings.authserv_id or ""
+    results = trusted_results(fields, server, settings.trusted_relays, below_received=settings.results_below_received)
+    # An entry that asks for subdomains lets any part of that domain vouch for another.
+    families = tuple(pattern.lstrip("*") for pattern in patterns if pattern.startswith((".", "*.")))
+    for domain in proven_domains(results):
+        if domain == author.domain or any(_vouches(domain, author.domain, family) for family in families):
+            return "allow"
+    return "unproven"
 
 
-def _matches(address: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(address, pattern) for pattern in patterns)
-
-
-def _proven_domains(results: str, server: str) -> set[str]:
-    """The domains that passed, by RFC 8601, if this server wrote the header."""
-    author, *clauses = (clause.split() for clause in _without_asides(results).split(";"))
-    if author[:1] != [server.lower()]:
-        return set()
-    proven = set()
-    for outcome, *properties in filter(None, clauses):
-        method, _, result = outcome.partition("=")
-        values = [value for key, _, value in (item.partition("=") for item in properties) if key == _PROOFS.get(method)]
-        if result == "pass" and len(values) == 1:
-            proven.add(values[0].rpartition("@")[2])
-    return proven
-
-
-def _without_asides(text: str) -> str:
-    """Comments and quoted strings repeat what the sender wrote, so they must not be read as results."""
-    kept, depth, quoted = [], 0, False
-    for piece in _PIECES.findall(text):
-        if piece == '"' and not depth:
-            quoted = not quoted
-        elif piece in "()" and not quoted:
-            depth = max(0, depth + (1 if piece == "(" else -1))
-        elif not (depth or quoted):
-            kept.append(piece)
-    return "".join(kept)
+def _vouches(proven: str, claimed: str, family: str) -> bool:
+    """A parent or a child may vouch, but not a sibling, which under a shared domain can be anyone's."""
+    related = claimed.endswith(f".{proven}") or proven.endswith(f".{claimed}")
+    return related and f".{proven}".endswith(family)

@@ -1,169 +1,107 @@
 """One process's share of the connections."""
 
 import asyncio
-import os
 import signal
 import socket
-import time
-from contextlib import suppress
+from collections.abc import Mapping
 
-from stockade.server import protocol
-from stockade.server.corrections import Corrections
-from stockade.server.judge import Judge
-from stockade.server.protocol import Refusal, Request
+from stockade.server import stream as limits
+from stockade.server.log import log
+from stockade.server.service import Conversation, OpenConversation, Service
+from stockade.server.stream import Capacity, Fault, Refusal, Stream
 
-HEAD_SECONDS = 10  # to send the request's header
-REQUEST_SECONDS = 30  # each: to send the message, to judge it, and to take the reply
 MAX_CONNECTIONS = 500  # further ones wait in the listening queue
-MAX_BUFFERED_BYTES = 256 << 20
-QUICK_BYTES = 128 << 10  # a larger message is judged on a thread, so that small ones can overtake it
-READ_BYTES = 1 << 16
+HEARTBEAT_SECONDS = 0.5
 
-
-def log(text: str) -> None:
-    """One write, so that lines from different workers never mix. A full log must not stop the mail."""
-    with suppress(OSError):
-        os.write(2, f"stockade[{os.getpid()}]: {text}\n".encode(errors="backslashreplace"))
+Listeners = Mapping[socket.socket, OpenConversation]
 
 
 class Worker:
-    def __init__(self, listener: socket.socket, judge: Judge, corrections: Corrections | None) -> None:
-        self.listener, self.judge, self.corrections = listener, judge, corrections
-        self.held: dict[socket.socket, int] = {}  # bytes in memory for each open connection
-        self.tasks: set[asyncio.Task] = set()
-        self.stuck = False
+    """Accepts connections, and hands each to the protocol of the socket that it came in on."""
+
+    def __init__(self, listeners: Listeners, service: Service, loop: asyncio.AbstractEventLoop) -> None:
+        self.listeners = listeners
+        self.service = service
+        self.loop = loop
+        self.capacity = Capacity()
+        self.conversations: dict[Stream, asyncio.Task] = {}
 
     async def serve(self, lifeline: int) -> None:
         """Until told to stop, or until `lifeline` closes because the supervisor has died."""
-        self.loop, self.stopping, self.large = asyncio.get_running_loop(), asyncio.Event(), asyncio.Lock()
-        self.loop.add_signal_handler(signal.SIGTERM, self.stopping.set)
+        stopping = self.capacity.stopping
+        self.loop.add_signal_handler(signal.SIGTERM, stopping.set)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-        self.loop.add_reader(lifeline, self.stopping.set)
+        self.loop.add_reader(lifeline, stopping.set)
+        self._beat()
         self._listen()
-        await self.stopping.wait()
+        await stopping.wait()
         self.loop.remove_reader(lifeline)
-        self.loop.remove_reader(self.listener)
-        while len(self.tasks) < MAX_CONNECTIONS and self._accept():  # these clients are already waiting
-            pass
-        self.listener.close()
-        await asyncio.gather(*self.tasks)
+        self._pause()
+        for listener in self.listeners:
+            while not self.capacity.stuck and self._accept(listener):  # these clients are already waiting
+                pass
+            listener.close()
+        for stream in self.conversations:
+            stream.hurry()
+        await asyncio.gather(*self.conversations.values())
+
+    def _beat(self) -> None:
+        """The kernel ends a worker that computes for too long between two beats, wherever it is stuck."""
+        signal.setitimer(signal.ITIMER_PROF, limits.REQUEST_SECONDS + 4 * HEARTBEAT_SECONDS)
+        self.loop.call_later(HEARTBEAT_SECONDS, self._beat)
 
     def _listen(self) -> None:
-        if not self.stopping.is_set():
-            self.loop.add_reader(self.listener, self._accept)
+        if not self.capacity.stopping.is_set():
+            for listener in self.listeners:
+                self.loop.add_reader(listener, self._accept, listener)
 
-    def _accept(self) -> bool:
+    def _pause(self) -> None:
+        for listener in self.listeners:
+            self.loop.remove_reader(listener)
+
+    def _accept(self, listener: socket.socket) -> bool:
         """One connection for each wake-up, which leaves the rest to idle workers."""
+        if len(self.conversations) >= MAX_CONNECTIONS:
+            self._pause()
+            return False
         try:
-            connection, _ = self.listener.accept()
+            connection, _ = listener.accept()
         except (BlockingIOError, ConnectionError):
             return False
         except OSError:  # out of file descriptors
-            self.loop.remove_reader(self.listener)
+            self._pause()
             self.loop.call_later(0.1, self._listen)
             return False
         connection.setblocking(False)
-        task = self.loop.create_task(self._converse(connection))
-        self.tasks.add(task)
-        task.add_done_callback(self._finished)
-        if len(self.tasks) == MAX_CONNECTIONS:
-            self.loop.remove_reader(self.listener)
+        stream = Stream(connection, self.capacity, self.loop)
+        conversation = self.listeners[listener](stream, self.service)
+        self.conversations[stream] = self.loop.create_task(self._converse(stream, conversation))
         return True
 
-    def _finished(self, task: asyncio.Task) -> None:
-        self.tasks.remove(task)
-        if len(self.tasks) == MAX_CONNECTIONS - 1:
-            self._listen()
-
-    async def _converse(self, connection: socket.socket) -> None:
-        refusal = None
+    async def _converse(self, stream: Stream, conversation: Conversation) -> None:
         try:
-            try:
-                reply = await self._answer(connection)
-            except Refusal as error:
-                refusal = error
-            except TimeoutError:
-                refusal = Refusal(protocol.TIMEOUT, "Timed out")
-            except ConnectionError:
-                raise
-            except Exception as error:  # its text could quote the message
-                refusal = Refusal(protocol.SOFTWARE, f"Internal error: {type(error).__name__}")
-            if refusal:
-                reply, self.held[connection] = refusal.reply, 0
+            if refusal := await _refusal_in(conversation):
                 log(f"refused: {refusal}")
-            async with asyncio.timeout(1 if refusal else REQUEST_SECONDS):
-                await self.loop.sock_sendall(connection, reply)
-                connection.shutdown(socket.SHUT_WR)
-                # Closing with bytes unread would reset the connection and could destroy the reply.
-                while await self.loop.sock_recv(connection, READ_BYTES) if refusal else self._waiting(connection):
-                    await asyncio.sleep(0)
+                self.service.metrics.count("refusals")
+                await stream.refuse(conversation.refusal_reply(refusal))
         except OSError:
             pass  # the client has gone
         finally:
-            self.held.pop(connection, None)
-            connection.close()
+            stream.close()
+            if len(self.conversations) == MAX_CONNECTIONS:
+                self._listen()
+            del self.conversations[stream]
 
-    @staticmethod
-    def _waiting(connection: socket.socket) -> bytes:
-        with suppress(BlockingIOError):
-            return connection.recv(READ_BYTES)
-        return b""
 
-    def _hold(self, connection: socket.socket, size: int) -> None:
-        protocol.check_size(size - 2)  # a line end may follow the message
-        self.held[connection] = size
-        if size > QUICK_BYTES and sum(self.held.values()) > MAX_BUFFERED_BYTES:
-            raise Refusal(protocol.TRY_LATER, "Too much mail at once")
-
-    async def _receive(self, connection: socket.socket) -> tuple[Request, bytes] | None:
-        received = b""
-        async with asyncio.timeout(HEAD_SECONDS) as deadline:
-            while not (head := protocol.parse_head(received)):
-                if not (piece := await self.loop.sock_recv(connection, READ_BYTES)):
-                    if not received:
-                        return None
-                    raise Refusal(protocol.PROTOCOL, "Incomplete request")
-                received += piece
-            request, body = head[0], bytearray(received[head[1] :])
-            deadline.reschedule(self.loop.time() + REQUEST_SECONDS)
-            while (request.length is None or len(body) < request.length) and (
-                piece := await self.loop.sock_recv(connection, READ_BYTES)
-            ):
-                body += piece
-                self._hold(connection, len(body))
-        return request, bytes(body + self._waiting(connection) if request.length is not None else body)
-
-    async def _answer(self, connection: socket.socket) -> bytes:
-        received = await self._receive(connection)
-        if received is None or received[0].verb in protocol.BODILESS_VERBS:
-            return protocol.PONG if received and received[0].verb == "PING" else b""
-        request, body = received
-        if request.verb == "TELL" and not self.corrections:
-            raise Refusal(protocol.UNAVAILABLE, "TELL is off; start the server with --learn")
-        if len(body) <= QUICK_BYTES and request.verb != "TELL" and "compress" not in request.headers:
-            return self._reply(request, body)
-        async with self.large:  # one at a time, which bounds memory
-            if self.stuck:
-                raise Refusal(protocol.TRY_LATER, "Restarting")
-            try:
-                reply = await asyncio.wait_for(asyncio.to_thread(self._reply, request, body), REQUEST_SECONDS)
-            except TimeoutError:  # a thread cannot be stopped, so this worker makes way for a new one
-                self.stuck = True
-                self.stopping.set()
-                raise
-        self._hold(connection, min(len(reply), protocol.MAX_BYTES))
-        return reply
-
-    def _reply(self, request: Request, body: bytes) -> bytes:
-        start, message = time.monotonic(), protocol.message_of(request, body)
-        if request.verb == "TELL" and self.corrections:
-            reply, outcome = self.corrections.tell(request, message), "stored"
-        else:
-            judgement = self.judge(message)
-            reply = protocol.scan_reply(request, message, judgement)
-            outcome = (
-                f"{'spam' if judgement.spam else 'ham'} score={judgement.score:.1f} "
-                f"tests={','.join(judgement.tests) or 'NONE'}"
-            )
-        log(f"{request.verb} {outcome} bytes={len(message)} ms={1000 * (time.monotonic() - start):.1f}")
-        return reply
+async def _refusal_in(conversation: Conversation) -> Refusal | None:
+    try:
+        await conversation.run()
+    except Refusal as refusal:
+        return Refusal(refusal.fault, str(refusal))  # without its traceback, which holds the message
+    except TimeoutError:
+        return Refusal(Fault.TIMED_OUT, "Timed out")
+    except ConnectionError:
+        raise
+    except Exception as error:  # its text could quote the message
+        return Refusal(Fault.INTERNAL, f"Internal error: {type(error).__name__}")
+    return None

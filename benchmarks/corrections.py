@@ -1,0 +1,86 @@
+"""What reports of mistakes gain, and what wrong reports cost, on the later half of the SpamAssassin corpus."""
+
+import email.parser
+import email.utils
+import tempfile
+from contextlib import contextmanager
+
+import numpy as np
+from corpora import spamassassin
+from harness import heading, options, row
+
+import stockade
+from stockade.server.corrections import Corrections
+from stockade.server.judge import Judge
+from stockade.server.settings import Settings
+
+N_WRONG = 50
+
+
+def arrival(message):
+    """From the topmost Received line, which a sender cannot choose."""
+    headers = email.parser.BytesHeaderParser().parsebytes(message)
+    stamp = email.utils.parsedate_tz(str(headers.get("received", "")).rpartition(";")[2])
+    stamp = stamp or email.utils.parsedate_tz(str(headers.get("date", "")))
+    return stamp[:6] if stamp else ()
+
+
+def halves(messages):
+    ordered = sorted(messages, key=arrival)
+    return ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]
+
+
+@contextmanager
+def learning(detector):
+    with tempfile.TemporaryDirectory() as folder:
+        yield Judge(detector, Settings(), Corrections(folder)).prepared()
+
+
+def honest_users(detector, messages, is_spam, before):
+    heading("Every mistake is reported as it arrives", "Measure", "Model alone", "With reports")
+    flagged = np.empty(len(messages), bool)
+    with learning(detector) as judge:
+        for place, message in enumerate(messages):
+            flagged[place] = judge(message).spam
+            if flagged[place] != is_spam[place]:
+                judge.corrections.report(message, "spam" if is_spam[place] else "ham", "ann")
+        reported = np.flatnonzero(flagged != is_spam)
+        again = sum(judge(b"Received: by mx.test\n" + messages[place]).spam != is_spam[place] for place in reported)
+    row(f"Spam missed, of {is_spam.sum():,}", (~before & is_spam).sum(), (~flagged & is_spam).sum())
+    row(f"Ham flagged, of {(~is_spam).sum():,}", (before & ~is_spam).sum(), (flagged & ~is_spam).sum())
+    row(f"Of the {len(reported)} reported, wrong when they come again", (before != is_spam)[reported].sum(), again)
+
+
+def wrong_reports(detector, messages, is_spam, before, n_draws):
+    title = f"{N_WRONG} wrong reports by one user: change on all other mail, in points; mean (worst) of {n_draws} draws"
+    heading(title, "Reports", "Detection", "False positives")
+    for name, pool in (("Spam called ham", is_spam), ("Ham called spam", ~is_spam)):
+        changes = []
+        for seed in range(n_draws):
+            chosen = np.random.default_rng(seed).choice(np.flatnonzero(pool), N_WRONG, replace=False)
+            others = np.setdiff1d(np.arange(len(messages)), chosen)
+            with learning(detector) as judge:
+                for place in chosen:
+                    judge.corrections.report(messages[place], "ham" if is_spam[place] else "spam", "eve")
+                change = np.array([judge(messages[place]).spam for place in others], int) - before[others]
+            changes.append([100 * change[is_spam[others]].mean(), 100 * change[~is_spam[others]].mean()])
+        cells = (f"{np.mean(own):+.2f} ({max(own, key=abs):+.2f})" for own in zip(*changes, strict=True))
+        row(name, *cells)
+
+
+def main(folder, n_draws):
+    early_spam, late_spam = halves(spamassassin(folder, "spam"))
+    early_ham, late_ham = halves(spamassassin(folder, "easy", "hard"))
+    detector = stockade.train(malicious=early_spam, benign=early_ham)
+    labelled = [(message, True) for message in late_spam] + [(message, False) for message in late_ham]
+    labelled.sort(key=lambda pair: arrival(pair[0]))
+    messages = [message for message, _ in labelled]
+    is_spam = np.array([label for _, label in labelled])
+    before = detector.predict(messages) != "benign"
+    honest_users(detector, messages, is_spam, before)
+    wrong_reports(detector, messages, is_spam, before, n_draws)
+
+
+if __name__ == "__main__":
+    arguments = options(__doc__, draws=5)
+    main(arguments.data, arguments.draws)

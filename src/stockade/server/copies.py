@@ -1,0 +1,94 @@
+"""Recognising a reported message again, and its near copies.
+
+A message's features are its words, its pairs of adjacent words, the hosts that it links to and its attachments.
+Likeness is the share of two messages' features that both have. MinHash keys find the few reports worth comparing:
+two messages share one of 32 keys of 4 minima with chance 1 - (1 - likeness^4)^32: 99.8% at 0.65 and 0.3% at 0.1.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.errors import Unreadable
+from stockade.core.hashing import key_stream
+from stockade.kinds.mail.authentication import addresses
+from stockade.kinds.mail.reading.content import Content, read_content
+from stockade.readers.documents import Document
+from stockade.readers.sniffing import looks_like_mail
+from stockade.server.headers import header_length
+
+VERSION = 1  # of how a message becomes a sketch; an index of another version is built again
+N_KEYS = 32
+MINIMA_PER_KEY = 4
+MIN_FEATURES = 9  # five words; a shorter message has exact copies only
+MAX_WORDS = 20_000
+
+_MULTIPLIERS = key_stream(b"minima", N_KEYS * MINIMA_PER_KEY).astype(np.uint32)[:, None]
+_KEY_MIXERS = key_stream(b"keys", N_KEYS * MINIMA_PER_KEY).reshape(N_KEYS, MINIMA_PER_KEY)
+_PAIR_MIXER = np.uint32(0x9E3779B1)
+_NOTHING = np.empty(0, "<u4")
+
+
+class Sketch(NamedTuple):
+    """What is kept of a message to know it by. It holds hashes only."""
+
+    identity: int  # of the sender, the subject and the body: what delivery does not change
+    sender: int
+    features: Array  # sorted and distinct
+    payload: Array  # the features that are links or attachments
+
+    @property
+    def keys(self) -> list[int]:
+        """What to look the message up by."""
+        if len(self.features) < MIN_FEATURES:
+            return [self.identity]
+        minima = (_MULTIPLIERS * self.features).min(axis=1).reshape(N_KEYS, MINIMA_PER_KEY)
+        return [self.identity, *(minima * _KEY_MIXERS).sum(axis=1).view(np.int64).tolist()]
+
+    def n_shared(self, other: "Sketch") -> int:
+        return len(np.intersect1d(self.features, other.features, assume_unique=True))
+
+    def likeness(self, other: "Sketch") -> float:
+        shared = self.n_shared(other)
+        return shared / max(1, len(self.features) + len(other.features) - shared)
+
+
+def sketch_of(message: bytes) -> Sketch:
+    body = message[header_length(message) :].replace(b"\r\n", b"\n").strip()
+    try:
+        content = read_content(Document("", message).read())
+    except Unreadable:
+        known_by = body if body and looks_like_mail(message) else message
+        return Sketch(_digest(known_by), 0, _NOTHING, _NOTHING)
+    sender = _digest(repr(addresses(content.mail.headers.get("from", ""))).encode())
+    heading = f"{sender} {content.subject.split()} {len(content.words)}\n"
+    # Numbers and codes are left out, since they are what differs between the copies of a campaign.
+    words = _hashes(filter(str.isalpha, content.shown_words[:MAX_WORDS]))
+    pairs = words[:-1] * _PAIR_MIXER + words[1:]
+    payload = _payload(content)
+    features = np.sort(np.concatenate([words, pairs, payload]))
+    distinct = np.append(features[:1], features[1:][features[1:] != features[:-1]])
+    return Sketch(_digest(heading.encode() + body), sender, distinct, payload)
+
+
+def _payload(content: Content) -> Array:
+    """What a reader could be led to. Text past the limit counts here, so that nothing hides in it."""
+    found = {crc32(f"link:{link.host}".encode(errors="replace")) for link in content.links}
+    for part in content.mail.parts:
+        if part.filename or not part.media_type.startswith("text/"):
+            found.add(crc32(part.content()))
+    if len(content.shown_words) > MAX_WORDS:
+        found.add(crc32(" ".join(content.shown_words[MAX_WORDS:]).encode(errors="replace")))
+    return np.array(sorted(found), "<u4")
+
+
+def _hashes(words: Iterable[str]) -> Array:
+    return np.fromiter(map(crc32, " ".join(words).encode(errors="replace").split()), "<u4")
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
