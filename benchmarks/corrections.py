@@ -52,12 +52,15 @@ def honest_users(detector, messages, is_spam, before):
 
 
 def wrong_reports(detector, messages, is_spam, before, n_draws):
-    title = f"{N_WRONG} wrong reports by one user: change on all other mail, in points; mean (worst) of {n_draws} draws"
-    heading(title, "Reports", "Detection", "False positives")
-    for name, pool in (("Spam called ham", is_spam), ("Ham called spam", ~is_spam)):
+    title = "Fifty wrong reports by one user"
+    heading(title, "Reports", "Detection on other mail, points", "False positives on other mail, points")
+    pools = {"Spam called ham": [is_spam], "Ham called spam": [~is_spam], "Half of each": [is_spam, ~is_spam]}
+    for name, classes in pools.items():
         changes = []
         for seed in range(n_draws):
-            chosen = np.random.default_rng(seed).choice(np.flatnonzero(pool), N_WRONG, replace=False)
+            random = np.random.default_rng(seed)
+            draws = [random.choice(np.flatnonzero(own), N_WRONG // len(classes), replace=False) for own in classes]
+            chosen = np.concatenate(draws)
             others = np.setdiff1d(np.arange(len(messages)), chosen)
             with learning(detector) as judge:
                 for place in chosen:

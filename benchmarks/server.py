@@ -3,7 +3,9 @@
 Run it as root on Linux: each peer gets a network namespace of its own, so that it can reach nothing.
 """
 
+import json
 import os
+import random
 import shutil
 import signal
 import socket
@@ -13,13 +15,17 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from corpora import spamassassin
-from harness import STOCKADE, heading, options, peak_megabytes, row, script, timed
+from harness import STOCKADE, fastest, heading, options, peak_megabytes, row, script, timed
 
 import stockade
+from stockade.server.corrections import Corrections
 
 OFFLINE_RSPAMD = """arc asn bimi dcc dkim dkim_signing dmarc emails fuzzy_check greylist hfilter mid multimap mx_check
     once_received phishing rbl reputation rspamd_update spf surbl url_redirector whitelist""".split()
@@ -79,70 +85,116 @@ def rspamd_command(scratch, path):
     return ["unshare", "-n", "rspamd", "--no-fork", "--insecure", "-c", folder / "rspamd.conf", *places]
 
 
-def main(folder):
-    spam, ham = spamassassin(folder, "spam"), spamassassin(folder, "easy", "hard")
-    messages = [(spam[1::2] + ham[1::2])[index] for index in np.random.default_rng(0).permutation(len(spam + ham) // 2)]
+def serve_command(model, *arguments):
+    return [sys.executable, "-m", "stockade", "serve", model, *arguments]
+
+
+def spamd_command(path):
+    arguments = ["--local", "--nouser-config", f"--socketpath={path}", "--syslog=null", "--max-conn-per-child=9999"]
+    return ["unshare", "-n", "spamd", *arguments]
+
+
+def beside_peers(scratch, model, messages, reported):
+    path = f"{scratch}/socket"
+    corrections = Corrections(f"{scratch}/told")
+    corrections.prepare()
+    for message in reported:
+        corrections.report(message, "spam", "ann")
+    ours = serve_command(model, "--socket", path)
+    servers = {
+        "Stockade": (ours, messages),
+        f"Stockade, with {len(reported)} reports": ([*ours, "--learn", corrections.folder], messages),
+        "spamd, local rules": (spamd_command(path), messages[:50]),
+        "rspamd, offline": (rspamd_command(scratch, path), messages),
+    }
+    heading("CHECK over a Unix socket, four clients", "Server", "Messages a second", "Stockade's ratio")
+    rates = {}
+    for name, (command, sent) in servers.items():
+        with running(command, path, messages[0]):
+            load(path, sent[-len(sent) // 10 :], 4)
+            rates[name] = len(sent) / fastest(partial(load, path, sent, 4)).wall
+        row(name, f"{rates[name]:,.0f}", f"{rates['Stockade'] / rates[name]:.1f}x")
+
+
+def percentiles(seconds):
+    return f"{1000 * np.median(seconds):.1f} / {1000 * np.quantile(seconds, 0.99):.1f} ms"
+
+
+def under_load(scratch, model, messages, n_per_round):
+    path = f"{scratch}/socket"
+    expected = stockade.load(model).predict(messages) != "benign"
+    heading("Stockade under load", "Measure", "Result")
+    with running(serve_command(model, "--socket", path), path, messages[0]) as process:
+        for name, n_clients in (("One client", 1), ("Four clients", 4)):
+            with ThreadPoolExecutor(n_clients) as clients:
+                delays = [run.wall for run in clients.map(partial(timed, check, path), messages)]
+            row(f"{name}, back to back: median / 99th percentile", percentiles(delays))
+        workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        picks = np.arange(n_per_round) % len(messages)
+        wrong = 0
+        peaks = []
+        for _ in range(5):
+            wrong += (load(path, [messages[pick] for pick in picks], 200) != expected[picks]).sum()
+            peaks.append(max(map(peak_megabytes, workers)))
+    row(f"200 clients, {5 * n_per_round:,} messages: replies lost or unlike `scan`", wrong)
+    row(
+        f"A worker's peak memory after {n_per_round:,} and {5 * n_per_round:,}",
+        f"{peaks[0]:.0f} and {peaks[-1]:.0f} MB",
+    )
+    starts = [script(STOCKADE, "filter", model, stdin=message).wall for message in messages[:20]]
+    cold = f"{1000 * np.median(starts):.0f} / {1000 * max(starts):.0f} ms"
+    row("`stockade filter` from a cold start: median / slowest of 20", cold)
+
+
+def over_http(scratch, folder):
+    """One row of Spambase, under the default table model, beside /health on the same server."""
+
+    def ask(client, keep_alive, method, path, body=None):
+        client.request(method, path, body)
+        response = client.getresponse()
+        assert response.read() and response.status == 200
+        if not keep_alive:
+            client.close()
+
+    table = pd.read_csv(folder / "spambase.csv.gz", header=None).add_prefix("c")
+    stockade.save(stockade.train(table, label="c57", positive=1), f"{scratch}/table")
+    rows = [json.dumps(own).encode() for own in table.drop(columns="c57").iloc[::5].to_dict("records")]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    heading("One table row over HTTP", "Connection", "GET /health, ms", "POST /scan, ms", "Ratio")
+    command = serve_command(f"{scratch}/table", "--http", f"127.0.0.1:{port}")
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        try:
+            process.stderr.readline()
+            for name, keep_alive in (("New for each request", False), ("Kept open", True)):
+                client = HTTPConnection("127.0.0.1", port)
+                send = partial(timed, ask, client, keep_alive)
+                runs = [(send("GET", "/health").wall, send("POST", "/scan", own).wall) for own in rows]
+                client.close()
+                health, scan = 1000 * np.median(runs, axis=0)
+                row(name, f"{health:.2f}", f"{scan:.2f}", f"{scan / health:.1f}x")
+        finally:
+            process.terminate()
+
+
+def main(folder, parts, n_per_round):
     with tempfile.TemporaryDirectory() as scratch:
-        path, model, detector = (
-            f"{scratch}/socket",
-            f"{scratch}/model",
-            stockade.train(malicious=spam[::2], benign=ham[::2]),
-        )
-        stockade.save(detector, model)
-        ours = [sys.executable, "-m", "stockade", "serve", model, "--socket", path]
-        spamd = [
-            "unshare",
-            "-n",
-            "spamd",
-            "--local",
-            "--nouser-config",
-            f"--socketpath={path}",
-            "--syslog=null",
-            "--max-conn-per-child=9999",
-        ]
-        servers = {
-            "Stockade": (ours, messages * 3),
-            "spamd, local rules": (spamd, messages[:400]),
-            "rspamd, offline": (rspamd_command(scratch, path), messages),
-        }
-        heading("CHECK over a Unix socket, four clients", "Server", "Messages a second", "Stockade's ratio")
-        rates = {}
-        for name, (command, sent) in servers.items():
-            with running(command, path, messages[0]):
-                load(path, messages[-100:], 4)
-                rates[name] = len(sent) / timed(load, path, sent, 4).wall
-            row(name, f"{rates[name]:,.0f}", f"{rates['Stockade'] / rates[name]:.1f}x")
-        heading("Stockade under load", "Measure", "Result")
-        with running(ours, path, messages[0]) as process:
-            delays = [1000 * timed(check, path, message).wall for message in messages]
-            row(
-                "One client, back to back: median / 99th percentile",
-                f"{np.median(delays):.1f} / {np.quantile(delays, 0.99):.1f} ms",
-            )
-            with ThreadPoolExecutor(4) as clients:
-                delays = [1000 * run.wall for run in clients.map(lambda message: timed(check, path, message), messages)]
-            row(
-                "Four clients, back to back: median / 99th percentile",
-                f"{np.median(delays):.1f} / {np.quantile(delays, 0.99):.1f} ms",
-            )
-            workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-            picks, expected, wrong, peaks = (
-                np.arange(20_000) % len(messages),
-                detector.predict(messages) != "benign",
-                0,
-                [],
-            )
-            for _ in range(5):
-                wrong += (load(path, [messages[pick] for pick in picks], 200) != expected[picks]).sum()
-                peaks.append(max(map(peak_megabytes, workers)))
-            row("200 clients, 100,000 messages: replies lost or unlike `scan`", wrong)
-            row("A worker's peak memory after 20,000 and 100,000", f"{peaks[0]:.0f} and {peaks[-1]:.0f} MB")
-        starts = [script(STOCKADE, "filter", model, stdin=message).wall for message in messages[:20]]
-        row(
-            "`stockade filter` from a cold start: median / slowest of 20",
-            f"{1000 * np.median(starts):.0f} / {1000 * max(starts):.0f} ms",
-        )
+        if "http" in parts:
+            over_http(scratch, folder)
+        if set(parts) == {"http"}:
+            return
+        spam = spamassassin(folder, "spam")
+        ham = spamassassin(folder, "easy", "hard")
+        messages = spam[1::2] + ham[1::2]
+        random.Random(0).shuffle(messages)
+        model = f"{scratch}/model"
+        stockade.save(stockade.train(malicious=spam[::2], benign=ham[::2]), model)
+        if "peers" in parts:
+            beside_peers(scratch, model, messages, spam[:400:2])
+        if "load" in parts:
+            under_load(scratch, model, messages, n_per_round)
 
 
 if __name__ == "__main__":
-    main(options(__doc__).data)
+    arguments = options(__doc__, ("peers", "load", "http"), round=10_000)
+    main(arguments.data, arguments.only, arguments.round)

@@ -114,6 +114,12 @@ def test_a_busy_reporter_reaches_less_far_against_a_sure_model(judge):
     assert taught(0, -3) is None
 
 
+def test_a_reply_that_quotes_reported_spam_is_left_to_a_sure_model(judge):
+    judge.corrections.report(letter(MISSED), "spam", "ann")
+    reply = letter(["Is", "this", "real", *MISSED], In_Reply_To="<1@example.org>")
+    assert [judge.corrections.taught(reply, score, lambda _: 0) for score in (-2, -0.5)] == [None, "spam"]
+
+
 def test_fifty_wrong_reports_leave_other_mail_alone(judge, mail):
     others = mail[0][25:] + mail[1][25:]
     before = [judge(content) for content in others]

@@ -37,9 +37,11 @@ class Sketch(NamedTuple):
     """What is kept of a message to know it by. It holds hashes only."""
 
     identity: int  # of the sender, the subject and the body: what delivery does not change
-    sender: int
-    features: Array  # sorted and distinct
-    payload: Array  # the features that are links or attachments
+    sender: int = 0
+    subject: int = 0
+    parent: int = 0  # of the message that it replies to, if any
+    features: Array = _NOTHING  # sorted and distinct
+    payload: Array = _NOTHING  # the features that are links or attachments
 
     @property
     def keys(self) -> list[int]:
@@ -63,16 +65,19 @@ def sketch_of(message: bytes) -> Sketch:
         content = read_content(Document("", message).read())
     except Unreadable:
         known_by = body if body and looks_like_mail(message) else message
-        return Sketch(_digest(known_by), 0, _NOTHING, _NOTHING)
-    sender = _digest(repr(addresses(content.mail.headers.get("from", ""))).encode())
-    heading = f"{sender} {content.subject.split()} {len(content.words)}\n"
+        return Sketch(_digest(known_by))
+    headers = content.mail.headers
+    sender = _text_hash(" ".join(map(str, addresses(headers.get("from", "")))))
+    subject = _text_hash(content.subject)
+    parent = _text_hash(headers.get("in-reply-to") or headers.get("references", ""))
+    heading = f"{sender} {subject} {len(content.words)}\n"
     # Numbers and codes are left out, since they are what differs between the copies of a campaign.
     words = _hashes(filter(str.isalpha, content.shown_words[:MAX_WORDS]))
     pairs = words[:-1] * _PAIR_MIXER + words[1:]
     payload = _payload(content)
     features = np.sort(np.concatenate([words, pairs, payload]))
     distinct = np.append(features[:1], features[1:][features[1:] != features[:-1]])
-    return Sketch(_digest(heading.encode() + body), sender, distinct, payload)
+    return Sketch(_digest(heading.encode() + body), sender, subject, parent, distinct, payload)
 
 
 def _payload(content: Content) -> Array:
@@ -88,6 +93,12 @@ def _payload(content: Content) -> Array:
 
 def _hashes(words: Iterable[str]) -> Array:
     return np.fromiter(map(crc32, " ".join(words).encode(errors="replace").split()), "<u4")
+
+
+def _text_hash(text: str) -> int:
+    """Zero for no text."""
+    words = text.split()
+    return _digest(" ".join(words).encode(errors="replace")) if words else 0
 
 
 def _digest(content: bytes) -> int:

@@ -107,7 +107,10 @@ class Corrections:
         for same, likeness, _, report in sorted(ranked, key=lambda entry: entry[:3], reverse=True):
             if same:
                 return report.label
-            if likeness < NEAR or (likeness < VERY_NEAR and _is_doubtful(index, report, score)):
+            if likeness < NEAR:
+                break
+            contradiction = -score if report.label == "spam" else score
+            if contradiction > SURE_SCORE and not _may_overrule_sure_model(index, report, sketch, likeness):
                 continue
             if report.label == "spam" or self._adds_nothing_harmful(report, sketch, score, score_of):
                 return report.label
@@ -152,10 +155,13 @@ class Corrections:
             raise StockadeError(f"{self._index.path} is damaged; delete it, and it will be built again.") from None
 
 
-def _is_doubtful(index: ReportIndex, report: Report, score: float) -> bool:
-    """Most real mistakes lie near the threshold. Many reports against a model that is sure look like a bad reporter."""
-    against = -score if report.label == "spam" else score
-    return against > SURE_SCORE and index.n_recent(report.user, report.label, BUSY_SECONDS) > BUSY_REPORTS
+def _may_overrule_sure_model(index: ReportIndex, report: Report, sketch: Sketch, likeness: float) -> bool:
+    """Most real mistakes lie near the threshold, so one far from it takes more to believe."""
+    if sketch.parent not in (0, report.sketch.parent):  # a reply that quotes the report is no copy of it
+        return False
+    if index.n_recent(report.user, report.label, BUSY_SECONDS) <= BUSY_REPORTS:
+        return True
+    return likeness >= VERY_NEAR and (report.label == "spam" or sketch.subject == report.sketch.subject)
 
 
 def _delete(path: Path) -> None:

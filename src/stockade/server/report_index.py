@@ -18,11 +18,11 @@ MAX_CANDIDATES = 16
 
 _TABLES = (
     """CREATE TABLE reports (id INTEGER PRIMARY KEY, name TEXT UNIQUE, label TEXT, user TEXT, time REAL,
-       identity INTEGER, sender INTEGER, features BLOB, payload BLOB)""",
+       identity INTEGER, sender INTEGER, subject INTEGER, parent INTEGER, features BLOB, payload BLOB)""",
     "CREATE INDEX by_user ON reports (user, label, time)",
     "CREATE TABLE keys (key INTEGER, report INTEGER, PRIMARY KEY (key, report)) WITHOUT ROWID",
 )
-_COLUMNS = "name, label, user, time, identity, sender, features, payload"
+_COLUMNS = "name, label, user, time, identity, sender, subject, parent, features, payload"
 
 
 class Report(NamedTuple):
@@ -71,9 +71,9 @@ class ReportIndex:
     def add(self, report: Report) -> None:
         self.remove(report.name)
         sketch = report.sketch
-        values = (*report[:4], sketch.identity, sketch.sender, sketch.features.tobytes(), sketch.payload.tobytes())
+        values = (*report[:4], *sketch[:4], sketch.features.tobytes(), sketch.payload.tobytes())
         number = self._connection.execute(
-            f"INSERT INTO reports ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?)", values
+            f"INSERT INTO reports ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?)", values
         ).lastrowid
         self._connection.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, number) for key in sketch.keys])
 
@@ -86,8 +86,8 @@ class ReportIndex:
     def _select(self, condition: str, *values: object) -> list[Report]:
         reports = []
         rows = self._connection.execute(f"SELECT {_COLUMNS} FROM reports WHERE {condition}", values)
-        for name, label, user, when, identity, sender, features, payload in rows:
-            sketch = Sketch(identity, sender, np.frombuffer(features, "<u4"), np.frombuffer(payload, "<u4"))
+        for name, label, user, when, *hashes, features, payload in rows:
+            sketch = Sketch._make([*hashes, np.frombuffer(features, "<u4"), np.frombuffer(payload, "<u4")])
             reports.append(Report(name, label, user, when, sketch))
         return reports
 
