@@ -40,7 +40,8 @@ def test_a_maildir_gives_its_own_mail_only(tmp_path):
     box.add_folder("Junk").add(MESSAGES[2])
     for stray in ("tmp/half", "dovecot.index"):
         (tmp_path / "Inbox" / stray).write_bytes(MESSAGES[3])
-    assert len(list(read_documents(tmp_path))) == 1
+    with pytest.warns(UserWarning, match="subfolders skipped: 1"):
+        assert len(list(read_documents(tmp_path))) == 1
 
 
 def test_an_oversized_or_broken_file_does_not_stop_the_rest(tmp_path, monkeypatch):

@@ -63,7 +63,11 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 
 def add_data_options(parser: argparse.ArgumentParser, *, training: bool = True) -> None:
     add_table_options(parser)
-    group = parser.add_argument_group("mail and PDFs", "PATH is a message, an mbox, a Maildir, a PDF, a folder, or -.")
+    group = parser.add_argument_group(
+        "mail and PDFs",
+        "PATH is a message, an mbox, a Maildir, a PDF, a folder, or -. "
+        "In a Gmail Takeout mbox, PATH#Spam chooses a label and PATH#-Spam leaves it out.",
+    )
     for name in ("malicious", "benign"):
         group.add_argument(f"--{name}", nargs="+", action="extend", metavar="PATH")
     if training:

@@ -113,6 +113,15 @@ class ThreatModel:
             resolution.apply(entry, rule, matched)
         return resolution.limits()
 
+    def among(self, names: Sequence[str], kept: Sequence[str]) -> "ThreatModel":
+        """The same rules for a model that has only the `kept` ones of these features."""
+        rules: dict[str, Rule] = {}
+        for entry, rule, matched in self._matches(names):
+            for position in matched:
+                if entry is not None and names[position] in kept:
+                    rules.setdefault(names[position], {}).update(rule)
+        return ThreatModel(rules, **self.default)
+
     def _matches(self, names: Sequence[str]) -> list[tuple[str | None, Rule, Array]]:
         """Each rule with the positions it covers, in the order of application."""
         folded = [fold_text(name) for name in names]

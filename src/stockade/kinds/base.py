@@ -7,7 +7,7 @@ scan, and the `Recipe` that turns both into the scorer's columns.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from stockade.core.archive import Archive
 from stockade.core.arrays import Array, Matrix
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 Samples = TypeVar("Samples")
 Data = TypeVar("Data", bound="Examples")
 OwnRecipe = TypeVar("OwnRecipe", bound="Recipe")
+FitDetector: TypeAlias = "Callable[[Examples, Training], Detector]"
 
 
 class Recipe(ABC, Generic[Samples]):
@@ -147,6 +148,10 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
     @abstractmethod
     def feature_table(self, examples: Data, words: int | None) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
         """The names of the features, and a row of them for each example."""
+
+    def train(self, examples: Data, training: "Training", fit: FitDetector) -> "Detector[OwnRecipe]":
+        """`fit` trains any model. A kind steps in only to choose what that learns from."""
+        return fit(examples, training)
 
     # Attacking and explaining
 

@@ -30,6 +30,7 @@ class Detector(Generic[OwnRecipe]):
     model : the model's name, as `--model` gives it.
     threat : the `ThreatModel` that it was trained against, which audits use unless they are given another.
     trained_on, held_out : from `train`: how much it learned from, and its audit on any other rows. They are not saved.
+    for_documents : the detector that judges documents, where a table's rows are judged by more of its columns.
     """
 
     kind: Kind[Any, Any, OwnRecipe]
@@ -40,6 +41,7 @@ class Detector(Generic[OwnRecipe]):
     training_fingerprints: Array = field(repr=False)
     trained_on: str = ""
     held_out: "Audit | None" = field(default=None, repr=False)
+    for_documents: "Detector[OwnRecipe] | None" = field(default=None, repr=False)
 
     classes_: ClassVar[Array] = np.array(["benign", "malicious"])
 
@@ -55,7 +57,8 @@ class Detector(Generic[OwnRecipe]):
 
     def with_threshold(self, threshold: float) -> Self:
         """The same detector, flagging only what scores above `threshold` now."""
-        return replace(self, scorer=self.scorer.with_threshold(threshold))
+        for_documents = self.for_documents and self.for_documents.with_threshold(threshold)
+        return replace(self, scorer=self.scorer.with_threshold(threshold), for_documents=for_documents)
 
     def scan(
         self, inputs: Sequence[object], header: bool | None = None, explain: bool = False, n_jobs: int = -1
@@ -68,6 +71,8 @@ class Detector(Generic[OwnRecipe]):
 
     def judge(self, reading: Reading, explain: bool = False) -> Verdicts:
         """Score what was read. An input scores as its worst sample."""
+        if reading.of_documents and self.for_documents is not None:
+            return self.for_documents.judge(reading, explain)
         notes: list[str] = []
         sample_scores = np.empty(0)
         if reading.has_samples:

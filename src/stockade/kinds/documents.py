@@ -8,15 +8,20 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from stockade.core.errors import StockadeError, Unreadable
+from stockade.core.notes import audience
 from stockade.core.processes import map_batches
 from stockade.kinds.base import Run
 from stockade.kinds.verdicts import Reading
 from stockade.readers.documents import Document, as_list, batches, documents_in, require_paths
+from stockade.readers.left_out import LeftOut
 
 Sample = TypeVar("Sample")
 Samples = TypeVar("Samples")
 # From a document's bytes to the samples in it. It raises `Unreadable` where it cannot tell.
 Extract: TypeAlias = Callable[[bytes], Sequence[Sample]]
+
+# What a parser raises on input that it was not written for. A fault of the machine, such as an OSError, is not here.
+_PARSER_FAULTS = (ArithmeticError, AssertionError, LookupError, MemoryError, RecursionError, TypeError, ValueError)
 
 
 class Extracted(NamedTuple, Generic[Sample]):
@@ -31,6 +36,8 @@ def _extract(extract: Extract[Sample], document: Document, keep_bytes: bool) -> 
         samples = extract(document.read())
     except Unreadable as error:
         return Extracted(Document(document.source, b"", str(error)), ())
+    except _PARSER_FAULTS as error:
+        return Extracted(Document(document.source, b"", f"reading it failed with {type(error).__name__}"), ())
     return Extracted(document if keep_bytes else Document(document.source, b""), samples)
 
 
@@ -45,10 +52,15 @@ def _extract_batch(shared: tuple[Extract[Sample], bool], batch: list[Document | 
 
 
 def extract_all(
-    extract: Extract[Sample], inputs: object, keep_bytes: bool = False, n_jobs: int = -1
+    extract: Extract[Sample],
+    inputs: object,
+    keep_bytes: bool = False,
+    n_jobs: int = -1,
+    left_out: LeftOut | None = None,
+    one_class: bool = False,
 ) -> Iterator[Extracted[Sample]]:
-    """Every document in these inputs, in order."""
-    for results in map_batches(_extract_batch, (extract, keep_bytes), batches(inputs), n_jobs):
+    """Every document in these inputs, in order. The last two parameters are those of `find_sources`."""
+    for results in map_batches(_extract_batch, (extract, keep_bytes), batches(inputs, left_out, one_class), n_jobs):
         yield from results
 
 
@@ -68,7 +80,8 @@ def reading_of(
         if found.document.problem:
             problems[index] = found.document.problem
     one_each = owners == list(range(len(sources)))
-    return Reading(sources, gather(samples), None if one_each else np.array(owners, np.int64), problems)
+    owner_array = None if one_each else np.array(owners, np.int64)
+    return Reading(sources, gather(samples), owner_array, problems, of_documents=True)
 
 
 def _read_batch(read: Callable[[Iterable[Document]], Reading], batch: list[Document | str]) -> Reading:
@@ -97,6 +110,7 @@ class LabelledDocuments:
     malicious: list[bool] = field(default_factory=list)
     _unreadable: list[tuple[bool, str]] = field(default_factory=list)  # whether it is malicious; its source and cause
     _empty: list[tuple[bool, str]] = field(default_factory=list)
+    _left_out: LeftOut = field(default_factory=LeftOut)
 
     def read(
         self,
@@ -109,7 +123,8 @@ class LabelledDocuments:
         """Stream the documents that have a sample, and count the others."""
         require_paths([*malicious, *benign])
         for label, inputs in ((True, malicious), (False, benign)):
-            for found in extract_all(extract, inputs, label and keep_malicious_bytes, n_jobs):
+            keep_bytes = label and keep_malicious_bytes
+            for found in extract_all(extract, inputs, keep_bytes, n_jobs, self._left_out, one_class=True):
                 document = found.document
                 if document.problem:
                     self._unreadable.append((label, f"{document.source}: {document.problem}"))
@@ -120,12 +135,14 @@ class LabelledDocuments:
                     self.malicious.append(label)
                     yield found
         if not self.sources:
-            cause = f"; the first is {self._unreadable[0][1]}" if self._unreadable else ""
-            raise StockadeError(f"No readable message or PDF was found{cause}. Give mailboxes, folders or files.")
+            advice = " ".join(self.notes) or "Give mailboxes, folders or files."
+            raise StockadeError(f"No readable message or PDF was found. {advice}")
+        if (malicious and True not in self.malicious) or (benign and False not in self.malicious):
+            audience().notes(self.notes)  # they explain the error that is to come
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = self._left_out.notes()
         if self._unreadable:
             notes.append(f"Unreadable and left out: {len(self._unreadable):,}; the first is {self._unreadable[0][1]}.")
         if self._empty:

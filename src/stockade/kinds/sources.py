@@ -1,6 +1,5 @@
 """Where labelled data comes from: tables with a label column, or two sets of messages or PDFs."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -9,7 +8,8 @@ from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.core.options import flag, record_from
 from stockade.kinds.table.reading.objects import is_table
-from stockade.readers.documents import as_list, is_documents
+from stockade.readers.documents import as_list, is_documents, path_of
+from stockade.readers.takeout import split_labels
 
 _ALWAYS_HONOURED = ("recipe", "n_jobs")
 
@@ -80,8 +80,8 @@ def _is_whole_table(item: object) -> bool:
 
 
 def paths_among(inputs: Iterable[object]) -> list[PathLike]:
-    """Text of several lines is a message, and not the name of a file."""
-    return [item for item in inputs if isinstance(item, str | os.PathLike) and "\n" not in os.fspath(item)]
+    """The files and folders that these inputs name."""
+    return [split_labels(path)[0] for path in map(path_of, inputs) if path is not None]
 
 
 def _as_texts(values: object) -> list[str]:

@@ -46,6 +46,7 @@ class Reading(Generic[Samples]):
     samples: Samples
     owners: Array | None = None  # the input of each sample; None if each has exactly one
     problems: Mapping[int, str] = field(default_factory=dict)  # why an input is unreadable
+    of_documents: bool = False
 
     @property
     def has_samples(self) -> bool:

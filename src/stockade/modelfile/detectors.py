@@ -12,6 +12,8 @@ def store_detector(detector: Detector, archive: Archive) -> None:
     archive.put(training_fingerprints=detector.training_fingerprints)
     detector.recipe.store(archive.section("recipe"))
     store_scorer(detector.scorer, archive.section("scorer"))
+    if detector.for_documents is not None:
+        store_detector(detector.for_documents, archive.section("for_documents"))
 
 
 def restore_detector(archive: Archive) -> Detector:
@@ -21,4 +23,6 @@ def restore_detector(archive: Archive) -> Detector:
     recipe = kind.restore_recipe(archive.section("recipe"))
     scorer = restore_scorer(archive.section("scorer"), recipe.n_columns)
     threat = ThreatModel.from_toml(metadata["threat"])
-    return Detector(kind, recipe, scorer, model, threat, archive.array("training_fingerprints", "u", None))
+    fingerprints = archive.array("training_fingerprints", "u", None)
+    for_documents = restore_detector(archive.section("for_documents")) if "for_documents" in metadata else None
+    return Detector(kind, recipe, scorer, model, threat, fingerprints, for_documents=for_documents)

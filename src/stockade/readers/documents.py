@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
 
 from stockade.core.errors import StockadeError, Unreadable
+from stockade.core.notes import audience
 from stockade.core.processes import on_cluster
 from stockade.readers.folders import Unlisted, files_in, is_in_maildir
 from stockade.readers.left_out import LeftOut, Reason
 from stockade.readers.mbox import READ_BYTES as READ_BYTES
 from stockade.readers.mbox import Mbox, gmail_labels, is_deleted, is_mbox
 from stockade.readers.sniffing import is_pdf as is_pdf
-from stockade.readers.sniffing import looks_like_mail as looks_like_mail
 from stockade.readers.streams import STANDARD_INPUT, open_bytes
 from stockade.readers.takeout import LabelChoice, split_labels
 
@@ -24,7 +24,7 @@ HEAD_BYTES = 1 << 16
 BATCH_DOCUMENTS = 200
 BATCH_BYTES = 2 << 20
 
-_ONE_DOCUMENT_ENDINGS = (".eml", ".emlx", ".pdf")
+ONE_DOCUMENT_ENDINGS = (".eml", ".emlx", ".pdf")
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _OUTLOOK_STORE = re.compile(rb"!BDN.{4}S[MO]", re.DOTALL)
@@ -97,16 +97,20 @@ def find_sources(inputs: Any, left_out: LeftOut | None = None, one_class: bool =
     """Documents, and the paths of small files of one document each, which `documents_in` has yet to open.
 
     `inputs` is a path, bytes, text of several lines, an `email` message, or any number of those. Whatever is passed
-    over is added to `left_out`. With `one_class`, a Takeout mbox that mixes spam with other mail is refused.
+    over is added to `left_out`; without one, the user is told at the end. With `one_class`, a Takeout mbox that mixes
+    spam with other mail is refused.
     """
-    finder = _Finder(left_out or LeftOut(), one_class)
+    tally = left_out or LeftOut()
+    finder = _Finder(tally, one_class)
     for number, item in enumerate([inputs] if _is_one(inputs) else inputs):
         if isinstance(item, Document):
             yield item
-        elif (path := _path_of(item)) is not None:
+        elif (path := path_of(item)) is not None:
             yield from finder.in_path(path)
         else:
             yield Document(f"item {number}", _bytes_of(item))
+    if left_out is None:
+        audience().notes(tally.notes())
 
 
 def documents_in(source: Document | str) -> Iterator[Document]:
@@ -119,12 +123,12 @@ def documents_in(source: Document | str) -> Iterator[Document]:
 
 def require_paths(inputs: Iterable[Any]) -> None:
     """A mistyped path is the user's slip and not an unreadable document."""
-    for path in map(_path_of, inputs):
+    for path in map(path_of, inputs):
         if path is not None and path != STANDARD_INPUT:
             Path(split_labels(path)[0]).stat()
 
 
-def _path_of(item: object) -> str | None:
+def path_of(item: object) -> str | None:
     """Text of several lines is a message itself."""
     if isinstance(item, os.PathLike) or (isinstance(item, str) and "\n" not in item):
         return os.fsdecode(item)
@@ -154,7 +158,7 @@ class _Finder:
         if Path(path).is_dir():
             yield from self._in_folder(path)
             return
-        is_one = path.lower().endswith(_ONE_DOCUMENT_ENDINGS) or is_in_maildir(path)
+        is_one = path.lower().endswith(ONE_DOCUMENT_ENDINGS) or is_in_maildir(path)
         yield from self._chosen(path, labels, may_be_mbox=not is_one, in_folder=False)
 
     def _in_folder(self, folder: str) -> Iterator[Document | str]:
@@ -163,7 +167,7 @@ class _Finder:
                 yield Document(entry.path, b"", entry.problem)
                 continue
             path, in_maildir = entry
-            is_one = in_maildir or path.lower().endswith(_ONE_DOCUMENT_ENDINGS)
+            is_one = in_maildir or path.lower().endswith(ONE_DOCUMENT_ENDINGS)
             if is_one and _is_small(path):
                 yield path
             else:

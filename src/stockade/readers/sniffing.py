@@ -25,6 +25,11 @@ def looks_like_mail(content: bytes) -> bool:
     return bool(names & _MAIL_FIELDS) or len(names) >= _ENOUGH_OTHER_FIELDS
 
 
+def is_delivered_mail(content: bytes) -> bool:
+    """Whether that header has a sender or MIME fields. A line such as `Date: May` may also be a table's title."""
+    return bool(_field_names(content) & _DELIVERY_FIELDS)
+
+
 def opens_as_pdf(content: bytes) -> bool:
     """Whether some viewer would try to show the content as a PDF, whatever else it may be."""
     if content.startswith(PDF_HEADER, _start_of_text(content)):
@@ -45,7 +50,7 @@ def is_pdf(content: bytes) -> bool:
     A stray line such as `To: x` does not make a PDF a message. A sender or a MIME header does, so that mail which
     quotes a PDF stays mail. Code that judges PDFs must therefore ask `opens_as_pdf`.
     """
-    return not _field_names(content) & _DELIVERY_FIELDS and opens_as_pdf(content)
+    return not is_delivered_mail(content) and opens_as_pdf(content)
 
 
 def _start_of_text(content: bytes) -> int:

@@ -97,5 +97,6 @@ def _trial(experiment: _Experiment, training: Training) -> Trial:
         start = perf_counter()
         detector = fit_detector(train, training)
         seconds = perf_counter() - start
+        detector = replace(detector, for_documents=None)  # only the model of these examples is compared
         detector = at_false_positive_rate(detector, test, experiment.rate)
         return Trial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)

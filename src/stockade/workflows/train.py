@@ -19,6 +19,11 @@ _KIND_TRAINERS = Registry[type[Trainer]](KIND_MODELS)
 
 def fit_detector(examples: Examples, training: Training) -> Detector:
     """The one way in which any model is trained on any kind of input."""
+    training = replace(training, model=training.model or examples.kind.default_model)
+    return examples.kind.train(examples, training, _fit)
+
+
+def _fit(examples: Examples, training: Training) -> Detector:
     kind = examples.kind
     trainer = trainer_for(kind, training)
     examples.require(MIN_PER_CLASS, "five folds")

@@ -1,14 +1,32 @@
 """PDF files, alone or attached to mail."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from stockade.core.threat import ThreatModel
-from stockade.kinds.mail.reading.mime import Part, parse_mail
-from stockade.kinds.pdf.structure import PDF_COLUMNS, pdf_features
+from stockade.kinds.base import FitDetector
+from stockade.kinds.detector import Detector
+from stockade.kinds.pdf.active import active_positions, fit_on_active_content, rates_on_rows
+from stockade.kinds.pdf.attachments import features_of_pdfs_in
+from stockade.kinds.pdf.columns import PDF_COLUMNS
+from stockade.kinds.pdf.structure import pdf_features
 from stockade.kinds.sources import Sources, paths_among
+from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import ExtractedKind, Row
-from stockade.readers.documents import is_pdf, read_documents
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.readers.documents import read_documents
+from stockade.readers.left_out import LeftOut
+from stockade.readers.sniffing import is_pdf, looks_like_mail
+from stockade.training.options import Training
+
+if TYPE_CHECKING:
+    from stockade.auditing.campaign import Attacker
+    from stockade.auditing.record import Audit
 
 N_LOOKED_AT = 20  # documents, to tell PDFs from mail
 
@@ -22,12 +40,18 @@ class PdfKind(ExtractedKind):
     columns = PDF_COLUMNS
 
     def recognises(self, sources: Sources) -> bool:
+        """By the first input that holds PDFs or mail, whichever it has more of."""
         for item in sources.documents:
             if any(not (Path(path).is_file() or Path(path).is_dir()) for path in paths_among([item])):
                 continue  # a pipe can be read only once
-            found = [is_pdf(document.content) for document in islice(read_documents(item), N_LOOKED_AT)]
-            if found:
-                return 2 * sum(found) > len(found)
+            lead = 0
+            for document in islice(read_documents(item, LeftOut()), N_LOOKED_AT):
+                if is_pdf(document.content):
+                    lead += 1
+                elif looks_like_mail(document.content):
+                    lead -= 1
+            if lead:
+                return lead > 0
         return False
 
     def training_rows_in(self, content: bytes) -> list[Row]:
@@ -35,21 +59,45 @@ class PdfKind(ExtractedKind):
 
     def rows_in(self, content: bytes) -> list[Row]:
         """A message gives a row for each attached PDF."""
-        if is_pdf(content):
-            return self.training_rows_in(content)
-        mail = parse_mail(content)
-        if not mail.headers:
-            return self.training_rows_in(content)
-        files = filter(None, map(_attached_pdf, mail.parts))
-        return [Row(pdf_features(file)) for file in files]
+        return [Row(tuple(cells)) for cells in features_of_pdfs_in(content)]
+
+    def train(self, examples: TableExamples, training: Training, fit: FitDetector) -> Detector[TableRecipe]:
+        """The default model judges files by their active content alone."""
+        if training.model != self.default_model:
+            return fit(examples, training)
+        if examples.from_documents or active_positions(examples) == examples.used:
+            detector = for_files = fit_on_active_content(examples, training, fit)
+        else:
+            for_files = fit_on_active_content(replace(examples, notes=[]), training, fit)
+            detector = replace(fit(examples, training), for_documents=for_files)
+        if not examples.from_documents:
+            _note_added_files(for_files, examples)
+        return replace(detector, trained_on=f"{len(examples):,} {examples.unit}s")
+
+    def audit(
+        self,
+        detector: Detector[TableRecipe],
+        examples: TableExamples,
+        attacker: "Attacker",
+        tries: Sequence[int],
+        n_jobs: int,
+    ) -> "Audit":
+        if detector.for_documents is not None and not examples.from_documents:
+            examples.notes.append(rates_on_rows(detector.for_documents, examples))
+        return super().audit(detector, examples, attacker, tries, n_jobs)
 
 
-def _attached_pdf(part: Part) -> bytes | None:
-    content = part.content()
-    start = content.find(b"%PDF-", 0, 1024)
-    claimed = part.media_type == "application/pdf" or part.filename.lower().endswith(".pdf")
-    shown_text = part.shown and part.media_type.startswith("text/")
-    return content[max(start, 0) :] if claimed or (start >= 0 and not shown_text) else None
+def _note_added_files(detector: Detector[TableRecipe], examples: TableExamples) -> None:
+    """The user's own benign files may be outnumbered by malicious rows that have the same counts."""
+    own = examples.take(np.flatnonzero(~examples.malicious & (examples.table.row == 0)))
+    if not len(own):
+        return
+    flagged = np.flatnonzero(detector.decision_function(own.table) > 0)
+    if len(flagged):
+        examples.notes.append(
+            f"Your benign files that are still flagged, since their active content is like that of malicious rows: "
+            f"{len(flagged):,} of {len(own):,}; the first is {own.place(int(flagged[0]))}."
+        )
 
 
 PDF = PdfKind()

@@ -12,6 +12,7 @@ MAX_MEMORY = 1 << 30
 BASE_SECONDS = 2.0  # of processor time, for all the PDFs of one message together
 SECONDS_PER_MEGABYTE = 2.0
 MAX_SECONDS = 60.0
+NOT_A_PDF = "it is not a PDF"
 
 _SCRIPT_COLUMNS = (PDF_COLUMNS.index("JS"), PDF_COLUMNS.index("Javascript"))
 _parse = Confined("stockade.kinds.pdf.parsing", "read_files", MAX_MEMORY)
@@ -48,7 +49,7 @@ def read_pdfs(files: Sequence[bytes]) -> list[PdfReading]:
 def pdf_features(content: bytes) -> tuple[int | str, ...]:
     """In the order of `PDF_COLUMNS`."""
     if not opens_as_pdf(content):
-        raise Unreadable("it is not a PDF")
+        raise Unreadable(NOT_A_PDF)
     (reading,) = read_pdfs([content])
     if reading.problem:
         raise Unreadable(reading.problem)

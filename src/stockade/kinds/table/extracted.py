@@ -3,8 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,16 @@ from stockade.kinds.detector import Detector
 from stockade.kinds.documents import Extract, LabelledDocuments, document_run, reading_of, require_both_classes
 from stockade.kinds.sources import Sources
 from stockade.kinds.table.examples import TableExamples
-from stockade.kinds.table.inputs import holds_rows, separate_inputs
+from stockade.kinds.table.inputs import holds_rows_for, separate_inputs
 from stockade.kinds.table.kind import TableKind
 from stockade.kinds.table.reading.labels import Labels
-from stockade.kinds.table.reading.table import Table
+from stockade.kinds.table.reading.table import Table, concatenate
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.verdicts import Reading
 from stockade.readers.documents import Document
+
+if TYPE_CHECKING:
+    from stockade.auditing.target import Target
 
 LEAST_TELLING_COLUMNS = 9  # fewer could share their names with a kind's features by chance
 DOCUMENT_LABELS = Labels("class", ("malicious",), ("benign",))
@@ -69,7 +73,12 @@ class ExtractedKind(TableKind):
         return self.read_unlabelled(sources)
 
     def read_unlabelled(self, sources: Sources) -> TableExamples:
-        return self._training_rows(sources) if len(sources.tables) else self._training_documents(sources)
+        if not len(sources.tables):
+            return self._training_documents(sources)
+        rows = self._training_rows(replace(sources, malicious=(), benign=()))
+        if not sources.documents:
+            return rows
+        return _with_documents(rows, self._examples(sources, self.training_rows_in, None))
 
     def _training_rows(self, sources: Sources) -> TableExamples:
         examples = super().read_training(sources)
@@ -115,11 +124,20 @@ class ExtractedKind(TableKind):
         """Of a document's samples, the one that decides its verdict."""
         if detector is None or len(rows) == 1:
             return rows[0]
-        return rows[int(detector.decision_function(self.table_of(rows)).argmax())]
+        scores = (detector.for_documents or detector).decision_function(self.table_of(rows))
+        return rows[int(scores.argmax())]
+
+    def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
+        own = detector.for_documents
+        if own is not None and examples.from_documents:
+            detector = replace(
+                own, threat=detector.threat.among(detector.recipe.columns.names, own.recipe.columns.names)
+            )
+        return super().target(detector, examples)
 
     def runs(self, recipe: TableRecipe, inputs: Sequence[object], header: bool | None) -> Iterator[Run[Table]]:
         any_table = False
-        for tables, items in groupby(separate_inputs(inputs), holds_rows):
+        for tables, items in groupby(separate_inputs(inputs), partial(holds_rows_for, recipe, header)):
             any_table |= tables
             if tables:
                 yield from super().runs(recipe, [items], header)
@@ -130,3 +148,19 @@ class ExtractedKind(TableKind):
 
     def read_documents(self, documents: Iterable[Document]) -> Reading[Table]:
         return reading_of(documents, self.rows_in, self.table_of)
+
+
+def _with_documents(rows: TableExamples, documents: TableExamples) -> TableExamples:
+    """A table's rows, and after them the features of documents, laid out in that table's columns."""
+    labels = [rows.labels.malicious[0] if own else rows.labels.benign[0] for own in documents.malicious]
+    columns: dict[str, object] = {}
+    for position, name in enumerate(rows.table.names):
+        feature = documents.table.position(name)
+        if position == rows.unused[0]:
+            columns[name] = labels
+        else:
+            columns[name] = [""] * len(documents) if feature is None else documents.table.cells[feature].to_pylist()
+    added = Table.from_python(columns).named(documents.table.sources)
+    rows.notes.append(f"Added {len(documents):,} {documents.unit}s to the table's {len(rows):,} rows.")
+    rows.notes.extend(documents.notes)
+    return replace(rows, table=concatenate([rows.table, added]), malicious=np.r_[rows.malicious, documents.malicious])

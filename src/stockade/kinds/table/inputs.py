@@ -1,12 +1,19 @@
 """Telling the tables among a scan's inputs from the messages and PDFs."""
 
-import os
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
+from stockade.core.errors import StockadeError
 from stockade.kinds.sources import as_tables
-from stockade.readers.documents import is_documents, is_pdf, looks_like_mail, require_paths
+from stockade.kinds.table.reading.tables import stream_table
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.readers.documents import ONE_DOCUMENT_ENDINGS, is_documents, path_of, read_documents, require_paths
+from stockade.readers.sniffing import is_delivered_mail, is_pdf, opens_as_pdf
 from stockade.readers.streams import peek
+from stockade.readers.takeout import split_labels
+
+_TABLE_ENDINGS = frozenset(".csv .tsv .json .jsonl .ndjson .parquet .xlsx .xls .ods .arff .svm .libsvm".split())
 
 
 def separate_inputs(inputs: Iterable[object]) -> Iterator[object]:
@@ -22,11 +29,22 @@ def holds_rows(item: object) -> bool:
     """Whether one input is a table, in memory or in a file."""
     if not is_documents(item):
         return True
-    if not isinstance(item, str | os.PathLike) or "\n" in os.fspath(item) or Path(item).is_dir():
+    path = path_of(item)
+    if path is None or Path(path).is_dir() or path.lower().endswith(ONE_DOCUMENT_ENDINGS) or split_labels(path)[1]:
         return False
-    if os.fspath(item).lower().endswith((".pdf", ".eml")):
-        return False
-    head = peek(item)
-    fields = b"\n" + head.lower()
-    is_mail = looks_like_mail(head) and (b"\nfrom:" in fields or b"received:" in fields)
-    return not (is_mail or is_pdf(head))
+    head = peek(path)
+    return not (is_delivered_mail(head) or is_pdf(head))
+
+
+def holds_rows_for(recipe: TableRecipe, header: bool | None, item: object) -> bool:
+    """As `holds_rows`, for a model that reads documents too: a stray file is then unreadable, and stops no scan."""
+    try:
+        if not holds_rows(item):
+            return False
+        if is_documents(item) and Path(str(item)).is_file():  # a pipe cannot be tried first
+            for piece in islice(stream_table(item, header, recipe.columns.names), 1):
+                recipe.values(piece)
+    except (StockadeError, OSError):
+        is_named_as_table = _TABLE_ENDINGS.intersection(Path(str(item).lower()).suffixes[-2:])
+        return bool(is_named_as_table) and not any(opens_as_pdf(own.content) for own in read_documents(item))
+    return True

@@ -40,7 +40,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
     reads_documents = False
 
     def recognises(self, sources: Sources) -> bool:
-        return len(sources.tables) > 0
+        return len(sources.tables) > 0 and not sources.documents
 
     def read_training(self, sources: Sources) -> TableExamples:
         return read_training_rows(self, sources)

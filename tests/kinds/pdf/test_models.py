@@ -1,0 +1,132 @@
+import base64
+import io
+import quopri
+import warnings
+
+import numpy as np
+import pandas as pd
+import pikepdf
+import pytest
+from samples import message, multipart, pdf
+
+import stockade
+from stockade.core.errors import StockadeError
+from stockade.kinds.pdf import attachments
+from stockade.kinds.pdf.columns import ACTIVE_NAMES, PDF_COLUMNS
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SCRIPTED = pdf(script=True)
+
+
+def public_table():
+    """Like the public one: malicious files are tiny, a fifth have no active content, and benign files are long."""
+    random = np.random.default_rng(0)
+    bad = np.arange(1200) % 2 == 0
+    table = pd.DataFrame(0, index=range(len(bad)), columns=PDF_COLUMNS)
+    for column in ("pdfsize", "pages", "pageno", "obj", "endobj", "xref Length"):
+        table[column] = np.where(bad, random.integers(0, 9, len(bad)), random.integers(20, 400, len(bad)))
+    for column in ("JS", "Javascript", "OpenAction"):
+        table[column] = (bad & (np.arange(len(bad)) % 10 > 0)).astype(int)
+    table["Acroform"] = (~bad & (random.random(len(bad)) < 0.3)).astype(int)
+    return table.assign(text=np.where(bad, "No", "Yes"), header="%PDF-1.3", Class=np.where(bad, "Malicious", "Benign"))
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    path = tmp_path_factory.mktemp("pdf") / "model"
+    threat = stockade.ThreatModel({"pdfsize": {"cost": 3}, "J*": {"cost": 2}}, direction="add")
+    with warnings.catch_warnings(action="ignore"):
+        stockade.train(public_table(), label="Class", threat=threat, output=path, n_jobs=1)
+    return stockade.load(path)
+
+
+def test_size_tells_rows_apart_but_is_no_evidence_against_a_file(detector):
+    table = public_table()
+    assert (detector.predict(table) == table["Class"].str.lower()).mean() > 0.98
+    assert detector.predict([pdf(1), pdf(60), SCRIPTED]).tolist() == ["benign", "benign", "malicious"]
+    assert len(set(detector.decision_function([SCRIPTED, pdf(60, script=True)]))) == 1
+    (verdict,) = stockade.scan(detector, SCRIPTED, explain=True)
+    assert {reason.feature for reason in verdict.explanation.reasons} <= set(ACTIVE_NAMES)
+
+
+def test_an_audit_measures_the_model_that_a_scan_uses(detector):
+    files = stockade.audit(detector, malicious=[SCRIPTED, pdf(60, script=True), pdf(2)], benign=[pdf(1)], n_jobs=1)
+    assert (files.detection_rate, files.false_positive_rate) == (pytest.approx(2 / 3), 0)
+    with pytest.warns(UserWarning, match=r"80\.0% of the malicious rows and 0\.0% of the benign"):
+        assert stockade.audit(detector, public_table()[:20], n_jobs=1).detection_rate == 1
+
+
+def test_a_model_trained_on_files_ignores_their_size_too():
+    small = [pdf(1 + n % 2, script=n % 3 > 0) for n in range(30)]
+    long = [pdf(20 + n) for n in range(30)]
+    trained = stockade.train(malicious=small, benign=long, n_jobs=1)
+    assert trained.predict([pdf(1), pdf(40, script=True)]).tolist() == ["benign", "malicious"]
+    with pytest.raises(StockadeError, match="only 0 malicious files have"):
+        stockade.train(malicious=[pdf(1)] * 9, benign=long, n_jobs=1)
+
+
+def test_benign_files_join_the_rows_of_a_table(tmp_path):
+    table = public_table()
+    table.loc[table.index % 10 == 0, "AA"] = 1
+    table.insert(0, "File name", [f"{n * 7919:064x}" for n in range(len(table))])
+    table.to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "mine").mkdir()
+    for pages in range(1, 4):
+        (tmp_path / "mine" / f"scripted{pages}.pdf").write_bytes(pdf(pages, script=True))
+    document = pikepdf.open(io.BytesIO(pdf()))
+    document.Root.AA = pikepdf.Dictionary()
+    for number in range(400):
+        document.save(tmp_path / "mine" / f"{number}.pdf")
+    own = tmp_path / "mine" / "0.pdf"
+    assert stockade.train(tmp_path / "table.csv", label="Class", n_jobs=1).predict(own) == ["malicious"]
+    with pytest.warns(UserWarning, match="still flagged.* 3 of 403; the first is .*scripted1.pdf"):
+        trained = stockade.train(tmp_path / "table.csv", label="Class", benign=tmp_path / "mine", n_jobs=1)
+    assert trained.predict([own, SCRIPTED]).tolist() == ["benign", "malicious"]
+
+
+def attached(content, header="Content-Type: application/pdf", encoding="base64"):
+    encode = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring}[encoding]
+    return f"{header}\nContent-Transfer-Encoding: {encoding}\n\n{encode(content).decode()}"
+
+
+def forms(content):
+    yield b"To: x\n" + content
+    yield message(content)
+    yield b"From: a@example.org\n" + content
+    yield multipart("mixed", attached(pdf())) + content
+    yield multipart("mixed", attached(pdf()), attached(content))
+    yield multipart("mixed", attached(b"Subject: x\n\n" + b" " * 2000 + content, "Content-Type: image/png"))
+    yield multipart("mixed", attached(content, "Content-Type: text/plain"))
+    yield multipart("mixed", attached(content, encoding="quoted-printable"))
+    yield multipart(
+        "mixed",
+        "Content-Type: message/rfc822\n\n" + multipart("related", attached(content)).decode().replace("cut", "in"),
+    )
+
+
+@pytest.mark.parametrize("streams", [pikepdf.ObjectStreamMode.disable, pikepdf.ObjectStreamMode.generate])
+def test_a_pdf_gets_its_own_verdict_however_it_is_wrapped(detector, streams):
+    for script, verdict in ((True, "malicious"), (False, "benign")):
+        wrapped = list(forms(pdf(script=script, object_stream_mode=streams)))
+        assert detector.predict(wrapped).tolist() == [verdict] * len(wrapped)
+
+
+def test_mail_about_pdfs_is_benign_and_a_locked_attachment_is_unreadable(detector):
+    about = [message("It starts %PDF-1.4\n"), message("I see\n5 0 obj\n<< /Encrypt 2 0 R >>\nendobj\n")]
+    assert detector.predict(about).tolist() == ["benign"] * 2
+    locked = pdf(encryption=pikepdf.Encryption(user="x", owner="y"))
+    unreadable = [multipart("mixed", attached(locked)), message(locked), multipart("mixed", attached(b"<html>"))]
+    assert detector.predict(unreadable).tolist() == ["unreadable"] * 3
+
+
+def test_no_file_stops_a_scan(detector, tmp_path, monkeypatch):
+    files = {"a": b"x" * 9000 + SCRIPTED, "b.csv": b"a,b\n" * 3000 + SCRIPTED, "c.doc": bytes(range(256)), "d": b""}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    verdicts = [verdict.verdict for verdict in stockade.scan(detector, *sorted(tmp_path.iterdir()), n_jobs=1)]
+    assert verdicts == ["malicious", "malicious", "unreadable", "unreadable"]
+    (tmp_path / "e.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(StockadeError, match="lacks the column"):
+        detector.predict(tmp_path / "e.csv")
+    monkeypatch.setattr(attachments, "parse_mail", lambda content: [][0])
+    assert detector.predict([message(), SCRIPTED]).tolist() == ["unreadable", "malicious"]
