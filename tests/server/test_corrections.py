@@ -92,7 +92,7 @@ def test_a_copy_of_ham_may_not_score_much_higher_than_the_report(judge):
 
 
 def test_short_and_unreadable_messages_match_only_themselves(judge):
-    unreadable = message("--x\n\n" * 2000, "multipart/mixed; boundary=x")
+    unreadable = message("--x\n\n" * 30_000, "multipart/mixed; boundary=x")
     judge.corrections.report(message("Thanks a lot"), "spam", "ann")
     judge.corrections.report(unreadable, "ham", "ann")
     assert judge(delivered(message("Thanks a lot"))).tests == ("TAUGHT_SPAM",)

@@ -190,7 +190,7 @@ def test_lists_and_gtube_overrule_the_model(mail_model, tmp_path):
     (tmp_path / "config").write_text(LISTS, "utf-8")
     judge = Judge.load(mail_model, tmp_path / "config")
     proof = b"Authentication-Results: mx.test; dkim=pass header.d=example.org\n"
-    unreadable = message("--x\n\n" * 2000, "multipart/mixed; boundary=x")
+    unreadable = message("--x\n\n" * 30_000, "multipart/mixed; boundary=x")
     assert judge(unreadable).tests == ("UNREADABLE",)
     assert judge(proof + unreadable)[:4] == (False, 0, 5, ("ALLOWED_SENDER",))
     assert judge(message(From="bob@spam.test"))[:2] == (True, 105)

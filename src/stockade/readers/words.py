@@ -1,20 +1,35 @@
-"""Text as a set of words, with Unicode tricks undone."""
+"""Text as a list of words, with Unicode tricks undone."""
 
 import re
 import unicodedata
+from functools import lru_cache
 
-from stockade.core.errors import Unreadable
+SHORTEST = 2
+LONGEST = 24
 
-SHORTEST, LONGEST = 2, 24
-MAX_TEXT_CHARACTERS = 8 << 20  # shown text; of attached text, only this much is read
+RIGHT_TO_LEFT_OVERRIDE = "\u202e"
+END_OF_OVERRIDE = "\u202c"
+PARAGRAPH_BREAK = "\x1c"  # white space that ends an override, and leaves ASCII text ASCII
 
-_ASCII_FOLDING = bytes(
-    ord(c.lower()) if c.isascii() and (c.isalnum() or c in "$%") else 32 for c in map(chr, range(256))
+_ASCII_FOLDING = bytes(ord(c.lower()) if c.isalnum() or c in "$%" else ord(" ") for c in map(chr, range(128))) + bytes(
+    range(128, 256)
 )
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han: no spaces, so pairs of characters stand for words.
 _UNSPACED = "([\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f]+)"
 _LATIN_NAME = r"LATIN .*?(?:LETTER|CAPITAL) (?:SMALL CAPITAL |DOTLESS |SCRIPT )?([A-Z])(?: WITH|$)"
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u17b4\u17b5\u180b\u180c\u180d"
+_CASELESS_LOOK_ALIKES = ("LISU", "CANADIAN SYLLABICS", "TIFINAGH", "GREEK LETTER SMALL CAPITAL")
+# Everyday letters that look only a little like Latin ones. Folding them would merge honest words, and change the words
+# that saved models know.
+_DISTINCT_LETTERS = "δθλπωблпшщьєћџқңұҳҫәөժծղյւთðþŋəǝ"
+# Where the usual look-alike is not the one that the letter is used for.
+_STAND_INS = {"ғ": "f", "η": "h", "μ": "m", "σ": "o", "ς": "σ", "ӏ": "l"}  # noqa: RUF001
+_MARK = "\x01"  # put before each mark by the folding table
+_MARKS_ON_LATIN = re.compile(rf"(?<=[a-z0-9])(?:{_MARK}.)++|(?<![^ ])(?:{_MARK}.)++(?=[a-z0-9])")
+_DIRECTION_CONTROL = re.compile(rf"([\u202a-\u202e\n{PARAGRAPH_BREAK}\u2029])")
+_RIGHT_TO_LEFT_LETTER = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_MAX_EMBEDDINGS = 125  # Unicode's own limit
+_REMEMBERED_CHARACTERS = 40
 
 
 class _Folding(dict[int, str]):
@@ -28,26 +43,37 @@ class _Folding(dict[int, str]):
 
 
 def _folded(character: str) -> str:
-    code, category = ord(character), unicodedata.category(character)
-    if code < 128:
-        return chr(_ASCII_FOLDING[code])
+    if character.isascii():
+        return chr(_ASCII_FOLDING[ord(character)])
+    category = unicodedata.category(character)
     name = unicodedata.name(character, "")
     if category == "Cf" or character in _BLANK_LETTERS or name.startswith(("COMBINING", "VARIATION SELECTOR")):
         return ""
     if latin := re.search(_LATIN_NAME, name):
         return latin[1].lower()
-    if category[0] not in "LMN" and category != "Sc":
+    if category[0] == "M":
+        return _MARK + character
+    if category[0] not in "LN" and category != "Sc":
         return " "
-    if character.lower() == character.upper() or name.startswith("LATIN"):
+    if character.lower() == character.upper() and not name.startswith(("LATIN", *_CASELESS_LOOK_ALIKES)):
         return character.casefold()
-    from confusable_homoglyphs.confusables import confusables_data
+    return _look_alike(unicodedata.normalize("NFD", character)[0])
 
-    base = unicodedata.normalize("NFD", character)[0]
-    for form, fits in ((base, str.isupper), (base.lower(), str.isalpha), (base.upper(), str.isupper)):
-        for twin in confusables_data.get(form, ()):
-            if len(twin["c"]) == 1 and twin["c"].isascii() and fits(twin["c"]):
-                return twin["c"].lower()
-    return base.casefold()
+
+def _look_alike(letter: str) -> str:
+    """The Latin letter that either case of this one looks like, so that both cases give the same word."""
+    small = letter.lower()
+    if small in _STAND_INS:
+        return _STAND_INS[small]
+    if small in _DISTINCT_LETTERS or small in "ßæœ":
+        return letter.casefold()
+    from disarm import normalize_confusables
+
+    for form, fits in ((letter, str.isupper), (small, str.isalpha), (letter.upper(), str.isupper)):
+        twin = normalize_confusables(form)
+        if len(twin) == 1 and twin.isascii() and fits(twin):
+            return twin.lower()
+    return letter.casefold()
 
 
 _FOLDING = _Folding()
@@ -57,16 +83,59 @@ def word_list(text: str) -> list[str]:
     """Lower case, without accents or invisible characters, and with look-alike letters as Latin ones."""
     if text.isascii():
         return text.encode().translate(_ASCII_FOLDING).decode().split()
+    if RIGHT_TO_LEFT_OVERRIDE in text:
+        text = _as_displayed(text)
+    words = []
+    for run in text.encode(errors="replace").translate(_ASCII_FOLDING).decode().split():
+        if run.isascii():
+            words.append(run)
+        else:
+            words += _remembered_words(run) if len(run) < _REMEMBERED_CHARACTERS else _words_in(run)
+    return words
+
+
+def _words_in(run: str) -> list[str]:
+    """The words in a run of characters that has no space or ASCII punctuation."""
     # In pieces, because a long run of accents takes quadratic time.
-    text = "".join([unicodedata.normalize("NFKC", text[start : start + 256]) for start in range(0, len(text), 256)])
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise Unreadable(f"its text is over the limit of {MAX_TEXT_CHARACTERS >> 20} MB")
-    folded = text.translate(_FOLDING)
+    pieces = [unicodedata.normalize("NFKC", run[start : start + 256]) for start in range(0, len(run), 256)]
+    folded = "".join(pieces).translate(_FOLDING)
+    if _MARK in folded:
+        folded = _MARKS_ON_LATIN.sub("", folded).replace(_MARK, "")
     if folded.isascii():
         return folded.split()
-    pieces = re.split(_UNSPACED, folded)
-    pairs = [run[start : start + 2] for run in pieces[1::2] for start in range(max(1, len(run) - 1))]
-    return " ".join(pieces[::2]).split() + pairs
+    words = []
+    for index, piece in enumerate(re.split(_UNSPACED, folded)):
+        if index % 2:
+            words += [piece[start : start + 2] for start in range(max(1, len(piece) - 1))]
+        else:
+            words += piece.split()
+    return words
+
+
+_remembered_words = lru_cache(maxsize=1 << 14)(_words_in)
+
+
+def _as_displayed(text: str) -> str:
+    """With text under a right-to-left override in the order in which it is seen."""
+    levels: list[tuple[str, list[str]]] = [("", [])]  # each open control, and the pieces under it
+
+    def close() -> None:
+        control, pieces = levels.pop()
+        levels[-1][1].append("".join(reversed(pieces) if control == RIGHT_TO_LEFT_OVERRIDE else pieces))
+
+    for index, piece in enumerate(_DIRECTION_CONTROL.split(text + "\n")):
+        if index % 2 == 0:
+            backwards = levels[-1][0] == RIGHT_TO_LEFT_OVERRIDE and not _RIGHT_TO_LEFT_LETTER.search(piece)
+            levels[-1][1].append(piece[::-1] if backwards else piece)
+        elif piece.isspace():
+            while len(levels) > 1:
+                close()
+            levels[0][1].append(piece)
+        elif piece != END_OF_OVERRIDE and len(levels) < _MAX_EMBEDDINGS:
+            levels.append((piece, []))
+        elif piece == END_OF_OVERRIDE and len(levels) > 1:
+            close()
+    return "".join(levels[0][1])
 
 
 def kind_of(token: str) -> str:

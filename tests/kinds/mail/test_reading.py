@@ -37,7 +37,7 @@ def test_unicode_tricks_are_undone(spelling):
 
 
 def test_other_scripts():
-    assert word_list("免费领取 cash") == ["cash", "免费", "费领", "领取"]
+    assert word_list("免费领取 cash") == ["免费", "费领", "领取", "cash"]
     assert word_list("ПРИВЕТ мир") == word_list("привет МИР")
     assert word_list("नमस्ते दुनिया") == ["नमस्ते", "दुनिया"]
     assert len(word_list("รับฟรี")) == 5
@@ -76,7 +76,6 @@ def test_encodings_as_the_standard_library_writes_them(encoding, charset):
         multipart("mixed", "\ncheap pills").removesuffix(b"--cut--\n"),
         multipart("mixed", "Content-Type: message/rfc822\n\nSubject: x\n\ncheap pills"),
         multipart("mixed", "Content-Type: text/plain; name*=bad''%ff; name*0=x\n\ncheap pills"),
-        b"cheap pills",
     ],
 )
 def test_broken_mime_hides_nothing(content):
@@ -107,7 +106,7 @@ def test_hidden_text_is_set_apart(padding):
 def test_what_a_reader_does_see():
     html = (
         '<td style="font-size:0"><div style="font-size:14px">ch<b>e</b>ap</div></td>'
-        "<p bgcolor=black><font color=white>pi<!-- x --><i hidden>zz</i>lls</font>"
+        "<table bgcolor=black><td><font color=white>pi<!-- x --><i hidden>zz</i>lls</font>"
     )
     assert words(message(html, "text/html")) == ({"cheap", "pills"}, {"zz"})
     assert words(multipart("alternative", "\nagenda", "Content-Type: text/html\n\npills")) == ({"pills"}, {"agenda"})
@@ -163,12 +162,12 @@ def test_information_gain_is_mutual_information():
         (b"", "empty"),
         (bytes(range(256)), "not a mail"),
         (message(b"Content-Type: message/rfc822\n\n" * 5000, "message/rfc822"), "nesting"),
-        (multipart("mixed", *["\nx"] * 1001), "1,000 parts"),
-        (message("<div>" * 50_000, "text/html"), "40,000 tags"),
-        (message("<p " + "a='>' " * 20_000 + ">", "text/html"), "1,000 attributes"),
+        (multipart("mixed", *["\nx"] * 20_001), "20,000 parts"),
+        (message("<i>" * 1_000_001, "text/html"), "1,000,000 tags"),
+        (b"https://example.org/a,1\nhttps://example.org/b,0\n", "not a mail"),
+        (b"12:30,4\n12:45,5\n", "not a mail"),
+        (b"cheap pills", "not a mail"),
         (message("x", "multipart/mixed; boundary=" + "b" * 5000), "boundary"),
-        (message("\ufdfa" * 500_000), "8 MB"),
-        (message("word " * 2_000_000), "8 MB"),
         (b"X: y\n" * 300_000, "header"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -181,7 +180,7 @@ def test_limits(content, reason):
 def test_style_rules_cannot_make_matching_backtrack():
     rules = "<style>span div div div div div{color:red} b~p~p~p~p~p{color:red}</style>"
     assert words(message(rules + "<div>" * 90 + "<p>x" * 3000 + " pills", "text/html"))[0] == {"x", "pills"}
-    assert words(message(rules + "<div>" * 3000 + "pills", "text/html")) == (set(), {"pills"})
+    assert words(message(rules + "<div>" * 30_000 + "pills", "text/html")) == (set(), {"pills"})
 
 
 def test_mutated_mail_gives_tokens_or_a_reason():

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
-from stockade.kinds.mail.reading.content import Content, domain_of, is_address, links_in, read_content
+from stockade.kinds.mail.reading.content import Content, read_content
+from stockade.kinds.mail.reading.links import domain_of, is_address, links_in
 
 WORD_GROUPS = {
     "update_words": ("update", "confirm"),
@@ -43,7 +45,14 @@ def link_features(content: Content) -> tuple[int, ...]:
     commonest = Counter(hosts).most_common(1)[0][0] if labelled else ""
     return (
         int(any(map(is_address, distinct))),
-        int(any(shown.host != link.host for link in labelled if "." in link.text for shown in links_in(link.text)[:1])),
+        int(
+            any(
+                shown.host != link.host
+                for link in labelled
+                if "." in link.text
+                for shown in islice(links_in(link.text), 1)
+            )
+        ),
         int(any(_POINTING.search(link.text) for link in labelled if link.host != commonest)),
         int(html),
         max([host.count(".") for host in distinct]),

@@ -99,7 +99,7 @@ def _signs(content: Content) -> list[str]:
         if value:
             signs += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]
     signs += [f"{tag}_tag" for tag in content.tags]
-    signs += [*content.marks, "from=" + _form(headers.get("from", "")[:24])[:3]]
+    signs += [*content.marks, *content.signs, "from=" + _form(headers.get("from", "")[:24])[:3]]
     reply_to, recipients = address_host(headers.get("reply-to", "")), headers.get("to", "") + headers.get("cc", "")
     conditions = {
         "hidden_text": content.cloaks,
@@ -115,7 +115,7 @@ def _signs(content: Content) -> list[str]:
         "shouting_subject": _SHOUTING.search(subject),
         "exclaiming_subject": "!" in subject,
         "spaced_subject": "     " in subject and "\n" not in subject,
-        "8bit_subject": not headers.get("subject", "").isascii(),
+        "8bit_subject": content.mail.eight_bit_subject,
         "broken_mime": content.mail.broken,
     }
     return signs + [sign for sign, holds in conditions.items() if holds]

@@ -1,51 +1,101 @@
-"""Changing a real message: its texts and its header fields."""
+"""Changing a real message: its texts and its header fields. Whatever is not changed keeps its bytes."""
 
 import base64
-import quopri
+import binascii
 import re
 from collections.abc import Iterable, Mapping
-from email.message import Message
 
-from stockade.kinds.mail.reading.mime import Mail, Part, parse_mail, split_header, written_body
+from stockade.kinds.mail.reading.charsets import encode, likeliest_codec, texts_of
+from stockade.kinds.mail.reading.headers import MIME_FIELDS
+from stockade.kinds.mail.reading.mime import Mail, normalised, split_header
+from stockade.kinds.mail.reading.parts import Part
+from stockade.kinds.mail.reading.transfer import BASE64, QUOTED_PRINTABLE, UUENCODE
+
+_FIELD_START = re.compile(r"\r?\n(?![ \t])")
 
 
 def with_texts(mail: Mail, texts: Iterable[tuple[Part, str]]) -> bytes:
-    """The message with new text in some parts, in each one's own charset and encoding where they can hold it."""
-    copy = parse_mail(mail.source)
-    twins = {id(part): twin for part, twin in zip(mail.parts, copy.parts, strict=True)}
-    for original, text in texts:
-        part = twins[id(original)]
-        content = part.encoded(text)
-        if content is None:
-            content = text.encode(errors="replace")
-            del part.node["content-type"]
-            part.node["content-type"] = f"{part.media_type}; charset=utf-8"
-        encoders = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring}
-        part.node.set_payload(encoders.get(part.encoding, bytes)(content).decode("latin-1"))
-    return _rewritten(mail.source, dict(copy.root.items()), written_body(copy.root))
+    """The message with new text in some parts, in each one's own charset and encoding where they can hold it.
+
+    A further reading of bytes that another part covers is left as it is.
+    """
+    written = {part: _with_text(part, text) for part, text in texts if not part.extra}
+    return _spliced(mail.source, None, written)
+
+
+def _spliced(source: bytes, container: Part | None, written: dict[Part, bytes]) -> bytes:
+    """The bytes of the message, or of an encoded container in it, with the rewritten parts in their places."""
+    own = {}
+    for part in written:
+        holder: Part | None = part
+        while holder is not None and holder.span.within is not container:
+            holder = holder.span.within
+        if holder is part:
+            own[part] = written[part]
+        elif holder is not None and holder not in own:
+            own[holder] = _with_content(holder, _spliced(holder.content(), holder, written), {})
+    pieces = []
+    position = 0
+    for part in sorted(own, key=lambda part: part.span.head_start):
+        if part.span.head_start >= position:
+            pieces += [source[position : part.span.head_start], own[part]]
+            position = part.span.end
+    return b"".join([*pieces, source[position:]])
+
+
+def _with_text(part: Part, text: str) -> bytes:
+    """The part's header and body."""
+    content = encode(text, likeliest_codec(part.content(), part.charset, part.is_page))
+    if content is not None and texts_of(content, part.label.charsets, part.is_page)[0] == text:
+        return _with_content(part, content, {})
+    return _with_content(part, text.encode(errors="replace"), {"Content-Type": f"{part.media_type}; charset=utf-8"})
+
+
+def _with_content(part: Part, content: bytes, fields: dict[str, str]) -> bytes:
+    if part.encoding in UUENCODE:
+        fields = fields | {"Content-Transfer-Encoding": "8bit"}
+    elif part.encoding == BASE64:
+        content = base64.encodebytes(content)
+    elif part.encoding == QUOTED_PRINTABLE:
+        content = binascii.b2a_qp(content, istext=b"\0" not in content)
+    head = part.span.source[part.span.head_start : part.span.start].decode("latin-1")
+    return _head_with(head, fields) + content
 
 
 def with_text_part(message: bytes, text: str) -> bytes:
     """The message with a plain-text part in front of what it holds."""
-    wrapper = Message()
-    wrapper["content-type"] = 'multipart/mixed; boundary="=_padded"'
-    wrapper["content-transfer-encoding"] = "8bit"
-    wrapper["content-disposition"] = "inline"
-    part = Message()
-    part["content-type"] = "text/plain; charset=utf-8"
-    part.set_payload(text.encode().decode("latin-1"))
-    wrapper.set_payload([part, parse_mail(message).root])
-    return _rewritten(message, dict(wrapper.items()), written_body(wrapper))
+    head, body = split_header(normalised(message).decode("latin-1"))
+    boundary = "=_padded"
+    while boundary in body:
+        boundary += str(len(body))
+    inner = "".join(f"{line}\n" for line in _FIELD_START.split(head) if _name(line) in MIME_FIELDS)
+    fields = {
+        "Content-Type": f'multipart/mixed; boundary="{boundary}"',
+        "Content-Transfer-Encoding": "8bit",
+        "Content-Disposition": "inline",
+    }
+    added = f"--{boundary}\nContent-Type: text/plain; charset=utf-8\n\n{text}\n".encode()
+    return _head_with(head, fields) + added + f"--{boundary}\n{inner}\n{body}\n--{boundary}--\n".encode("latin-1")
 
 
 def with_fields(message: bytes, fields: Mapping[str, str]) -> bytes:
-    """The message with these fields at the end of its header, in place of any of the same names."""
-    return _rewritten(message, fields, split_header(message.decode("latin-1"))[1])
+    """The message with these fields in place of any of the same names, or else at the end of its header."""
+    head, body = split_header(normalised(message).decode("latin-1"))
+    return _head_with(head, fields) + body.encode("latin-1")
 
 
-def _rewritten(message: bytes, fields: Mapping[str, str], body: str) -> bytes:
-    replaced = {name.lower() for name in fields}
-    lines = re.split(r"\r?\n(?![ \t])", split_header(message.decode("latin-1"))[0].rstrip("\r\n"))
-    kept = [line for line in lines if line and line.partition(":")[0].strip().lower() not in replaced]
-    head = "\n".join([*kept, *(f"{name}: {value}" for name, value in fields.items())])
-    return f"{head}\n\n{body}".encode("latin-1", "replace")
+def _head_with(head: str, fields: Mapping[str, str]) -> bytes:
+    """A header with the blank line that ends it."""
+    new = {name.lower(): f"{name}: {value}" for name, value in fields.items()}
+    unplaced = dict(new)
+    lines = []
+    for line in _FIELD_START.split(head.rstrip("\r\n")):
+        if _name(line) in unplaced:
+            lines.append(unplaced.pop(_name(line)))
+        elif line and _name(line) not in new:
+            lines.append(line)
+    return "".join(f"{line}\n" for line in [*lines, *unplaced.values(), ""]).encode("latin-1", "replace")
+
+
+def _name(line: str) -> str:
+    return line.partition(":")[0].strip().lower()

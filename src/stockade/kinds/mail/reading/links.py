@@ -1,0 +1,127 @@
+"""Links, with the host that a browser would go to."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
+
+MAX_URL_CHARACTERS = 2000
+
+# Two patterns, since one that starts with a fixed text is searched for many times faster.
+_AUTHORITY = r"""((?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
+_PATH = rf"""(?=([^\s<>"]{{0,{MAX_URL_CHARACTERS}}}))"""
+_URL = re.compile(
+    rf":(?:(?<=[Tt][Tt][Pp]:)|(?<=[Tt][Tt][Pp][Ss]:))(?:[/\\]++|(?=[\w-]{{1,63}}\.\w)){_AUTHORITY}{_PATH}"
+)
+_BARE_URL = re.compile(rf"(www\.(?<![/\w.]www\.)[^\s/\\?#<>\"')\]]{{1,300}}){_PATH}")
+_PLAIN_HOST = r"(?:[a-z0-9-]{1,63}\.){1,10}[a-z]{2,24}"
+_PLAIN_AUTHORITY = re.compile(_PLAIN_HOST)
+_PLAIN_URL = re.compile(rf"https?://({_PLAIN_HOST})(?=[/?#]|\Z)")
+_WRITTEN_AUTHORITY = re.compile(r"[a-z]*:[/\\]*+([^/\\?#]*)")
+_HOST_START = re.compile(r"(?:.*@)?[\w.-]*", re.DOTALL)
+_SCHEME = re.compile(r"[a-z][a-z0-9+-]*+:(?!\d+(?:/|$))", re.IGNORECASE)
+_SCHEMELESS = re.compile(r"(?:[\w-]{1,63}\.){1,20}(?:[^\W\d_]{2,24}|xn--[\w-]+|(?<=\d\.)\d{1,3})\.?(?=[:/?#]|\Z)")
+_FILE_ENDINGS = frozenset(
+    "htm html shtml php asp aspx jsp cgi cfm pl gif jpg jpeg png css js pdf doc txt xml exe".split()
+)
+_IGNORED_BY_BROWSERS = dict.fromkeys(map(ord, "\t\n\r"))
+_SPACE_AND_CONTROLS = "".join(map(chr, range(33)))
+_NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
+_ADDRESS = re.compile(r"@([\w.-]+)")
+
+
+class Link(NamedTuple):
+    host: str
+    text: str
+    disguised: bool  # by a user name, a port or escapes
+    url: str
+
+
+def links_in(text: str) -> Iterator[Link]:
+    """Those that a client would make of plain text."""
+    for found in chain(_URL.finditer(text), _BARE_URL.finditer(text)):
+        authority, path = found.groups()
+        host, disguised = _host_in_text(authority)
+        if host:
+            scheme = "https" if text[found.start() - 1 : found.start() + 1].lower() == "s:" else "http"
+            yield Link(host, "", disguised, f"{scheme}://{authority}{path}")
+
+
+@lru_cache(maxsize=1 << 12)
+def _host_in_text(authority: str) -> tuple[str, bool]:
+    """Where the sentence's punctuation makes the address invalid, the link ends before it."""
+    authority = authority.rstrip(".,;!:").lower()
+    if _PLAIN_AUTHORITY.fullmatch(authority):
+        return authority, False
+    host = _browsers_host(f"http://{authority}")[0] or _browsers_host(f"http://{_HOST_START.findall(authority)[0]}")[0]
+    return host, _is_disguised(authority)
+
+
+def link_to(address: str, label: str = "", base: str = "") -> Link | None:
+    """Where an `href` leads. One that names no scheme, but starts like a host, is taken for one, as clients do."""
+    if plain := _PLAIN_URL.match(address):
+        return Link(plain[1], label, False, address[:MAX_URL_CHARACTERS])
+    written = address.translate(_IGNORED_BY_BROWSERS).strip(_SPACE_AND_CONTROLS)
+    if not _SCHEME.match(written) and not base:
+        named = _SCHEMELESS.match(written)
+        if named and named[0].rpartition(".")[2].lower() not in _FILE_ENDINGS:
+            written = f"http://{written}"
+        elif written[:2].replace("\\", "/") == "//":
+            written = f"http:{written}"
+    host, url = _browsers_host(written, "" if _SCHEME.match(written) else base[:MAX_URL_CHARACTERS])
+    if host:
+        authority = _WRITTEN_AUTHORITY.match(written.lower())
+        return Link(host, label, _is_disguised(authority[1] if authority else ""), url[:MAX_URL_CHARACTERS])
+    inner = next(links_in(address), None)  # as in a script, or in an address that only a lenient client would open
+    return inner._replace(text=label) if inner else None
+
+
+def is_script(address: str) -> bool:
+    return (
+        ":" in address
+        and address.translate(_IGNORED_BY_BROWSERS).lstrip(_SPACE_AND_CONTROLS)[:11].lower() == "javascript:"
+    )
+
+
+def _browsers_host(address: str, base: str = "") -> tuple[str, str]:
+    """The host and the whole URL by the WHATWG's rules. Both are empty unless it is a web address."""
+    from ada_url import URL
+
+    try:
+        url = URL(address, base or None)
+    except ValueError:
+        return "", ""
+    if url.protocol not in ("http:", "https:"):
+        return "", ""
+    return url.hostname.rstrip(".,;!")[-300:], url.href
+
+
+def _is_disguised(authority: str) -> bool:
+    return "@" in authority or "%" in authority or authority.partition(":")[2].isdigit()
+
+
+@cache
+def _suffixes() -> "PublicSuffixList":
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList(accept_encoded_idn=False)
+
+
+@lru_cache(maxsize=1 << 12)
+def is_address(host: str) -> bool:
+    return bool(_NUMERIC_HOST.match(host))
+
+
+@lru_cache(maxsize=1 << 14)
+def domain_of(host: str) -> str:
+    """The part of a host that someone registered."""
+    return host if is_address(host) else _suffixes().privatesuffix(host) or host
+
+
+def address_host(header: str) -> str:
+    hosts = _ADDRESS.findall(header)
+    return hosts[-1].lower().strip(".") if hosts else ""
