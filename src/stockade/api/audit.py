@@ -7,7 +7,6 @@ from typing import Any
 
 from stockade.api.arguments import as_detector, threat_model
 from stockade.auditing.campaign import Attacker
-from stockade.auditing.gate import shortfalls
 from stockade.auditing.record import Audit
 from stockade.auditing.run import TRIES, run_audit
 from stockade.auditing.target import Target
@@ -22,6 +21,7 @@ from stockade.kinds.sources import Sources, as_tables, paths_among
 from stockade.kinds.table.examples import given_classes
 from stockade.kinds.table.reading.labels import Labels
 from stockade.readers.documents import as_list, is_documents, read_documents
+from stockade.report.gate import Gate
 from stockade.report.progress import showing_progress
 from stockade.report.result import AuditResult
 from stockade.workflows.audit import audit_detector
@@ -113,7 +113,7 @@ def audit(
             found = _audit_detector(replace(detector, threat=rules or detector.threat), attacker, options)
         else:
             found = _audit_estimator(model, rules, attacker, options)
-    result = AuditResult.of(found, shortfalls(found, min_hardness, min_detection, max_fpr))
+    result = AuditResult.of(found, Gate(min_hardness, min_detection, max_fpr).shortfalls(found, None))
     if report is not None:
         result.write_report(report)
     return result

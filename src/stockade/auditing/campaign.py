@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,10 +39,13 @@ class Attacker:
     query_budget: int = 2000
     time_limit: float = 20.0
     seed: int = 0
+    valid: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         require_choice("attack", self.attack, ATTACKS)
         require_choice("gradient", self.gradient, GRADIENTS)
+        if not (self.valid is None or callable(self.valid)):
+            raise StockadeError(f"valid is {self.valid!r}; pass a function that says which rows could exist.")
         if not (self.max_edits >= 1 and self.query_budget >= 1 and self.time_limit >= 0):
             raise StockadeError("max_edits and query_budget must be at least 1, and time_limit at least 0.")
 

@@ -24,6 +24,7 @@ class Reason(NamedTuple):
 class Explanation:
     reasons: list[Reason]
     edits_needed: float | None  # proven necessary to pass as benign; None for a benign row or a kernel model
+    is_cost: bool = False  # whether that is a total of costs, and not a count
 
 
 def explain_rows(target: Target, average: Array) -> list[Explanation]:

@@ -1,13 +1,16 @@
 """The result of an audit, as plain data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.columns import Columns
+from stockade.core.errors import StockadeError
 from stockade.core.limits import Limits
 
 
@@ -30,6 +33,19 @@ class EditWording:
         return []
 
 
+class Deferred:
+    """A value that is built when it is asked for. Pickling builds it, since the builder may hold a user's model."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._build = build
+
+    def __call__(self) -> Any:
+        return self._build()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deferred, (partial(copy, self()),)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Hardness:
     """Arrays have one entry for each malicious row, in row order. With costs, an edit counts for its cost."""
@@ -47,6 +63,11 @@ class Hardness:
     def unresolved(self) -> Array:
         """Rows for which no evasion was found, although none was ruled out."""
         return np.isinf(self.hardness) & ~self.exact
+
+    @property
+    def evaded(self) -> Array:
+        """The indices of the rows that were caught, and that edits got past the model."""
+        return np.flatnonzero((self.hardness > 0) & np.isfinite(self.hardness))
 
     @property
     def credited(self) -> Array:
@@ -76,6 +97,8 @@ class Hardness:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit(Hardness):
+    """What an audit found, under the stated threat model. `strongest` takes in its variants and retries too."""
+
     model: str
     attacker: str
     threat: str
@@ -96,6 +119,94 @@ class Audit(Hardness):
     unit: str = "row"
     wording: EditWording = field(default_factory=EditWording)
     budgets: tuple[int, ...] = (0, 1, 2, 5, 10, 20)  # the numbers of edits that summaries show
+    malicious_class: str | None = None  # its label or labels, in the user's words
+    families: Array | None = None  # each malicious row's own label, where there are several
+    threshold: float | None = None  # in the units that the model outputs, where it is known
+    identity: str = ""  # the model's file and checksum, or its settings
+    origin: Literal["detector", "estimator", "file", "function", "text"] = "detector"  # what advice must fit
+    n_guessed_ranges: int = 0  # columns whose range comes from the audited rows alone
+    n_refuted: int = 0  # rows on which a real edit beat a proof, so that all proofs were dropped
+    caveats: tuple[str, ...] = ()  # sentences that stand beside the figures
+    rebuild: Deferred | None = None  # gives the `evaded` rows with their edits made
+
+    @property
+    def least_cost(self) -> float:
+        """Of one edit."""
+        return float(self.limits.cost[self.limits.movable].min(initial=np.inf))
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether hardness is a total of costs, and not a count of edits."""
+        return bool((self.limits.cost[self.limits.movable] != 1).any())
+
+    @property
+    def _stronger(self) -> dict[str, Hardness]:
+        """The other attackers that were tried, by name."""
+        retries = {f"{tries} tries": found for tries, found in self.tries.items() if tries > 1}
+        return {**retries, **self.variants}
+
+    @property
+    def strongest(self) -> Hardness:
+        """For each row, the cheapest of all the attacks that were tried. Headlines and the gate read this."""
+        everyone = [self, *self._stronger.values()]
+        return Hardness(
+            hardness=np.min([found.hardness for found in everyone], axis=0),
+            lower_bound=np.min([found.lower_bound for found in everyone], axis=0),
+            most_edits=self.most_edits,
+        )
+
+    @property
+    def strongest_name(self) -> str | None:
+        """The variant or the number of tries that does the most harm, if any does more than the stated attacker."""
+        everyone = {None: self, **self._stronger}
+        return min(everyone, key=lambda name: np.minimum(everyone[name].credited, self.most_edits).sum())
+
+    def by_family(self) -> dict[str, Hardness]:
+        """`strongest` for each label among the malicious rows, the commonest first. Empty if they share one."""
+        if self.families is None:
+            return {}
+        strongest = self.strongest
+        names, counts = np.unique(self.families, return_counts=True)
+        groups = {str(name): self.families == name for name in names[np.argsort(-counts, kind="stable")]}
+        return {
+            name: replace(strongest, hardness=strongest.hardness[own], lower_bound=strongest.lower_bound[own])
+            for name, own in groups.items()
+            if len(groups) > 1
+        }
+
+    def with_proofs_checked(self) -> Self:
+        """If any confirmed evasion costs less than its bound, no bound can be trusted and all are dropped."""
+        everyone = [self, *self._stronger.values()]
+        refuted = np.any([found.hardness < found.lower_bound - 1e-6 for found in everyone], axis=0)
+        return self._without_proofs(int(refuted.sum())) if refuted.any() else self
+
+    def _without_proofs(self, n_refuted: int) -> Self:
+        def one_edit(found: Hardness) -> Array:
+            return np.minimum(found.hardness, self.least_cost)
+
+        return replace(
+            self,
+            lower_bound=one_edit(self),
+            tries={tries: replace(found, lower_bound=one_edit(found)) for tries, found in self.tries.items()},
+            variants={name: variant._without_proofs(n_refuted) for name, variant in self.variants.items()},
+            n_refuted=n_refuted,
+        )
+
+    def evaded_rows(self) -> Any:
+        """The rows that edits got past the model, with those edits made, in order and shaped like X.
+
+        Mail gives a list of messages, each from the attacker who needed the fewest edits.
+        """
+        if self.rebuild is None:
+            raise StockadeError(f"This audit cannot rebuild its edited {self.unit}s; `evasion(index)` has the edits.")
+        if not self.variants:
+            return self.rebuild()
+        cheapest = self.strongest.hardness
+        samples = {}
+        for found in (*self.variants.values(), self):
+            edited = zip(found.evaded.tolist(), found.rebuild() if found.rebuild else (), strict=False)
+            samples |= {index: sample for index, sample in edited if found.hardness[index] == cheapest[index]}
+        return [samples[index] for index in sorted(samples)]
 
     def place(self, index: int) -> str:
         """Where the malicious row with this index came from."""
@@ -109,18 +220,15 @@ class Audit(Hardness):
 
     def examples(self, count: int) -> list[int]:
         """A few evaded rows, from the easiest to the harder ones."""
-        evaded = np.flatnonzero((self.hardness > 0) & np.isfinite(self.hardness))
-        evaded = evaded[np.argsort(self.hardness[evaded], kind="stable")]
-        return (
-            evaded[np.unique(np.linspace(0, 0.75 * (len(evaded) - 1), count).astype(int))].tolist()
-            if len(evaded)
-            else []
-        )
+        evaded = self.evaded[np.argsort(self.hardness[self.evaded], kind="stable")]
+        if not len(evaded):
+            return []
+        return evaded[np.unique(np.linspace(0, 0.75 * (len(evaded) - 1), count).astype(int))].tolist()
 
     def feature_use(self) -> list[tuple[str, float]]:
         """Each edited feature with the share of evasions that use it, most used first."""
-        counts = np.bincount(self.edits[1].astype(int), minlength=len(self.columns.names))
-        total = len(np.unique(self.edits[0]))
-        return [
-            (self.columns.names[f], float(counts[f] / total)) for f in np.argsort(-counts, kind="stable") if counts[f]
-        ]
+        names = self.columns.names
+        row, feature = self.edits[:2].astype(np.int64)
+        counts = np.bincount(np.unique(row * len(names) + feature) % max(len(names), 1))
+        total = len(np.unique(row))
+        return [(names[f], float(counts[f] / total)) for f in np.argsort(-counts, kind="stable") if counts[f]]

@@ -1,20 +1,20 @@
 """Running an audit: clean figures first, then the attacks, a block of malicious rows at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from stockade.auditing.attacks.ledger import SLACK, Ledger
-from stockade.auditing.attacks.moves import changed
 from stockade.auditing.campaign import Attacker, Campaign
-from stockade.auditing.record import Audit, Hardness
+from stockade.auditing.record import Audit, Deferred, Hardness
 from stockade.auditing.target import Target
-from stockade.core.arrays import Array, dense, row_blocks
+from stockade.core.arrays import Array, dense, is_sparse, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
+from stockade.core.limits import changed
 from stockade.core.processes import map_batches
 from stockade.core.progress import report_progress
 
@@ -22,53 +22,112 @@ TRIES = (1, 10, 100)
 BLOCK_CELLS = 1 << 18
 
 
+class CleanFigures(TypedDict):
+    """The fields of an `Audit` that need no attack."""
+
+    accuracy: float
+    detection_rate: float
+    false_positive_rate: float
+    n_benign: int
+    roc: Array
+
+
+class _Found(NamedTuple):
+    """What the ledgers hold at the end, for some rows."""
+
+    cost: Array
+    lower: Array
+    attack: Array
+    edits: Array  # as in `Audit.edits`
+
+
 def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) -> Audit:
-    malicious, limits = target.malicious, target.limits
+    """Attack every malicious row of the target. `tries` matters only for a random vote."""
+    malicious = target.malicious
+    limits = target.limits
     rows = np.flatnonzero(malicious)
     if not len(rows):
         raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
     flagged = target.over_rows(target.flags)
+    _require_blanks_accepted(target)
+    if attacker.valid:
+        target = _with_validity(target, attacker.valid)
     levels = sorted({1, *tries}) if target.bank else [1]
-    ledgers = _attack(target, attacker, rows, flagged[rows], levels)
-    by_tries = {
-        level: Hardness(**_totals(found), most_edits=float(limits.edit_costs.sum())) for level, found in ledgers.items()
-    }
+    found = _attack(_Work(target, attacker, levels, len(rows)), rows, flagged[rows])
+    by_tries = {level: _hardness(own, float(limits.edit_costs.sum())) for level, own in zip(levels, found, strict=True)}
+    ranking_scores = flagged if malicious.all() else target.over_rows(target.ranking_scores)
     known = target.training_fingerprints
-    return Audit(
+    guessed = limits.movable & ~limits.stated & ~target.columns.categorical
+    audit = Audit(
         **vars(by_tries[1]),
+        **clean_figures(flagged, ranking_scores, malicious),
         model=target.name,
         attacker=attacker.describe(),
-        threat=limits.summary(),
+        threat=limits.summary() + ("; edited rows must be valid" if attacker.valid else ""),
         columns=target.columns,
         limits=limits,
         rows=rows,
-        attack=np.concatenate([part["attack"] for part in ledgers[1]]),
-        edits=np.concatenate([part["edits"] for part in ledgers[1]], axis=1),
-        **clean_figures(flagged, flagged if malicious.all() else target.over_rows(target.ranking_scores), malicious),
+        attack=found[0].attack,
+        edits=found[0].edits,
         n_trained_on=None if known is None else int(np.isin(hash_rows(target.values), known).sum()),
         tries=by_tries if target.bank else {},
+        threshold=target.threshold,
+        malicious_class=target.malicious_class,
+        n_guessed_ranges=int(guessed.sum()) if target.ranges_from_rows else 0,
+        caveats=target.caveats,
+    )
+    return replace(audit, rebuild=Deferred(partial(_evaded_rows, target, audit))).with_proofs_checked()
+
+
+def clean_figures(flagged: Array, ranking_scores: Array, malicious: Array) -> CleanFigures:
+    has_benign = not malicious.all()
+    return CleanFigures(
+        accuracy=float((flagged == malicious).mean()),
+        detection_rate=float(flagged[malicious].mean()),
+        false_positive_rate=float(flagged[~malicious].mean()) if has_benign else np.nan,
+        n_benign=int((~malicious).sum()),
+        roc=_roc(ranking_scores, malicious) if has_benign else np.empty((2, 0)),
     )
 
 
-def clean_figures(flagged: Array, ranking_scores: Array, malicious: Array) -> dict[str, Any]:
-    """The fields of an `Audit` that need no attack."""
-    has_benign = not malicious.all()
-    return {
-        "accuracy": float((flagged == malicious).mean()),
-        "detection_rate": float(flagged[malicious].mean()),
-        "false_positive_rate": float(flagged[~malicious].mean()) if has_benign else np.nan,
-        "n_benign": int((~malicious).sum()),
-        "roc": _roc(ranking_scores, malicious) if has_benign else np.empty((2, 0)),
-    }
+def _require_blanks_accepted(target: Target) -> None:
+    """The threat model may allow blanks where the data has none, and the model may not take them."""
+    allowed = target.limits.blank & ~target.columns.blank
+    if not allowed.any():
+        return
+    try:
+        target.flags(np.where(allowed, np.nan, dense(target.values[:1])))
+    except (ValueError, TypeError) as error:
+        raise StockadeError(
+            f"The threat model allows blanks, but {target.name} refuses a row with them; remove `blank` from it."
+        ) from error
+
+
+def _with_validity(target: Target, is_valid: Callable[[object], object]) -> Target:
+    """The target with the user's function, which must accept every malicious row as it stands."""
+
+    def valid(rows: Array) -> Array:
+        answers = np.asarray(is_valid(target.restore(rows)))
+        if answers.shape != (len(rows),) or answers.dtype != bool:
+            raise StockadeError("valid must take rows shaped like X and return True or False for each of them.")
+        return answers.copy()
+
+    invalid = np.flatnonzero(~target.over_rows(valid) & target.malicious)
+    if len(invalid):
+        raise StockadeError(
+            f"valid refuses {len(invalid):,} of the malicious rows before any edit, the first at position "
+            f"{invalid[0]}; loosen it, or leave those rows out."
+        )
+    return replace(target, valid=valid)
 
 
 @dataclass(eq=False)
-class _Plan:
+class _Work:
     """What every block of rows is attacked with."""
 
     target: Target
     attacker: Attacker
-    levels: list[int]
+    levels: list[int]  # numbers of tries
     n_rows: int
 
     @cached_property
@@ -76,48 +135,69 @@ class _Plan:
         return [Campaign(self.target, self.attacker, level) for level in self.levels]
 
 
-def _attack(
-    target: Target, attacker: Attacker, rows: Array, flagged: Array, levels: list[int]
-) -> dict[int, list[dict[str, Array]]]:
-    plan = _Plan(target, attacker, levels, len(rows))
-    width = max(target.limits.n_features, len(plan.campaigns[0].moves) // 8)
-    blocks = [
-        (block, rows[block], flagged[block]) for block in row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width))
-    ]
+class _Block(NamedTuple):
+    span: slice  # among the malicious rows
+    rows: Array  # where they stand in X
+    flagged: Array
+
+
+def _attack(work: _Work, rows: Array, flagged: Array) -> list[_Found]:
+    """What was found for each number of tries."""
+    width = max(work.target.limits.n_features, len(work.campaigns[0].moves) // 8)
+    spans = row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width))
+    blocks = [_Block(span, rows[span], flagged[span]) for span in spans]
     results = []
     # The model may not survive being sent to another process, so blocks leave this one only for a cluster.
-    for result in map_batches(_attack_block, plan, blocks, n_jobs=1):
+    for result in map_batches(_attack_block, work, blocks, n_jobs=1):
         results.append(result)
-        report_progress("Attacking", blocks[len(results) - 1][0].stop, len(rows))
-    return dict(zip(levels, map(list, zip(*results, strict=True)), strict=True))
+        report_progress("Attacking", blocks[len(results) - 1].span.stop, len(rows))
+    return [_joined(parts) for parts in zip(*results, strict=True)]
 
 
-def _attack_block(plan: _Plan, job: tuple[slice, Array, Array]) -> list[dict[str, Array]]:
-    (block, rows, flagged), target, results, harder = job, plan.target, [], None
-    values, share = np.ascontiguousarray(dense(target.values[rows])), len(rows) / len(plan.levels)
+def _joined(parts: Sequence[_Found]) -> _Found:
+    return _Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+
+def _attack_block(work: _Work, block: _Block) -> list[_Found]:
+    target = work.target
+    start = block.span.start
+    values = np.ascontiguousarray(dense(target.values[block.rows]))
+    rows_per_turn = len(values) / len(work.levels)
 
     def tick(turn: int, done: float) -> None:
-        report_progress("Attacking", block.start + share * (turn + done), plan.n_rows)
+        report_progress("Attacking", start + rows_per_turn * (turn + done), work.n_rows)
 
-    for turn, campaign in enumerate(plan.campaigns):
+    results = []
+    previous = None
+    for turn, campaign in enumerate(work.campaigns):
         tick(turn, 0)
-        ledger = Ledger(
-            values, ~target.evades(values, campaign.tries) if target.bank else flagged, target.limits, campaign.evades
-        )
-        if harder:  # what works in one try works in ten
-            found = np.flatnonzero(np.isfinite(harder.cost))
-            ledger.offer(found, harder.best[found], "")
-        campaign.for_block(block.start).run(ledger, share / plan.n_rows, partial(tick, turn))
+        detected = ~target.evades(values, campaign.tries) if target.bank else block.flagged
+        ledger = Ledger(values, detected, target.limits, campaign.evades)
+        if previous:  # what works in one try works in ten
+            ledger.take_evasions(previous)
+        campaign.for_block(start).run(ledger, rows_per_turn / work.n_rows, partial(tick, turn))
         row, feature = np.nonzero(changed(values, ledger.best))
-        edits = np.stack([row + block.start, feature, values[row, feature], ledger.best[row, feature]])
-        results.append({"cost": ledger.cost, "lower": ledger.lower, "attack": ledger.attack, "edits": edits})
-        harder = ledger
+        edits = np.stack([row + start, feature, values[row, feature], ledger.best[row, feature]])
+        results.append(_Found(ledger.cost, ledger.lower, ledger.attack, edits))
+        previous = ledger
     return results
 
 
-def _totals(parts: list[dict[str, Array]]) -> dict[str, Array]:
-    cost, lower = (np.concatenate([part[name] for part in parts]).round(9) for name in ("cost", "lower"))
-    return {"hardness": cost, "lower_bound": np.where(lower >= cost - 2 * SLACK, cost, lower)}
+def _hardness(found: _Found, most_edits: float) -> Hardness:
+    """Sums of costs that differ only by rounding become equal."""
+    cost = found.cost.round(9)
+    lower = found.lower.round(9)
+    lower = np.where(np.isclose(lower, cost, rtol=0, atol=2 * SLACK), cost, lower)
+    return Hardness(hardness=cost, lower_bound=lower, most_edits=most_edits)
+
+
+def _evaded_rows(target: Target, audit: Audit) -> object:
+    evaded = audit.evaded
+    rows = target.values[audit.rows[evaded]]
+    rows = rows.tolil() if is_sparse(rows) else rows
+    row, feature = audit.edits[:2].astype(np.int64)
+    rows[np.searchsorted(evaded, row), feature] = audit.edits[3]
+    return target.restore(rows.tocsr() if is_sparse(rows) else rows)
 
 
 def _roc(scores: Array, malicious: Array) -> Array:

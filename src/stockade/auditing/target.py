@@ -35,7 +35,7 @@ class Target:
     encoding: Encoding | None = None
     training_fingerprints: Any = None
     restore: Callable[[Array], Any] = np.asarray  # rows in the form in which the user gave X
-    valid: Callable[[Array], Array] | None = None  # whether the user says that each edited row could exist
+    valid: Callable[[Array], Array] | None = None  # `Attacker.valid`, as `run_audit` restates it for these rows
     threshold: float | None = None  # in the units that the model outputs, where it is known
     ranges_from_rows: bool = False  # whether `columns` has the ranges of the audited rows, for want of stored ones
     closed: bool = True  # whether `limits` and `columns` list every edit; if not, trying them all proves nothing

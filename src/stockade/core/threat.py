@@ -79,6 +79,11 @@ class ThreatModel:
         parts = [repr(self.features)] if self.features else []
         return f"ThreatModel({', '.join(parts + [f'{name}={value!r}' for name, value in self.default.items()])})"
 
+    @property
+    def has_costs(self) -> bool:
+        """Whether some edit counts for more or less than one."""
+        return any(rule.get("cost", 1) != 1 for rule in (self.default, *self.features.values()))
+
     def to_toml(self) -> str:
         return tomli_w.dumps({"default": self.default, "features": self.features})
 

@@ -88,6 +88,8 @@ class Detector(Generic[OwnRecipe]):
         from stockade.auditing.explanation import Explanation
 
         found = self.kind.explain(self, reading.samples, sample_scores) if len(sample_scores) else []
+        if self.threat.has_costs:
+            found = [replace(explanation, is_cost=True) for explanation in found]
         worst = reading.worst_samples(sample_scores).tolist()
         return [found[sample] if sample >= 0 else Explanation([], None) for sample in worst]
 

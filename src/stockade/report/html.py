@@ -1,65 +1,123 @@
 """An audit as one offline HTML file."""
 
 import base64
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.axes import Axes
 
+from stockade.auditing.baseline import Baseline
 from stockade.auditing.record import Audit
+from stockade.core.limits import Limits
 from stockade.core.text import printable
 from stockade.report import wording
+from stockade.report.advice import advice
 from stockade.report.plots import plot_detection, plot_roc, rendered, wilson_interval
 
-N_FEATURES, N_EXAMPLES, N_EDITS, N_RULES = 15, 4, 30, 500
+if TYPE_CHECKING:
+    from stockade.report.result import AuditResult
+
+# The most that a report lists.
+N_FEATURES = 10
+N_EXAMPLES = 4
+N_EDITS = 30
+N_RULES = 500
+N_FAMILIES = 40
+N_WEAKENED = 10
+CELL_CHARACTERS = 200
 
 
-def audit_html(audit: Audit, template: str = "page.html") -> str:
+class Rule(NamedTuple):
+    """What the attacker may do to one feature."""
+
+    feature: str
+    freedom: str
+    span: str
+    cost: str
+
+
+def audit_html(audit: "AuditResult", template: str = "page.html") -> str:
     environment = Environment(loader=PackageLoader("stockade.report"), autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"percent": wording.percent, "edits": wording.edits, "cell": _cell}
-    shares = {budget: audit.detection_after(budget) for budget in audit.budgets}
+    environment.filters |= {"percent": wording.percent, "edits": wording.edits, "cell": _cell, "hardness": _hardness}
+    shares = {budget: audit.strongest.detection_after(budget) for budget in audit.budgets}
+    audits = (audit, *audit.variants.values())
+    per_audit = max(1, N_EXAMPLES // len(audits))
     return environment.get_template(template).render(
         audit=audit,
         answer=wording.answer(audit),
-        warning=wording.trained_on(audit),
+        standing=wording.standing(audit),
+        warnings=[*wording.warnings(audit), *(f"Gate failed: {failure}" for failure in audit.gate_failures)],
         figures=wording.figures(audit),
+        threshold=_threshold(audit),
         budgets=[(budget, share, *wilson_interval(share, len(audit.rows))) for budget, share in shares.items()],
         detection_plot=_image(plot_detection(audit)),
         roc_plot=_image(plot_roc(audit)) if audit.n_benign else None,
+        families=audit.by_family(),
+        n_families=N_FAMILIES,
+        baseline=wording.baseline_figures(audit.baseline) if audit.baseline else [],
+        weakened=_weakened(audit.baseline) if audit.baseline else [],
         features=audit.feature_use()[:N_FEATURES],
-        examples=[
-            (found, index)
-            for found in (audit, *audit.variants.values())
-            for index in found.examples(N_EXAMPLES // (1 + len(audit.variants)))
-        ],
+        examples=[(found, index) for found in audits for index in found.examples(per_audit)],
         n_edits=N_EDITS,
         rules=_rules(audit),
-        advice=wording.advice(audit),
+        advice=advice(audit),
     )
 
 
-def _cell(value: Any) -> str:
-    text = "(missing)" if value is None else f"{value:.6g}" if isinstance(value, float) else printable(value)
-    return text if len(text) <= 200 else text[:200] + "…"
+def _cell(value: object) -> str:
+    if value is None:
+        return "(blank)"
+    text = f"{value:.6g}" if isinstance(value, float) else printable(value)
+    return text if len(text) <= CELL_CHARACTERS else text[:CELL_CHARACTERS] + "…"
 
 
-def _image(ax: Any) -> str:
+def _hardness(cost: float) -> str:
+    return "no evasion" if np.isinf(cost) else f"{cost:g}"
+
+
+def _image(ax: Axes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(rendered(ax)).decode()
 
 
-def _rules(audit: Audit) -> list[tuple[str, str, str, str]]:
-    columns, limits = audit.columns, audit.limits
+def _threshold(audit: Audit) -> str:
+    return "the model's own" if audit.threshold is None else f"{audit.threshold:g}"
+
+
+def _weakened(baseline: Baseline) -> list[tuple[str, float, float]]:
+    """The rows that lost the most hardness, each with its old and its new figure."""
+    difference = baseline.difference
+    old = baseline.old.strongest.credited
+    new = baseline.new.strongest.credited
+    worst = np.argsort(difference, kind="stable")[:N_WEAKENED]
+    return [(baseline.new.place(index), old[index], new[index]) for index in worst if difference[index] < 0]
+
+
+def _rules(audit: Audit) -> list[Rule]:
     if not audit.wording.lists_rules:
         return []
-    rules, freedom = [], limits.freedom
+    columns = audit.columns
+    limits = audit.limits
+    freedom = limits.freedom
+    leaders = np.unique(limits.group, return_index=True)[1][limits.group]
+    rules = []
     for feature, name in enumerate(columns.names[:N_RULES]):
-        span = f"{limits.lower[feature]:g} to {limits.upper[feature]:g}" + ", whole" * int(limits.integer[feature])
-        levels = columns.levels[feature]
-        rules.append(
-            (
-                name,
-                freedom[feature],
-                f"{len(levels)} categories" if levels else span,
-                f"{limits.cost[feature]:g}",
-            )
-        )
+        cost = f"{limits.cost[feature]:g}"
+        if leaders[feature] != feature:
+            cost = f"moves with {columns.names[leaders[feature]]}"
+        rules.append(Rule(name, freedom[feature], _span(limits, feature, columns.levels[feature]), cost))
     return rules
+
+
+def _span(limits: Limits, feature: int, levels: Sequence[object]) -> str:
+    parts = [f"{len(levels)} categories" if levels else f"{limits.lower[feature]:g} to {limits.upper[feature]:g}"]
+    if limits.integer[feature] and not levels:
+        parts.append("whole")
+    if np.isfinite(limits.max_change[feature]):
+        parts.append(f"by at most {limits.max_change[feature]:g}")
+    if np.isfinite(limits.max_ratio[feature]):
+        parts.append(f"by at most {100 * limits.max_ratio[feature]:g}%")
+    if limits.blank[feature]:
+        parts.append("or blank")
+    return ", ".join(parts)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stockade.auditing.record import Audit, Hardness
+from stockade.core.arrays import Array
 
 if TYPE_CHECKING:
     from stockade.workflows.compare import Comparison
@@ -18,10 +19,8 @@ COLOURS = ("#0b6e99", "#c2570c", "#7c3aed", "#15803d", "#6b7280", "#be185d")
 def wilson_interval(share: Any, count: int) -> tuple[Any, Any]:
     """The 95% interval of a share of `count` rows."""
     prior = 1.959964**2 / count
-    middle, half = (
-        (share + prior / 2) / (1 + prior),
-        np.sqrt(prior * (share * (1 - share) + prior / 4)) / (1 + prior),
-    )
+    middle = (share + prior / 2) / (1 + prior)
+    half = np.sqrt(prior * (share * (1 - share) + prior / 4)) / (1 + prior)
     return middle - half, middle + half
 
 
@@ -34,34 +33,29 @@ def _axes(ax: Any, xlabel: str, ylabel: str) -> Any:
 
 
 def plot_detection(audit: Audit, ax: Any = None) -> Any:
-    ax = _axes(ax, "Edits allowed", f"Malicious {audit.unit}s still caught")
-    reached = audit.credited[np.isfinite(audit.credited)]
+    """The first curve is the strongest attack. The others that were tried are thin lines."""
+    ax = _axes(ax, "Cost allowed" if audit.has_costs else "Edits allowed", f"Malicious {audit.unit}s still caught")
+    strongest = audit.strongest
+    reached = strongest.credited[np.isfinite(strongest.credited)]
     last = max(5, np.ceil(np.quantile(reached, 0.99)) + 1) if len(reached) else 5
-    budgets = np.unique(np.r_[0, reached[reached < last], audit.lower_bound[audit.lower_bound < last], last])
+    steps = np.r_[0, reached, strongest.lower_bound, audit.credited]
+    budgets = np.append(np.unique(steps[steps < last]), last)
 
-    def curve(found: Hardness) -> Any:
+    def curve(found: Hardness) -> Array:
         return np.array([found.detection_after(budget) for budget in budgets])
 
-    ax.step(
-        budgets,
-        curve(audit),
-        where="post",
-        color=COLOURS[0],
-        label="exact" if audit.exact.all() else "best attack found",
-    )
-    low, high = wilson_interval(curve(audit), len(audit.hardness))
+    exact = strongest.exact.all()
+    ax.step(budgets, curve(strongest), where="post", color=COLOURS[0], label="exact" if exact else "best attack found")
+    low, high = wilson_interval(curve(strongest), len(audit.hardness))
     ax.fill_between(budgets, low, high, step="post", color=COLOURS[0], alpha=0.18, linewidth=0, label="95% interval")
-    if not audit.exact.all():
-        ax.step(
-            budgets,
-            (audit.lower_bound > budgets[:, None]).mean(axis=1),
-            ":",
-            where="post",
-            color="black",
-            label="proven",
-        )
-    for colour, (tries, found) in zip(COLOURS[1:], list(audit.tries.items())[1:], strict=False):
-        ax.step(budgets, curve(found), where="post", color=colour, linewidth=1, label=f"{tries} tries")
+    if not exact:
+        proven = (strongest.lower_bound > budgets[:, None]).mean(axis=1)
+        ax.step(budgets, proven, ":", where="post", color="black", label="proven")
+    others: dict[str, Hardness] = {f"tries: {tries}": found for tries, found in audit.tries.items()}
+    if audit.variants:
+        others |= {"stated threat model": audit} | {f"with {name}": found for name, found in audit.variants.items()}
+    for colour, (name, found) in zip(COLOURS[1:], others.items(), strict=False):
+        ax.step(budgets, curve(found), where="post", color=colour, linewidth=1, label=name)
     ax.set(xlim=(0, last), ylim=(0, 1.02))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, Self
 
+from stockade.auditing.baseline import Baseline
 from stockade.auditing.record import Audit
 from stockade.core.files import PathLike, replace_atomically
-from stockade.report.terminal import audit_record, audit_text
+from stockade.report.terminal import audit_record, audit_text, baseline_record
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -21,17 +23,21 @@ class AuditResult(Audit):
     accuracy, detection_rate, false_positive_rate : without an attack.
     median_hardness, proven_median, mean_over_detected : summaries; see also `detection_after(edits)`.
     tries : for a random vote, the same figures by number of tries.
+    strongest : the same figures under the strongest attack tried, variants and retries included.
+    baseline : with `baseline=`, the audits `old` and `new` at the same false-positive rate, and their `difference`.
     gate_failures : one sentence for each bar of the gate that the model missed.
     """
 
     gate_failures: list[str]
+    baseline: Baseline | None
+    date: datetime
 
     @classmethod
-    def of(cls, audit: Audit, gate_failures: Sequence[str] = ()) -> Self:
-        return cls(**vars(audit), gate_failures=list(gate_failures))
+    def of(cls, audit: Audit, gate_failures: Sequence[str] = (), baseline: Baseline | None = None) -> Self:
+        return cls(**vars(audit), gate_failures=list(gate_failures), baseline=baseline, date=datetime.now(UTC))
 
     def __repr__(self) -> str:
-        return audit_text(self)
+        return audit_text(self, self.baseline)
 
     def _repr_html_(self) -> str:
         from stockade.report.html import audit_html
@@ -40,7 +46,8 @@ class AuditResult(Audit):
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `stockade audit --json` prints."""
-        return audit_record(self) | {"gate_failures": self.gate_failures}
+        baseline = baseline_record(self.baseline) if self.baseline else None
+        return audit_record(self) | {"baseline": baseline, "gate_failures": self.gate_failures}
 
     def write_report(self, path: PathLike) -> None:
         """Write the offline HTML report."""

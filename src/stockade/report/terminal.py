@@ -4,9 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from stockade.auditing.baseline import Baseline
 from stockade.auditing.record import Audit, Hardness
 from stockade.core.text import printable
-from stockade.report.wording import answer, figures, percent, trained_on
+from stockade.report import wording
+from stockade.report.wording import percent
+
+N_FAMILIES = 3  # the weakest are shown
 
 
 def aligned(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
@@ -14,14 +18,21 @@ def aligned(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
     return "\n".join(indent + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def audit_text(audit: Audit) -> str:
-    lines = figures(audit)
+def audit_text(audit: Audit, baseline: Baseline | None = None) -> str:
+    lines = [(name, printable(text)) for name, text in wording.figures(audit)]
     if use := audit.feature_use()[:5]:
         lines.append(("Most edited", ", ".join(f"{printable(name)[:40]} ({percent(share)})" for name, share in use)))
     for name, found in ({"": audit} | audit.variants).items():
         if example := _example(found):
             lines.append((f"Example with {name}" if name else "Example", example))
-    return "\n\n".join(part for part in (answer(audit), aligned(lines), trained_on(audit)) if part)
+    if families := audit.by_family():
+        weakest = sorted(families, key=lambda name: families[name].median_hardness)[:N_FAMILIES]
+        medians = [f"{printable(name)[:40]} (median {families[name].median_hardness:g})" for name in weakest]
+        lines.append(("Weakest families", ", ".join(medians)))
+    parts = ["\n".join([wording.answer(audit), *map(printable, wording.standing(audit))]), aligned(lines)]
+    if baseline:
+        parts.append(aligned(wording.baseline_figures(baseline)))
+    return "\n\n".join([*parts, *wording.warnings(audit)])
 
 
 def _example(audit: Audit) -> str | None:
@@ -52,11 +63,46 @@ def _hardness_record(found: Hardness) -> dict[str, Any]:
     }
 
 
+def _detection(found: Hardness, budgets: Sequence[int]) -> dict[str, float]:
+    return {str(budget): found.detection_after(budget) for budget in budgets}
+
+
+def _summary(found: Hardness, budgets: Sequence[int]) -> dict[str, Any]:
+    return {
+        "n_malicious": len(found.hardness),
+        "detection_after_edits": _detection(found, budgets),
+        "median_hardness": finite(found.median_hardness),
+        "proven_median": finite(found.proven_median),
+    }
+
+
+def baseline_record(baseline: Baseline) -> dict[str, Any]:
+    """Each version at the shared false-positive rate, with the hardness of every malicious row."""
+    record: dict[str, Any] = {
+        name: {
+            "identity": audit.identity,
+            "false_positive_rate": finite(audit.false_positive_rate),
+            **_summary(audit.strongest, baseline.new.budgets),
+            "hardness": list(map(finite, audit.strongest.credited)),
+        }
+        for name, audit in (("old", baseline.old), ("new", baseline.new))
+    }
+    regression = baseline.regression
+    return record | {"regression": regression._asdict() if regression else None}
+
+
 def audit_record(audit: Audit) -> dict[str, Any]:
     """A hardness of null means that no evasion was found; with `exact`, that there is none."""
     return {
-        "answer": answer(audit),
+        "answer": wording.answer(audit),
+        "caveats": [*wording.standing(audit), *wording.warnings(audit)],
         "model": audit.model,
+        "identity": audit.identity,
+        "threshold": audit.threshold,
+        "malicious_class": audit.malicious_class,
+        "measure": "cost" if audit.has_costs else "edits",
+        "n_guessed_ranges": audit.n_guessed_ranges,
+        "n_refuted": audit.n_refuted,
         "attacker": audit.attacker,
         "threat_model": audit.threat,
         "n_malicious": len(audit.hardness),
@@ -65,7 +111,9 @@ def audit_record(audit: Audit) -> dict[str, Any]:
         "accuracy": audit.accuracy,
         "detection_rate": audit.detection_rate,
         "false_positive_rate": finite(audit.false_positive_rate),
-        "detection_after_edits": {str(budget): audit.detection_after(budget) for budget in audit.budgets},
+        "strongest": {"attacker": audit.strongest_name, **_summary(audit.strongest, audit.budgets)},
+        "families": {name: _summary(found, audit.budgets) for name, found in audit.by_family().items()},
+        "detection_after_edits": _detection(audit, audit.budgets),
         **_hardness_record(audit),
         "tries": {str(tries): _hardness_record(found) for tries, found in audit.tries.items()},
         "variants": {name: audit_record(variant) for name, variant in audit.variants.items()},

@@ -2,7 +2,7 @@
 
 import json
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from stockade.core.arrays import Array
 from stockade.core.text import printable
 from stockade.kinds.verdicts import NumberedRows, Verdict, Verdicts
 from stockade.report.wording import edits
+
+if TYPE_CHECKING:
+    from stockade.auditing.explanation import Explanation
 
 
 def verdict_lines(batch: Verdicts, as_json: bool) -> bytes:
@@ -31,7 +34,7 @@ def _text_line(verdict: Verdict) -> str:
             f"{name}={'(missing)' if value is None else value} ({effect:+.2f})"
             for name, value, effect in verdict.explanation.reasons
         )
-        parts += [", ".join(reasons), guarantee(verdict.explanation.edits_needed) or ""]
+        parts += [", ".join(reasons), guarantee(verdict.explanation) or ""]
     return "\t".join(map(printable, parts)).rstrip("\t") + "\n"
 
 
@@ -47,7 +50,7 @@ def verdict_record(verdict: Verdict) -> dict[str, Any]:
     if verdict.explanation:
         needed = verdict.explanation.edits_needed
         record["reasons"] = [reason._asdict() for reason in verdict.explanation.reasons]
-        record |= {"edits_needed": None if needed == math.inf else needed, "guarantee": guarantee(needed)}
+        record |= {"edits_needed": None if needed == math.inf else needed, "guarantee": guarantee(verdict.explanation)}
     return record
 
 
@@ -68,11 +71,13 @@ def _row_lines(names: NumberedRows, scores: Array, as_json: bool) -> bytes:
     return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()].to_pybytes() if len(lines) else b""
 
 
-def guarantee(edits_needed: float | None) -> str | None:
-    if edits_needed is None:
+def guarantee(explanation: "Explanation") -> str | None:
+    """A lower bound in words. It says what cannot change a verdict, and never that anything can."""
+    needed = explanation.edits_needed
+    if needed is None:
         return None
-    if math.isinf(edits_needed):
+    if math.isinf(needed):
         return "no allowed edits can change this"
-    if not edits_needed.is_integer():
-        return f"edits that cost under {edits_needed:g} cannot change this"
-    return f"no {edits(edits_needed - 1)} can change this" if edits_needed > 1 else "one edit can change this"
+    if explanation.is_cost:
+        return f"edits that cost under {needed:g} in all cannot change this"
+    return f"no {edits(needed - 1)} can change this" if needed > 1 else "no guarantee against even one edit"

@@ -1,126 +1,160 @@
 """An audit in plain words, for the terminal and the HTML report alike."""
 
 import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stockade.auditing.record import Audit
+if TYPE_CHECKING:  # a scan needs only the first few functions
+    from stockade.auditing.baseline import Baseline
+    from stockade.auditing.record import Audit, Hardness
 
 
 def percent(share: float) -> str:
-    return (
-        "not measured" if math.isnan(share) else f"{share:.2%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.1%}"
-    )
+    if math.isnan(share):
+        return "not measured"
+    return f"{share:.2%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.1%}"
 
 
-def edits(count: float) -> str:
-    return "no number of edits" if math.isinf(count) else f"{count:g} edit" + ("" if count == 1 else "s")
+def edits(count: float, is_cost: bool = False) -> str:
+    """Where edits have costs, a total is not a count."""
+    if is_cost:
+        return f"edits costing {count:g}"
+    return f"{count:g} edit" + ("" if count == 1 else "s")
 
 
-def answer(audit: Audit) -> str:
-    """The finding in one sentence."""
-    median, proven = audit.median_hardness, audit.proven_median
-    clean = f"the model catches {percent(audit.detection_rate)} of them unedited"
+def _listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def _leading_budgets(audit: "Audit") -> list[float]:
+    """Three small budgets, each of which pays for at least one edit."""
+    scale = audit.least_cost if 1 < audit.least_cost < math.inf else 1
+    return [budget * scale for budget in audit.budgets[1:4]]
+
+
+def answer(audit: "Audit") -> str:
+    """The finding in one sentence: detection after a few edits, under the strongest attack that was tried."""
+    strongest = audit.strongest
+    first, *others = _leading_budgets(audit)
+    caught = [f"{percent(strongest.detection_after(budget))} after {budget:g}" for budget in others]
+    caught.insert(0, f"{percent(strongest.detection_after(first))} of malicious {audit.unit}s")
+    caught[0] += f" after {edits(first, audit.has_costs)}"
+    attack = f"With {audit.strongest_name}, the" if audit.strongest_name else "The"
+    clean = f"Unedited, it catches {percent(audit.detection_rate)}"
     if audit.n_benign:
-        clean += f", at {percent(audit.false_positive_rate)} false positives"
-    if math.isinf(median):
-        return f"No allowed edits get the typical malicious {audit.unit} past this model; {clean}."
-    if median == 0:
-        return f"Most malicious {audit.unit}s pass without any edit; {clean}."
-    if audit.unresolved.mean() >= 0.25:
-        return (
-            f"The search found no evasion for {percent(audit.unresolved.mean())} of the malicious {audit.unit}s, "
-            f"but only {edits(proven)} could be proven necessary; {clean}."
+        clean += f" at {percent(audit.false_positive_rate)} false positives"
+    return f"{attack} model catches {_listed(caught)}. {clean}."
+
+
+def standing(audit: "Audit") -> list[str]:
+    """How far the answer can be trusted. These sentences stand directly beside it."""
+    strongest = audit.strongest
+    budgets = _leading_budgets(audit)
+    proven = [float((strongest.lower_bound > budget).mean()) for budget in budgets]
+    if proven != [strongest.detection_after(budget) for budget in budgets]:
+        sentences = [f"A better attack may exist: the proven figures are {_listed(list(map(percent, proven)))}."]
+    elif (strongest.unresolved & (strongest.lower_bound <= budgets[-1])).any():
+        sentences = [f"That much is proven. The truth may be higher: on some {audit.unit}s no evasion was found."]
+    else:
+        sentences = ["These figures are exact."]
+    if count := audit.n_guessed_ranges:
+        columns = "1 column comes" if count == 1 else f"{count:,} columns come"
+        sentences.append(
+            f"The range{'s' if count > 1 else ''} of {columns} from these rows alone, and an attacker who goes beyond "
+            "may need fewer edits; state the real ranges in the threat model."
         )
-    count = edits(median) if proven == median else f"at most {edits(median)} (at least {proven:g} proven)"
-    return f"An attacker needs {count} to get the typical malicious {audit.unit} past this model; {clean}."
+    return [*sentences, *audit.caveats]
 
 
-def exactness(audit: Audit) -> str:
-    count, total = int(audit.exact.sum()), len(audit.exact)
+def warnings(audit: "Audit") -> list[str]:
+    """What makes the figures unfit to rely on."""
+    found = []
+    if audit.n_refuted:
+        found.append(
+            f"Real edits beat the proven bound of {audit.n_refuted:,} {audit.unit}s, so every proof in this audit was "
+            "dropped. This is a fault in Stockade; please report it."
+        )
+    if audit.n_trained_on:
+        total = len(audit.hardness) + audit.n_benign
+        found.append(
+            f"The model was trained on {audit.n_trained_on:,} of these {total:,} {audit.unit}s, "
+            "so the figures flatter it; audit it on new ones."
+        )
+    return found
+
+
+def exactness(audit: "Audit") -> str:
+    count = int(audit.exact.sum())
+    total = len(audit.exact)
+    within = " within the ranges seen" if audit.n_guessed_ranges else ""
     if count == total:
-        return f"exact for every {audit.unit}"
-    text = (
-        f"exact for {count:,} of {total:,} {audit.unit}s; "
-        "the rest are the best attacks found, so the truth may be lower"
-    )
+        return f"exact for every {audit.unit}{within}"
+    text = f"exact for {count:,} of {total:,} {audit.unit}s{within}; "
+    text += "the rest are the best attacks found, so the truth may be lower"
     if unresolved := int(audit.unresolved.sum()):
         text += f"; {unresolved:,} with no evasion found count at their proven bound"
     return text
 
 
-def figures(audit: Audit) -> list[tuple[str, str]]:
+def _caught(found: "Hardness", budgets: Sequence[float]) -> str:
+    return "   ".join(f"{budget}: {percent(found.detection_after(budget))}" for budget in budgets)
+
+
+def _median(found: "Hardness") -> str:
+    return "no evasion" if math.isinf(found.median_hardness) else f"{found.median_hardness:g}"
+
+
+def figures(audit: "Audit") -> list[tuple[str, str]]:
+    """A name and a line of text for each figure."""
+    unit = audit.unit
+    label = f" ({audit.malicious_class})" if audit.malicious_class else ""
+    measure = "a total of costs; " if audit.has_costs else ""
     mean = f"{audit.mean_over_detected:.2f}"
     if immovable := int(np.isinf(audit.lower_bound).sum()):
         mean += f" ({immovable:,} cannot evade at all and count as {audit.most_edits:g})"
-    median = "no evasion" if math.isinf(audit.median_hardness) else f"{audit.median_hardness:g}"
     lines = [
-        (f"{audit.unit.capitalize()}s", f"{len(audit.hardness):,} malicious, {audit.n_benign:,} benign"),
+        (f"{unit.capitalize()}s", f"{len(audit.hardness):,} malicious{label}, {audit.n_benign:,} benign"),
         ("Accuracy", percent(audit.accuracy)),
         ("False positives", percent(audit.false_positive_rate)),
-        (
-            "Caught after edits",
-            "   ".join(f"{k}: {percent(audit.detection_after(k))}" for k in audit.budgets),
-        ),
-        ("Hardness, median", f"{median} (a missed {audit.unit} counts 0)"),
-        (f"Mean over detected {audit.unit}s", mean),
+        ("Caught after a cost of" if audit.has_costs else "Caught after edits", _caught(audit, audit.budgets)),
     ]
-    if len(audit.tries) > 1:
-        lines.append(
-            (
-                "Mean with retries",
-                "   ".join(
-                    f"{tries} tries: {found.mean_over_detected:.2f}"
-                    for tries, found in audit.tries.items()
-                    if tries > 1
-                ),
-            )
-        )
     for name, variant in audit.variants.items():
-        caught = "   ".join(f"{k}: {percent(variant.detection_after(k))}" for k in audit.budgets[1:])
-        lines.append((f"With {name} too", f"{caught}   ({'exact' if variant.exact.all() else 'best found'})"))
-    return [
-        *lines,
-        ("Certainty", exactness(audit)),
-        ("Attacker", audit.attacker),
-        ("Threat model", audit.threat),
+        certainty = "exact" if variant.exact.all() else "best found"
+        lines.append((f"With {name} too", f"{_caught(variant, audit.budgets)}   ({certainty})"))
+    median = f"{_median(audit)} ({measure}a missed {unit} counts 0)"
+    if audit.strongest_name:
+        median += f"; {_median(audit.strongest)} with {audit.strongest_name}"
+    lines += [("Hardness, median", median), (f"Mean over detected {unit}s", mean)]
+    retries = [f"{tries} tries: {found.mean_over_detected:.2f}" for tries, found in audit.tries.items() if tries > 1]
+    if retries:
+        lines.append(("Mean with retries", "   ".join(retries)))
+    return [*lines, ("Certainty", exactness(audit)), ("Attacker", audit.attacker), ("Threat model", audit.threat)]
+
+
+def baseline_figures(baseline: "Baseline") -> list[tuple[str, str]]:
+    """Both versions side by side, at the same false-positive rate."""
+    lines = [
+        (
+            f"{name} at {percent(audit.false_positive_rate)} false positives",
+            _caught(audit.strongest, baseline.new.budgets),
+        )
+        for name, audit in (("Baseline", baseline.old), ("This model", baseline.new))
     ]
+    difference = baseline.difference
+    counts = f"{(difference > 0).sum():,} harder, {(difference < 0).sum():,} easier, {(difference == 0).sum():,} level"
+    verdict = "a regression" if baseline.regression else "no regression"
+    return [*lines, (f"{baseline.new.unit.capitalize()} by {baseline.new.unit}", f"{counts}: {verdict}")]
 
 
-def trained_on(audit: Audit) -> str | None:
-    if not audit.n_trained_on:
-        return None
-    total = len(audit.hardness) + audit.n_benign
+def regression(baseline: "Baseline") -> str:
+    change = baseline.regression
+    assert change
+    new = baseline.new
+    when = f"after {edits(change.edits, new.has_costs)}" if change.edits else "without any edit"
     return (
-        f"The model was trained on {audit.n_trained_on:,} of these {total:,} {audit.unit}s, "
-        "so the figures flatter it; audit it on new ones."
+        f"{when}, the model catches {percent(new.strongest.detection_after(change.edits))} where the baseline catches "
+        f"{percent(baseline.old.strongest.detection_after(change.edits))} at the same false-positive rate "
+        f"({change.lost:,} {new.unit}s lost, {change.gained:,} gained)."
     )
-
-
-def advice(audit: Audit) -> list[str]:
-    """What to do next, most pressing first."""
-    steps, use = [trained_on(audit)], audit.feature_use()
-    if not audit.n_benign:
-        steps.append("Add benign examples: hardness means little without a false-positive rate beside it.")
-    elif audit.false_positive_rate > 0.02:
-        steps.append(
-            f"False positives are {percent(audit.false_positive_rate)}, which flatters hardness. "
-            "Set the threshold you would deploy (train --max-fpr) and audit again."
-        )
-    if audit.model not in ("hardened", "HardenedSVC", "capped"):
-        steps.append("Train against the attacker: compare this model with HardenedSVC, the default of stockade train.")
-    if use:
-        steps.append(
-            f"{percent(use[0][1])} of evasions edit {use[0][0]!r}. If attackers cannot really change it, say so in the "
-            "threat model; if they can, add features that are costly to fake."
-        )
-    if not audit.exact.all():
-        steps.append(
-            "Some figures are upper bounds. Plan with the proven ones; "
-            "for trees and banks, a longer time limit narrows the gap."
-        )
-    steps.append(
-        "Guard against regressions in CI: "
-        f"stockade audit MODEL DATA --min-hardness {min(audit.proven_median, audit.most_edits):g}"
-    )
-    return [step for step in steps if step]
