@@ -18,7 +18,9 @@ nav:
   - Home: index.md
   - Guides:
       - Tables: tables.md
-      - Mail and PDFs: mail.md
+      - Mail: mail.md
+      - Mailboxes: mailboxes.md
+      - PDFs: pdfs.md
       - Mail servers: mail-server.md
       - HTTP: http.md
       - Python: python.md

@@ -39,6 +39,8 @@ def files(tmp_path, monkeypatch, mail):
     }
     for seed, name in enumerate(("told/spam", "told/ham", "trusted/spam", "trusted/ham"), 2):
         contents[name] = mbox(generated_mail(100, name.endswith("spam"), seed))
+    labelled = zip((b"X-Gmail-Labels: Spam\n", b"X-Gmail-Labels: Inbox\n"), mail, strict=True)
+    contents["Takeout.mbox"] = mbox(label + own for label, messages in labelled for own in messages)
     for pages in range(1, 13):
         contents |= {f"bad-pdfs/{pages}.pdf": pdf(pages, script=True), f"good-pdfs/{pages}.pdf": pdf(pages)}
     for name, content in contents.items():

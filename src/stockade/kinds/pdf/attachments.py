@@ -36,15 +36,17 @@ def features_of_pdfs_in(content: bytes) -> list[Sequence[int | str]]:
 
 def _attached(message: bytes) -> Iterator[_Candidate]:
     """The parts that open as PDFs, whatever their stated types and names."""
-    n_claimed = 0
-    n_found = 0
+    any_claimed = False
+    any_found = False
     for part in parse_mail(message).parts:
-        content = part.content()
+        decoded = part.decoded()
         is_claimed = part.media_type == "application/pdf" or part.filename.lower().endswith(".pdf")
-        if opens_as_pdf(content):
-            n_found += 1
-            yield _Candidate(content, is_claimed or PDF_HEADER in content)
-        elif is_claimed and content.strip():
-            n_claimed += 1
-    if n_claimed and not n_found:
+        any_claimed |= is_claimed and bool(decoded.content.strip())
+        if opens_as_pdf(decoded.content):
+            any_found = True
+            yield _Candidate(decoded.content, is_claimed or PDF_HEADER in decoded.content)
+        for other in filter(opens_as_pdf, decoded.others):  # what other mail programs make of a damaged encoding
+            any_found = True
+            yield _Candidate(other, is_certain=not opens_as_pdf(decoded.content))
+    if any_claimed and not any_found:
         raise Unreadable(f"it has an attachment that is called a PDF, but {NOT_A_PDF}")
