@@ -51,6 +51,9 @@ def readings(text: str) -> tuple[float | None, float | None]:
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = text[1:-1]
         divisor = -1
+    elif text.endswith("-") and text[:1].isdecimal():
+        text = text[:-1]
+        divisor = -1
     if text.endswith("%"):
         text = text[:-1].rstrip()
         divisor *= 100

@@ -15,7 +15,7 @@ _TOTAL = re.compile(
     r"(grand |sub-?)?(totals?|sum|summe|gesamt\w*|totale|totaal|somme|suma|average|mean|median|count|合計|合计|итого)"
     r"( (general|général|result|rows|records))?:?"
 )
-_REMARK = re.compile(r"#.*|[-=_*]{3,}|\(?\d[\d,.]* (rows?|records?|results?)\b.*|\D.*[ :].*")
+_REMARK = re.compile(r"#.*|```|[-=_*]{3,}|\(?\d[\d,.]* (rows?|records?|results?)\b.*|\D.*[ :].*")
 
 
 def without_closing_lines(block: bytes, layout: Layout) -> tuple[bytes, list[str]]:

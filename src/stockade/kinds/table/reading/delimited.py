@@ -24,20 +24,25 @@ from stockade.kinds.table.reading.table import Table
 MAX_COLUMNS = 200_000
 THREAD_BYTES = 1 << 19  # the share of a block that one of Arrow's threads takes
 
+_CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected: Collection[str]) -> Iterator[Table]:
     blocks = with_last(line_blocks(file, source))
     first, is_last = next(blocks)
-    # Bytes that are not text hold a NUL, or read as UTF-16 that never ends a line.
-    if b"\0" in first[:1000] or (first.find(b"\n") == len(first) - 1 and "\ufffd".encode() in first[:1000]):
+    if not _is_text(first[:4000].decode(errors="ignore")):
         raise StockadeError(f"{source} is not a text table; give a CSV file, saved as UTF-8.")
     _require_few_columns(first, source)
     layout = find_layout(first, source, header, expected)
     skipped = list(islice(_LINE_END.finditer(first), layout.skipped_lines))
     first = first[skipped[-1].end() :] if skipped else first
     yield from RowReader(layout, source).tables(chain([(first, is_last)], blocks))
+
+
+def _is_text(head: str) -> bool:
+    """One stray NUL is an odd cell. Other bytes give many control characters, or UTF-16 that never ends a line."""
+    return len(_CONTROL.findall(head)) <= 4 + len(head) // 40 and ("\ufffd" not in head or "\n" in head[:-1])
 
 
 def _require_few_columns(block: bytes, source: str) -> None:

@@ -193,6 +193,8 @@ def _is_units_row(body: list[Row]) -> bool:
     if len(body) < 3 or any(map(_is_value, body[0])):
         return False
     columns = _filled_columns(body[1:], len(body[0]))
+    if "-" in body[0] and set(body[0]) <= {"", "-"} and not any("-" in row for row in body[1:]):
+        return True
     filled = [(cell, column) for cell, column in zip(body[0], columns, strict=True) if cell not in NO_NUMBER]
     if any(cell in column for cell, column in filled if not _is_numeric(column)):
         return False

@@ -37,7 +37,12 @@ def marks_in(column: Column) -> Marks:
     return Marks(lead, unclear)
 
 
-def has_comma(column: Column) -> bool:
+def plainly_has_points(column: Column) -> bool:
+    """A quick test that settles most columns: no cell has a comma, and an early one can only have a decimal point."""
     if not pa.types.is_string(column.type) or column.buffers()[2] is None:
+        return True
+    characters = column.buffers()[2].to_pybytes()
+    if b"," in characters:
         return False
-    return bool((np.frombuffer(column.buffers()[2], np.uint8) == ord(",")).any())
+    early = (readings(cell) for cell in column[:20].to_pylist() if cell)
+    return b"." not in characters or any(point is not None and comma is None for point, comma in early)

@@ -17,7 +17,7 @@ from stockade.core.text import fold_text
 from stockade.kinds.table.reading.cells import Numbers, Words, numbers
 from stockade.kinds.table.reading.columns import Column, as_text, joined
 from stockade.kinds.table.reading.frames import FEW_ROWS, PLAIN_NUMBERS, Frame, frame_of
-from stockade.kinds.table.reading.marks import has_comma, marks_in
+from stockade.kinds.table.reading.marks import marks_in, plainly_has_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ class Table:
 
     def _settled_mark(self, position: int) -> str:
         column = self.cells[position]
-        if self.separator == "," and not has_comma(column):
+        if plainly_has_points(column):
             return "."
         marks = marks_in(column)
         lead = marks.lead or (self._comma_lead if marks.unclear else -1)
