@@ -151,11 +151,6 @@ def test_a_model_saved_from_python_scans_files(cli):
         (lambda frame: frame.assign(**{"class": "benign"}), TRAIN, "one class only"),
         (lambda frame: frame.assign(**{"class": np.arange(400) < 4}), TRAIN, "Too few malicious rows"),
         (lambda frame: frame.drop(columns="class"), TRAIN, "no column 'class'"),
-        (
-            lambda frame: frame.assign(logins=np.r_[np.ones(399), np.inf]),
-            TRAIN,
-            "train.csv:400 has an infinite value in column 'logins'",
-        ),
         (None, (*TRAIN, "--model", "arec", "--n-voters", "4"), "odd number"),
         (None, (*TRAIN, "--search", "exact"), "does not apply"),
         (None, (*TRAIN, "--max-fpr", "0.001"), "at least 1,000 benign"),

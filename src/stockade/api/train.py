@@ -30,6 +30,10 @@ def train(
     negative: object = None,
     ignore: str | int | Sequence[str | int] = (),
     header: bool | None = None,
+    text: str | int | Sequence[str | int] = (),
+    date: str | int | None = None,
+    group: str | int | None = None,
+    weight: str | int | None = None,
     malicious: object = (),
     benign: object = (),
     recipe: str | None = None,
@@ -58,6 +62,10 @@ def train(
     positive, negative : the malicious or the benign labels, where that is not obvious.
     ignore : columns not to learn from.
     header : whether table files start with names; judged by the rows by default.
+    text : columns to learn as text or URLs, where they are not recognised as such.
+    date : the column that a split by date goes by, unless it is the only one with dates.
+    group : a column, such as a campaign, whose rows no split or fold may part.
+    weight : a column that says how many rows each counts as in training.
     malicious, benign : in place of tables: paths, bytes or `email` messages, one or many.
     recipe : the kind of input: "table", "mail", "pdf" or "phishing". By default it is told from the data.
     model : which model to train, by its name on the command line.

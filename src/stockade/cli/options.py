@@ -31,7 +31,7 @@ def add_header_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup)
     )
 
 
-def add_table_options(parser: argparse.ArgumentParser) -> None:
+def add_table_options(parser: argparse.ArgumentParser, *, learns: bool = True) -> None:
     parser.add_argument(
         "tables",
         nargs="*",
@@ -44,7 +44,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
         "--positive",
         action="append",
         metavar="VALUE",
-        help="a malicious label; the others are benign",
+        help="a malicious label; the others are benign, unless --negative is given too",
     )
     group.add_argument(
         "--negative",
@@ -59,10 +59,14 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
         help="a column not to learn from; may be repeated",
     )
     add_header_option(group)
+    if learns:
+        group.add_argument(
+            "--text", action="append", metavar="COLUMN", help="learn a column as text or URLs (default: if it looks so)"
+        )
 
 
 def add_data_options(parser: argparse.ArgumentParser, *, training: bool = True) -> None:
-    add_table_options(parser)
+    add_table_options(parser, learns=training)
     group = parser.add_argument_group(
         "mail and PDFs",
         "PATH is a message, an mbox, a Maildir, a PDF, a folder, or -. "
@@ -80,7 +84,10 @@ def add_mail_server_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_split_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--split", choices=("random", "date"), default="random", help="date holds out the latest mail")
+    parser.add_argument("--split", choices=("random", "date"), default="random", help="date holds out the latest data")
+    parser.add_argument("--date", metavar="COLUMN", help="the column of a split by date (default: the one with dates)")
+    parser.add_argument("--group", metavar="COLUMN", help="keep rows that share this cell on one side of every split")
+    parser.add_argument("--weight", metavar="COLUMN", help="how many rows each counts as in training")
 
 
 def count_or_share(text: str) -> int | float:

@@ -27,21 +27,19 @@ def run(options: argparse.Namespace) -> None:
     """Write the rows of a table that a selection method keeps."""
     from stockade.core.files import check_output
     from stockade.kinds.sources import Sources
-    from stockade.kinds.table.fitting import fit_recipe
     from stockade.kinds.table.kind import TABLE
     from stockade.report.export import table_rows, write_csv
     from stockade.report.progress import showing_progress
+    from stockade.training.options import Training
 
     check_output(options.output, options.tables)
     selection = Selection(options.method, options.keep)
     selection.selector()
     data = TABLE.read_training(Sources.of(vars(options)))
     note(data.describe())
-    recipe = fit_recipe(data.table, data.malicious, data.unused)
     with showing_progress():
-        kept = data.take(
-            selection.rows(recipe.encode_compactly(recipe.values(data.table, data.notes)), data.malicious, options.seed)
-        )
+        recipe, values = TABLE.fitted(data, Training(random_state=options.seed))
+        kept = data.take(selection.rows(recipe.encode_compactly(values), data.malicious, options.seed))
     audience().notes(data.notes)
     write_csv(options.output, table_rows(kept.table), data.table.separator)
     print(

@@ -18,6 +18,11 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if is_sparse(X) else np.asarray(X)
 
 
+def rows_of(values: Array | None, rows: Array) -> Array | None:
+    """Some rows of an array that may be absent."""
+    return None if values is None else values[rows]
+
+
 def squared_norms(X: Matrix) -> Array:
     return np.asarray(X.multiply(X).sum(axis=1)).ravel() if is_sparse(X) else np.einsum("ij,ij->i", X, X)
 

@@ -28,14 +28,54 @@ def hold_out(fingerprints: Array, malicious: Array, share: float, seed: int) -> 
     return np.floor((place + 1) * share + 1e-9) > np.floor(place * share + 1e-9)
 
 
+def hold_out_groups(groups: Array, share: float, seed: int) -> Array:
+    """Mark whole groups, at least one, that hold about `share` of the rows."""
+    distinct, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = shuffled(distinct, seed)
+    count = 1 + np.abs(np.cumsum(sizes[order]) - share * len(groups)).argmin()
+    return np.isin(group, order[:count])
+
+
+def joined_keys(groups: Array, fingerprints: Array) -> Array:
+    """Keys that keep both groups and copies together; or the groups alone, where copies would chain them into one."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    distinct, group = np.unique(groups, return_inverse=True)
+    copy = len(distinct) + np.unique(fingerprints, return_inverse=True)[1]
+    links = sparse.coo_array((np.ones(len(group), bool), (group, copy)), shape=(copy.max() + 1,) * 2)
+    component = connected_components(links, directed=False)[1][group]
+    if np.bincount(component).max() > max(np.bincount(group).max(), len(group) / 10):
+        return groups
+    least = np.full(component.max() + 1, groups.max())
+    np.minimum.at(least, component, groups)
+    return least[component]
+
+
+def _earliest(group: Array, dates: Array) -> Array:
+    """The first date of each group. The undated count as old."""
+    earliest = np.full(group.max() + 1, np.inf)
+    np.minimum.at(earliest, group, np.where(np.isnan(dates), -np.inf, dates))
+    return earliest
+
+
+def hold_out_after(fingerprints: Array, dates: Array, share: float) -> Array:
+    """Mark the rows from one moment on, about `share` of all. Copies take their earliest date."""
+    group = np.unique(fingerprints, return_inverse=True)[1]
+    earliest = _earliest(group, dates)[group]
+    moments, counts = np.unique(earliest, return_counts=True)
+    from_then_on = np.cumsum(counts[::-1])[::-1]
+    return earliest >= moments[np.abs(from_then_on - share * len(dates)).argmin()]
+
+
 def _ages(fingerprints: Array, malicious: Array, dates: Array, seed: int) -> Array:
     """The share of its class's distinct rows that are at least as recent as each row.
 
     Copies take their earliest date, the undated count as old, and ties fall at random.
     """
     _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
-    earliest, ages = np.full(len(first), np.inf), np.empty(len(first))
-    np.minimum.at(earliest, group, np.nan_to_num(dates, nan=-np.inf))
+    earliest = _earliest(group, dates)
+    ages = np.empty(len(first))
     order = np.lexsort((deal(fingerprints, malicious, seed)[first], -earliest))
     for members in (order[malicious[first[order]]], order[~malicious[first[order]]]):
         ages[members] = np.arange(1, len(members) + 1) / len(members)

@@ -67,6 +67,7 @@ class Problem(Generic[OwnRecipe]):
     X: Matrix
     limits: Limits  # in the encoded columns
     fingerprints: Array  # by which an audit knows these examples again
+    categorical: Array | None = None  # which columns hold the codes of categories, if the values are raw
 
 
 class Fit(NamedTuple):

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, rows_of
 from stockade.core.errors import StockadeError
-from stockade.core.splits import hold_out, hold_out_latest
+from stockade.core.splits import hold_out, hold_out_groups, hold_out_latest
 from stockade.training.options import MIN_PER_CLASS
 
 if TYPE_CHECKING:
     from stockade.kinds.base import Kind
+
+TRIES_WITH_GROUPS = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,6 +26,8 @@ class Examples(ABC):
     unit: str  # what one of these is called
     malicious: Array
     dates: Array | None = None
+    groups: Array | None = None  # equal for examples that no split or fold may part
+    weights: Array | None = None  # how many examples each counts as in training
     notes: list[str] = field(default_factory=list)  # for the user; shared by all parts of a split
     # In test data, benign documents that gave no sample still get a verdict in use, so they count in an audit.
     n_benign_unreadable: int = 0  # flagged
@@ -41,27 +45,51 @@ class Examples(ABC):
         """Where an example came from."""
 
     def take(self, rows: Array) -> Self:
-        dates = None if self.dates is None else self.dates[rows]
-        return replace(self, malicious=self.malicious[rows], dates=dates)
+        return replace(
+            self,
+            malicious=self.malicious[rows],
+            dates=rows_of(self.dates, rows),
+            groups=rows_of(self.groups, rows),
+            weights=rows_of(self.weights, rows),
+        )
 
     def describe(self) -> str:
         count = int(self.malicious.sum())
         return f"Read {len(self):,} {self.unit}s: {count:,} malicious and {len(self) - count:,} benign."
 
     def split(self, share: float, seed: int, fingerprints: Array, by_date: bool = False) -> tuple[Self, Self]:
-        """Training and held-out parts. Copies stay together, unless a class has too few distinct examples."""
-        if not by_date:
-            held = hold_out(fingerprints, self.malicious, share, seed)
-        elif self.dates is None or np.isnan(self.dates).mean() > 0.5:
-            raise StockadeError("A split by date needs mail with Date headers; use --split random.")
-        else:
-            held = hold_out_latest(fingerprints, self.malicious, self.dates, share)
+        """Training and held-out parts. Groups stay together, and so do copies unless a class has too few others."""
+        held = self._held_out(share, seed, fingerprints if self.groups is None else self.groups, by_date)
         if not self._leaves_enough(held):
-            held = hold_out(np.arange(len(self), dtype=np.uint64), self.malicious, share, seed)
+            if self.groups is not None:
+                raise StockadeError(
+                    f"The {len(np.unique(self.groups)):,} groups cannot be split with both classes on each side; "
+                    "choose a column with more groups, or use --holdout 0."
+                )
+            held = self._held_out(share, seed, np.arange(len(self), dtype=np.uint64), by_date)
             self.notes.append(
                 f"Too few distinct {self.unit}s to keep copies on one side of the split; the figures flatter the model."
             )
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
+
+    def _held_out(self, share: float, seed: int, keys: Array, by_date: bool) -> Array:
+        if by_date:
+            return self.latest(share, keys)
+        if self.groups is None:
+            return hold_out(keys, self.malicious, share, seed)
+        # Groups differ in size and mix, so of several draws the one nearest to the share in each class is taken.
+        draws = [hold_out_groups(keys, share, seed * TRIES_WITH_GROUPS + draw) for draw in range(TRIES_WITH_GROUPS)]
+        return min(draws, key=lambda held: (not self._leaves_enough(held), self._distance(held, share)))
+
+    def _distance(self, held: Array, share: float) -> float:
+        """How far the worse class is from having this share held out."""
+        return max(abs(held[side].mean() - share) for side in (self.malicious, ~self.malicious))
+
+    def latest(self, share: float, keys: Array) -> Array:
+        """Mark the latest examples of each class. Those with equal keys stay together."""
+        if self.dates is None or np.isnan(self.dates).mean() > 0.5:
+            raise StockadeError("A split by date needs mail with Date headers; use --split random.")
+        return hold_out_latest(keys, self.malicious, self.dates, share)
 
     def _leaves_enough(self, held: Array) -> bool:
         sides = (self.malicious, ~self.malicious)

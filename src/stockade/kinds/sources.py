@@ -24,6 +24,10 @@ class Sources:
     negative: Sequence[str] = ()
     ignore: Sequence[str] = ()
     header: bool | None = None
+    text: Sequence[str] = ()
+    date: str | None = None
+    group: str | None = None
+    weight: str | None = None
     y: object = None  # the labels of the rows, where no column holds them
     malicious: Sequence[object] = ()
     benign: Sequence[object] = ()
@@ -39,9 +43,9 @@ class Sources:
         """From the options of a command or a function, in which one value may stand for a list of one."""
         given = {name: value for name, value in options.items() if value is not None}
         given["tables"] = [table for own in given.get("tables", ()) for table in as_tables(own)]
-        if "label" in given:
-            given["label"] = str(given["label"])
-        for name in given.keys() & {"positive", "negative", "ignore"}:
+        for name in given.keys() & {"label", "date", "group", "weight"}:
+            given[name] = str(given[name])
+        for name in given.keys() & {"positive", "negative", "ignore", "text"}:
             given[name] = _as_texts(given[name])
         for name in given.keys() & {"malicious", "benign"}:
             given[name] = as_list(given[name])

@@ -61,9 +61,13 @@ class Learner(BaseEstimator):
     threat: ThreatModel | Limits | None = None
     suitable_width: ClassVar[int | None] = None  # where a recipe chooses its columns, how many to give this model
     cross_validates: ClassVar[bool] = True  # whether a fit needs enough rows of each class for folds
+    takes_raw_values: ClassVar[bool] = False  # whether a table reaches it unencoded, with blanks and category codes
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on X, an array, sparse matrix or dataframe of shape (rows, features), and its labels y."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit on X, an array, sparse matrix or dataframe of shape (rows, features), and its labels y.
+
+        Rows with the same value in `groups` stay together in every inner fold.
+        """
         self.check_parameters()
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, order="C")
         check_classification_targets(y)
@@ -77,7 +81,7 @@ class Learner(BaseEstimator):
             )
         X = canonical(X)
         malicious = y == self.classes_[malicious_position(self.classes_, self.pos_label)]
-        rows = TrainingSet.merged(X, malicious, weights)
+        rows = TrainingSet.merged(X, malicious, weights, _checked_groups(groups, len(y)))
         columns = Columns.seen_in(rows.X, getattr(self, "feature_names_in_", None))
         if not isinstance(self.threat, ThreatModel | Limits | None):
             raise StockadeError(f"threat is {self.threat!r}; pass a ThreatModel, such as ThreatModel.read(path).")
@@ -145,6 +149,14 @@ class Classifier(ClassifierMixin, Learner):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _checked_groups(groups: Any, n_rows: int) -> Array | None:
+    if groups is None:
+        return None
+    if np.shape(groups) != (n_rows,):
+        raise StockadeError(f"groups must hold one value for each of the {n_rows:,} rows.")
+    return np.unique(np.asarray(groups).astype(str), return_inverse=True)[1].astype(np.uint64)
 
 
 def _checked_weights(sample_weight: Any, n_rows: int) -> Array:

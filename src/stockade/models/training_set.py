@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stockade.core.arrays import Array, Matrix, scale_columns
+from stockade.core.arrays import Array, Matrix, rows_of, scale_columns
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
 from stockade.core.limits import Limits
@@ -25,9 +25,10 @@ class TrainingSet:
     weights: Array
     fingerprints: Array
     origin: Array  # where each row first stood in the caller's X
+    groups: Array | None = None  # equal for rows that stay in one fold
 
     @classmethod
-    def merged(cls, X: Matrix, malicious: Array, weights: Array) -> "TrainingSet":
+    def merged(cls, X: Matrix, malicious: Array, weights: Array, groups: Array | None = None) -> "TrainingSet":
         kept = np.flatnonzero(weights > 0)
         fingerprints = hash_rows(X)
         _, first, group = np.unique(fingerprints[kept] + malicious[kept], return_index=True, return_inverse=True)
@@ -38,14 +39,24 @@ class TrainingSet:
             np.bincount(group, weights[kept]),
             fingerprints[rows],
             rows,
+            rows_of(groups, rows),
         )
+
+    @property
+    def fold_keys(self) -> Array:
+        return self.fingerprints if self.groups is None else self.groups
 
     def __len__(self) -> int:
         return len(self.signs)
 
     def take(self, rows: Array) -> "TrainingSet":
         return TrainingSet(
-            self.X[rows], self.signs[rows], self.weights[rows], self.fingerprints[rows], self.origin[rows]
+            self.X[rows],
+            self.signs[rows],
+            self.weights[rows],
+            self.fingerprints[rows],
+            self.origin[rows],
+            rows_of(self.groups, rows),
         )
 
     def count(self, sign: int) -> int:
@@ -72,14 +83,25 @@ class TrainingSet:
 
         A class with too few distinct rows to go round has its copies spread over all folds instead.
         """
-        shares = (deal(self.fingerprints, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]) * 1.0
+        shares = (deal(self.fold_keys, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]) * 1.0
         for sign, name in ((1, "malicious"), (-1, "benign")):
             members, count = self.signs == sign, self.count(sign)
             if count < MIN_ROWS_PER_CLASS:
                 raise StockadeError(f"Too few {name} training rows for the folds: {count}; add more {name} rows.")
             if not shares[:, members].any(axis=1).all():
+                if self.groups is not None:
+                    return self._shares_of_few_groups(n_folds, seed)
                 shares[:, members] = 1 / n_folds
         return shares
+
+    def _shares_of_few_groups(self, n_folds: int, seed: int) -> Array:
+        """As many folds as the groups allow, repeated; or folds of rows, if even two would each lack a class."""
+        place = deal(self.fold_keys, self.signs > 0, seed)
+        for count in range(n_folds - 1, 1, -1):
+            shares = place % count == (np.arange(n_folds) % count)[:, None]
+            if all(shares[:, self.signs == sign].any(axis=1).all() for sign in (1, -1)):
+                return shares / shares.sum(axis=0)
+        return replace(self, groups=None).held_out_shares(n_folds, seed)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,9 +18,18 @@ MAX_ROWS = 2000
 MAX_STEPS = 300_000  # a fit that needs more is scored as it stands
 
 
-def tuned_settings(X: Matrix, malicious: Array, kernel: str, seed: int = 0, n_jobs: int = -1) -> dict[str, float]:
+def tuned_settings(
+    X: Matrix,
+    malicious: Array,
+    kernel: str,
+    seed: int = 0,
+    n_jobs: int = -1,
+    weights: Array | None = None,
+    groups: Array | None = None,
+) -> dict[str, float]:
     """The most accurate settings in five folds on up to 2,000 distinct rows. Ties go to the smaller C and gamma."""
-    rows = TrainingSet.merged(X, malicious, np.ones(len(malicious))).sample(MAX_ROWS, seed)
+    weights = np.ones(len(malicious)) if weights is None else weights
+    rows = TrainingSet.merged(X, malicious, weights, groups).sample(MAX_ROWS, seed)
     shares, gammas = rows.held_out_shares(5, seed), GAMMA_GRID[:1] if kernel == "linear" else GAMMA_GRID
 
     def correct_by_C(job: tuple[float, Array]) -> list[float]:

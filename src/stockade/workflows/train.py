@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import replace
 
-from stockade.core.arrays import Array, Matrix
+from stockade.core.arrays import Array, Matrix, rows_of
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.registry import Registry
 from stockade.core.threat import ThreatModel
@@ -66,24 +66,28 @@ class EstimatorTrainer(Trainer[Examples]):
         problem = examples.kind.problem(examples, training, threat, estimator.suitable_width)
         X = problem.X
         malicious = examples.malicious
+        weights = examples.weights
+        groups = examples.groups
         if training.select:
             for_folds = training.tune or estimator.cross_validates
             kept = training.selected_rows(X, malicious, examples.notes, estimator.get_params(), for_folds=for_folds)
             X = X[kept]
             malicious = malicious[kept]
+            weights = rows_of(weights, kept)
+            groups = rows_of(groups, kept)
         if training.tune:
-            self._tune(X, malicious, examples.notes)
+            self._tune(X, malicious, weights, groups, examples.notes)
         if "threat" in estimator.get_params():
             estimator.set_params(threat=problem.limits)
-        scorer: Scorer = estimator.fit(X, malicious).scorer_
+        scorer: Scorer = estimator.fit(X, malicious, weights, groups).scorer_
         if training.random_state is None:
             scorer = scorer.with_key(secrets.token_bytes(32))
         return Fit(problem.recipe.for_scorer(scorer), scorer, problem.fingerprints)
 
-    def _tune(self, X: Matrix, malicious: Array, notes: list[str]) -> None:
+    def _tune(self, X: Matrix, malicious: Array, weights: Array | None, groups: Array | None, notes: list[str]) -> None:
         from stockade.models.tuning import tuned_settings
 
         kernel = self.estimator.get_params()["kernel"]
-        settings = tuned_settings(X, malicious, kernel, self.training.seed, self.training.n_jobs)
+        settings = tuned_settings(X, malicious, kernel, self.training.seed, self.training.n_jobs, weights, groups)
         notes.append(f"--tune chose {', '.join(f'{name} = {value:g}' for name, value in settings.items())}.")
         self.estimator.set_params(**settings)

@@ -5,21 +5,26 @@ from typing import Self
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, rows_of
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows, mix
+from stockade.core.splits import hold_out_after, joined_keys
 from stockade.kinds.base import Kind
 from stockade.kinds.examples import Examples
 from stockade.kinds.registry import kind_of_columns
 from stockade.kinds.sources import Sources
 from stockade.kinds.table.fitting import is_numeric
+from stockade.kinds.table.reading.dates import dates_in
 from stockade.kinds.table.reading.labels import Labels
 from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.reading.tables import read_tables
-from stockade.kinds.table.recipe import TableRecipe, checked_numbers
-from stockade.kinds.table.suspects import looks_like_identifier
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.kinds.table.roles import find_roles, group_keys, row_weights, word_keys
+from stockade.kinds.table.text.recognition import TextColumn
+from stockade.kinds.table.usable import usable_pieces
 
 TABLE_OPTIONS = ("tables", "label", "positive", "negative", "ignore", "header")
+TRAINING_OPTIONS = ("text", "date", "group", "weight")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,33 +36,66 @@ class TableExamples(Examples):
     unused: tuple[int, ...]  # the label's position, then those of ignored columns
     unit: str = "row"
     from_documents: bool = False
-    groups: Array | None = None  # marks copies, where the features alone cannot
+    copies: Array | None = None  # equal for copies, where the features alone cannot tell
+    texts: tuple[TextColumn, ...] = ()  # these are among the unused, because they are not learned as cells
+    date_columns: tuple[int, ...] = ()  # likewise
 
     def take(self, rows: Array) -> Self:
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(super().take(rows), table=self.table.take(rows), groups=groups)
+        return replace(super().take(rows), table=self.table.take(rows), copies=rows_of(self.copies, rows))
 
     def place(self, index: int) -> str:
         return self.table.place(index)
 
     @property
     def used(self) -> list[int]:
-        """The positions of the columns to learn from."""
+        """The positions of the columns to learn from, other than texts."""
         return sorted(set(range(len(self.table.names))) - set(self.unused))
 
     def fingerprints(self) -> Array:
         """Equal for rows with equal features, whatever their identifiers."""
-        if self.groups is not None:
-            return self.groups
+        if self.copies is not None:
+            return self.copies
         prints = np.zeros(len(self), np.uint64)
         for position in self.used:
             if is_numeric(self.table, position):
-                cells = checked_numbers(self.table, position, None)
+                cells = self.table.numbers(position).values
             else:
                 words = self.table.words(position)
                 cells = np.argsort(np.argsort(np.array(words.texts, object)))[words.codes]
             prints = mix(prints) + hash_rows(cells[:, None])
+        for text in self.texts:
+            prints = mix(prints) + word_keys(self.table.words(text.position))
         return prints
+
+    def latest(self, share: float, keys: Array) -> Array:
+        """The rows from one moment on; or the latest of each class, if that would leave out most of one."""
+        if self.from_documents:
+            return super().latest(share, keys)
+        dates = self._dates()
+        held = hold_out_after(keys, dates, share)
+        if self._leaves_enough(held) and all(
+            held[side].mean() > share / 4 for side in (self.malicious, ~self.malicious)
+        ):
+            return held
+        self.notes.append("No one date leaves enough of both classes on each side, so each class is cut at its own.")
+        return Examples.latest(replace(self, dates=dates), share, keys)
+
+    def _dates(self) -> Array:
+        names = [self.table.names[position] for position in self.date_columns]
+        if len(names) != 1:
+            found = f"; {quote_some(names)} hold dates" if names else ""
+            raise StockadeError(f"A split by date needs one column of dates{found}. Name it with --date.")
+        dates = dates_in(self.table, self.date_columns[0])
+        undated = np.flatnonzero(np.isnan(dates))
+        if 2 * len(undated) > len(dates):
+            raise StockadeError(f"Column {names[0]!r} holds few dates; check --date, or write them as 2026-01-31.")
+        if np.nanmin(dates) == np.nanmax(dates):
+            raise StockadeError(f"Column {names[0]!r} holds one date only; use --split random.")
+        if len(undated):
+            self.notes.append(
+                f"Rows without a date count as the oldest: {len(undated):,}, the first at {self.place(undated[0])}"
+            )
+        return dates
 
     def describe(self) -> str:
         if self.from_documents:
@@ -71,8 +109,8 @@ class TableExamples(Examples):
 
 
 def read_training_rows(kind: Kind, sources: Sources) -> TableExamples:
-    """Find the label, and set aside the ignored columns and any identifiers."""
-    sources.honour_only(*TABLE_OPTIONS, reading="tables")
+    """Find the label, and the part that each other column plays."""
+    sources.honour_only(*TABLE_OPTIONS, *TRAINING_OPTIONS, reading="tables")
     table = read_tables(sources.tables, sources.header, [sources.label or ""])
     label = "label" if table.omits_zeros else sources.label
     if label is None:
@@ -80,13 +118,17 @@ def read_training_rows(kind: Kind, sources: Sources) -> TableExamples:
     position = table.find(label, "the label")
     labels = Labels.choose(table.names[position], table.words(position), sources.positive, sources.negative)
     examples = _labelled(kind, table, position, labels)
-    unused = dict.fromkeys([position, *(table.find(column, "--ignore") for column in sources.ignore)])
-    for other, name in enumerate(table.names):
-        if other not in unused and looks_like_identifier(examples.table, other):
-            unused[other] = None
-            examples.notes.append(f"Column {name!r} looks like an identifier, so it is not learned from.")
-    examples = replace(examples, unused=tuple(unused))
-    if sources.recipe is None:
+    roles = find_roles(examples.table, position, sources, examples.notes)
+    examples = replace(examples, unused=roles.unused, texts=roles.texts, date_columns=roles.dates)
+    if roles.weight is not None:
+        weights = row_weights(examples.table, roles.weight)
+        examples = replace(examples, weights=weights).take(np.flatnonzero(weights))
+    if roles.group is not None:
+        fingerprints = examples.fingerprints()
+        examples = replace(
+            examples, groups=joined_keys(group_keys(examples.table, roles.group, fingerprints), fingerprints)
+        )
+    if sources.recipe is None and not roles.texts:
         kind = kind_of_columns(table.names[position] for position in examples.used) or kind
     return replace(examples, kind=kind)
 
@@ -95,15 +137,17 @@ def read_test_rows(kind: Kind, sources: Sources, recipe: TableRecipe) -> TableEx
     """Rows to test a trained detector on. What the options leave out is taken from its training."""
     sources.honour_only(*TABLE_OPTIONS, "y", reading="tables")
     known = recipe.labels
-    table = read_tables(sources.tables, sources.header, [sources.label or known.column, *recipe.columns.names])
-    table = table.covering(recipe.columns.names)
+    table = read_tables(sources.tables, sources.header, [sources.label or known.column, *recipe.names])
+    [table] = usable_pieces(recipe, [recipe.completed(table)])
     features = recipe.locate(table)
     for column in sources.ignore:
         if table.find(column, "--ignore") in features:
             raise StockadeError(f"The model needs column {column!r}, so it cannot be ignored; train without it.")
     if sources.y is not None:
         malicious = given_classes(sources, known, len(table))
-        return TableExamples(kind=kind, table=table, malicious=malicious, labels=known, unused=())
+        return TableExamples(
+            kind=kind, table=table, malicious=malicious, labels=known, unused=(), notes=list(table.notes)
+        )
     position = table.find(_label_column(table, sources, recipe), "the label")
     name = table.names[position]
     if position in features:
@@ -128,7 +172,7 @@ def _label_column(table: Table, sources: Sources, recipe: TableRecipe) -> str:
         return "label"
     if sources.label:
         return sources.label
-    stands_where_it_stood = not table.has_header and len(table.names) > len(recipe.fill) and recipe.unused
+    stands_where_it_stood = not table.has_header and len(table.names) > len(recipe.names) and recipe.unused
     return str(recipe.unused[0]) if stands_where_it_stood else recipe.labels.column
 
 
@@ -142,6 +186,7 @@ def _test_labels(table: Table, position: int, sources: Sources, known: Labels) -
 def _labelled(kind: Kind, table: Table, position: int, labels: Labels) -> TableExamples:
     classes = labels.classes(table.words(position))
     examples = TableExamples(kind=kind, table=table, malicious=classes > 0, labels=labels, unused=(position,))
+    examples.notes.extend(table.notes)
     unlabelled = np.flatnonzero(classes < 0)
     if not len(unlabelled):
         return examples

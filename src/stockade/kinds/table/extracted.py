@@ -114,7 +114,7 @@ class ExtractedKind(TableKind):
             unused=(),
             malicious=np.array(documents.malicious),
             dates=np.array([row.date for row in rows]),
-            groups=None if None in fingerprints else np.array(fingerprints, np.uint64),
+            copies=None if None in fingerprints else np.array(fingerprints, np.uint64),
             notes=documents.notes,
             n_benign_unreadable=documents.n_benign_unreadable,
             n_benign_empty=documents.n_benign_empty,

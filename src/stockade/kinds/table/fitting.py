@@ -1,6 +1,8 @@
 """Learning a `TableRecipe` from training rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +11,8 @@ from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError
 from stockade.kinds.table.reading.cells import BLANK, FLAGS, Words
 from stockade.kinds.table.reading.table import Table
-from stockade.kinds.table.recipe import OTHER, TableRecipe, checked_numbers
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.kinds.table.values import OTHER, marks_seen
 
 MAX_KNOTS = 33
 MAX_LEVELS = 100
@@ -17,12 +20,26 @@ MAX_LEVELS = 100
 
 def is_numeric(table: Table, position: int) -> bool:
     """Whether at least half of the filled cells are numbers. Yes and no among other words are categories."""
-    values, unreadable = table.numbers(position)
+    values, unreadable = table.numbers(position, thousands=",")
     if unreadable is None:
         return True
     words = table.words(position)
     flags = words.mapped([text in FLAGS for text in words.texts])
     return bool((~np.isnan(values) & ~flags).sum() >= unreadable.sum() or unreadable.sum() < 0.01 * flags.sum())
+
+
+class _Feature(NamedTuple):
+    """What is learned of one column."""
+
+    lower: float
+    upper: float
+    fill: float
+    average: list[float]  # of each of its encoded columns
+    blank_share: float
+    integer: bool = True
+    knots: Array = np.empty((2, 0))
+    levels: tuple[str, ...] = ()
+    marks: tuple[str, str] = ("", "")
 
 
 def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRecipe:
@@ -32,30 +49,61 @@ def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRe
     """
     positions = np.setdiff1d(np.arange(len(table.names)), unused)
     if not len(positions):
-        raise StockadeError("No feature column is left to learn from; check the separator, --label and --ignore.")
-    lower, upper, fill = np.zeros((3, len(positions)))
-    integer, knots, average = np.ones(len(positions), bool), [], []
-    levels: list[tuple[str, ...]] = []
-    for feature, position in enumerate(positions):
-        if is_numeric(table, position):
-            values = checked_numbers(table, position, None)
-            known = ~np.isnan(values)
-            typical = values[known & malicious] if (known & malicious).any() else values[known]
-            fill[feature] = np.quantile(typical, 0.5, method="higher") if len(typical) else 0.0
-            filled = np.where(known, values, fill[feature])
-            knots.append(_rank_knots(filled))
-            average.append([np.interp(filled, *knots[-1]).mean()])
-            lower[feature], upper[feature] = knots[-1][0, [0, -1]]
-            integer[feature] = (values[known] == values[known].round()).all()
-            levels.append(())
-        else:
-            names, shares, fill[feature] = _levels(table.words(position), malicious)
-            average.append(shares)
-            upper[feature] = len(names) - 1
-            levels.append(names)
-            knots.append(np.empty((2, 0)))
-    columns = Columns(tuple(table.names[position] for position in positions), lower, upper, integer, tuple(levels))
-    return TableRecipe(columns, fill, tuple(knots), np.concatenate(average), positions, tuple(map(int, unused)))
+        raise StockadeError(
+            "No feature column is left to learn from; check the separator, --label and --ignore, "
+            "or name a column of text with --text."
+        )
+    features = [
+        _numeric(table, position, malicious)
+        if is_numeric(table, position)
+        else _categorical(table.words(position), malicious)
+        for position in positions.tolist()
+    ]
+    blank_shares = np.array([feature.blank_share for feature in features])
+    columns = Columns(
+        tuple(table.names[position] for position in positions),
+        np.array([feature.lower for feature in features], float),
+        np.array([feature.upper for feature in features], float),
+        np.array([feature.integer for feature in features]),
+        tuple(feature.levels for feature in features),
+        blank_shares > 0,
+    )
+    return TableRecipe(
+        columns,
+        np.array([feature.fill for feature in features], float),
+        tuple(feature.knots for feature in features),
+        np.concatenate([feature.average for feature in features]),
+        positions,
+        tuple(map(int, unused)),
+        marks=tuple(feature.marks for feature in features),
+        blank_shares=blank_shares,
+    )
+
+
+def as_raw(recipe: TableRecipe) -> TableRecipe:
+    """For a model that takes values as they are. Explanations then compare with a middling row."""
+    middles = [
+        np.interp(recipe.average[column], knots[1], knots[0]) if knots.size else 0.0
+        for column, knots in zip(recipe.first, recipe.knots, strict=False)
+    ]
+    middles = np.where(recipe.columns.integer, np.round(middles), middles)
+    return replace(recipe, raw=True, average=np.array(middles), knots=(np.empty((2, 0)),) * len(middles))
+
+
+def _numeric(table: Table, position: int, malicious: Array) -> _Feature:
+    """Infinity counts as the column's extreme."""
+    values = table.numbers(position).values
+    finite = values[np.isfinite(values)]
+    values = values.clip(finite.min(), finite.max()) if len(finite) else values.clip(0, 0)
+    known = ~np.isnan(values)
+    typical = values[known & malicious] if (known & malicious).any() else values[known]
+    fill = np.quantile(typical, 0.5, method="higher") if len(typical) else 0.0
+    filled = np.where(known, values, fill)
+    knots = _rank_knots(filled)
+    integer = bool((finite == finite.round()).all())
+    average = np.interp(filled, *knots).mean()
+    marks = marks_seen(table, position, integer)
+    return _Feature(knots[0, 0], knots[0, -1], fill, [average], 1 - known.mean(), integer, knots, marks=marks)
 
 
 def _rank_knots(values: Array) -> Array:
@@ -74,8 +122,8 @@ def _rank_knots(values: Array) -> Array:
     return np.stack([points, (ranks - ranks[0]) / (np.ptp(ranks) or 1.0)])
 
 
-def _levels(words: Words, malicious: Array) -> tuple[tuple[str, ...], list[float], int]:
-    """The categories, commonest first, their shares, and the position of the one commonest among malicious rows."""
+def _categorical(words: Words, malicious: Array) -> _Feature:
+    """The categories come commonest first, and the fill is the one that is commonest among malicious rows."""
     counts = np.bincount(words.codes, minlength=len(words.texts))
     seen = [code for code, text in enumerate(words.texts) if counts[code] and text not in BLANK and text != OTHER]
     kept = sorted(seen, key=lambda code: (-counts[code], words.texts[code]))[:MAX_LEVELS]
@@ -85,7 +133,9 @@ def _levels(words: Words, malicious: Array) -> tuple[tuple[str, ...], list[float
         names.append(OTHER)
         shares.append(1 - sum(shares))
     among_malicious = np.bincount(words.codes[malicious], minlength=len(words.texts))[kept]
-    return tuple(names), shares, int(among_malicious.argmax()) if kept else 0
+    fill = int(among_malicious.argmax()) if kept else 0
+    blank_share = words.mapped([text in BLANK for text in words.texts]).mean()
+    return _Feature(0, len(names) - 1, fill, shares, blank_share, levels=tuple(names))
 
 
 def plain_recipe(columns: Columns, fill: Array) -> TableRecipe:

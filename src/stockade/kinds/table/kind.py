@@ -15,13 +15,16 @@ from stockade.kinds.base import Kind, Problem, Run
 from stockade.kinds.detector import Detector
 from stockade.kinds.sources import Sources
 from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows
-from stockade.kinds.table.fitting import fit_recipe
+from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.inputs import holds_rows, separate_inputs
 from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.reading.tables import stream_table
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.suspects import giveaways
+from stockade.kinds.table.text.scores import with_text_scores, with_texts
+from stockade.kinds.table.usable import usable_pieces
 from stockade.kinds.verdicts import NumberedRows, Reading
+from stockade.models.registry import ESTIMATORS
 from stockade.readers.documents import Document
 from stockade.training.options import Training
 
@@ -56,7 +59,8 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
                 raise StockadeError(
                     f"This model reads table rows, and {str(item)[:80]} is a folder, a mail or a PDF; give a table."
                 )
-            yield Run(stream_table(item, header, recipe.columns.names), _read_rows, worth_processes=False)
+            pieces = usable_pieces(recipe, stream_table(item, header, recipe.names))
+            yield Run(pieces, _read_rows, worth_processes=False)
 
     def read_documents(self, documents: Iterable[Document]) -> Reading[Table]:
         raise StockadeError("This model reads table rows, not mail; train one with --malicious and --benign.")
@@ -65,16 +69,26 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         self, examples: TableExamples, training: Training, threat: ThreatModel, width: int | None
     ) -> Problem[TableRecipe]:
         _refuse_words(training.words)
-        recipe = replace(self.fit_recipe(examples), labels=examples.labels)
-        values = recipe.values(examples.table, examples.notes)
-        if not examples.from_documents:
-            for feature in giveaways(values, recipe.columns.categorical, examples.malicious):
-                examples.notes.append(
-                    f"Column {recipe.columns.names[feature]!r} gives the label away on its own; "
-                    "if new rows will not have that information, drop it with --ignore."
-                )
-        limits = recipe.encode_limits(threat.resolve(recipe.columns))
-        return Problem(recipe, recipe.encode_compactly(values), limits, np.unique(hash_rows(values)))
+        raw = training.model in ESTIMATORS and ESTIMATORS[str(training.model)].takes_raw_values
+        recipe, values = self.fitted(examples, training, raw)
+        _note_giveaways(recipe, values, examples)
+        seen = recipe.values(examples.table) if recipe.texts else values
+        return Problem(
+            recipe,
+            recipe.encode_compactly(values),
+            recipe.encode_limits(recipe.limits(threat)),
+            np.unique(hash_rows(seen)),
+            categorical=recipe.columns.categorical if raw else None,
+        )
+
+    def fitted(self, examples: TableExamples, training: Training, raw: bool = False) -> tuple[TableRecipe, Array]:
+        """The recipe and the examples' values, in which a text's numbers are from a model that did not see it."""
+        scored, texts = with_text_scores(examples, training, with_wording=raw) if examples.texts else (examples, ())
+        recipe = replace(self.fit_recipe(scored), labels=examples.labels)
+        values = recipe.values(scored.table, examples.notes)
+        if texts:
+            recipe = with_texts(recipe, texts)
+        return (as_raw(recipe) if raw else recipe), values
 
     def fit_recipe(self, examples: TableExamples) -> TableRecipe:
         return fit_recipe(examples.table, examples.malicious, examples.unused)
@@ -93,8 +107,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         if examples.from_documents:
             columns = [table.cells[position].to_pylist() for position in examples.used]
             return [table.names[position] for position in examples.used], zip(*columns, strict=True)
-        recipe = fit_recipe(table, examples.malicious, examples.unused)
-        values = recipe.values(table, examples.notes)
+        recipe, values = self.fitted(examples, Training())
         blocks = (recipe.encode(values[block]).round(6) for block in row_blocks(*values.shape))
         return recipe.encoded_names, (row for block in blocks for row in block.tolist())
 
@@ -113,6 +126,16 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
 
 def _read_rows(table: Table) -> Reading[Table]:
     return Reading(NumberedRows(table.sources[0], table.row), table)
+
+
+def _note_giveaways(recipe: TableRecipe, values: Array, examples: TableExamples) -> None:
+    if examples.from_documents or len(recipe.texts) == len(recipe.names):
+        return
+    for feature in giveaways(values[:, : len(recipe.names)], recipe.columns.categorical, examples.malicious):
+        examples.notes.append(
+            f"Column {recipe.names[feature]!r} gives the label away on its own; "
+            "if new rows will not have that information, drop it with --ignore."
+        )
 
 
 def _refuse_words(words: int | None) -> None:

@@ -3,10 +3,11 @@
 There are two steps. `values` reads the cells in the user's own units, a category as its position in a list.
 `encode` maps those into [0, 1]: a number to its rank among the training values, a category to one-hot columns.
 Ranks stop at the ends of the training range, so no single edit, however large, outweighs its feature.
+A text column is read as the numbers that its `TextModel` gives.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -20,25 +21,39 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
 from stockade.kinds.base import Recipe
-from stockade.kinds.table.reading.cells import BLANK
 from stockade.kinds.table.reading.labels import Labels
 from stockade.kinds.table.reading.table import Table
+from stockade.kinds.table.text.model import TextFeature, TextModel
+from stockade.kinds.table.values import Spelling, read_categories, read_numbers, read_texts
 
-OTHER = "(other)"  # stands for the rarer categories of a column that has too many
 UNLABELLED = Labels("-1", (), ())
 
 
 @dataclass(frozen=True, eq=False)
 class TableRecipe(Recipe[Table]):
-    """A missing cell, an unreadable one or an unseen category takes the feature's `fill`."""
+    """A missing cell, an unreadable one or an unseen category takes the feature's `fill`, unless `raw` is set."""
 
     columns: Columns
     fill: Array
     knots: tuple[Array, ...]  # per feature: values, and the ranks that they map to; empty to leave it as it is
     average: Array  # the mean encoded training row, which explanations compare with
-    positions: Array  # where the features stood in the training table, for files without a header
+    positions: Array  # where the columns that are read stood in the training table, for files without a header
     unused: tuple[int, ...]  # the positions of that table's label, then of its ignored columns
     labels: Labels = UNLABELLED  # what that table's label column held
+    raw: bool = False  # whether the model takes the values as they are, with blanks and categories as such
+    marks: tuple[tuple[str, str], ...] = ()  # per feature, if known: the decimal and grouping marks seen in training
+    blank_shares: Array = field(default_factory=lambda: np.zeros(0))  # per feature, if known
+    texts: tuple[TextFeature, ...] = ()
+    _located: dict[tuple[bool, tuple[str, ...]], Array] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns that are read. They are the first features; any others are the wordings of texts."""
+        return self.columns.names[: len(self.positions)]
+
+    @cached_property
+    def _often_blank(self) -> list[str]:
+        return [name for name, blank in zip(self.names, self.columns.blank, strict=False) if blank]
 
     @property
     def n_columns(self) -> int:
@@ -47,6 +62,8 @@ class TableRecipe(Recipe[Table]):
     @cached_property
     def first(self) -> Array:
         """Feature f becomes the model's columns `first[f]` up to `first[f + 1]`."""
+        if self.raw:
+            return np.arange(len(self.fill) + 1)
         return np.cumsum([0, *(len(levels) or 1 for levels in self.columns.levels)])
 
     @property
@@ -55,12 +72,29 @@ class TableRecipe(Recipe[Table]):
 
     @property
     def encoded_names(self) -> list[str]:
+        if self.raw:
+            return list(self.columns.names)
         named = zip(self.columns.names, self.columns.levels, strict=True)
         return [encoded for name, levels in named for encoded in [f"{name}={level}" for level in levels] or [name]]
 
-    def locate(self, table: Table) -> Sequence[int]:
-        """Where each feature is in this table: by name, or by position if there are no names to go by."""
-        names, width = self.columns.names, len(table.names)
+    def completed(self, table: Table) -> Table:
+        """With the columns that its format may leave out."""
+        return table.covering(self.names, self._often_blank)
+
+    def locate(self, table: Table) -> Array:
+        """Where each column is in this table. The answer is kept, for a caller who scores one row at a time."""
+        key = (table.has_header, table.names)
+        positions = self._located.get(key)
+        if positions is None:
+            positions = np.array(self._found_in(table))
+            self._located.clear()
+            self._located[key] = positions
+        return positions
+
+    def _found_in(self, table: Table) -> Sequence[int]:
+        """By name, or by position if there are no names to go by."""
+        names = self.names
+        width = len(table.names)
         found = [table.position(name) for name in names]
         if table.has_header and None not in found:
             return [position for position in found if position is not None]
@@ -79,19 +113,55 @@ class TableRecipe(Recipe[Table]):
             f"{len(names) + len(self.unused)} ({len(names)} features); give the same columns in the same order."
         )
 
+    @cached_property
+    def numeric(self) -> Array:
+        """The features that are read as numbers."""
+        others = [feature for text in self.texts for feature in text.features]
+        return np.setdiff1d(np.flatnonzero(~self.columns.categorical), others).astype(np.int64)
+
+    @cached_property
+    def _codes(self) -> dict[int, dict[object, int]]:
+        """For each categorical feature, the codes of its categories."""
+        named = enumerate(self.columns.levels)
+        return {feature: {level: code for code, level in enumerate(levels)} for feature, levels in named if levels}
+
+    @cached_property
+    def spellings(self) -> list[Spelling]:
+        columns = self.columns
+        is_large = (np.maximum(-columns.lower, columns.upper) >= 1000).tolist()
+        is_whole = columns.integer.tolist()
+        marks = self.marks or [("", "") if whole else (".", "") for whole in is_whole]
+        return [Spelling(*own, whole, large) for own, whole, large in zip(marks, is_whole, is_large, strict=True)]
+
     def values(self, table: Table, notes: list[str] | None = None) -> Array:
         """The features in the user's units, shape (rows, features), with NaN where there is no usable value."""
-        table, values = table.covering(self.columns.names), np.empty((len(self.fill), len(table)))
-        for feature, position in enumerate(self.locate(table)):
-            if levels := self.columns.levels[feature]:
-                words, code = table.words(position), {level: index for index, level in enumerate(levels)}
-                unseen = code.get(OTHER, np.nan)
-                values[feature] = words.mapped(
-                    [np.nan if text in BLANK else code.get(text, unseen) for text in words.texts]
-                )
-            else:
-                values[feature] = checked_numbers(table, position, notes)
-        return values.T
+        table = self.completed(table)
+        positions = self.locate(table)
+        values = np.empty((len(self.fill), len(table))).T
+        numbers = table.plain_numbers(positions[self.numeric])
+        if numbers is not None:
+            values[:, self.numeric] = numbers
+        else:
+            for feature in self.numeric.tolist():
+                values[:, feature] = read_numbers(table, positions[feature], self.spellings[feature], notes)
+        for feature, code in self._codes.items():
+            values[:, feature] = read_categories(table, positions[feature], code, notes)
+        for text in self.texts:
+            values[:, text.features] = self.text_values(text, read_texts(table, positions[text.evidence]))
+        infinite = np.isinf(values)
+        if infinite.any():
+            return np.where(infinite, values.clip(self.columns.lower, self.columns.upper), values)
+        return values
+
+    def text_values(self, text: TextFeature, cells: Sequence[str]) -> Array:
+        """They stay in the features' ranges, on which proofs rest."""
+        return text.values(cells).clip(self.columns.lower[text.features], self.columns.upper[text.features])
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        """Where each feature is cut off."""
+        ranked = np.array([knots.size > 0 for knots in self.knots])
+        return np.where(ranked, 0, -np.inf), np.where(ranked, 1, np.inf)
 
     @cached_property
     def _curved(self) -> list[int]:
@@ -101,10 +171,11 @@ class TableRecipe(Recipe[Table]):
         ]
 
     def encode(self, values: Array) -> Array:
+        if self.raw:
+            return values
         missing = np.isnan(values)
         values = np.where(missing, self.fill, values) if missing.any() else values
-        ranked = np.array([knots.size > 0 for knots in self.knots])
-        encoded = np.clip(values, np.where(ranked, 0, -np.inf), np.where(ranked, 1, np.inf))
+        encoded = values.clip(*self._ends)
         for feature in self._curved:
             encoded[:, feature] = np.interp(values[:, feature], *self.knots[feature])
         if self.first[-1] == len(self.fill):
@@ -117,6 +188,8 @@ class TableRecipe(Recipe[Table]):
         return expanded
 
     def encode_samples(self, samples: Table, notes: list[str] | None = None) -> Array:
+        if notes is not None:
+            notes += samples.notes
         return self.encode(self.values(samples, notes))
 
     def encode_compactly(self, values: Array) -> Matrix:
@@ -129,20 +202,54 @@ class TableRecipe(Recipe[Table]):
             [sparse.csr_array(self.encode(values[block])) for block in row_blocks(len(values), self.first[-1])]
         )
 
+    def limits(self, threat: ThreatModel) -> Limits:
+        """In the user's units. Edits to a text can move its numbers anywhere, for no less than the cost of one word."""
+        limits = threat.resolve(self.columns)
+        if not self.texts:
+            return limits
+        limits = Limits(*(array.copy() for array in limits))
+        for text in self.texts:
+            own = text.features
+            limits.lower[own] = self.columns.lower[own]
+            limits.upper[own] = self.columns.upper[own]
+            limits.integer[own] = limits.blank[own] = False
+            limits.max_change[own] = limits.max_ratio[own] = np.inf
+            limits.cost[own] = limits.cost[text.evidence]
+            limits.group[own] = limits.group[text.evidence]
+            if text.wording is not None:
+                limits.rises[text.wording] = limits.falls[text.wording] = limits.movable[text.evidence]
+        return limits._replace(group=np.unique(limits.group, return_inverse=True)[1])
+
     def encode_limits(self, limits: Limits) -> Limits:
         """Limits in the user's units, restated for the model's columns."""
+        if self.raw:
+            return limits
         lower, upper = self.encode(np.stack([limits.lower, limits.upper]))
         one_hot = self.columns.categorical[self.owner]
-        lower, upper = np.where(one_hot, 0.0, lower), np.where(one_hot, 1.0, upper)
-        return limits._replace(first=self.first, lower=lower, upper=upper, integer=one_hot)
+        max_change = limits.max_change.copy()
+        max_ratio = limits.max_ratio.copy()
+        for feature in np.flatnonzero(limits.stepped).tolist():
+            if self.knots[feature].size:
+                max_change[feature] = _largest_rank_step(self.knots[feature], limits, feature)
+                max_ratio[feature] = np.inf
+        return limits._replace(
+            first=self.first,
+            lower=np.where(one_hot, 0.0, lower),
+            upper=np.where(one_hot, 1.0, upper),
+            integer=one_hot,
+            max_change=max_change,
+            max_ratio=max_ratio,
+        )
 
     def threat_hints(self, threat: ThreatModel) -> str:
         columns = self.columns
         entries = []
-        for feature, name in enumerate(columns.names):
+        for feature, name in enumerate(self.names):
             if name in threat.features:
                 continue
-            if levels := columns.levels[feature]:
+            if any(text.evidence == feature for text in self.texts):
+                hints = '# Text, edited by the word; takes only cost, fixed and direction.\n# direction = "both"\n'
+            elif levels := columns.levels[feature]:
                 hints = f"# One of {len(levels)} categories; takes only cost and fixed.\n# fixed = false\n"
             else:
                 low = columns.value(feature, columns.lower[feature])
@@ -153,9 +260,13 @@ class TableRecipe(Recipe[Table]):
 
     def store(self, archive: Archive) -> None:
         self.columns.store(archive)
-        archive.metadata.update(unused=self.unused, labels=vars(self.labels))
+        archive.metadata.update(unused=self.unused, labels=vars(self.labels), raw=self.raw, marks=self.marks)
+        archive.metadata["texts"] = [[text.evidence, text.wording] for text in self.texts]
+        for number, text in enumerate(self.texts):
+            text.model.store(archive.section(f"text{number}"))
         archive.put(
             fill=self.fill,
+            blank_shares=self.blank_shares,
             average=self.average,
             positions=self.positions,
             knots=np.concatenate(self.knots, axis=1),
@@ -170,34 +281,35 @@ class TableRecipe(Recipe[Table]):
         knot_counts = archive.array("knot_counts", "i", count)
         require((knot_counts >= 0).all() and ((columns.lower <= fill) & (fill <= columns.upper)).all(), "encoding")
         knots = np.split(archive.array("knots", "f", 2, knot_counts.sum()), np.cumsum(knot_counts)[:-1], axis=1)
-        average = archive.array("average", "f", sum(len(levels) or 1 for levels in columns.levels))
-        positions = archive.array("positions", "i", count)
+        raw = bool(archive.metadata.get("raw"))
+        average = archive.array("average", "f", count if raw else sum(len(levels) or 1 for levels in columns.levels))
+        positions = archive.array("positions", "i", None)
         unused = tuple(map(int, archive.metadata["unused"]))
-        require(sorted([*positions.tolist(), *unused]) == list(range(count + len(unused))), "column order")
+        require(sorted([*positions.tolist(), *unused]) == list(range(len(positions) + len(unused))), "column order")
         stored = archive.metadata["labels"]
-        labels = Labels(texts([stored["column"]])[0], texts(stored["malicious"]), texts(stored["benign"]))
+        [column] = texts([stored["column"]])
+        labels = Labels(column, texts(stored["malicious"]), texts(stored["benign"]), bool(stored.get("closed")))
         require(labels.malicious and labels.benign, "list of labels")
-        return cls(columns, fill, tuple(knots), average, positions, unused, labels)
+        marks = tuple((decimal, grouping) for decimal, grouping in map(texts, archive.metadata.get("marks", ())))
+        blank_shares = archive.array("blank_shares", "f", None) if "blank_shares" in archive else np.zeros(0)
+        require({len(marks), len(blank_shares)} <= {0, count}, "list of columns")
+        text_features = _restored_texts(archive, len(positions), count)
+        return cls(
+            columns, fill, tuple(knots), average, positions, unused, labels, raw, marks, blank_shares, text_features
+        )
 
 
-def checked_numbers(table: Table, position: int, notes: list[str] | None) -> Array:
-    """A numeric column. Infinity is refused, and cells that are not numbers are named in `notes`."""
-    values, unreadable = table.numbers(position)
-    name = table.names[position]
-    if np.isinf(values).any():
-        place = table.place(int(np.isinf(values).argmax()))
-        raise StockadeError(
-            f"{place} has an infinite value in column {name!r}; give a finite number or leave it empty."
-        )
-    if unreadable is not None and notes is not None:
-        rows = np.flatnonzero(unreadable)
-        if not table.has_header and len(rows) > 0.9 * len(table) > 2:
-            raise StockadeError(
-                f"{table.sources[0]} has text in column {position}, where numbers belong; check the columns' order."
-            )
-        examples = ", ".join(f"{str(table.cells[position][row])[:30]!r} at {table.place(row)}" for row in rows[:2])
-        count = (
-            f"{len(rows):,} cells are not numbers and count" if len(rows) > 1 else "1 cell is not a number and counts"
-        )
-        notes.append(f"Column {name!r}: {count} as missing: {examples}{', ...' * (len(rows) > 2)}")
-    return values
+def _restored_texts(archive: Archive, n_read: int, n_features: int) -> tuple[TextFeature, ...]:
+    places = archive.metadata.get("texts", ())
+    require(all(evidence in range(n_read) for evidence, _ in places), "list of texts")
+    wordings = [wording for _, wording in places if wording is not None]
+    require(n_read <= n_features and wordings == list(range(n_read, n_features)), "list of texts")
+    models = [TextModel.restore(archive.section(f"text{number}")) for number in range(len(places))]
+    return tuple(TextFeature(model, *place) for model, place in zip(models, places, strict=True))
+
+
+def _largest_rank_step(knots: Array, limits: Limits, feature: int) -> float:
+    """The most that one allowed step from a knot, or to it, changes a feature's rank."""
+    values, ranks = knots
+    steps = limits.longest_step(values, np.full(len(values), feature))
+    return float(np.abs(np.interp([values - steps, values + steps], values, ranks) - ranks).max())

@@ -17,7 +17,7 @@ def looks_like_identifier(table: Table, position: int) -> bool:
     """Text that hardly repeats; or whole numbers that hardly repeat and either count the rows or are named as an id."""
     if is_numeric(table, position):
         values = table.numbers(position)[0]
-        values = values[~np.isnan(values)]
+        values = values[np.isfinite(values)]
         if len(values) < MIN_ROWS or np.ptp(values) < 0.9 * len(values) or (values != values.round()).any():
             return False
         distinct = np.unique(values)

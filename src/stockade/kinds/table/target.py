@@ -21,7 +21,7 @@ def detector_target(detector: Detector[TableRecipe], values: Array, malicious: A
         values,
         malicious,
         recipe.columns,
-        detector.threat.resolve(recipe.columns),
+        recipe.limits(detector.threat),
         flags=lambda rows: margins(rows) > 0,
         margins=margins,
         bank=scorer if isinstance(scorer, Bank) and scorer.vote else None,

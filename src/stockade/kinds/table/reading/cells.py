@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from stockade.core.arrays import Array
 from stockade.core.text import fold_text
-from stockade.kinds.table.reading.columns import Column, as_text, cell_text
+from stockade.kinds.table.reading.columns import Column, as_text, cell_text, may_hold
 
 BLANK = frozenset({"", "?"})
 NO_NUMBER = BLANK | {"na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\\n"}
@@ -111,13 +111,14 @@ def numbers(column: Column, thousands: str = ",") -> Numbers:
         column = as_text(column)
     if not pa.types.is_string(column.type):
         return Numbers(_floats(column), None)
-    if "." not in thousands and (values := _all_plain(column)) is not None:
+    grouped = pc.match_substring_regex(column, r"\.\d{3}$") if "." in thousands and may_hold(column, ".") else None
+    if (grouped is None or not grouped.true_count) and (values := _all_plain(column)) is not None:
         return Numbers(values, None)
     column = as_text(column)
     pointed = pc.replace_substring(column, ",", ".") if "," not in thousands else column
     plain = pc.match_substring_regex(pointed, f"^{_DECIMAL}$")
-    if "." in thousands:
-        plain = pc.and_not(plain, pc.match_substring(column, "."))
+    if grouped is not None:
+        plain = pc.and_not_kleene(plain, grouped)
     values = _floats(pc.if_else(plain, pointed, None)).copy()
     others = np.flatnonzero(np.isnan(values))
     words = Words.of(column.take(others))

@@ -76,6 +76,12 @@ def as_text(column: Column) -> Column:
     return pc.fill_null(texts, "") if texts.null_count else texts
 
 
+def may_hold(column: Column, character: str) -> bool:
+    """A quick test on the bytes behind a text column. It is never false if some cell has the character."""
+    characters = column.buffers()[2] if pa.types.is_string(column.type) else None
+    return characters is not None and character.encode() in characters.to_pybytes()
+
+
 def flattened(name: str, column: Column | pa.ChunkedArray) -> Iterator[tuple[str, Column]]:
     """A record's fields become `name.field`, and a list of numbers `name.0`, `name.1` and so on."""
     if pa.types.is_nested(column.type) and isinstance(column, pa.ChunkedArray):

@@ -31,8 +31,9 @@ _DATE = re.compile(
     rf"(?:(?:,? (?:at )?|[t:_]){_CLOCK}{_ZONE})?\]?"
 )
 _DATE_NAME = re.compile(
-    r"(?:.*[ _.@-])?(?:ts|date|datum|time ?stamp|date_?time|time|epoch|day|(?:first|last)[ _]?seen|created|[a-z]+_at)"
-    r"(?:[ _.-].*)?|.*(?:date|timestamp)"
+    r"(?:(?:event|start|end|flow|scan|submission|capture|log|record|unix|frame)[ _.-]?|@)?"
+    r"(?:ts|date|datum|day|time|time ?stamp|date_?time|epoch)(?:[ _.-](?:epoch|utc|ms))?"
+    r"|(?:first|last)[ _]?seen|[a-z]+_at"
 )
 
 

@@ -15,7 +15,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.kinds.table.reading.cells import compacted, is_value
 from stockade.kinds.table.reading.closing import without_closing_lines
-from stockade.kinds.table.reading.columns import Column
+from stockade.kinds.table.reading.columns import Column, may_hold
 from stockade.kinds.table.reading.decoding import line_blocks, require_short_row, with_last
 from stockade.kinds.table.reading.layout import Layout, find_layout
 from stockade.kinds.table.reading.quotes import mend_quotes
@@ -200,5 +200,4 @@ def _filled(column: Column) -> pa.BooleanArray:
 
 
 def _holds_line_break(column: Column) -> bool:
-    characters = column.buffers()[2].to_pybytes()
-    return b"\n" in characters or b"\r" in characters
+    return may_hold(column, "\n") or may_hold(column, "\r")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stockade.kinds.table.reading.cells import Words, readings
-from stockade.kinds.table.reading.columns import Column
+from stockade.kinds.table.reading.columns import Column, may_hold
 
 SAMPLE_CELLS = 500
 
@@ -17,12 +17,13 @@ class Marks(NamedTuple):
 
     lead: int  # how many more can be read only with a decimal comma than only with a decimal point
     unclear: list[str]  # those with two readings
+    has_bare_digits: bool  # whether some other cell is a whole number without any mark
 
 
 def marks_in(column: Column) -> Marks:
     """From an even sample of the cells."""
     if not pa.types.is_string(column.type):
-        return Marks(0, [])
+        return Marks(0, [], False)
     marked = column.filter(pc.match_substring_regex(column, r"^[^a-df-zA-DF-Z]*[.,][^a-df-zA-DF-Z]*$"))
     sample = np.unique(np.linspace(0, len(marked) - 1, min(len(marked), SAMPLE_CELLS)).astype(np.int64))
     words = Words.of(marked.take(sample))
@@ -34,15 +35,14 @@ def marks_in(column: Column) -> Marks:
             unclear.append(text)
         else:
             lead += count * ((comma is not None) - (point is not None))
-    return Marks(lead, unclear)
+    return Marks(lead, unclear, pc.ascii_is_decimal(column).true_count > 0)
 
 
 def plainly_has_points(column: Column) -> bool:
     """A quick test that settles most columns: no cell has a comma, and an early one can only have a decimal point."""
-    if not pa.types.is_string(column.type) or column.buffers()[2] is None:
-        return True
-    characters = column.buffers()[2].to_pybytes()
-    if b"," in characters:
+    if may_hold(column, ","):
         return False
+    if not may_hold(column, "."):
+        return True
     early = (readings(cell) for cell in column[:20].to_pylist() if cell)
-    return b"." not in characters or any(point is not None and comma is None for point, comma in early)
+    return any(point is not None and comma is None for point, comma in early)

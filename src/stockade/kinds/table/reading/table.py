@@ -19,6 +19,8 @@ from stockade.kinds.table.reading.columns import Column, as_text, joined
 from stockade.kinds.table.reading.frames import FEW_ROWS, PLAIN_NUMBERS, Frame, frame_of
 from stockade.kinds.table.reading.marks import marks_in, plainly_has_points
 
+IN_MEMORY = "X"  # the source of rows that did not come from a file
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -44,7 +46,7 @@ class Table:
     @classmethod
     def from_python(cls, X: object) -> "Table":
         """From a pandas, Polars or Arrow table, a matrix, a dict of columns, a dict for one row or a list of those."""
-        return X if isinstance(X, Table) else cls.of_frame(frame_of(X), "X")
+        return X if isinstance(X, Table) else cls.of_frame(frame_of(X), IN_MEMORY)
 
     @classmethod
     def of_frame(cls, frame: Frame, source: str, first_row: int = 1) -> "Table":
@@ -148,8 +150,10 @@ class Table:
         if plainly_has_points(column):
             return "."
         marks = marks_in(column)
-        lead = marks.lead or (self._comma_lead if marks.unclear else -1)
         with_commas = [text for text in marks.unclear if "," in text]
+        if self.separator == "," and not (marks.lead or with_commas or marks.has_bare_digits):
+            return "."  # three decimals throughout
+        lead = marks.lead or (self._comma_lead if marks.unclear else -1)
         if lead == 0 and with_commas and self.separator != "," and _is_mostly_numbers(column):
             raise StockadeError(
                 f"{self.sources[0]} has numbers such as {quote_some(with_commas, 2)} in column "

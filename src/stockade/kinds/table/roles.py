@@ -1,0 +1,91 @@
+"""The part that each column of a training table plays: by the user's word where there is one, else by its cells."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stockade.core.arrays import Array
+from stockade.core.errors import StockadeError
+from stockade.kinds.sources import Sources
+from stockade.kinds.table.fitting import is_numeric
+from stockade.kinds.table.reading.cells import NO_NUMBER, Words
+from stockade.kinds.table.reading.dates import holds_dates
+from stockade.kinds.table.reading.table import Table
+from stockade.kinds.table.suspects import looks_like_identifier
+from stockade.kinds.table.text.recognition import TextColumn, forced_text, recognised_text
+
+
+class Roles(NamedTuple):
+    """Positions of columns."""
+
+    unused: tuple[int, ...]  # the label first, then all that are not learned as numbers or categories
+    texts: tuple[TextColumn, ...]
+    dates: tuple[int, ...]  # the one that the user named, or all that were recognised
+    group: int | None
+    weight: int | None
+
+
+def find_roles(table: Table, label: int, sources: Sources, notes: list[str]) -> Roles:
+    named = {"--date": sources.date, "--group": sources.group, "--weight": sources.weight}
+    found = {option: table.find(column, option) for option, column in named.items() if column is not None}
+    ignored = [table.find(column, "--ignore") for column in sources.ignore]
+    forced = dict.fromkeys(table.find(column, "--text") for column in sources.text)
+    unused = dict.fromkeys([label, *ignored, *found.values()])
+    for option, position in [*found.items(), *(("--text", position) for position in forced)]:
+        if position == label or (option == "--text" and position in unused):
+            raise StockadeError(f"Column {table.names[position]!r} has another use, so it cannot be the {option} too.")
+    texts = [forced_text(table, position) for position in forced]
+    dates = []
+    for position, name in enumerate(table.names):
+        if position in unused or position in forced:
+            continue
+        if pa.types.is_binary(table.cells[position].type):
+            notes.append(f"Column {name!r} holds raw bytes, so it is not learned from.")
+        elif holds_dates(table, position):
+            dates.append(position)
+            notes.append(f"Column {name!r} holds dates, so it is not learned from.")
+        elif text := _text_in(table, position):
+            texts.append(text)
+            notes.append(f"Column {name!r} is learned as {'URLs' if text.is_url else 'text'}.")
+        elif looks_like_identifier(table, position):
+            notes.append(f"Column {name!r} looks like an identifier, so it is not learned from.")
+        else:
+            continue
+        unused[position] = None
+    dates = [found["--date"]] if "--date" in found else dates
+    return Roles((*unused, *forced), tuple(sorted(texts)), tuple(dates), found.get("--group"), found.get("--weight"))
+
+
+def _text_in(table: Table, position: int) -> TextColumn | None:
+    return None if is_numeric(table, position) else recognised_text(table, position)
+
+
+def word_keys(words: Words) -> Array:
+    """A hash of each cell's folded text."""
+    digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in words.texts)
+    return np.frombuffer(digests, "<u8")[words.codes]
+
+
+def group_keys(table: Table, position: int, fingerprints: Array) -> Array:
+    """A row without a group is one of its own."""
+    words = table.words(position)
+    blank = words.mapped([text in NO_NUMBER for text in words.texts])
+    if blank.all():
+        raise StockadeError(f"Column {table.names[position]!r} is empty; check --group.")
+    return np.where(blank, fingerprints, word_keys(words))
+
+
+def row_weights(table: Table, position: int) -> Array:
+    weights = table.numbers(position).values
+    wrong = ~(np.isfinite(weights) & (weights >= 0))
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise StockadeError(
+            f"{table.place(row)} has the weight {str(table.cells[position][row])[:30]!r} in column "
+            f"{table.names[position]!r}; give every row a number of at least 0."
+        )
+    if not weights.any():
+        raise StockadeError(f"Every weight in column {table.names[position]!r} is 0; check --weight.")
+    return weights

@@ -1,0 +1,136 @@
+"""Learning a `TextModel`, and scoring each training text with a model that did not see it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stockade.core.arrays import Array, Matrix
+from stockade.core.splits import deal, shuffled
+from stockade.core.threads import thread_map
+from stockade.kinds.table.text.grams import LONGEST_RUN, N_BUCKETS, hashed_runs, text_blocks
+from stockade.kinds.table.text.model import SOFTNESS, TextModel, WordSets, fold_wording, word_damping
+from stockade.solvers.texts import solve_evidence, solve_wording
+
+N_FOLDS = 5
+MAX_CHARACTERS = 4_000_000  # of each class's distinct texts, to learn from
+LEAST_SCALE = 0.3  # of a run that leans towards neither class
+
+
+class FittedText(NamedTuple):
+    model: TextModel
+    evidence: Array  # this and the next are out of fold, one for each row
+    wording: Array
+
+
+def fit_text(
+    texts: Sequence[str], is_url: bool, malicious: Array, weights: Array, keys: Array, seed: int, n_jobs: int
+) -> FittedText:
+    """Rows with equal `keys` stay in one fold."""
+    learned = _sample(texts, malicious, keys, seed)
+    corpus = _Corpus([texts[row] for row in learned.rows], is_url, malicious[learned.rows])
+    own_weights = np.bincount(learned.copy_of, weights, len(learned.rows) + 1)[:-1]
+    fold = deal(keys, malicious, seed) % N_FOLDS
+    shares = [fold[learned.rows] != held for held in range(N_FOLDS + 1)]
+    with thread_map(n_jobs) as run:
+        *fold_models, model = run(lambda share: corpus.fit(own_weights * share), shares)
+    evidence = np.empty(len(texts))
+    wording = np.empty(len(texts))
+    for held, fold_model in enumerate(fold_models):
+        rows = np.flatnonzero(fold == held)
+        own = [texts[row] for row in rows]
+        evidence[rows] = fold_model.evidence(own)
+        wording[rows] = fold_model.wording(own)
+    return FittedText(model, evidence, wording)
+
+
+class _Sample(NamedTuple):
+    rows: Array
+    copy_of: Array  # for every row, its position in `rows`; one past the end if it was left out
+
+
+def _sample(texts: Sequence[str], malicious: Array, keys: Array, seed: int) -> _Sample:
+    """One row of each set of copies, in an order that their contents set, until each class has enough text."""
+    position: dict[tuple[str, bool, int], int] = {}
+    rows: list[int] = []
+    copy_of = np.full(len(texts), -1)
+    room = [MAX_CHARACTERS, MAX_CHARACTERS]
+    for row in shuffled(keys, seed).tolist():
+        side = bool(malicious[row])
+        identity = (texts[row], side, int(keys[row]))
+        if identity not in position and room[side] > 0:
+            position[identity] = len(rows)
+            rows.append(row)
+            room[side] -= min(len(texts[row]), MAX_CHARACTERS // 100)
+        copy_of[row] = position.get(identity, -1)
+    return _Sample(np.array(rows), np.where(copy_of < 0, len(rows), copy_of))
+
+
+def _run_counts(texts: Sequence[str]) -> tuple[Matrix, Array]:
+    """How often each text has each bucket that occurs at all, and those buckets."""
+    blocks = [sparse.csr_array((0, N_BUCKETS + 1), dtype=np.float32)]
+    for block in text_blocks(texts):
+        buckets, starts = hashed_runs(block)
+        pointers = (LONGEST_RUN * np.r_[starts, buckets.shape[1]]).astype(np.int32)
+        parts = (np.ones(buckets.size, np.float32), buckets.T.ravel(), pointers)
+        blocks.append(sparse.csr_array(parts, shape=(len(block), N_BUCKETS + 1)))
+        blocks[-1].sum_duplicates()
+    counts = sparse.vstack(blocks, format="csr")
+    used = np.flatnonzero(np.bincount(counts.indices, minlength=N_BUCKETS)[:N_BUCKETS])
+    return counts[:, used], used
+
+
+class _Corpus:
+    """Texts that are cut into runs and words once, for all the folds."""
+
+    def __init__(self, texts: Sequence[str], is_url: bool, malicious: Array) -> None:
+        self.is_url = is_url
+        self.malicious = malicious
+        self.text_runs, self.text_buckets = _run_counts(list(map(fold_wording, texts)))
+        sets = WordSets.of(texts, is_url)
+        self.word_runs, self.word_buckets = _run_counts(sets.words)
+        self.damping = word_damping(sets.words)
+        parts = (np.ones(len(sets.members)), sets.members, sets.starts)
+        self.words = sparse.csr_array(parts, shape=(len(texts), len(sets.words)))
+        self.runs_in_words = self.words @ self.word_runs
+
+    def fit(self, weights: Array) -> TextModel:
+        """On the texts whose weight is above zero."""
+        rows = np.flatnonzero(weights)
+        weights = weights[rows] / weights[rows].mean() if len(rows) else weights[rows]
+        malicious = self.malicious[rows]
+
+        runs = self.text_runs[rows]
+        scale = _scales(runs, malicious)
+        lengths = np.sqrt(runs @ scale**2)
+        coefs, wording_bias = solve_wording(_scaled(runs, 1 / lengths, scale), malicious, weights)
+        wording_weights = _table(self.text_buckets, coefs * scale)
+        squares = _table(self.text_buckets, scale**2, LEAST_SCALE**2)
+
+        scale = _scales(self.runs_in_words[rows], malicious) ** 1.5
+        word_runs = _scaled(self.word_runs, self.damping, scale)
+        coefs, word_bias = solve_evidence(self.words[rows], word_runs, malicious, weights, SOFTNESS)
+        evidence_weights = _table(self.word_buckets, coefs * scale)
+        return TextModel(self.is_url, evidence_weights, word_bias, wording_weights, squares, wording_bias)
+
+
+def _scales(counts: Matrix, malicious: Array) -> Array:
+    """The size of each run's log odds, so that a rare run counts if it is one-sided."""
+    is_malicious = np.repeat(malicious, np.diff(counts.indptr))
+    share = (malicious.sum() + 1) / (len(malicious) + 2)
+    in_malicious = np.bincount(counts.indices[is_malicious], minlength=counts.shape[1]) / share
+    in_benign = np.bincount(counts.indices[~is_malicious], minlength=counts.shape[1]) / (1 - share)
+    return np.abs(np.log((in_malicious + 1) / (in_benign + 1))) + LEAST_SCALE
+
+
+def _scaled(X: Matrix, by_row: Array, by_column: Array) -> Matrix:
+    values = X.data * by_column[X.indices] * np.repeat(by_row, np.diff(X.indptr))
+    return sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+
+
+def _table(buckets: Array, values: Array, elsewhere: float = 0.0) -> Array:
+    """Rounded to single precision, as the model file holds it."""
+    table = np.append(np.full(N_BUCKETS, elsewhere), 0)
+    table[buckets] = values
+    return table.astype(np.float32).astype(np.float64)

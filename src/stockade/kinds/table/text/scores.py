@@ -1,0 +1,58 @@
+"""Training with text columns: each is replaced by its numbers, after which the table is like any other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from stockade.kinds.table.examples import TableExamples
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.kinds.table.roles import word_keys
+from stockade.kinds.table.text.model import TextFeature
+from stockade.kinds.table.values import read_texts
+from stockade.training.options import Training
+
+HEADROOM = 2.0  # evidence is cut off at this multiple of the most seen in training
+
+
+def with_text_scores(
+    examples: TableExamples, training: Training, with_wording: bool
+) -> tuple[TableExamples, tuple[TextFeature, ...]]:
+    """A text's evidence takes its place, and its wording follows the last column."""
+    from stockade.kinds.table.text.fitting import fit_text
+
+    table = examples.table
+    names = list(table.names)
+    cells = list(table.cells)
+    learned = sorted([*examples.used, *(text.position for text in examples.texts)])
+    weights = np.ones(len(table)) if examples.weights is None else examples.weights
+    features = []
+    for position, is_url in examples.texts:
+        keys = word_keys(table.words(position)) if examples.groups is None else examples.groups
+        texts = read_texts(table, position)
+        fitted = fit_text(texts, is_url, examples.malicious, weights, keys, training.seed, training.n_jobs)
+        cells[position] = pa.array(fitted.evidence)
+        if with_wording:
+            names.append(f"{table.names[position]} (wording)")
+            cells.append(pa.array(fitted.wording))
+        wording = len(learned) + len(features) if with_wording else None
+        features.append(TextFeature(fitted.model, learned.index(position), wording))
+    scored = replace(table, names=tuple(names), cells=cells, grid=None)
+    unused = tuple(position for position in examples.unused if position not in learned)
+    return replace(examples, table=scored, unused=unused, texts=()), tuple(features)
+
+
+def with_texts(recipe: TableRecipe, texts: Sequence[TextFeature]) -> TableRecipe:
+    """A recipe that was fitted on the texts' numbers, made to read the texts themselves."""
+    columns = recipe.columns
+    lower = columns.lower.copy()
+    upper = columns.upper.copy()
+    integer = columns.integer.copy()
+    for text in texts:
+        lower[text.evidence] = 0
+        upper[text.evidence] *= HEADROOM
+        integer[text.features] = False
+    n_read = len(recipe.positions) - sum(text.wording is not None for text in texts)
+    columns = replace(columns, lower=lower, upper=upper, integer=integer)
+    return replace(recipe, columns=columns, positions=recipe.positions[:n_read], texts=tuple(texts))

@@ -1,0 +1,62 @@
+"""Logistic regressions on runs of characters, for the two numbers that a text column gives.
+
+    wording  = bias + X w
+    evidence = sum over a text's words of softplus(word_bias + (runs w)[word]),  and the log odds are that plus a bias
+
+Inside a word, runs may speak for either class, but a whole word never counts below zero. That makes the second problem
+not convex; L-BFGS starts from zero. Both have a penalty of strength / 2 * |w|^2.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from stockade.core.arrays import Array, Matrix
+
+WORDING_PENALTY = 0.03
+EVIDENCE_PENALTY = 10.0
+EVIDENCE_BENIGN_WEIGHT = 5.0  # only the highest benign scores matter at a low false-positive rate
+WORD_BIAS_STEP = 0.3
+MAX_STEPS = 40
+
+
+def _logistic(scores: Array, malicious: Array, weights: Array) -> tuple[float, Array]:
+    """The loss, and its slope in each score."""
+    return weights @ np.logaddexp(0, np.where(malicious, -scores, scores)), weights * (expit(scores) - malicious)
+
+
+def _minimum(objective: Callable[[Array], tuple[float, Array]], size: int) -> Array:
+    options = {"maxiter": MAX_STEPS, "maxcor": 5, "ftol": 1e-5}
+    return minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x
+
+
+def solve_wording(X: Matrix, malicious: Array, weights: Array) -> tuple[Array, float]:
+    """The weights and the bias, for rows of about unit length."""
+
+    def objective(point: Array) -> tuple[float, Array]:
+        coefs = point[1:]
+        loss, slopes = _logistic(X @ coefs + point[0], malicious, weights)
+        return loss + WORDING_PENALTY / 2 * coefs @ coefs, np.r_[slopes.sum(), slopes @ X + WORDING_PENALTY * coefs]
+
+    point = _minimum(objective, 1 + X.shape[1])
+    return point[1:], float(point[0])
+
+
+def solve_evidence(
+    words: Matrix, runs: Matrix, malicious: Array, weights: Array, softness: float
+) -> tuple[Array, float]:
+    """The runs' weights and the word bias. `words` has shape (texts, words), and `runs` (words, runs)."""
+    weights = weights * np.where(malicious, 1.0, EVIDENCE_BENIGN_WEIGHT)
+
+    def objective(point: Array) -> tuple[float, Array]:
+        coefs = point[2:]
+        leanings = (runs @ coefs + point[1] * WORD_BIAS_STEP) / softness
+        loss, slopes = _logistic(words @ (softness * np.logaddexp(0, leanings)) + point[0], malicious, weights)
+        by_word = (slopes @ words) * expit(leanings)
+        gradient = np.r_[slopes.sum(), by_word.sum() * WORD_BIAS_STEP, by_word @ runs + EVIDENCE_PENALTY * coefs]
+        return loss + EVIDENCE_PENALTY / 2 * coefs @ coefs, gradient
+
+    point = _minimum(objective, 2 + runs.shape[1])
+    return point[2:], float(point[1] * WORD_BIAS_STEP)
