@@ -1,10 +1,9 @@
 """Which Python objects are tables. Asking imports neither Arrow nor any dataframe library."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, TypeGuard, runtime_checkable
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 
-@runtime_checkable
 class Shaped(Protocol):
     """A pandas, Polars or Arrow table, a record batch, or a dense or sparse matrix."""
 
@@ -25,4 +24,4 @@ def is_table(item: object) -> TypeGuard[TableLike]:
     """Whether this is a dataframe, a matrix, a dict of columns, a dict for one row or a list of such dicts."""
     if isinstance(item, Mapping) or is_records(item):
         return True
-    return isinstance(item, Shaped) and len(item.shape) == 2
+    return len(getattr(item, "shape", ())) == 2  # testing for the protocol takes longer than scoring a row
