@@ -134,6 +134,7 @@ def test_the_maildirs_are_the_record(judge, tmp_path):
     told = tmp_path / "told"
     judge.corrections.report(letter(MISSED), "ham", "ann")
     judge.corrections.report(delivered(letter(MISSED)), "spam", "bob")
+    assert judge(letter(MISSED)).spam
     assert not list(told.glob("ham/new/*"))
     (path,) = told.glob("spam/new/*")
     path = path.rename(told / "spam/cur" / f"{path.name}:2,S")
@@ -141,8 +142,8 @@ def test_the_maildirs_are_the_record(judge, tmp_path):
     with pytest.raises(stockade.StockadeError, match="delete it"):
         Corrections(told).prepare()
     (told / corrections.INDEX_NAME).unlink()
-    judge = Judge(judge.detector, Settings(), Corrections(told)).prepared()
-    assert judge(letter(MISSED)).spam
+    assert not judge(letter(MISSED)).spam
+    assert judge.prepared()(letter(MISSED)).spam
     path.unlink()
     assert not judge.prepared()(letter(MISSED)).spam
 

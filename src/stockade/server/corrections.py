@@ -93,11 +93,13 @@ class Corrections:
             return self._remove(index, index.names_by(user))
 
     def tally(self) -> list[tuple[str, str, int]]:
-        return self._index.reading().tally()
+        index = self._index.reading()
+        return index.tally() if index else []
 
     def taught(self, message: bytes, score: float, score_of: Callable[[bytes], float]) -> str | None:
         """The label of the report that best covers a message, if any. `score` is what `score_of` gives it."""
-        if not self.is_indexed() or (index := self._index.reading()).is_empty():
+        index = self._index.reading()
+        if index is None or index.is_empty():
             return None
         sketch = sketch_of(message)
         ranked = [

@@ -98,11 +98,18 @@ class IndexFile(threading.local):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._reader: ReportIndex | None = None
+        self._inode = 0
 
-    def reading(self) -> ReportIndex:
-        if self._reader is None:
+    def reading(self) -> ReportIndex | None:
+        """None if there is no index yet. It may be deleted and built again at any time."""
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return None
+        if status.st_ino != self._inode:
             self._reader = ReportIndex(self._connect())
-        return self._reader
+            self._inode = status.st_ino
+        return self._reader if status.st_size else None
 
     @contextmanager
     def changing(self) -> Iterator[ReportIndex]:
@@ -111,6 +118,7 @@ class IndexFile(threading.local):
             self.path.touch(0o600)
         with closing(self._connect()) as connection:
             connection.execute("PRAGMA page_size = 1024")
+            connection.execute("PRAGMA cache_spill = OFF")  # which would shut out readers until the end
             connection.execute("BEGIN IMMEDIATE")
             if connection.execute("PRAGMA user_version").fetchall() != [(copies.VERSION,)]:
                 for statement in ("DROP TABLE IF EXISTS reports", "DROP TABLE IF EXISTS keys", *_TABLES):
