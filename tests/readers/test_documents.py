@@ -105,6 +105,11 @@ def test_any_mixture_of_envelopes_splits_where_it_was_joined(tmp_path, monkeypat
     assert [own.partition(b"\n")[2].strip() for own in found] == [own.strip() for own in messages]
 
 
+def test_old_line_ends_and_a_damaged_first_message(tmp_path):
+    assert read(tmp_path / "mac", mbox(MESSAGES).replace(b"\n", b"\r"))[0] == bodies(MESSAGES)
+    assert read(tmp_path / "cut", mbox([b"no header\n", *MESSAGES]))[0][1:] == bodies(MESSAGES)
+
+
 def test_a_series_of_patches_is_an_mbox(tmp_path):
     assert read(tmp_path / "series", f"{NOT_ENVELOPES[-1]}\nchange\n\n".encode() * 3)[0] == [b"change"] * 3
 

@@ -24,6 +24,7 @@ _FROM_LINE = rb"From (?:(?P<usual>%s)|%s|%s)\n" % (_USUAL, _ODD_DATE, _NO_DATE)
 _ENVELOPE = rb"%s(?P<quoted>%s)(?=[!-9;-~]{1,200}:)" % (_FROM_LINE, _QUOTED_ENVELOPES)
 _FIRST_ENVELOPE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?P<envelope>%s)" % _ENVELOPE)
 _NEXT_ENVELOPE = re.compile(rb"\n(?P<envelope>%s)" % _ENVELOPE)
+_USUAL_LINE = re.compile(rb"From %s\n" % _USUAL)
 _PATCH = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")  # the fixed date of `git format-patch`
 _END_OF_HEADER = re.compile(rb"\n\r?\n")
 _LINE_ENDS = re.compile(rb"[\r\n]{0,8}")
@@ -37,8 +38,14 @@ _GMAIL_LABELS = re.compile(rb"\nX-Gmail-Labels:(.*(?:\n[ \t].*)*)")
 
 
 def is_mbox(head: bytes) -> bool:
-    """Whether a file that starts with these bytes is an mbox."""
-    return bool(_FIRST_ENVELOPE.match(head))
+    """Whether a file that starts with these bytes is an mbox. Its first message may be damaged."""
+    head = head.replace(_line_end(head), b"\n")
+    return bool(_FIRST_ENVELOPE.match(head) or _USUAL_LINE.match(head))
+
+
+def _line_end(head: bytes) -> bytes:
+    """Old Macintosh programs ended lines with a carriage return alone."""
+    return b"\n" if b"\n" in head else b"\r"
 
 
 def is_deleted(message: bytes) -> bool:
@@ -80,6 +87,8 @@ class Mbox:
     """
 
     def __init__(self, head: bytes, file: BinaryIO, max_bytes: int) -> None:
+        self._line_end = _line_end(head)
+        head = self._with_newlines(head)
         first = _FIRST_ENVELOPE.match(head)
         self._buffer = bytearray(head[first.start("envelope") if first else 0 :])
         self._file = file
@@ -97,8 +106,11 @@ class Mbox:
     def _fill(self, size: int) -> None:
         while len(self._buffer) < size and not self._ended:
             piece = self._file.read(READ_BYTES)
-            self._buffer += piece
+            self._buffer += self._with_newlines(piece)
             self._ended = not piece
+
+    def _with_newlines(self, piece: bytes) -> bytes:
+        return piece if self._line_end == b"\n" else piece.replace(self._line_end, b"\n")
 
     def _end_of_message(self) -> tuple[int, bool]:
         """Where the next message starts, and whether the buffer still holds all of this one."""
