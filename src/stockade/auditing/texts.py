@@ -49,11 +49,20 @@ class TextTarget:
     threat: ThreatModel
     flags: Callable[[MixedRows], Array]
     margins: Callable[[MixedRows], Array] | None  # above zero when flagged
+    outputs: Callable[[MixedRows], Array] | None = None  # in the units of `threshold`
     restore: Callable[[MixedRows], Any]  # in the form in which the user gave X
     cells: Array | None = None  # the other columns, as in `Target.values`
     columns: Columns = NO_COLUMNS
     lower_bound: Array | None = None  # for each audited row, if the caller can prove one
+    # These three are as in `Target`.
     ranges_from_rows: bool = False
+    threshold: float | None = None
+    caveats: tuple[str, ...] = ()
+
+    def over_rows(self, function: Callable[[MixedRows], Array]) -> Array:
+        """Apply a function to the audited rows."""
+        cells = np.empty((len(self.malicious), 0)) if self.cells is None else self.cells
+        return function(MixedRows(np.arange(len(cells)), cells, [list(column.texts) for column in self.texts]))
 
 
 @dataclass(frozen=True)
@@ -184,6 +193,8 @@ class _Layout:
             probe=probe if margins else None,
             closed=False,
             ranges_from_rows=target.ranges_from_rows,
+            threshold=target.threshold,
+            caveats=target.caveats,
         )
 
     def _slot_limits(self) -> Limits:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stockade.auditing.baseline import threshold_for
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.record import Audit
 from stockade.kinds.detector import Detector
@@ -17,10 +18,17 @@ def audit_detector(
     detector: Detector, examples: Examples, attacker: Attacker = QUICK, tries: Sequence[int] = (1,), n_jobs: int = -1
 ) -> Audit:
     """The one way in which any detector is audited, under its own threat model."""
-    audit = detector.kind.audit(detector, examples, attacker, tries, n_jobs)
+    audit = detector.kind.audit(detector, examples, attacker, tries, n_jobs).with_proofs_checked()
     sources = tuple(map(examples.place, audit.rows))
     variants = {name: _completed(variant, examples, sources) for name, variant in audit.variants.items()}
     return replace(_completed(audit, examples, sources), variants=variants)
+
+
+def at_false_positive_rate(detector: Detector, examples: Examples, rate: float) -> Detector:
+    """The detector at the lowest threshold that flags at most this share of the benign examples."""
+    benign = examples.take(np.flatnonzero(~examples.malicious))
+    scores = detector.scorer.scores(detector.kind.encode_examples(detector.recipe, benign))
+    return detector.with_threshold(threshold_for(scores, rate))
 
 
 def _completed(audit: Audit, examples: Examples, sources: tuple[str, ...]) -> Audit:

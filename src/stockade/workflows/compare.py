@@ -12,11 +12,10 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.processes import map_batches
 from stockade.core.progress import listening, report_progress
-from stockade.kinds.detector import Detector
 from stockade.kinds.examples import Examples
 from stockade.models.registry import model_names
 from stockade.training.options import Training
-from stockade.workflows.audit import audit_detector
+from stockade.workflows.audit import at_false_positive_rate, audit_detector
 from stockade.workflows.train import fit_detector, trainer_for
 
 HELD_OUT_SHARE = 0.3
@@ -53,17 +52,6 @@ class _Experiment(NamedTuple):
     fingerprints: Array
     rate: float
     by_date: bool
-
-
-def threshold_for(benign_scores: Array, rate: float) -> float:
-    """The lowest cut that flags at most this share of these rows."""
-    return float(np.sort(benign_scores)[::-1][int(rate * len(benign_scores))]) + 1e-9
-
-
-def at_false_positive_rate(detector: Detector, examples: Examples, rate: float) -> Detector:
-    benign = examples.take(np.flatnonzero(~examples.malicious))
-    scores = detector.scorer.scores(detector.kind.encode_examples(detector.recipe, benign))
-    return detector.with_threshold(threshold_for(scores, rate))
 
 
 def compare(

@@ -29,7 +29,9 @@ from stockade.readers.documents import Document
 from stockade.training.options import Training
 
 if TYPE_CHECKING:
+    from stockade.auditing.campaign import Attacker
     from stockade.auditing.explanation import Explanation
+    from stockade.auditing.record import Audit
     from stockade.auditing.target import Target
 
 
@@ -115,6 +117,24 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         from stockade.kinds.table.target import detector_target
 
         return detector_target(detector, detector.recipe.values(examples.table, examples.notes), examples.malicious)
+
+    def audit(
+        self,
+        detector: Detector[TableRecipe],
+        examples: TableExamples,
+        attacker: "Attacker",
+        tries: Sequence[int],
+        n_jobs: int,
+    ) -> "Audit":
+        from stockade.auditing.record import Deferred
+        from stockade.auditing.run import run_audit
+        from stockade.kinds.table.evasions import edited_table, with_labels
+
+        target = self.target(detector, examples)
+        audit = run_audit(target, attacker, tries)
+        table = detector.recipe.completed(examples.table)
+        whole_rows = Deferred(lambda: edited_table(audit, table, detector.recipe.locate(table), target.values))
+        return with_labels(replace(audit, rebuild=whole_rows), examples)
 
     def explain(self, detector: Detector[TableRecipe], samples: Table, scores: Array) -> "list[Explanation]":
         from stockade.auditing.explanation import explain_rows

@@ -1,16 +1,20 @@
 """A detector of rows as the audit sees it."""
 
+from dataclasses import replace
+from functools import partial
+
 from stockade.auditing.attacks.encoding import Encoding
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array
 from stockade.kinds.detector import Detector
+from stockade.kinds.table.evasions import feature_cells
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.scorers.banks import Bank
 
 
 def detector_target(detector: Detector[TableRecipe], values: Array, malicious: Array) -> Target:
     """`values` come from the detector's recipe. Ranges are those of training unless its threat model sets them."""
-    recipe = detector.recipe
+    recipe = replace(detector.recipe, columns=detector.recipe.columns.with_blanks_of(values))
     scorer = detector.scorer
 
     def margins(rows: Array) -> Array:
@@ -28,5 +32,6 @@ def detector_target(detector: Detector[TableRecipe], values: Array, malicious: A
         bank_input=recipe.encode,
         core=scorer,
         encoding=Encoding(recipe.encode, recipe.owner, recipe.fill, monotone=True),
+        restore=partial(feature_cells, recipe.columns),
         training_fingerprints=detector.training_fingerprints,
     )
