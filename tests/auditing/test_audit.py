@@ -116,7 +116,7 @@ def test_a_pipeline_is_attacked_in_the_users_columns(final, dtype):
         (make_pipeline(PCA(4), LogisticRegression()), False),
         (make_pipeline(preprocessing.FunctionTransformer(lambda X: np.sin(6 * X)), LogisticRegression()), False),
         (make_pipeline(preprocessing.Normalizer(), SVC()), False),
-        (FixedThresholdClassifier(LogisticRegression(), threshold=0.2), False),
+        (FixedThresholdClassifier(LogisticRegression(), threshold=0.2), True),
         (HistGradientBoostingClassifier(max_iter=10), True),
     ],
 )

@@ -8,7 +8,7 @@ from sklearn import ensemble
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from stockade.foreign.models import raw_scores, read_scorer
+from stockade.foreign.models import open_model, read_scorer
 from stockade.foreign.trees import NotUnderstood
 
 
@@ -75,7 +75,7 @@ def test_scores_match_on_the_edges_of_splits(name):
     model = (MODELS | WITHOUT_BLANKS)[name]().fit(X, y)
     forest = read_scorer(model, X)
     rows = rows_on_edges(forest, X, name in MODELS)
-    np.testing.assert_allclose(forest.scores(rows), raw_scores(model)(rows), rtol=0, atol=forest.rounding)
+    np.testing.assert_allclose(forest.scores(rows), open_model(model).raw(rows), rtol=0, atol=forest.rounding)
     assert forest.rounding < 1e-4
 
 

@@ -1,112 +1,121 @@
-"""Making a `Target` of a scikit-learn classifier, a Pipeline, or anything else that has `predict`."""
+"""Making a `Target` of any classifier but a `Detector`: an estimator, a booster, a model file or a function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_regressor
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
-from stockade.auditing.attacks.encoding import Encoding, side_by_side
-from stockade.auditing.attacks.moves import Moves
-from stockade.auditing.inputs import Inputs, read_inputs
-from stockade.auditing.pipelines import declared_categories, keeps_order, unwrap
+from stockade.auditing.decider import Decider, Opened
+from stockade.auditing.inputs import Given, Inputs
+from stockade.auditing.inside import Inside, coded
+from stockade.auditing.pipelines import read_steps
 from stockade.auditing.target import Target
-from stockade.core.arrays import Array, dense
+from stockade.core.arrays import Array, dense, is_sparse
+from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
+from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
-from stockade.foreign.models import raw_scores, read_scorer
-from stockade.foreign.trees import NotUnderstood
-from stockade.models.base import Classifier, malicious_position
+from stockade.foreign.base import Booster, NotUnderstood, Stated, Table
+from stockade.models.base import Classifier
+from stockade.scorers.banks import Bank
+from stockade.scorers.base import Scorer
 from stockade.scorers.forest import Forest
 
 SAMPLE_CELLS = 1 << 18  # of the rows on which a model that was read must match the real one
 
 
-def estimator_target(model: Any, X: Any, y: Any, threat: ThreatModel | None, pos_label: Any) -> Target:
-    _check_model(model, X)
-    *steps, final = unwrap(model)
-    width = np.shape(X)[-1] if np.ndim(X) == 2 else 0
-    inputs = read_inputs(X, declared_categories(steps, range(width)))
-    if np.isinf(inputs.columns.upper - inputs.columns.lower).any():
-        raise StockadeError("X holds an infinite value; replace it with a finite one.")
-    y = np.asarray(y).ravel()
+def estimator_target(
+    model: Any, X: Any, y: Any, threat: ThreatModel | None, pos_label: Any, threshold: float | None = None
+) -> Target:
+    """Proofs rest on what the model states and the user gives. Where that is not enough, a caveat says why."""
+    opened = model if isinstance(model, Opened) else Opened.of(model)
+    given = Given.of(X, opened.names, opened.width)
+    facts = read_steps(opened.steps, given.width)
+    stated = facts if opened.steps else opened.final.stated(given.marked)
+    inputs = Inputs.of(given, stated)
+    _check_rows(opened, inputs, stated, y)
+    feed = _feeder(opened, inputs)
     sample = _sample(inputs)
-    classes = (
-        np.asarray(model.classes_)
-        if hasattr(model, "classes_")
-        else np.union1d(y, model.predict(inputs.restore(sample)))
+    _check_model_takes(opened, feed(sample))
+    decider = Decider(opened, y, pos_label, threshold, feed(sample))
+    inside = Inside(decider, inputs, facts, feed, sample)
+
+    scorer = None
+    doubt = None
+    try:
+        scorer = inside.scorer()
+    except NotUnderstood as error:
+        doubt = str(error)
+    columns, threat, ranges_stored = _columns_and_threat(opened, inputs, stated, scorer, threat)
+    limits = threat.resolve(columns)
+    _check_blanks(decider, feed, sample, columns, limits)
+    target = Target(
+        decider.name,
+        inputs.values,
+        decider.malicious,
+        columns,
+        limits,
+        flags=lambda rows: decider.flags(feed(rows)),
+        margins=(lambda rows: decider.margins(feed(rows))) if decider.has_margins else None,
+        outputs=(lambda rows: decider.outputs(feed(rows))) if decider.has_outputs else None,
+        restore=inputs.restore,
+        threshold=decider.threshold,
+        ranges_from_rows=not ranges_stored,
+        closed=not (decider.is_customised or decider.caveats or inputs.guessed or facts.unknown),
+        malicious_class=str(decider.classes[decider.position]),
     )
-    if not hasattr(model, "classes_") and len(classes) == 1 and classes[0] == (1 if pos_label is None else pos_label):
-        classes = np.array([None, classes[0]])  # only malicious rows were given, and all of those tried are caught
-    if len(classes) != 2:
-        raise StockadeError(f"The audit needs two classes, but there are {quote_some(classes)}; use a binary model.")
-    if len(y) != inputs.values.shape[0]:
-        raise StockadeError(f"X has {inputs.values.shape[0]:,} rows and y has {len(y):,}; give one label for each row.")
-    if strange := set(y.tolist()) - set(classes.tolist()):
-        raise StockadeError(f"y holds {quote_some(strange)}, but the model's classes are {quote_some(classes)}.")
-    ours = isinstance(final, Classifier)
-    position = malicious_position(classes, final.pos_label if ours and pos_label is None else pos_label)
-
-    def transform(rows: Array) -> Any:
-        table = inputs.restore(rows)
-        for step in steps:
-            table = step.transform(table.copy())  # a step with copy=False would otherwise alter the attack's rows
-        return table
-
-    def flags(rows: Array) -> Array:
-        return np.asarray(model.predict(inputs.restore(rows.copy() if steps else rows))).ravel() == classes[position]
-
-    limits = (threat or ThreatModel()).resolve(inputs.columns)
-    target = Target(type(final).__name__, inputs.values, y == classes[position], inputs.columns, limits, flags)
-    if (score := raw_scores(final)) is None:
-        return target
-    sign, encoded = 2 * position - 1, transform(sample)
-    scores, flagged = sign * score(encoded), flags(sample)
-    threshold = (
-        0.0 if (((scores > 0) == flagged) | (scores == 0)).all() else scores[~flagged].max(initial=scores.min() - 1)
-    )
-    target = replace(target, margins=lambda rows: sign * score(transform(rows)) - threshold)
-    if ours and classes[position] == final.malicious_class_:
-        core = final.scorer_
-        target = replace(
-            target, bank=core if core.vote else None, bank_input=lambda rows: final.checked(transform(rows))
-        )
-        target = replace(target, training_fingerprints=None if steps else final.training_fingerprints_)
-    elif threshold == 0 and np.asarray(dense(encoded)).dtype.kind in "biuf":
-        try:
-            core = read_scorer(final, dense(encoded).astype(np.float64), sign)
-        except NotUnderstood:
-            core = None
-        if isinstance(core, Forest) and len(core.nodes.cuts) > (core.nodes.column >= 0).sum():
-            core = None
-        if isinstance(core, Forest) and sign < 0:
-            core = core.with_threshold(-1e-8)  # a tied vote goes to the first class
-    else:
-        core = None
-    encoding = None if core is None else _encoding(steps, transform, target)
-    return replace(target, core=core, encoding=encoding) if encoding else target
+    if scorer is not None:
+        target, doubt = _with_inside(target, inside, scorer)
+    caveats = [*decider.caveats, *_reversed_scores(target)]
+    if doubt:
+        caveats.append(f"{decider.name} was audited without proofs from its parameters, because {doubt}.")
+    return replace(target, caveats=tuple(caveats))
 
 
-def _check_model(model: Any, X: Any) -> None:
-    if not hasattr(model, "predict"):
-        raise StockadeError(f"{type(model).__name__} has no predict method; pass a fitted classifier.")
-    if isinstance(model, BaseEstimator) and hasattr(model, "fit"):
-        try:
-            check_is_fitted(model)
-        except NotFittedError:
-            raise NotFittedError(f"This {type(model).__name__} is not fitted; call fit before auditing it.") from None
-        if is_regressor(model):
-            raise StockadeError(f"{type(model).__name__} is a regressor; pass a binary classifier.")
-    names, given = list(getattr(model, "feature_names_in_", ())), list(getattr(X, "columns", ()))
-    if given and (missing := [name for name in names if name not in given and not name.startswith("Column_")]):
-        raise StockadeError(f"X lacks the column {quote_some(missing)}, which the model was fitted on; add it.")
-    if np.ndim(X) == 2 and (width := np.shape(X)[1]) != getattr(model, "n_features_in_", width):
-        raise StockadeError(
-            f"X has {width} columns, but the model was fitted on {model.n_features_in_}; give the same ones."
-        )
+def _check_rows(opened: Opened, inputs: Inputs, stated: Stated, y: Any) -> None:
+    values = inputs.values
+    if np.isinf(values.data if is_sparse(values) else values).any():
+        raise StockadeError("X holds an infinite value; replace it with a finite one.")
+    if y is None:
+        raise StockadeError("The rows have no labels; give y, or name the label column.")
+    if np.size(y) != values.shape[0]:
+        raise StockadeError(f"X has {values.shape[0]:,} rows and y has {np.size(y):,}; give one label for each row.")
+    if isinstance(opened.final, Booster) and not opened.steps:
+        worded = [
+            inputs.columns.names[position]
+            for position, levels in inputs.levels.items()
+            if any(isinstance(level, str) for level in levels)
+            and not any(isinstance(level, str) for level in stated.categories.get(position, [0]) or [""])
+        ]
+        if worded:
+            raise StockadeError(
+                f"The column {quote_some(worded)} holds words, but the model was fitted on numbers there; "
+                "encode it as in training."
+            )
+
+
+def _check_model_takes(opened: Opened, rows: Table) -> None:
+    if opened.bare:
+        return
+    try:
+        opened.model.predict(rows)
+    except (TypeError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")[:200]
+        raise StockadeError(f"The model refuses the rows of X ({reason}); prepare them as in training.") from error
+
+
+def _feeder(opened: Opened, inputs: Inputs) -> Callable[[Array], Table]:
+    """The function that puts rows in the form that the model takes."""
+    final = opened.final
+    if not opened.bare:
+        as_category = final.category_columns() if not opened.steps else ()
+        return partial(inputs.feed_estimator, as_category={place: inputs.levels[place] for place in as_category})
+    if not isinstance(final, Booster) or is_sparse(inputs.values):
+        return inputs.feed
+    codes = final.codes(inputs.levels)
+    return lambda rows: final.table(coded(rows, codes), inputs.levels)
 
 
 def _sample(inputs: Inputs) -> Array:
@@ -114,16 +123,71 @@ def _sample(inputs: Inputs) -> Array:
     return dense(inputs.values[:: max(1, n_rows // max(16, min(256, SAMPLE_CELLS // width)))])
 
 
-def _encoding(steps: Sequence[Any], transform: Callable[[Array], Any], target: Target) -> Encoding | None:
-    columns, limits = target.columns, target.limits
-    if not steps and not columns.categorical.any():
-        return Encoding.identity(limits.n_features)
-    # Wide enough to hold both the data and every edit, for features that are fixed too.
-    everything = np.ones(limits.n_features, bool)
-    lower, upper = np.minimum(limits.lower, columns.lower), np.maximum(limits.upper, columns.upper)
-    moves = Moves.evenly(columns, limits._replace(lower=lower, upper=upper, rises=everything), 5)
-    grid, _ = side_by_side(moves.feature, moves.value, lower)
-    numeric = ~columns.categorical
-    return Encoding.probed(
-        lambda rows: dense(transform(rows)).astype(np.float64), grid, numeric, keeps_order(steps, True)
-    )
+def _columns_and_threat(
+    opened: Opened, inputs: Inputs, stated: Stated, scorer: Scorer | None, threat: ThreatModel | None
+) -> tuple[Columns, ThreatModel, bool]:
+    """The columns and threat model, from the model where it has stored them; and whether it had the ranges."""
+    columns = inputs.columns
+    model = opened.final.model
+    if opened.steps:
+        scorer = None
+    elif isinstance(model, Classifier):
+        own = model.threat if isinstance(model.threat, ThreatModel) else ThreatModel()
+        return replace(model.columns_, names=columns.names).with_blanks_of(inputs.values), threat or own, True
+    unstated = ~columns.categorical
+    unstated[list(stated.ranges)] = False
+    if isinstance(scorer, Forest):
+        unstated &= np.isin(np.arange(len(unstated)), scorer.used_columns)
+        # A column of 0 and 1 in these rows is no flag if the trees tell values between them apart.
+        cuts = scorer.nodes.cuts
+        cut_column = np.repeat(scorer.nodes.column, np.diff(scorer.nodes.first_cut))
+        between = (cuts > 1e-6) & (cuts < 1 - 1e-6) & (np.abs(cuts - 0.5) > 1e-6) & opened.final.cuts_lie_between_values
+        fractional = np.isin(np.arange(len(unstated)), cut_column[between]) & ~columns.categorical
+        columns = replace(columns, integer=columns.integer & ~(fractional & ~inputs.given.whole_types))
+    return columns, threat or ThreatModel(), not unstated.any()
+
+
+def _check_blanks(
+    decider: Decider, feed: Callable[[Array], Table], sample: Array, columns: Columns, limits: Limits
+) -> None:
+    added = limits.blank & ~columns.blank
+    if added.any():
+        try:
+            decider.flags(feed(np.where(added, np.nan, sample[:1])))
+        except Exception as error:  # each library has its own type
+            names = quote_some(np.array(columns.names)[added])
+            raise StockadeError(
+                f"The threat model allows a blank in {names}, but the model refuses one; leave `blank` out."
+            ) from error
+
+
+def _with_inside(target: Target, inside: Inside, scorer: Scorer) -> tuple[Target, str | None]:
+    """The target with as much of its inside as is safe to use, and why there are no proofs, if so."""
+    opened = inside.decider.opened
+    model = opened.final.model
+    if isinstance(model, Classifier):
+        target = replace(
+            target,
+            bank=scorer if isinstance(scorer, Bank) and scorer.vote else None,
+            bank_input=lambda rows: model.checked(inside.transform(rows)),
+            training_fingerprints=None if opened.steps else model.training_fingerprints_,
+        )
+    if inside.facts.unknown and inside.inputs.guessed:
+        names = quote_some(target.columns.names[position] for position in inside.inputs.guessed)
+        return target, f"it does not state which values {names} can take"
+    try:
+        encoding, doubt = inside.encoding(scorer, target.columns, target.limits)
+    except NotUnderstood as error:
+        return target, str(error)
+    return replace(target, core=scorer, encoding=encoding), doubt
+
+
+def _reversed_scores(target: Target) -> list[str]:
+    """A warning where the model seems to speak of the other class, as a booster without labels can."""
+    if target.malicious.all() or not target.malicious.any():
+        return []
+    sides = [np.flatnonzero(side)[:256] for side in (target.malicious, ~target.malicious)]
+    caught, false_alarms = (target.flags(dense(target.values[rows])).mean() for rows in sides)
+    if caught >= false_alarms - 0.2:
+        return []
+    return ["The model flags more benign rows than malicious ones; check which class its high scores stand for."]

@@ -29,6 +29,7 @@ class Target:
     limits: Limits
     flags: Callable[[Array], Array]
     margins: Callable[[Array], Array] | None = None  # above zero when flagged
+    outputs: Callable[[Array], Array] | None = None  # in the units of `threshold`
     bank: Bank | None = None  # the real model, if it is a random vote
     bank_input: Callable[[Array], Matrix] = np.asarray
     core: Scorer | None = None

@@ -3,7 +3,8 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.foreign.trees import NotUnderstood, Tree, join_trees, just_below
+from stockade.foreign.base import NotUnderstood
+from stockade.foreign.trees import Tree, join_trees, just_below
 from stockade.scorers.forest import Forest
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as zero

@@ -8,7 +8,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from stockade.core.arrays import Array
-from stockade.foreign.trees import NotUnderstood, Tree, join_trees, just_below, single_precision_cut
+from stockade.foreign.base import NotUnderstood
+from stockade.foreign.trees import Tree, join_trees, just_below, single_precision_cut
 from stockade.scorers.forest import Forest
 
 
@@ -54,7 +55,10 @@ def histogram_categories(model: ensemble.HistGradientBoostingClassifier) -> dict
     """The values that each categorical column held in training, in the model's order."""
     if model.is_categorical_ is None:
         return {}
-    known = model._preprocessor.named_transformers_["encoder"].categories_
+    try:
+        known = model._preprocessor.named_transformers_["encoder"].categories_
+    except (AttributeError, KeyError):
+        raise NotUnderstood("its categories could not be read") from None
     positions = np.flatnonzero(model.is_categorical_).tolist()
     return {
         position: [level for level in levels.tolist() if level is not None and level == level]
@@ -62,24 +66,21 @@ def histogram_categories(model: ensemble.HistGradientBoostingClassifier) -> dict
     }
 
 
-def read_histogram_boosting(model: ensemble.HistGradientBoostingClassifier, coded: bool = False) -> Forest:
-    """With `coded`, a categorical cell holds its position in `histogram_categories`, and otherwise the value itself.
+def read_histogram_boosting(model: ensemble.HistGradientBoostingClassifier, categories: dict[int, Array]) -> Forest:
+    """`categories` has the number that stands for each of `histogram_categories`.
 
     scikit-learn has no public view of these trees. If a release moves them, the model is no longer understood.
     """
     try:
-        categories = histogram_categories(model)
-        if coded:
-            categories = {position: list(range(len(levels))) for position, levels in categories.items()}
         # The model puts its categorical columns first.
-        order = np.array([*categories, *(column for column in range(model.n_features_in_) if column not in categories)])
+        order = np.array(sorted(range(model.n_features_in_), key=lambda column: column not in categories))
         trees = [_histogram_tree(predictor, order, categories) for (predictor,) in model._predictors]
         return join_trees(trees, model._baseline_prediction.item(), model.n_features_in_)
     except (AttributeError, KeyError, ValueError) as error:
         raise NotUnderstood(f"its trees could not be read ({error})") from None
 
 
-def _histogram_tree(predictor: Any, order: Array, categories: dict[int, list[Any]]) -> Tree:
+def _histogram_tree(predictor: Any, order: Array, categories: dict[int, Array]) -> Tree:
     stated = predictor.nodes
     tree = Tree(
         column=np.where(stated["is_leaf"], -1, order[stated["feature_idx"]]),
@@ -89,7 +90,7 @@ def _histogram_tree(predictor: Any, order: Array, categories: dict[int, list[Any
         value=stated["value"],
     )
     for node in np.flatnonzero(stated["is_categorical"] & (tree.column >= 0)).tolist():
-        levels = np.array(categories[tree.column[node]], np.float64)
+        levels = categories[tree.column[node]]
         bits = predictor.raw_left_cat_bitsets[stated["bitset_idx"][node]].astype("<u4").view(np.uint8)
         goes_left = np.unpackbits(bits, bitorder="little")[: len(levels)] == 1
         # A value that training did not see goes where a blank goes.

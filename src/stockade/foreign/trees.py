@@ -6,11 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stockade.core.arrays import Array
+from stockade.foreign.base import NotUnderstood as NotUnderstood
 from stockade.scorers.forest import Forest, Nodes, check_nodes
-
-
-class NotUnderstood(Exception):
-    """A model has a part that cannot be written as plain arrays. The message names the part."""
 
 
 @dataclass(eq=False)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.foreign.trees import NotUnderstood, Tree, join_trees, just_below, single_precision_cut
+from stockade.foreign.base import NotUnderstood
+from stockade.foreign.trees import Tree, join_trees, just_below, single_precision_cut
 from stockade.scorers.forest import Forest
 
 LOGISTIC = ("binary:logistic", "reg:logistic")

@@ -1,0 +1,98 @@
+"""CatBoost's models."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stockade.core.arrays import Array, Matrix
+from stockade.core.errors import StockadeError
+from stockade.foreign.base import Booster, Levels, Link, NotUnderstood, Stated, Table, not_binary
+from stockade.foreign.catboost_trees import read_catboost
+from stockade.scorers.base import Scorer
+
+
+class CatBoost(Booster):
+    """It keeps only hashes of its categories, so they are taken from the rows, and checked against those hashes."""
+
+    link = Link(1.0)
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        if not model.is_fitted():
+            raise StockadeError("This CatBoost model is not fitted; call fit before auditing it.")
+        objective = str(model.get_all_params().get("loss_function"))
+        if objective.partition(":")[0] not in ("Logloss", "CrossEntropy", "Focal"):
+            raise not_binary("CatBoost", objective)
+        self.default_cut = self.link.raw(float(model.get_metadata().get("binclass_probability_threshold", 0.5)))
+
+    @property
+    def classes(self) -> Array | None:
+        classes = np.asarray(self.model.classes_)
+        return classes if len(classes) == 2 else None
+
+    @property
+    def names(self) -> Sequence[str] | None:
+        names = self.model.feature_names_
+        return None if names == list(map(str, range(len(names)))) else names
+
+    @property
+    def width(self) -> int:
+        return len(self.model.feature_names_)
+
+    def stated(self, marked: Sequence[int]) -> Stated:
+        return Stated(categories={position: [] for position in self.model.get_cat_feature_indices()})
+
+    def codes(self, levels: Levels) -> dict[int, Array]:
+        categorical = self.model.get_cat_feature_indices()
+        numbers = super().codes({position: own for position, own in levels.items() if position not in categorical})
+        return numbers | {position: np.arange(len(levels[position]), dtype=np.float64) for position in categorical}
+
+    def table(self, codes: Matrix, levels: Levels) -> Table:
+        if not self.model.get_cat_feature_indices():
+            return codes
+        table = codes.astype(object)
+        for position in self.model.get_cat_feature_indices():
+            if np.isnan(codes[:, position]).any():
+                raise StockadeError("CatBoost takes no blank in a categorical column; fill it as in training.")
+            table[:, position] = np.array(_texts(levels[position]), object)[codes[:, position].astype(np.int64)]
+        return table
+
+    def raw(self, X: Table) -> Array:
+        return self.model.predict(X, prediction_type="RawFormulaVal")
+
+    def outputs(self, X: Table) -> Array:
+        return self.model.predict(X, prediction_type="Probability")[:, 1]
+
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        import catboost
+
+        categorical = self.model.get_cat_feature_indices()
+        if self.model.get_text_feature_indices() or self.model.get_embedding_feature_indices():
+            raise NotUnderstood("it has text or embedding columns")
+        if not set(categorical) <= set(levels):
+            raise NotUnderstood("its categories come from an earlier step")
+        pool = None
+        if categorical:  # the export gives the hash of each category in a pool
+            codes = np.zeros((max(len(levels[position]) for position in categorical), self.width))
+            for position in categorical:
+                codes[:, position] = np.arange(len(codes)) % len(levels[position])
+            pool = catboost.Pool(self.table(codes, levels), cat_features=categorical)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.json")
+            self.model.save_model(str(path), format="json", pool=pool)
+            stated = json.loads(path.read_bytes())
+        known = {entry["value"]: entry["hash"] for entry in stated["features_info"].get("cat_features_hash", ())}
+        hashes = {
+            position: np.array([known[text] for text in _texts(levels[position])], np.uint32).view(np.int32)
+            for position in categorical
+        }
+        return read_catboost(stated, hashes, self.width)
+
+
+def _texts(levels: Sequence[Any]) -> list[str]:
+    """CatBoost hashes a category's text, and a whole number has no decimal point in it."""
+    return [str(int(level)) if isinstance(level, float) else str(level) for level in levels]

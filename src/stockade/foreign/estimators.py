@@ -1,0 +1,137 @@
+"""scikit-learn's classifiers, and any other object with their methods."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, linear_model, svm, tree
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from stockade.core.arrays import Array, dense
+from stockade.core.kernels import Kernel
+from stockade.foreign import sklearn_trees
+from stockade.foreign.base import Foreign, Levels, Link, NotUnderstood, Stated, Table, is_customised, places_in
+from stockade.scorers.banks import KernelScorer, LinearScorer
+from stockade.scorers.base import Scorer
+
+
+class Estimator(Foreign):
+    """A classifier whose inside is not known."""
+
+    @property
+    def follows_its_scores(self) -> bool:
+        """An ensemble of scikit-learn's may hold anything, and a threshold wrapper may not have been opened."""
+        model = self.model
+        return type(self) is not Estimator or not (
+            is_customised(model) or {"estimator", "estimators"} & set(vars(model))
+        )
+
+    def raw(self, X: Table) -> Array | None:
+        if hasattr(self.model, "decision_function"):
+            return np.ravel(self.model.decision_function(X))
+        if hasattr(self.model, "predict_proba"):
+            return np.diff(self.model.predict_proba(X), axis=1)[:, 0]
+        return None
+
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        raise NotUnderstood("it is not made of trees, weights or support vectors")
+
+
+class Linear(Estimator):
+    link = Link(1.0)
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        if getattr(model, "loss", "log_loss") != "log_loss" or isinstance(model, svm.SVC | svm.NuSVC):
+            self.link = None
+
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        weights = dense(self.model.coef_).reshape(1, -1).astype(np.float64)
+        return LinearScorer(weights=weights, bias=np.ravel(self.model.intercept_).astype(np.float64))
+
+
+class SupportVectors(Linear):
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        model = self.model
+        if model.kernel == "linear":
+            return super().scorer(levels, sparse)
+        gamma = getattr(model, "_gamma", None)  # the number that "scale" stood for is not public
+        if model.kernel not in ("rbf", "poly", "sigmoid") or gamma is None:
+            raise NotUnderstood("its kernel is not known")
+        kernel = Kernel(model.kernel, float(gamma), model.degree, model.coef0)
+        vectors = dense(model.support_vectors_)
+        return KernelScorer.single(kernel, vectors, dense(model.dual_coef_)[0], model.intercept_[0])
+
+
+class VotingTrees(Estimator):
+    link = Link(None)
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.cuts_lie_between_values = getattr(model, "estimators_", [model])[0].splitter != "random"
+
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        return sklearn_trees.read_averaged(self.model)
+
+
+class GradientBoosting(Estimator):
+    def __init__(self, model: ensemble.GradientBoostingClassifier) -> None:
+        super().__init__(model)
+        self.link = Link(2.0 if model.loss == "exponential" else 1.0)
+
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        return sklearn_trees.read_gradient_boosting(self.model)
+
+
+class AdaBoost(Estimator):
+    link = Link(1.0)
+
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        return sklearn_trees.read_adaboost(self.model)
+
+
+class HistogramBoosting(Estimator):
+    link = Link(1.0)
+
+    def stated(self, marked: Sequence[int]) -> Stated:
+        with suppress(NotUnderstood):
+            return Stated(categories=sklearn_trees.histogram_categories(self.model))
+        return Stated()
+
+    def codes(self, levels: Levels) -> dict[int, Array]:
+        """Numbers stand for themselves, and words for their place in the model's list."""
+        known = sklearn_trees.histogram_categories(self.model)
+        worded = [position for position in levels if any(isinstance(level, str) for level in known.get(position, ()))]
+        numbers = super().codes({position: own for position, own in levels.items() if position not in worded})
+        return numbers | {position: places_in(known[position], levels[position]) for position in worded}
+
+    def scorer(self, levels: Levels, sparse: bool) -> Scorer:
+        known = sklearn_trees.histogram_categories(self.model)
+        if not levels and any(isinstance(level, str) for own in known.values() for level in own):
+            raise NotUnderstood("its categories are words")
+        return sklearn_trees.read_histogram_boosting(self.model, self.codes(known))
+
+
+# By exact class: one that merely inherits from these may predict in another way.
+ESTIMATORS: dict[type, Callable[[Any], Foreign]] = {
+    linear_model.LogisticRegression: Linear,
+    linear_model.LogisticRegressionCV: Linear,
+    linear_model.Perceptron: Linear,
+    linear_model.RidgeClassifier: Linear,
+    linear_model.RidgeClassifierCV: Linear,
+    linear_model.SGDClassifier: Linear,
+    LinearDiscriminantAnalysis: Linear,
+    svm.LinearSVC: Linear,
+    svm.SVC: SupportVectors,
+    svm.NuSVC: SupportVectors,
+    tree.DecisionTreeClassifier: VotingTrees,
+    tree.ExtraTreeClassifier: VotingTrees,
+    ensemble.RandomForestClassifier: VotingTrees,
+    ensemble.ExtraTreesClassifier: VotingTrees,
+    ensemble.GradientBoostingClassifier: GradientBoosting,
+    ensemble.AdaBoostClassifier: AdaBoost,
+    ensemble.HistGradientBoostingClassifier: HistogramBoosting,
+}
+if passive_aggressive := getattr(linear_model, "PassiveAggressiveClassifier", None):  # gone from later releases
+    ESTIMATORS[passive_aggressive] = Linear
