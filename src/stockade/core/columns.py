@@ -57,6 +57,13 @@ class Columns:
         """The same columns, where those with a blank in X count as having blanks too."""
         return replace(self, blank=self.blank | _has_blanks(X))
 
+    def take(self, features: Array) -> "Columns":
+        names = tuple(self.names[feature] for feature in features)
+        levels = tuple(self.levels[feature] for feature in features)
+        return Columns(
+            names, self.lower[features], self.upper[features], self.integer[features], levels, self.blank[features]
+        )
+
     @property
     def categorical(self) -> Array:
         return np.array([bool(levels) for levels in self.levels])

@@ -9,7 +9,7 @@ from sklearn.utils import ClassifierTags, Tags, _safe_indexing, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from stockade.core.arrays import Array, is_sparse
+from stockade.core.arrays import Array, Matrix, is_sparse
 from stockade.core.errors import StockadeError, quote_some
 from stockade.instance_selection.neighbours import NeighbourSearch
 from stockade.models.base import malicious_position
@@ -25,7 +25,7 @@ class Selector(BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Choose rows and store their positions, in order, as `sample_indices_`."""
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, order="C")
+        X, y = self._validated(X, y)
         check_classification_targets(y)
         classes, y = np.unique(y, return_inverse=True)
         if len(classes) < 2:
@@ -47,6 +47,9 @@ class Selector(BaseEstimator):
         kept = self.fit(X, y).sample_indices_
         rows = X.tocsr()[kept].asformat(X.format) if is_sparse(X) else _safe_indexing(X, kept)
         return rows, _safe_indexing(y, kept)
+
+    def _validated(self, X: Any, y: Any) -> tuple[Matrix, Array]:
+        return validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, order="C")
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
         raise NotImplementedError

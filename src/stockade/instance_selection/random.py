@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, Matrix
 from stockade.instance_selection.base import Selector
 from stockade.instance_selection.neighbours import NeighbourSearch
 
@@ -21,6 +23,17 @@ class RandomSelector(Selector):
     def __init__(self, n_keep: int | float | None = None, *, random_state: Any = None) -> None:
         self.n_keep = n_keep
         self.random_state = random_state
+
+    def _validated(self, X: Any, y: Any) -> tuple[Matrix, Array]:
+        """It never looks at a cell, so text and blanks will do."""
+        _, y = validate_data(self, X, y, accept_sparse=True, dtype=None, ensure_all_finite=False)
+        return np.zeros((len(y), 1)), y
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
         # Each class is spread evenly over [0, 1], so any first part of the order has the classes in proportion.

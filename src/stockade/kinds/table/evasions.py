@@ -1,6 +1,5 @@
 """An audit's evasions as rows of the user's own table, and the way back to the form that the table came in."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from stockade.auditing.record import Audit
 from stockade.core.arrays import Array, is_sparse
 from stockade.core.columns import Columns
 from stockade.core.errors import quote_some
+from stockade.core.limits import changed
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.reading.columns import Column, as_text
 from stockade.kinds.table.reading.table import Table
@@ -25,23 +25,26 @@ def with_labels(audit: Audit, examples: TableExamples) -> Audit:
     return replace(audit, families=families, malicious_class=quote_some(np.unique(families), 3))
 
 
-def edited_table(audit: Audit, table: Table, positions: Sequence[int], values: Array) -> Table:
+def edited_table(audit: Audit, table: Table, positions: Array, values: Array) -> Table:
     """The evaded rows with all of the table's columns. The features stand at `positions`, and were read as `values`."""
-    table = table.take(audit.rows[audit.evaded])
+    evaded = audit.rows[audit.evaded]
+    edited = values[evaded]
+    edited[np.searchsorted(audit.evaded, audit.edits[0]), audit.edits[1].astype(np.int64)] = audit.edits[3]
+    return with_cells(table.take(evaded), audit.columns, positions, values[evaded], edited)
+
+
+def with_cells(table: Table, columns: Columns, positions: Array, before: Array, after: Array) -> Table:
+    """The table, whose features were read as `before`, with the cells that differ in `after` rewritten."""
     cells = list(table.cells)
-    row = np.searchsorted(audit.evaded, audit.edits[0])
-    features = audit.edits[1].astype(np.int64)
-    for feature in np.unique(features).tolist():
-        made = features == feature
+    made = changed(before, after)
+    for feature in np.flatnonzero(made.any(axis=0)).tolist():
         position = positions[feature]
-        if audit.columns.levels[feature]:
+        if columns.levels[feature]:
             texts = np.array(as_text(cells[position]).to_pylist(), object)
-            texts[row[made]] = [_category(audit.columns, feature, code) for code in audit.edits[3, made]]
+            texts[made[:, feature]] = [_category(columns, feature, code) for code in after[made[:, feature], feature]]
             cells[position] = pa.array(texts, pa.string())
         else:
-            numbers = values[audit.rows[audit.evaded], feature]
-            numbers[row[made]] = audit.edits[3, made]
-            cells[position] = _number_column(numbers)
+            cells[position] = _number_column(after[:, feature])
     return replace(table, cells=cells)
 
 

@@ -129,7 +129,11 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         from stockade.auditing.record import Deferred
         from stockade.auditing.run import run_audit
         from stockade.kinds.table.evasions import edited_table, with_labels
+        from stockade.kinds.table.text.attack import TextRows
 
+        if detector.recipe.texts:
+            rows = TextRows(detector, examples.table, examples.notes)
+            return with_labels(rows.audit(examples.malicious, attacker), examples)
         target = self.target(detector, examples)
         audit = run_audit(target, attacker, tries)
         table = detector.recipe.completed(examples.table)
@@ -139,7 +143,10 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
     def explain(self, detector: Detector[TableRecipe], samples: Table, scores: Array) -> "list[Explanation]":
         from stockade.auditing.explanation import explain_rows
         from stockade.kinds.table.target import detector_target
+        from stockade.kinds.table.text.attack import TextRows
 
+        if detector.recipe.texts:
+            return TextRows(detector, samples).explain(scores > 0)
         target = detector_target(detector, detector.recipe.values(samples), scores > 0)
         return explain_rows(target, detector.recipe.average)
 

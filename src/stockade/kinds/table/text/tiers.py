@@ -1,0 +1,75 @@
+"""The tiers that text columns add to a tiered model, and what they prove.
+
+A *guard* fires on one column's evidence alone. Added words cannot silence it, and the words that must be removed to
+do so can be counted exactly.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stockade.core.arrays import Array, Matrix, dense
+from stockade.core.cover import greedy_cover
+from stockade.core.limits import Limits
+from stockade.kinds.table.recipe import TableRecipe
+from stockade.kinds.table.text.model import TextFeature, WordSets
+from stockade.models.thresholds import Candidate
+from stockade.scorers.banks import LinearScorer
+from stockade.scorers.base import Scorer
+from stockade.scorers.tiers import Tier, Tiers
+
+GUARD = "guard of "
+MAX_GUARDS = 4
+# Shares of the false positives, against 1 for all the other tiers.
+SHARE_ALONE = 2.0
+SHARE_BESIDE_CELLS = 0.5
+LEAST_CAUGHT = 0.15  # of the malicious rows, above all but 2% of the benign ones, for a guard to be worth its share
+ROUNDING = 1e-9
+
+
+def text_tiers(recipe: TableRecipe, X: Matrix, malicious: Array) -> list[Candidate]:
+    """`X` holds the out-of-fold numbers. A text on its own needs no other model, so its wording is a tier too."""
+    alone = len(recipe.names) == 1
+
+    def column(feature: int) -> Array:
+        return dense(X[:, [feature]]).ravel()
+
+    def candidate(name: str, feature: int, share: float) -> Candidate:
+        identity = LinearScorer(bias=np.zeros(1), weights=np.ones((1, 1)))
+        return Candidate(name, identity, column(feature)[~malicious], share, np.array([feature]))
+
+    def caught(text: TextFeature) -> float:
+        evidence = column(text.evidence)
+        return float(np.mean(evidence[malicious] > np.quantile(evidence[~malicious], 0.98)))
+
+    useful = [text for text in recipe.texts if alone or caught(text) >= LEAST_CAUGHT]
+    guarded = sorted(useful, key=caught, reverse=True)[:MAX_GUARDS]
+    share = SHARE_ALONE if alone else SHARE_BESIDE_CELLS / max(len(guarded), 1)
+    tiers = [candidate(GUARD + recipe.names[text.evidence], text.evidence, share) for text in guarded]
+    return [candidate("wording", recipe.texts[0].features[-1], 1.0), *tiers] if alone else tiers
+
+
+def guards_apart(scorer: Scorer) -> tuple[dict[int, Tier], Scorer]:
+    """The guards by the feature that each reads, and the rest of the model."""
+    if not isinstance(scorer, Tiers):
+        return {}, scorer
+    guards = {int(t.columns[0]): t for t in scorer.tiers if t.name.startswith(GUARD) and t.columns is not None}
+    return guards, replace(scorer, tiers=tuple(tier for tier in scorer.tiers if not tier.name.startswith(GUARD)))
+
+
+def guard_costs(guard: Tier, text: TextFeature, texts: Sequence[str], evidence: Array, limits: Limits) -> Array:
+    """The least cost of the word edits that silence the guard on each text; 0 where it does not fire."""
+    costs = np.zeros(len(texts))
+    firing = np.flatnonzero(guard.scorer.scores(evidence[:, None]) > 0)
+    if not limits.falls[text.evidence]:
+        costs[firing] = np.inf
+        return costs
+    sets = WordSets.of([texts[row] for row in firing], text.model.is_url)
+    by_word = text.model.word_evidence(sets.words)
+    excess = guard.scorer.scores(sets.sums(by_word)[:, None])
+    for place, row in enumerate(firing):
+        gains = by_word[sets.members[sets.starts[place] : sets.starts[place + 1]]]
+        prices = np.full(len(gains), limits.cost[text.evidence])
+        costs[row] = greedy_cover(gains[None], prices, excess[[place]] - ROUNDING)[1][0]
+    return costs
