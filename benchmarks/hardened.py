@@ -10,6 +10,7 @@ from corpora import mnist, pu3, table
 from harness import heading, isolated, options, row, spread, timed
 
 from stockade import FastSVC, HardenedSVC, ThreatModel
+from stockade.auditing.baseline import threshold_for
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.run import run_audit
 from stockade.core.columns import Columns
@@ -17,7 +18,6 @@ from stockade.kinds.detector import Detector
 from stockade.kinds.table.fitting import fit_recipe, plain_recipe
 from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.target import detector_target
-from stockade.workflows.compare import threshold_for
 
 BUDGETS = (0, 5, 10, 20)
 THREATS = {"two-way": ThreatModel(), "add-only": ThreatModel(direction="add")}

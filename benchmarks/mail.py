@@ -10,12 +10,12 @@ from corpora import archive_files, nazario, phishing_pot, spamassassin
 from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
+from stockade.auditing.baseline import threshold_for
 from stockade.kinds.mail.editor import edited_message
 from stockade.kinds.mail.kind import MAIL
 from stockade.kinds.mail.tokens import mail_tokens
 from stockade.kinds.mail.weights import token_weights
 from stockade.kinds.sources import Sources
-from stockade.workflows.compare import threshold_for
 
 BUDGETS = (0, 10, 25, 1000)
 

@@ -4,6 +4,7 @@ from scipy import sparse
 
 from stockade import StockadeError, ThreatModel
 from stockade.core.columns import Columns
+from stockade.core.threat import SETTINGS
 
 X = np.array([[0, 0.2, 5, 1], [1, 0.7, 9, 1]])
 COLUMNS = Columns.seen_in(X, ["flag", "Rate", "count[0]", "count_b"])
@@ -30,6 +31,18 @@ def test_names_beat_patterns_which_beat_the_default():
     assert (limits.lower[2], limits.upper[2]) == (1, 3)
 
 
+def test_steps_blanks_and_groups():
+    rules = {"count*": {"group": "counts", "max_change": "25%"}, "count_b": {"cost": 3}, "rate": {"blank": True}}
+    threat = ThreatModel(rules, max_change=0.1)
+    limits = threat.resolve(COLUMNS)
+    low, high = limits.reach(np.array([1, 0.25, 8, np.nan]))
+    assert low.tolist() == pytest.approx([1, 0.2, 6, 0])
+    assert high.tolist() == pytest.approx([1, 0.35, 9, 1])
+    assert limits.blank.tolist() == [False, True, False, False]
+    assert limits.cost_of(np.array([[1, 1, 0, 0], [0, 0, 1, 0], [1, 0, 1, 1]], bool)).tolist() == [2, 3, 4]
+    assert ThreatModel.from_toml(threat.to_toml()) == threat
+
+
 def test_a_file_round_trips(tmp_path):
     threat = ThreatModel({'odd "name".x\n': {"range": (0, 2), "integer": True}, "b*": {"fixed": True}}, cost=2)
     threat.write(tmp_path / "threat.toml")
@@ -47,6 +60,10 @@ def test_a_file_round_trips(tmp_path):
         ("[features.flag]\nfixed = 'no'", "'flag'.*true or false"),
         ("[features.flag]\nfixd = true", "'flag'.*'fixd'"),
         ("[default]\ndirection = 'up'", "'default'.*'add'"),
+        ("[features.flag]\nmax_change = 0", "'flag'.*above zero"),
+        ("[features.flag]\nmax_change = '20'", "'flag'.*20%"),
+        ("[features.flag]\ngroup = ['Rate']", "'flag'.*use a name"),
+        ("[features.flag]\nblank = 1", "'flag'.*true or false"),
         ("[features]\nflag = 1", "'flag' must be a table"),
         ("direction = 'add'", r"under \[default\]"),
         ("a = [" * 5000, "not valid TOML"),
@@ -84,14 +101,12 @@ def test_random_files_are_accepted_or_refused_cleanly():
         "{}",
         "['a', 'b']",
         "1979-05-27",
+        "'20%'",
     ]
     for _ in range(3000):
         lines = [
             random.choice(heads),
-            *(
-                f"{random.choice(['range', 'direction', 'integer', 'cost', 'fixed'])} = {random.choice(values)}"
-                for _ in range(2)
-            ),
+            *(f"{random.choice(SETTINGS)} = {random.choice(values)}" for _ in range(2)),
         ]
         try:
             limits = ThreatModel.from_toml("\n".join(lines)).resolve(COLUMNS)

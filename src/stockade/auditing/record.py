@@ -10,7 +10,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.columns import Columns
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
 
 
@@ -160,6 +160,11 @@ class Audit(Hardness):
         """The variant or the number of tries that does the most harm, if any does more than the stated attacker."""
         everyone = {None: self, **self._stronger}
         return min(everyone, key=lambda name: np.minimum(everyone[name].credited, self.most_edits).sum())
+
+    def with_families(self, labels: Array) -> Self:
+        """The audit with each malicious row's own label. Together they name the malicious class."""
+        families = labels.astype(str)
+        return replace(self, families=families, malicious_class=quote_some(np.unique(families), 3))
 
     def by_family(self) -> dict[str, Hardness]:
         """`strongest` for each label among the malicious rows, the commonest first. Empty if they share one."""

@@ -17,10 +17,12 @@ GATE_FAILED = 1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model_file", metavar="MODEL", help="a Stockade model file; audit any other model from Python")
+    parser.add_argument("model_file", metavar="MODEL", help="a model file of Stockade, LightGBM, XGBoost or CatBoost")
     add_data_options(parser, training=False)
     add_worker_options(parser)
     add_threat_option(parser)
+    parser.add_argument("--threshold", type=float, metavar="T", help="cut the model's output here, in its own units")
+    parser.add_argument("--evasions", metavar="FILE", help="write the edited rows or messages, for retraining")
     parser.add_argument("--report", metavar="FILE.html", help="also write an offline report")
     parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
     group = parser.add_argument_group("the attacker")
@@ -40,17 +42,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--query-budget", type=whole_number, default=2000, metavar="N", help="for each row (default: 2000)"
     )
     group.add_argument(
-        "--time-limit", type=float, default=20.0, metavar="SECONDS", help="for proofs, in all (default: 20)"
+        "--time-limit",
+        type=float,
+        default=20.0,
+        metavar="SECONDS",
+        help="work for proofs, in seconds of a typical machine (default: 20)",
     )
     group = parser.add_argument_group("the gate", "Exit with status 1 if the model falls short.")
     group.add_argument(
         "--min-hardness",
         type=float,
         metavar="N",
-        help="the median, with unfinished rows at their lower bound",
+        help="the proven median, under the strongest attack tried",
     )
     group.add_argument("--min-detection", type=share, metavar="SHARE", help="without an attack")
     group.add_argument("--max-fpr", type=share, metavar="SHARE", help="the false-positive rate")
+    group.add_argument("--baseline", metavar="OLD_MODEL", help="no real regression from it, at equal false positives")
 
 
 def run(options: argparse.Namespace) -> int:

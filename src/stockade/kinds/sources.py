@@ -46,7 +46,7 @@ class Sources:
         for name in given.keys() & {"label", "date", "group", "weight"}:
             given[name] = str(given[name])
         for name in given.keys() & {"positive", "negative", "ignore", "text"}:
-            given[name] = _as_texts(given[name])
+            given[name] = as_texts(given[name])
         for name in given.keys() & {"malicious", "benign"}:
             given[name] = as_list(given[name])
         return record_from(cls, given)
@@ -88,7 +88,10 @@ def paths_among(inputs: Iterable[object]) -> list[PathLike]:
     return [split_labels(path)[0] for path in map(path_of, inputs) if path is not None]
 
 
-def _as_texts(values: object) -> list[str]:
+def as_texts(values: object) -> list[str]:
+    """None, one value or several."""
+    if values is None:
+        return []
     if isinstance(values, str) or not isinstance(values, Iterable):
         return [str(values)]
     return [str(value) for value in values]

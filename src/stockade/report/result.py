@@ -56,6 +56,12 @@ class AuditResult(Audit):
         with replace_atomically(path) as file:
             file.write(audit_html(self).encode(errors="backslashreplace"))
 
+    def write_evasions(self, path: PathLike) -> None:
+        """Write `evaded_rows()`: mail as an mbox, and the rest as CSV, or as TSV or Parquet if the name says so."""
+        from stockade.report.evasions import write_evasions
+
+        write_evasions(path, self.evaded_rows())
+
     def plot_detection(self, ax: Any = None) -> Any:
         """Draw detection against edit budget on Matplotlib axes, new ones by default, and return them."""
         from stockade.report.plots import plot_detection, pyplot_axes

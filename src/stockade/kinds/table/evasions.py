@@ -9,7 +9,6 @@ import pyarrow as pa
 from stockade.auditing.record import Audit
 from stockade.core.arrays import Array, is_sparse
 from stockade.core.columns import Columns
-from stockade.core.errors import quote_some
 from stockade.core.limits import changed
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.reading.columns import Column, as_text
@@ -21,8 +20,7 @@ def with_labels(audit: Audit, examples: TableExamples) -> Audit:
     if examples.from_documents or not examples.unused:
         return audit
     words = examples.table.words(examples.unused[0])
-    families = words.mapped(words.texts)[audit.rows]
-    return replace(audit, families=families, malicious_class=quote_some(np.unique(families), 3))
+    return audit.with_families(words.mapped(words.texts)[audit.rows])
 
 
 def edited_table(audit: Audit, table: Table, positions: Array, values: Array) -> Table:

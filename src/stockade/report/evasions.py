@@ -1,0 +1,45 @@
+"""Writing an audit's evaded samples to a file that training can read."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stockade.core.files import PathLike, replace_atomically
+from stockade.kinds.table.reading.table import Table
+from stockade.report.export import table_rows, write_csv
+
+_ENVELOPE = b"From MAILER-DAEMON Thu Jan  1 00:00:00 1970\n"
+
+
+def write_evasions(path: PathLike, samples: Any) -> None:
+    """Messages go into an mbox. Rows go into a Parquet or TSV file if the name says so, and otherwise into a CSV."""
+    if isinstance(samples, list) and all(isinstance(sample, bytes) for sample in samples):
+        _write_mbox(path, samples)
+        return
+    is_flat = isinstance(samples, list) or len(getattr(samples, "shape", ())) == 1
+    table = Table.from_python({"text": np.array(list(samples), object)} if is_flat else samples)
+    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
+    if ".parquet" in suffixes:
+        _write_parquet(path, table)
+    else:
+        write_csv(path, table_rows(table), "\t" if ".tsv" in suffixes else ",")
+
+
+def _write_parquet(path: PathLike, table: Table) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with replace_atomically(path) as file:
+        parquet.write_table(pa.table(list(table.cells), names=list(table.names)), file)
+
+
+def _write_mbox(path: PathLike, messages: Sequence[bytes]) -> None:
+    """They are the user's own mail, so only the owner may read the file."""
+    with replace_atomically(path, private=True) as file:
+        for message in messages:
+            content = re.sub(rb"\AFrom [^\n]*\n", b"", message)
+            content = re.sub(rb"(?m)^(>*From )", rb">\1", content)
+            file.write(_ENVELOPE + content + (b"\n" if content.endswith(b"\n") else b"\n\n"))

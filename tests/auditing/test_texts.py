@@ -1,0 +1,117 @@
+"""Models that read text. Every evasion is replayed on the model, and its words are counted again."""
+
+from collections import Counter
+from itertools import combinations_with_replacement
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from stockade import StockadeError, ThreatModel, audit
+from stockade.auditing.attacks.words import TextColumn, edited_text
+
+SPAM = ["win", "free", "prize", "cash", "now"]
+HAM = ["lunch", "see", "you", "home", "now"]
+
+
+def messages(seed, count=160):
+    random = np.random.default_rng(seed)
+    y = np.arange(count) % 2
+    chances = np.r_[np.full(5, 0.17), np.full(5, 0.03)]
+    words = [random.choice(SPAM + HAM if spam else HAM + SPAM, random.integers(2, 7), p=chances) for spam in y]
+    return [" ".join(own) for own in words], y
+
+
+def words_changed(before, after):
+    old = Counter(before.split())
+    new = Counter(after.split())
+    return (new - old).total(), (old - new).total()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(TfidfVectorizer(), LogisticRegression()),
+        make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 3)), LogisticRegression()),
+        make_pipeline(CountVectorizer(binary=True), RandomForestClassifier(5, random_state=0)),
+    ],
+    ids=["words", "characters", "trees"],
+)
+def test_each_evasion_is_an_edited_text_that_passes(model):
+    texts, y = messages(1, 40)
+    result = audit(model.fit(*messages(0)), texts, y)
+    edited = result.evaded_rows()
+    assert np.isfinite(result.hardness).all()
+    assert (model.predict(edited) == 0).all()
+    counts = [
+        sum(words_changed(texts[row], text)) for row, text in zip(result.rows[result.evaded], edited, strict=True)
+    ]
+    assert counts == result.hardness[result.evaded].tolist()
+    assert result.lower_bound.max() == 1
+
+
+def test_the_search_matches_brute_force_on_word_counts():
+    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*messages(0))
+    texts, y = messages(2, 16)
+    result = audit(model, texts, y, ThreatModel(direction="add"))
+    paddings = [words for size in range(9) for words in combinations_with_replacement(HAM[:4], size)]
+    sizes = np.array(list(map(len, paddings)))
+    truth = [
+        sizes[model.predict([" ".join([texts[row], *words]) for words in paddings]) == 0].min() for row in result.rows
+    ]
+    assert result.hardness.tolist() == truth
+    assert {edit.after for index in result.evaded for edit in result.evasion(index)} == {"added"}
+
+
+def test_a_text_column_beside_others_obeys_the_threat_model():
+    texts, y = messages(3)
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"body": texts, "links": random.poisson(1 + 2 * y), "port": random.choice(["a", "b"], len(y))})
+    X.index += 1000
+    columns = [("text", TfidfVectorizer(), "body"), ("port", OneHotEncoder(), ["port"])]
+    model = make_pipeline(ColumnTransformer(columns, remainder="passthrough"), LogisticRegression()).fit(X, y)
+    threat = ThreatModel({"body": {"direction": "remove", "cost": 2}, "port": {"fixed": True}})
+    result = audit(model, X[:30], y[:30], threat)
+    after = result.evaded_rows()
+    before = X.loc[after.index]
+    added, removed = np.transpose(list(map(words_changed, before["body"], after["body"])))
+    assert (model.predict(after) == 0).all()
+    assert removed.any() and not added.any()
+    assert after["port"].tolist() == before["port"].tolist()
+    assert (2 * removed + (after["links"] != before["links"])).tolist() == result.hardness[result.evaded].tolist()
+
+
+def test_functions_series_files_and_models_without_scores(tmp_path):
+    texts, y = messages(4, 24)
+    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*messages(0))
+    expected = audit(model, texts, y).hardness.tolist()
+    frame = pd.DataFrame({"sms": texts, "class": np.where(y, "spam", "ham")})
+    frame.to_csv(tmp_path / "sms.csv", index=False)
+    assert audit(model, tmp_path / "sms.csv", label="class").hardness.tolist() == expected
+    from_series = audit(model, frame["sms"], y, evasions=tmp_path / "out.csv")
+    assert from_series.evaded_rows().tolist() == pd.read_csv(tmp_path / "out.csv").fillna("")["text"].tolist()
+    as_function = audit(lambda rows: model.predict_log_proba(rows) @ [-1, 1], texts, y, threshold=0)
+    assert as_function.hardness.tolist() == expected
+
+    class OnlyLabels:
+        predict = model.predict
+
+    blind = audit(OnlyLabels(), texts, y, query_budget=400)
+    assert (model.predict(blind.evaded_rows()) == 0).all()
+    assert np.isfinite(blind.hardness).all()
+    with pytest.raises(StockadeError, match="None at position 1"):
+        audit(model, ["free", None], [1, 0])
+
+
+def test_edits_in_the_text_itself():
+    column = TextColumn("text", [])
+    assert edited_text("free free prize!", column, ["home"], ["free", "prize"]) == "free prize! home"
+    every = TextColumn("text", [], word=r"\w+", throughout=True, fold=str.lower)
+    assert edited_text("Free free prize!", every, [], ["free", "prize"]) == "!"
