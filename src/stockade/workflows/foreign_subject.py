@@ -81,7 +81,7 @@ class ForeignSubject(Subject):
             positions = (
                 [table.find(name, "the model") for name in audit.columns.names] if table.has_header else self.rows.used
             )
-            return shaped_like(self.given, edited_table(audit, table, positions, target.values))
+            return shaped_like(self.given, edited_table(audit, table, np.array(positions), target.values))
         edited = audit.evaded_rows()
         if type(edited).__module__.startswith("pandas") and type(self.rows.X) is type(edited):
             edited = edited.set_axis(self.rows.X.index[audit.rows[audit.evaded]])
