@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 
-
 DOCS = Path(__file__).parents[1] / "docs"
 _tables = {}  # the lines of each table printed so far, by its title
 
