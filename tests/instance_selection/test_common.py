@@ -72,12 +72,12 @@ def test_counts(selector):
             selector.set_params(n_keep=0).fit(X, y)
 
 
-@pytest.mark.parametrize(("exact_rows", "recall"), [(10**6, 1), (1000, 0.9)])
-def test_neighbour_search_against_all_distances(monkeypatch, exact_rows, recall):
+@pytest.mark.parametrize(("exact_rows", "width", "recall"), [(10**6, 20, 1), (1000, 20, 0.9), (10**6, 5, 1)])
+def test_neighbour_search_against_all_distances(monkeypatch, exact_rows, width, recall):
     for name, value in {"EXACT_ROWS": exact_rows, "CANDIDATES": 600, "CELL_ROWS": 60}.items():
         monkeypatch.setattr(neighbours, name, value)
     random = np.random.default_rng(0)
-    X, rows = random.normal(size=(3000, 4)) @ random.normal(size=(4, 20)), np.arange(3000)
+    X, rows = random.normal(size=(3000, 4)) @ random.normal(size=(4, width)), np.arange(3000)
     distances, search = cdist(X, X), NeighbourSearch(X)
     assert (search.farthest() == distances.argmax(axis=1)).mean() >= recall
     found, squared = search.nearest(rows, rows, 5)

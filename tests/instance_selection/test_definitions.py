@@ -55,6 +55,15 @@ def test_drop(n_classes, version, spare, monkeypatch):
     assert kept(getattr(selection, f"DROP{version}")(), X, y) == literal_drop(X, y, version)
 
 
+@pytest.mark.parametrize("version", [3, 5])
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_sleep_through_stages_change_nothing(seed, version, monkeypatch):
+    monkeypatch.setattr(drop, "LAST_STAGE_ROWS", 7)
+    monkeypatch.setattr(drop, "SPARE_NEIGHBOURS", 6)
+    X, y = make_blobs(100, 10, centers=2 + seed % 2, cluster_std=6 + seed, random_state=seed)
+    assert kept(getattr(selection, f"DROP{version}")(), X, y) == literal_drop(X, y, version)
+
+
 def test_eisa():
     X, y = blobs(0, 150)
     distances = cdist(X, X)

@@ -1,15 +1,18 @@
 """The one neighbour search that all selectors share. No n x n matrix is ever formed."""
 
 import warnings
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neighbors import NearestNeighbors
 from sklearn.random_projection import SparseRandomProjection
 
 from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks, squared_norms
+from stockade.core.jit import compiled
+from stockade.core.threads import Mapper, thread_map
 
 EXACT_ROWS = 20_000  # beyond this, searches in many dimensions are approximate
 CANDIDATES = 4_000  # rows compared with each query in an approximate search
@@ -17,6 +20,76 @@ CELL_ROWS = 400
 MAX_DENSE_CELLS = 1 << 26
 PROJECTED_COLUMNS = 256
 TREE_DIMENSIONS = 8  # up to here a tree keeps exact search quick at any size
+TREE_ROWS = 500  # among fewer, comparing with every row is quicker still
+BLOCK_CELLS = 1 << 18  # products that stay in the processor's cache
+PART_ROWS = 2048  # queries for one job of a thread
+THREADS_PAY_ABOVE = 1 << 22  # pairs of rows
+_RUN = 64  # candidates that are ruled out at once
+
+
+@compiled
+def _keep_nearest(
+    products: Array, norms: Array, candidates: Array, queries: Array, places: Array, found: Array, distances: Array
+) -> None:
+    """Sort the nearest candidates into these `places` of the results. Ties go to the earlier candidate.
+
+    `products` holds twice each query's product with each candidate. Distances lack the query's own squared length.
+    """
+    last = found.shape[1] - 1
+    for line in range(len(places)):
+        rows = found[places[line]]
+        nearest = distances[places[line]]
+        for start in range(0, len(candidates), _RUN):
+            own = products[line, start : start + _RUN]
+            lengths = norms[start : start + _RUN]
+            worst = nearest[last]
+            n_nearer = np.int32(0)
+            for index in range(len(own)):
+                n_nearer += np.int32(lengths[index] - own[index] < worst)
+            if n_nearer == 0:
+                continue
+            for index in range(len(own)):
+                distance = lengths[index] - own[index]
+                if distance < nearest[last] and candidates[start + index] != queries[places[line]]:
+                    slot = last
+                    while slot > 0 and nearest[slot - 1] > distance:
+                        nearest[slot] = nearest[slot - 1]
+                        rows[slot] = rows[slot - 1]
+                        slot -= 1
+                    nearest[slot] = distance
+                    rows[slot] = candidates[start + index]
+
+
+@compiled
+def _squared_distances(X: Array, queries: Array, found: Array) -> Array:
+    """From the differences themselves, which round far less than the products that the search goes by."""
+    distances = np.full(found.shape, np.inf)
+    for line in range(len(queries)):
+        query = X[queries[line]]
+        for place in range(found.shape[1]):
+            if found[line, place] >= 0:
+                other = X[found[line, place]]
+                total = 0.0
+                for column in range(len(query)):
+                    total += (query[column] - other[column]) ** 2
+                distances[line, place] = total
+    return distances
+
+
+def _threads_for(n_pairs: int) -> AbstractContextManager[Mapper]:
+    return thread_map(-1 if n_pairs > THREADS_PAY_ABOVE else 1)
+
+
+def _by_cell(items: Array, cells: Array, n_cells: int) -> list[Array]:
+    """The items of each cell."""
+    ends = np.cumsum(np.bincount(cells, minlength=n_cells))
+    return np.split(items[np.argsort(cells, kind="stable")], ends[:-1])
+
+
+def _fits_single_precision(centred: Array) -> bool:
+    """Whether the columns are on one scale. A huge one would round away what the others say."""
+    spreads = np.abs(centred).max(axis=0)
+    return bool(1e-9 < spreads.max() < min(1e9, 30 * np.median(spreads[spreads > 0]))) if spreads.any() else True
 
 
 def kmeans(X: Array, n_clusters: int, seed: int, max_iter: int = 100) -> KMeans:
@@ -38,26 +111,76 @@ class NeighbourSearch:
         n_rows, width = self.matrix.shape
         if is_sparse(self.matrix) and n_rows * width > MAX_DENSE_CELLS and width > PROJECTED_COLUMNS:
             projection = SparseRandomProjection(PROJECTED_COLUMNS, density=0.05, dense_output=True, random_state=0)
-            return projection.fit_transform(self.matrix)
-        return dense(self.matrix)
+            return np.ascontiguousarray(projection.fit_transform(self.matrix))
+        return np.ascontiguousarray(dense(self.matrix))
 
     def nearest(self, queries: Array, among: Array, k: int = 1) -> tuple[Array, Array]:
-        """Each query's k nearest rows other than itself, nearest first, and their squared distances.
+        """`nearest_rows`, and their squared distances, which are infinite where there is no row."""
+        found = self.nearest_rows(queries, among, k)
+        return found, _squared_distances(self.X, queries, found)
 
-        If there are too few rows, the rest are -1 at infinite distance.
+    def nearest_rows(self, queries: Array, among: Array, k: int, *, one_of_many: bool = False) -> Array:
+        """Each query's k nearest rows other than itself, nearest first. If there are too few, the rest are -1.
+
+        A search for only a few queries is exact at any size, unless it is `one_of_many`.
         """
-        count = min(k + 1, len(among))
-        found = np.full((len(queries), k + 1), -1)
-        distances = np.full((len(queries), k + 1), np.inf)
-        if count and len(queries):
-            for part, candidates in self._partition(queries, among, count):
-                index = NearestNeighbors(algorithm="kd_tree" if self.X.shape[1] <= TREE_DIMENSIONS else "brute")
-                lengths, places = index.fit(self.X[candidates]).kneighbors(self.X[queries[part]], count)
-                found[part, :count] = candidates[places]
-                distances[part, :count] = lengths**2
+        found = np.full((len(queries), k), -1)
+        if not (len(among) and len(queries)):
+            return found
+        if self.X.shape[1] <= TREE_DIMENSIONS and len(among) > TREE_ROWS:
+            return self._search_tree(queries, among, k)
+        points, norms = self._centred
+        distances = np.full(found.shape, np.inf, points.dtype)
+
+        def search(group: tuple[Array, Array]) -> None:
+            part, candidates = group
+            others = points.take(candidates, axis=0)
+            own_norms = norms[candidates]
+            for block in row_blocks(len(part), len(candidates), BLOCK_CELLS):
+                places = part[block]
+                products = 2 * points[queries[places]] @ others.T
+                _keep_nearest(products, own_norms, candidates, queries, places, found, distances)
+
+        if len(among) <= EXACT_ROWS or (len(queries) < CELL_ROWS and not one_of_many):
+            parts = np.array_split(np.arange(len(queries)), 1 + len(queries) // PART_ROWS)
+            groups = [(part, among) for part in parts]
+        else:
+            groups = self._partition(queries, among, k + 1)
+        with _threads_for(len(queries) * len(among)) as run:
+            list(run(search, groups))
+        return found
+
+    def _search_tree(self, queries: Array, among: Array, k: int) -> Array:
+        places = KDTree(self.X[among]).query(self.X[queries], k + 1, workers=-1)[1]
+        found = np.append(among, -1)[places]
         # A query that found itself moves that entry to the end, where it is cut off.
         others = np.argsort(found == queries[:, None], axis=1, kind="stable")[:, :k]
-        return np.take_along_axis(found, others, axis=1), np.take_along_axis(distances, others, axis=1)
+        return np.take_along_axis(found, others, axis=1)
+
+    @cached_property
+    def _centred(self) -> tuple[Array, Array]:
+        """The rows about their centre, and their squared lengths. An approximate search needs only single precision."""
+        centre = np.median(self.X[:: 1 + len(self.X) // 1000], axis=0)  # unlike the mean, it keeps whole numbers exact
+        points = np.subtract(self.X, centre, dtype=np.float64)
+        if len(points) > EXACT_ROWS and _fits_single_precision(points):
+            points = points.astype(np.float32)
+        return points, squared_norms(points)
+
+    def count_within(self, queries: Array, among: Array, radii: Array) -> Array:
+        """How many of a few rows are nearer to each query than its squared radius, beyond any doubt from rounding."""
+        points, norms = self._centred
+        doubled = 2 * points[among]
+        allowance = 100 * np.finfo(points.dtype).eps
+        padded_norms = norms[among] * (1 + allowance)
+        reaches = (radii - norms[queries] * (1 + allowance)).astype(points.dtype)
+
+        def count(block: slice) -> Array:
+            distances = padded_norms - points[queries[block]] @ doubled.T
+            return np.count_nonzero(distances < reaches[block, None], axis=1)
+
+        with _threads_for(len(queries) * len(among)) as run:
+            counts = list(run(count, row_blocks(len(queries), len(among), BLOCK_CELLS)))
+        return np.concatenate([np.empty(0, np.int64), *counts])
 
     def nearest_enemies(self, y: Array, among: Array) -> Array:
         """Each row's squared distance to the nearest of these rows that has another class."""
@@ -93,20 +216,16 @@ class NeighbourSearch:
         return np.concatenate([np.empty(0), *(squared_norms(self.X[among[block]] - point) for block in blocks)])
 
     def _partition(self, queries: Array, among: Array, count: int) -> list[tuple[Array, Array]]:
-        """Groups of queries with the rows to compare them to: all rows, or those of the nearest k-means cells."""
-        if len(among) <= EXACT_ROWS or len(queries) < CELL_ROWS or self.X.shape[1] <= TREE_DIMENSIONS:
-            return [(np.arange(len(queries)), among)]
+        """Groups of queries with the rows to compare them to: those of the nearest k-means cells."""
         cell, ranking = self._cells
-        own = cell[among]
-        sizes = np.bincount(cell[among], minlength=len(ranking))
+        members = _by_cell(among, cell[among], len(ranking))
+        sizes = np.array(list(map(len, members)))
         groups = []
-        for home in np.unique(cell[queries]):
-            nearest_cells = ranking[home]
-            rows_so_far = np.cumsum(sizes[nearest_cells])
-            n_cells = np.searchsorted(rows_so_far, max(CANDIDATES, count)) + 1
-            wanted = np.zeros(len(ranking), bool)
-            wanted[nearest_cells[:n_cells]] = True
-            groups.append((np.flatnonzero(cell[queries] == home), among[wanted[own]]))
+        for home, part in enumerate(_by_cell(np.arange(len(queries)), cell[queries], len(ranking))):
+            if len(part):
+                # Nearest cells first, so that few of the later candidates have to be sorted in.
+                n_cells = np.searchsorted(np.cumsum(sizes[ranking[home]]), max(CANDIDATES, count)) + 1
+                groups.append((part, np.concatenate([members[near] for near in ranking[home, :n_cells]])))
         return groups
 
     @cached_property
@@ -117,4 +236,4 @@ class NeighbourSearch:
         n_cells = min(len(self.X) // CELL_ROWS, 2000)
         clusters = kmeans(sample, n_cells, seed=0, max_iter=10)
         between_centres = clusters.transform(clusters.cluster_centers_)
-        return clusters.predict(self.X), np.argsort(between_centres, axis=1)
+        return clusters.predict(self.X).astype(np.int16), np.argsort(between_centres, axis=1)
