@@ -28,7 +28,15 @@ event.register("numba:compile", _CompileNotice())
 
 def compiled(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache on disk where some folder is writable."""
-    options = cast(dict[str, Any], _OPTIONS)
+    return _compile(function, _OPTIONS)
+
+
+def inlined(function: Function) -> Function:
+    """The same for a helper of inner loops that makes no array. Counting references would take most of its time."""
+    return _compile(function, _OPTIONS | {"_nrt": False, "forceinline": True})
+
+
+def _compile(function: Function, options: dict[str, Any]) -> Function:
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:

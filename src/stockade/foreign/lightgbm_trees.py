@@ -41,13 +41,14 @@ def _tree(stated: dict[str, str]) -> Tree:
     # Without a default side, NaN is read as zero.
     missing_right = np.where(has_default, decision & DEFAULT_LEFT == 0, threshold < 0)
     past_zero = np.where(threshold < 0, just_below(-ZERO), ZERO)
-    at_leaves = (0, len(leaves))
+    at_leaves = np.full(len(leaves), -1)
+    children = np.where(children < 0, len(decision) + ~children, children)
     tree = Tree(
-        column=np.pad(numbers("split_feature"), at_leaves, constant_values=-1),
-        threshold=np.pad(np.where(np.abs(threshold) <= ZERO, past_zero, threshold), at_leaves),
-        children=np.pad(np.where(children < 0, len(decision) + ~children, children), (at_leaves, (0, 0))),
-        missing_right=np.pad(missing_right, at_leaves),
-        value=np.pad(leaves, (len(decision), 0)),
+        column=np.append(numbers("split_feature"), at_leaves),
+        threshold=np.append(np.where(np.abs(threshold) <= ZERO, past_zero, threshold), at_leaves),
+        children=np.vstack([children, np.full((len(leaves), 2), -1)]),
+        missing_right=np.append(missing_right, np.zeros(len(leaves), bool)),
+        value=np.append(np.zeros(len(decision)), leaves),
     )
     words = numbers("cat_threshold").astype("<u4")
     first_word = numbers("cat_boundaries")

@@ -1,6 +1,7 @@
 """Tree ensembles as flat arrays."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -132,6 +133,14 @@ class Forest(Scorer):
         return cls(nodes=nodes, bias=float(archive.array("bias", "f")), width=n_columns)
 
 
+def levels_of(nodes: Nodes) -> Iterator[Array]:
+    """The nodes at each depth, from the roots down."""
+    level = nodes.roots
+    while len(level):
+        yield level
+        level = nodes.children[level[nodes.column[level] >= 0]].ravel()
+
+
 def check_nodes(nodes: Nodes, n_columns: int) -> None:
     """Raise ValueError unless these are trees, in which every walk ends at a leaf and stays inside the arrays."""
     size = len(nodes.column)
@@ -171,10 +180,6 @@ class _RowPlan(NamedTuple):
     @classmethod
     def of(cls, nodes: Nodes) -> "_RowPlan":
         inner = np.flatnonzero(nodes.column >= 0)
-        depth = 0
-        level = nodes.roots
-        while len(level := nodes.children[level[nodes.column[level] >= 0]].ravel()):
-            depth += 1
         return cls(
             inner=inner,
             column=nodes.column[inner],
@@ -184,5 +189,5 @@ class _RowPlan(NamedTuple):
             first_cut=nodes.first_cut[inner],
             cut_column=np.repeat(nodes.column, np.diff(nodes.first_cut)),
             several=len(nodes.cuts) > len(inner),
-            depth=depth,
+            depth=len(list(levels_of(nodes))) - 1,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, inlined
 from stockade.scorers.forest import Nodes
 
 BLOCK = 128
@@ -11,13 +11,14 @@ SWEPT_NODES = 300  # a larger tree is quicker to walk row by row
 SWEPT_ROWS = 16  # and so are fewer rows
 
 
-@compiled
+@inlined
 def goes_right(nodes: Nodes, node: int, cell: float) -> int:
     """1 if this cell takes the node's right child, else 0."""
     if np.isnan(cell):
         return int(nodes.missing_right[node])
-    side = 0
-    for cut in range(nodes.first_cut[node], nodes.first_cut[node + 1]):
+    first = nodes.first_cut[node]
+    side = int(cell > nodes.cuts[first])
+    for cut in range(first + 1, nodes.first_cut[node + 1]):
         side ^= int(cell > nodes.cuts[cut])
     return side
 

@@ -8,7 +8,7 @@ from stockade.auditing.attacks.forest_splits import moves_between_thresholds as 
 from stockade.auditing.attacks.moves import Moves
 from stockade.auditing.attacks.probes import Probe
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, inlined
 from stockade.scorers.forest import Forest, Nodes
 from stockade.scorers.forest_loops import goes_right
 
@@ -64,7 +64,7 @@ def _single_edit_gains(nodes: Nodes, splits: Splits, rows: Array) -> Array:
     return gains[:, :-1]
 
 
-@compiled
+@inlined
 def _add_gains(nodes: Nodes, splits: Splits, row: Array, top: int, present: float, stack: Array, gains: Array) -> None:
     """What each move of the feature at node `top` takes off the `present` leaf's value."""
     feature = splits.feature[top]

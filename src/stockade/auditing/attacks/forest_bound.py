@@ -15,7 +15,7 @@ import numpy as np
 
 from stockade.auditing.attacks.forest_problem import Problem
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import inlined
 
 
 class Branch(NamedTuple):
@@ -40,7 +40,7 @@ class Scratch(NamedTuple):
     advantage: Array  # of each of `leaves`
 
 
-@compiled
+@inlined
 def drop_dead_leaves(problem: Problem, branch: Branch, free: float, base: Array) -> float:
     """Shorten `live`, fill in `base`, and return the sum of each tree's lowest leaf. A need below `free` is none."""
     kept = 0
@@ -65,7 +65,7 @@ def drop_dead_leaves(problem: Problem, branch: Branch, free: float, base: Array)
     return floor
 
 
-@compiled
+@inlined
 def promising_option(problem: Problem, branch: Branch, cost: Array, excess: float, scratch: Scratch) -> int:
     """The option to branch on; -1 if what the budget can still buy cannot take `excess` off the bases."""
     n_shared = _credit_sole_options(problem, branch, scratch)
@@ -86,7 +86,7 @@ def promising_option(problem: Problem, branch: Branch, cost: Array, excess: floa
     return -1
 
 
-@compiled
+@inlined
 def _credit_sole_options(problem: Problem, branch: Branch, scratch: Scratch) -> int:
     """Credit the leaves that need one option. Those that need several are listed in `scratch`, and counted."""
     count = 0
@@ -120,7 +120,7 @@ def _credit_sole_options(problem: Problem, branch: Branch, scratch: Scratch) -> 
     return n_shared
 
 
-@compiled
+@inlined
 def _credit_shared_leaves(problem: Problem, count: int, scratch: Scratch) -> None:
     """What a leaf still lacks goes to its option with the least credit, which the knapsack is least likely to take."""
     for place in range(count):
@@ -139,7 +139,7 @@ def _credit_shared_leaves(problem: Problem, count: int, scratch: Scratch) -> Non
             scratch.total[problem.slot_option[poorest]] += lacking
 
 
-@compiled
+@inlined
 def _best_rate(problem: Problem, cost: Array, total: Array) -> int:
     """The option not yet bought that has the most credit for its cost; -1 if none has any."""
     best = -1

@@ -111,7 +111,7 @@ def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: Row, budget: f
     need = np.empty(size)
     last_step = np.empty(size, np.int64)
     first_claim = np.zeros(size + 1, np.int32)
-    claims = np.empty(2 * size, np.int32)
+    claims = np.empty(splits.total_depth, np.int32)
     slot_option = np.empty(size, np.int32)
     forks = np.empty((size // 2 + 1, 7), np.int32)
     first_fork = np.full(len(edits.edit), -1)
@@ -143,8 +143,6 @@ def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: Row, budget: f
             need[n_leaves] = spent[depth]
             last_step[n_leaves] = step
             start = first_claim[n_leaves]
-            if start + depth > len(claims):
-                claims = np.concatenate((claims, claims))
             for place in range(depth):
                 claims[start + place] = path[place]
             n_leaves += 1

@@ -23,7 +23,7 @@ from stockade.auditing.attacks.forest_problem import (
 )
 from stockade.auditing.attacks.forest_splits import Splits
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, inlined
 from stockade.scorers.forest import Nodes
 
 IMPOSSIBLE, FOUND, GAVE_UP = range(3)
@@ -141,7 +141,7 @@ def _divide(problem: Problem, splits: Splits, row: Row, branch: Branch, node: in
     return alike
 
 
-@compiled
+@inlined
 def _side(splits: Splits, row: Row, node: int, move: int) -> int:
     if move == STAY:
         return row.ahead[node]
@@ -236,6 +236,6 @@ def _wishes(
     return wishes
 
 
-@compiled
+@inlined
 def _is_bought(edits: Edits, branch: Branch, feature: int) -> bool:
     return branch.bought[2 * edits.edit[feature]] | branch.bought[2 * edits.edit[feature] + 1]

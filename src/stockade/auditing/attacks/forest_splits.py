@@ -10,7 +10,7 @@ from stockade.core.arrays import Array
 from stockade.core.columns import Columns
 from stockade.core.jit import compiled
 from stockade.core.limits import Limits
-from stockade.scorers.forest import Forest, Nodes
+from stockade.scorers.forest import Forest, Nodes, levels_of
 from stockade.scorers.forest_loops import goes_right
 
 UNORDERED_POINTS = 17
@@ -24,6 +24,7 @@ class Splits(NamedTuple):
     first_run: Array  # node n has runs `first_run[n]` up to `first_run[n + 1]`
     runs: Array  # (runs, 2): the first move, and one past the last
     first_move: Array  # `Moves.first`
+    total_depth: int  # of all leaves
 
     @classmethod
     def of(cls, nodes: Nodes, encoding: Encoding, moves: Moves) -> "Splits":
@@ -33,7 +34,11 @@ class Splits(NamedTuple):
         feature = np.where(np.diff(moves.first)[owner] > 0, owner, -1).astype(np.int64)
         indptr = by_column.indptr.astype(np.int64)
         first_run, runs = _right_runs(nodes, indptr, by_column.indices.astype(np.int64), by_column.data)
-        return cls(feature, first_run, runs, moves.first)
+        return cls(feature, first_run, runs, moves.first, _total_depth(nodes))
+
+
+def _total_depth(nodes: Nodes) -> int:
+    return sum(depth * int((nodes.column[level] < 0).sum()) for depth, level in enumerate(levels_of(nodes)))
 
 
 @compiled
