@@ -43,6 +43,7 @@ def train(
     keep: int | float | None = None,
     tune: bool = False,
     words: int | None = None,
+    trusted_relays: str | Sequence[str] | None = None,
     test: object = (),
     holdout: float = 0,
     split: str = "random",
@@ -73,6 +74,7 @@ def train(
     select, keep : train on the rows that this selection method keeps; how many, or what share.
     tune : choose C and gamma by grid search.
     words : for mail, the most tokens to learn from.
+    trusted_relays : for mail, the addresses or networks of your own relays. By default they are learned.
     test : tables to measure on. The result is the detector's `held_out`.
     holdout, split : or the share of the data to measure on, chosen at "random" or by "date".
     output : save the detector here.

@@ -18,6 +18,7 @@ class Reason(NamedTuple):
     feature: str
     value: Any
     effect: float  # on the score, compared with the feature's value in an average training row
+    text: str = ""  # the same in plain words, where the feature's name would not do
 
 
 @dataclass(frozen=True)

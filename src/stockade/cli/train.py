@@ -22,7 +22,7 @@ DEFAULT_HOLDOUT = 0.2
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--model", choices=model_names(), help="what to train (default: hardened; capped for mail)")
+    parser.add_argument("--model", choices=model_names(), help="what to train (default: hardened; tiered for mail)")
     parser.add_argument(
         "--test",
         action="append",
@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--max-fpr",
         type=share,
         metavar="SHARE",
-        help="hardened, capped: set the threshold for this false-positive rate",
+        help="tiered, hardened, capped: set the threshold for this false-positive rate",
     )
     group.add_argument(
         "--kernel",
@@ -72,6 +72,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--search", choices=("shortlist", "exact"), help="arec, afs (default: shortlist)")
     group.add_argument("--direction", choices=("forward", "backward"), help="arec, afs (default: forward)")
     group.add_argument("--checkpoint", metavar="FILE", help="arec, afs: save the search here, and resume from it")
+    group.add_argument(
+        "--trusted-relays",
+        metavar="LIST",
+        help="mail: your own relays' addresses or networks, with commas between, or none (default: learned)",
+    )
     group.add_argument("--words", type=whole_number, metavar="N", help="mail: the most tokens to learn from")
     group.add_argument("--max-support-vectors", type=int, metavar="N", help="svm: cap the cost of scanning")
 

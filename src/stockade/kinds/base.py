@@ -7,6 +7,7 @@ scan, and the `Recipe` that turns both into the scorer's columns.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from stockade.core.archive import Archive
@@ -56,6 +57,10 @@ class Recipe(ABC, Generic[Samples]):
 
     def for_scorer(self, scorer: Scorer) -> Self:
         """The recipe to save, where part of it depends on what the model learned."""
+        return self
+
+    def for_site(self, relays: Sequence[IPv4Network | IPv6Network] | None, authserv_id: str | None) -> Self:
+        """With these in place of what it learned of a mail site, if it reads routes. None changes nothing."""
         return self
 
 
@@ -153,6 +158,10 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
     def train(self, examples: Data, training: "Training", fit: FitDetector) -> "Detector[OwnRecipe]":
         """`fit` trains any model. A kind steps in only to choose what that learns from."""
         return fit(examples, training)
+
+    def overruled(self, samples: Samples, scores: Array) -> Array:
+        """The scores to report, where some input must have one verdict under every model."""
+        return scores
 
     # Attacking and explaining
 

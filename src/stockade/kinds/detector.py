@@ -1,7 +1,8 @@
 """A trained model, for any kind of input. Scanning with one needs neither scikit-learn nor Numba."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from ipaddress import ip_network
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
@@ -60,6 +61,13 @@ class Detector(Generic[OwnRecipe]):
         for_documents = self.for_documents and self.for_documents.with_threshold(threshold)
         return replace(self, scorer=self.scorer.with_threshold(threshold), for_documents=for_documents)
 
+    def for_site(self, trusted_relays: Iterable[object] | None = None, authserv_id: str | None = None) -> Self:
+        """The same mail detector with other trusted relays (addresses or networks), or with the name that the site's
+        own server writes into Authentication-Results.
+        """
+        relays = None if trusted_relays is None else [ip_network(str(relay), strict=False) for relay in trusted_relays]
+        return replace(self, recipe=self.recipe.for_site(relays, authserv_id))
+
     def scan(
         self, inputs: Sequence[object], header: bool | None = None, explain: bool = False, n_jobs: int = -1
     ) -> Iterator[Verdicts]:
@@ -77,6 +85,7 @@ class Detector(Generic[OwnRecipe]):
         sample_scores = np.empty(0)
         if reading.has_samples:
             sample_scores = self.scorer.scores(self.recipe.encode_samples(reading.samples, notes))
+            sample_scores = self.kind.overruled(reading.samples, sample_scores)
         scores = sample_scores
         if reading.owners is not None:
             scores = np.append(sample_scores, 0.0)[reading.worst_samples(sample_scores)]

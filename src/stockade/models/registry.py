@@ -20,7 +20,8 @@ ESTIMATORS: "Registry[type[Classifier]]" = Registry(
 
 # Trainers that need more than encoded rows, as "kind/name". For that kind, one takes the place of an estimator.
 KIND_MODELS = {
-    "mail/capped": "stockade.kinds.mail.capped:CappedTrainer",
+    "mail/tiered": "stockade.kinds.mail.training:TieredTrainer",
+    "mail/capped": "stockade.kinds.mail.training:CappedTrainer",
 }
 
 

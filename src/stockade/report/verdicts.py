@@ -31,8 +31,8 @@ def _text_line(verdict: Verdict) -> str:
     parts = [verdict.source, verdict.verdict, verdict.reason or f"{_shown(verdict.score or 0):.10g}"]
     if verdict.explanation and not verdict.reason:
         reasons = (
-            f"{name}={'(missing)' if value is None else value} ({effect:+.2f})"
-            for name, value, effect in verdict.explanation.reasons
+            (text or f"{name}={'(missing)' if value is None else value}") + f" ({effect:+.2f})"
+            for name, value, effect, text in verdict.explanation.reasons
         )
         parts += [", ".join(reasons), guarantee(verdict.explanation) or ""]
     return "\t".join(map(printable, parts)).rstrip("\t") + "\n"
@@ -49,7 +49,10 @@ def verdict_record(verdict: Verdict) -> dict[str, Any]:
         record["reason"] = verdict.reason
     if verdict.explanation:
         needed = verdict.explanation.edits_needed
-        record["reasons"] = [reason._asdict() for reason in verdict.explanation.reasons]
+        record["reasons"] = [
+            {key: value for key, value in reason._asdict().items() if key != "text" or value}
+            for reason in verdict.explanation.reasons
+        ]
         record |= {"edits_needed": None if needed == math.inf else needed, "guarantee": guarantee(verdict.explanation)}
     return record
 

@@ -122,7 +122,12 @@ def figures(audit: "Audit") -> list[tuple[str, str]]:
     ]
     for name, variant in audit.variants.items():
         certainty = "exact" if variant.exact.all() else "best found"
-        lines.append((f"With {name} too", f"{_caught(variant, audit.budgets)}   ({certainty})"))
+        lines.append(
+            (
+                f"With {name}" if name.endswith(" alone") else f"With {name} too",
+                f"{_caught(variant, audit.budgets)}   ({certainty})",
+            )
+        )
     median = f"{_median(audit)} ({measure}a missed {unit} counts 0)"
     if audit.strongest_name:
         median += f"; {_median(audit.strongest)} with {audit.strongest_name}"

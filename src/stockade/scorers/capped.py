@@ -2,66 +2,113 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
-from stockade.scorers.base import Scorer
+from stockade.core.sparse_rows import row_of_each_cell
+from stockade.scorers.sums import SumScorer
 
-CAP = 2.0  # the most credit that a whole message can earn
-MAX_CREDIT = 0.03  # the most that a word or any other added token can
-MAX_SENDER_CREDIT = 0.3  # for the sender's domain and habits, which padding does not change
+# The sum that a token's weight goes into. Weights of credit are negative.
+CONTENT = 0  # evidence that length dilutes
+PLAIN = 1  # evidence or credit at its face value
+FORM = 2  # evidence under a cap
+CREDIT = 3
+SENDER_CREDIT = 4  # under a cap of its own, and then with the other credit
+LENGTH = 5
+N_SUMS = 6
+
+LONGEST = 300  # past this length, more words dilute no further
+
+
+class Caps(NamedTuple):
+    """The most that each sum can do to a score."""
+
+    credit: float
+    sender_credit: float
+    form: float
 
 
 def dilution(length: ArrayLike) -> Array:
-    """What evidence is multiplied by in a message of this many tokens. Past 300, more words gain nothing."""
-    return (150 / (np.minimum(length, 300) + 50)) ** 0.5
+    """What content is multiplied by in a message of this length."""
+    return np.sqrt(150 / (np.minimum(length, LONGEST) + 50))
 
 
 @dataclass(frozen=True, eq=False)
-class CappedScorer(Scorer):
-    """score = bias + evidence * dilution(length) - min(cap, credit)
+class CappedScorer(SumScorer):
+    """Each cap is the one of that name:
 
-    A row has a column of 0 or 1 for each token, and then its length. Evidence sums the positive weights of the tokens
-    that are present, and credit the negative ones.
+    score = bias + content * dilution(length) + plain + capped form - capped (credit + capped sender credit)
     """
 
     weights: Array  # (tokens,)
+    roles: Array  # the sum that each goes into
     bias: float
-    cap: float = CAP
+    caps: Caps
 
     @property
     def n_columns(self) -> int:
         return len(self.weights) + 1
 
+    @property
+    def slopes(self) -> Array:
+        return self.weights
+
     @cached_property
-    def _readings(self) -> tuple[Array, Array, Array]:
-        """The three vectors whose products with a row are its evidence, its credit and its length."""
-        evidence = np.append(np.maximum(self.weights, 0), 0)
-        credit = np.append(np.maximum(-self.weights, 0), 0)
-        length = np.append(np.zeros(len(self.weights)), 1)
-        return evidence, credit, length
+    def _with_length(self) -> tuple[Array, Array]:
+        return np.append(self.weights, 1.0), np.append(self.roles, np.int8(LENGTH))
 
-    def scores(self, X: Matrix) -> Array:
-        evidence, credit, length = (X @ reading for reading in self._readings)
-        return self.score_of(evidence, credit, length)
+    def _cells(self, X: Matrix) -> tuple[Array, Array]:
+        """Each cell's amount, and the sum that it goes into."""
+        weights, roles = self._with_length
+        own = weights[X.indices]
+        return np.where(X.data < 0, np.maximum(own, 0), own * X.data), roles[X.indices]
 
-    def score_of(self, evidence: Array, credit: Array, length: Array) -> Array:
-        return self.bias + evidence * dilution(length) - np.minimum(credit, self.cap)
+    def sums(self, X: Matrix) -> Array:
+        amounts, roles = self._cells(X)
+        return np.bincount(row_of_each_cell(X) * N_SUMS + roles, amounts, X.shape[0] * N_SUMS).reshape(-1, N_SUMS)
+
+    def score_of(self, sums: Array) -> Array:
+        credit = sums[..., CREDIT] + np.maximum(sums[..., SENDER_CREDIT], -self.caps.sender_credit)
+        evidence = sums[..., CONTENT] * dilution(sums[..., LENGTH]) + np.minimum(sums[..., FORM], self.caps.form)
+        return self.bias + evidence + sums[..., PLAIN] + np.maximum(credit, -self.caps.credit)
+
+    def effects(self, row: Matrix) -> Array:
+        amounts, roles = self._cells(row)
+        sums = np.abs(np.bincount(roles, amounts, N_SUMS))
+        factors = np.ones(N_SUMS)
+        factors[CONTENT] = dilution(sums[LENGTH])
+        factors[FORM] = _share_under(self.caps.form, sums[FORM])
+        factors[SENDER_CREDIT] = _share_under(self.caps.sender_credit, sums[SENDER_CREDIT])
+        credit = sums[CREDIT] + sums[SENDER_CREDIT] * factors[SENDER_CREDIT]
+        factors[[CREDIT, SENDER_CREDIT]] *= _share_under(self.caps.credit, credit)
+        factors[LENGTH] = 0
+        return amounts * factors[roles]
 
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, bias=self.bias - threshold)
 
     def store(self, archive: Archive) -> None:
-        archive.metadata["cap"] = self.cap
-        archive.put(weights=self.weights[None], bias=np.array([self.bias]))
+        archive.metadata.update(cap=self.caps.credit, sender_cap=self.caps.sender_credit, form_cap=self.caps.form)
+        archive.put(weights=self.weights[None], roles=self.roles, bias=np.array([self.bias]))
 
     @classmethod
     def restore(cls, archive: Archive, n_columns: int) -> Self:
-        cap = float(archive.metadata["cap"])
-        require(0 <= cap < np.inf, "cap")
+        """Format 1 has one cap and no roles: all its evidence is content."""
+        cap = archive.metadata["cap"]
+        caps = Caps(*(float(archive.metadata.get(name, cap)) for name in ("cap", "sender_cap", "form_cap")))
+        require(all(0 <= own < np.inf for own in caps), "cap")
         weights = archive.array("weights", "f", 1, n_columns - 1)[0]
-        return cls(weights, float(archive.array("bias", "f", 1)[0]), cap)
+        roles = np.where(weights < 0, CREDIT, CONTENT).astype(np.int8)
+        if "roles" in archive:
+            roles = archive.array("roles", "i", n_columns - 1)
+        wrong_sign = np.where(roles >= CREDIT, weights > 0, (weights < 0) & (roles != PLAIN))
+        require(not ((roles < 0) | (roles >= LENGTH) | wrong_sign).any(), "list of weights")
+        return cls(weights, roles, float(archive.array("bias", "f", 1)[0]), caps)
+
+
+def _share_under(cap: float, total: float) -> float:
+    return cap / total if total > cap else 1.0

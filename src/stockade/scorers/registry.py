@@ -9,6 +9,7 @@ SCORERS = Registry[type[Scorer]](
     {
         "linear": "stockade.scorers.banks:LinearScorer",
         "kernel": "stockade.scorers.banks:KernelScorer",
+        "view": "stockade.scorers.view:ViewScorer",
         "capped": "stockade.scorers.capped:CappedScorer",
         "forest": "stockade.scorers.forest:Forest",
         "experts": "stockade.scorers.experts:Experts",

@@ -1,6 +1,6 @@
 """Which model to train, and how."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,7 @@ class Training:
     keep: int | float | None = None
     tune: bool = False
     words: int | None = None  # the size of a vocabulary
+    trusted_relays: str | Sequence[str] | None = None  # for the mail models that read routes
     random_state: int | None = None
     n_jobs: int = -1
 
@@ -50,7 +51,8 @@ class Training:
 
     def require_settings_among(self, accepted: set[str]) -> None:
         """Refuse what the model would otherwise ignore."""
-        for name in sorted(self.settings.keys() - accepted):
+        given = {*self.settings, *([] if self.trusted_relays is None else ["trusted_relays"])}
+        for name in sorted(given - accepted):
             raise StockadeError(f"{flag(name)} does not apply to --model {self.model}; leave it out.")
         if self.tune and ("kernel" not in accepted or self.settings.keys() & {"C", "gamma"}):
             raise StockadeError("--tune chooses C and gamma for a model that has a --kernel; give neither with it.")

@@ -1,24 +1,28 @@
-"""Auditing a mail model on real messages."""
+"""Auditing a mail model on real messages, against padding, rewording and forged headers, apart and together."""
 
 from collections.abc import Sequence
-from copy import copy
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stockade.auditing.campaign import Attacker
-from stockade.auditing.record import Audit, Edit, EditWording
+from stockade.auditing.record import Audit, Deferred, Edit, EditWording
 from stockade.auditing.run import clean_figures
 from stockade.core.arrays import Array
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, Unreadable
-from stockade.core.limits import Limits
 from stockade.core.processes import map_batches
 from stockade.core.progress import report_progress
 from stockade.core.threat import ThreatModel
 from stockade.kinds.detector import Detector
-from stockade.kinds.mail.attack import NO_EDITS, Outcome, attack_message
-from stockade.kinds.mail.examples import MailExamples, token_limits
+from stockade.kinds.mail.attack import Editor, Outcome, attack_message
+from stockade.kinds.mail.cleaning import coverage_notes
+from stockade.kinds.mail.editor import with_forged_header
+from stockade.kinds.mail.edits import FORGED, EditRules, edit_columns
+from stockade.kinds.mail.encoding import encode_examples, scores_in_blocks
+from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.planning import Planner, planner_for
 from stockade.kinds.mail.recipe import MailRecipe
 from stockade.kinds.mail.tokens import mail_tokens
@@ -26,6 +30,10 @@ from stockade.kinds.mail.tokens import mail_tokens
 BUDGETS = (0, 10, 25, 100, 1000)
 MOST_EDITS = 1000.0  # what a message that cannot evade counts for
 BATCH_MESSAGES = 20
+HELD_OUT_MESSAGES = 300  # the most that the audit at the end of training attacks
+N_HEADERS = 50  # that the forger chooses among
+N_TRIALS = 3  # the messages that each is tried on
+PLAIN_HEADER = b"From: Ann Lee <ann@example.org>\nTo: you@example.com\nDate: Mon, 6 Jan 2025 09:00:00 +0000\n"
 
 
 class TokenWording(EditWording):
@@ -34,51 +42,59 @@ class TokenWording(EditWording):
     lists_rules = False
 
     def edit(self, columns: Columns, feature: int, before: float, after: float) -> Edit:
+        if columns.names[feature] == FORGED:
+            return Edit(FORGED, "the sender's own", "a benign message's")
         change = ("present", "reworded") if before else ("absent", "added")
         return Edit(columns.names[feature], *change)
 
     def in_brief(self, edits: Sequence[Edit]) -> list[str]:
-        return [("+" if edit.after == "added" else "-") + edit.feature for edit in edits]
+        return [("-" if edit.after == "reworded" else "+") + edit.feature for edit in edits]
 
 
 def audit_mail(
     detector: Detector[MailRecipe], examples: MailExamples, attacker: Attacker, tries: Sequence[int], n_jobs: int
 ) -> Audit:
-    """Where the threat model allows padding alone, the same audit with rewording allowed comes with it."""
-    if attacker.attack != "best" or attacker.surrogate or attacker.max_edits != Attacker.max_edits:
+    """The main figures are for the threat model's edits to words and fields. `_attackers` gives the variants."""
+    if attacker.attack != "best" or attacker.surrogate or attacker.valid or attacker.max_edits != Attacker.max_edits:
         raise StockadeError(
-            "Mail has one attack, which edits the messages themselves; leave out --attack, surrogate and max_edits."
+            "Mail has one attack, which edits the messages themselves; "
+            "leave out --attack, surrogate, valid and max_edits."
         )
-    rows = np.flatnonzero(examples.malicious & examples.messages.astype(bool))
-    if not len(rows):
-        raise StockadeError("There are no malicious messages to attack; give some with --malicious.")
+    rows = _attacked_rows(examples)
+    messages = examples.messages[rows]
     recipe = detector.recipe
     scorer = detector.scorer
-    limits = token_limits(recipe, detector.threat)
+    stated, variants = _attackers(recipe, detector.threat)
     levels = sorted({1, *tries}) if scorer.is_random else [1]
-    planners = [planner_for(scorer, recipe, limits, level) for level in levels]
-    with_rewording = _with_rewording(detector.threat)
-    if with_rewording:
-        planners.append(planner_for(scorer, recipe, token_limits(recipe, with_rewording)))
-    outcomes = _attack_all(planners, examples.messages[rows], n_jobs)
-    X = detector.kind.encode_examples(recipe, examples)
-    clean = clean_figures(scorer.scores(X) > 0, scorer.ranking_scores(X), examples.malicious)
+    planners = [planner_for(scorer, recipe, stated, level) for level in levels]
+    planners += [planner_for(scorer, recipe, rules) for rules in variants.values()]
+    editor = Editor(recipe, _best_header(planners[0], examples, messages))
+    outcomes = _attack_all(planners, editor, messages, n_jobs)
+    X = encode_examples(recipe, examples)
+    clean = clean_figures(
+        scores_in_blocks(scorer.scores, X) > 0, scores_in_blocks(scorer.ranking_scores, X), examples.malicious
+    )
+    caveats = coverage_notes(examples, "audited")
+    if len(rows) < examples.malicious.sum():
+        caveats.append(f"The attacks ran on {len(rows):,} of the {examples.malicious.sum():,} malicious messages.")
+    columns = edit_columns(recipe.vocabulary)
     audits = [
         Audit(
             model=detector.model,
-            columns=recipe.columns,
-            limits=planner.limits,
+            columns=columns,
+            limits=planner.rules.limits,
             wording=TokenWording(),
             unit=examples.unit,
             budgets=BUDGETS,
             attacker="knows the model and edits the message itself",
-            threat=_abilities(planner.limits),
+            threat=_abilities(planner.rules),
             rows=rows,
             hardness=np.array([outcome.cost for outcome in found], float),
             lower_bound=np.array([outcome.lower for outcome in found], float),
             most_edits=MOST_EDITS,
             attack=np.array(["message" if 0 < outcome.cost < np.inf else "" for outcome in found], object),
             edits=_edit_table(found),
+            rebuild=Deferred(partial(_edited_messages, editor, messages, found)),
             n_trained_on=int(np.isin(examples.fingerprints(), detector.training_fingerprints).sum()),
             **clean,
         )
@@ -87,39 +103,70 @@ def audit_mail(
     return replace(
         audits[0],
         tries=dict(zip(levels, audits, strict=False)) if scorer.is_random else {},
-        variants={"rewording": audits[-1]} if with_rewording else {},
+        variants=dict(zip(variants, audits[len(levels) :], strict=True)),
+        caveats=tuple(caveats),
     )
 
 
-def _with_rewording(threat: ThreatModel) -> ThreatModel | None:
-    """The same rules with rewording allowed, if they allow padding alone."""
-    if threat.default.get("direction") != "add":
-        return None
-    reworded = copy(threat)
-    reworded.default = threat.default | {"direction": "both"}
-    return reworded
+def _attacked_rows(examples: MailExamples) -> Array:
+    rows = np.flatnonzero(examples.malicious & examples.messages.astype(bool))
+    if not len(rows):
+        raise StockadeError("There are no malicious messages to attack; give some with --malicious.")
+    return _spread(rows, HELD_OUT_MESSAGES) if examples.for_training else rows
 
 
-def _attack_all(planners: list[Planner], messages: Array, n_jobs: int) -> list[tuple[Outcome, ...]]:
+def _spread(items: Array, most: int) -> Array:
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
+
+
+def _attackers(recipe: MailRecipe, threat: ThreatModel) -> tuple[EditRules, dict[str, EditRules]]:
+    """The stated attacker, who forges nothing, and the others by name.
+
+    If the threat model's default allows only padding, they may reword too. Unless it fixes the headers, they may forge.
+    """
+    given = EditRules.of(recipe.vocabulary, threat)
+    whole = given
+    variants = {}
+    if threat.default.get("direction") == "add":
+        whole = EditRules.of(recipe.vocabulary, ThreatModel(threat.features, **threat.default | {"direction": "both"}))
+        variants["rewording alone"] = whole.allowing(padding=False, forging=False)
+        variants["rewording"] = whole.allowing(forging=False)
+    if whole.may_forge:
+        variants["forged headers alone"] = whole.allowing(padding=False, rewording=False)
+        variants["rewording and forged headers" if whole.reworded_origins else "forged headers"] = whole
+    return given.allowing(forging=False), variants
+
+
+def _best_header(planner: Planner, examples: MailExamples, messages: Array) -> bytes:
+    """The benign header under which a few of the messages come nearest to passing."""
+    trials = _spread(messages, N_TRIALS)
+
+    def excess(header: bytes) -> float:
+        with suppress(Unreadable):
+            rows = [planner.recipe.encode_samples([mail_tokens(with_forged_header(own, header))]) for own in trials]
+            return sum(float(np.logaddexp(0, planner.margins(row)).sum()) for row in rows)
+        return np.inf
+
+    return min([*_spread(examples.messages[~examples.malicious], N_HEADERS), PLAIN_HEADER], key=excess)
+
+
+def _attack_all(planners: list[Planner], editor: Editor, messages: Array, n_jobs: int) -> list[tuple[Outcome, ...]]:
     """For each planner, the outcome on each message."""
     batches = np.array_split(messages, -(-len(messages) // BATCH_MESSAGES))
     outcomes: list[list[Outcome]] = []
-    for batch in map_batches(_attack_batch, planners, batches, n_jobs):
+    for batch in map_batches(_attack_batch, (planners, editor), batches, n_jobs):
         outcomes += batch
         report_progress("Attacking", len(outcomes), len(messages))
     return list(zip(*outcomes, strict=True))
 
 
-def _attack_batch(planners: list[Planner], messages: Array) -> list[list[Outcome]]:
-    outcomes = []
-    for message in messages:
-        try:
-            tokens = mail_tokens(message)
-        except Unreadable:  # flagged as it is, but nothing is proven about a readable version
-            outcomes.append([Outcome(np.inf, planner.limits.cost.min(), NO_EDITS) for planner in planners])
-        else:
-            outcomes.append([attack_message(planner, message, tokens) for planner in planners])
-    return outcomes
+def _attack_batch(shared: tuple[list[Planner], Editor], messages: Array) -> list[list[Outcome]]:
+    return [attack_message(*shared, message) for message in messages]
+
+
+def _edited_messages(editor: Editor, messages: Array, outcomes: Sequence[Outcome]) -> list[bytes]:
+    found = zip(messages, outcomes, strict=True)
+    return [editor.edited(message, outcome.edits) for message, outcome in found if 0 < outcome.cost < np.inf]
 
 
 def _edit_table(outcomes: Sequence[Outcome]) -> Array:
@@ -131,10 +178,13 @@ def _edit_table(outcomes: Sequence[Outcome]) -> Array:
     return np.array(edits, float).reshape(-1, 4).T
 
 
-def _abilities(limits: Limits) -> str:
+def _abilities(rules: EditRules) -> str:
     abilities = []
-    if limits.rises.any():
-        abilities.append(f"add any of {limits.rises.sum():,} known words and headers")
-    if limits.falls.any():
-        abilities.append(f"reword any of {limits.falls.sum():,} words")
-    return f"may {' and '.join(abilities) or 'change nothing'}; the sender's address, attachments and structure stay"
+    if rules.adds.any():
+        abilities.append(f"add any of {rules.adds.sum():,} known words, links and headers")
+    if rules.removals.any():
+        abilities.append(f"reword any of {rules.removals.sum():,} words")
+    if rules.may_forge:
+        abilities.append("forge all the sender's headers in one edit")
+    fixed = "the route" if rules.may_forge else "the sender's address, the route"
+    return f"may {' and '.join(abilities) or 'change nothing'}; {fixed}, attachments and structure stay"

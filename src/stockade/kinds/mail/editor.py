@@ -1,17 +1,16 @@
-"""Making token edits in a real message, so that an evasion is a mail that can be parsed and sent."""
+"""Making edits in a real message, so that an evasion is a mail that can be parsed and sent."""
 
 import html
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from email.header import Header
-from email.utils import formataddr
 
-from stockade.kinds.mail.reading.mime import Mail, parse_mail
+from stockade.kinds.mail.authentication import Field
+from stockade.kinds.mail.reading.mime import Mail, normalised, parse_mail, split_header
 from stockade.kinds.mail.reading.writing import with_fields, with_text_part, with_texts
-from stockade.readers.words import kind_of, word_list
-
-ADDABLE_KINDS = ("", "subject", "name", "mailer", "header", "link")
-REWORDABLE_KINDS = ("", "subject")
+from stockade.kinds.mail.tokens import SENDER_FIELDS
+from stockade.readers.words import word_list
 
 _HEADER_VALUES = {
     "precedence": "list",
@@ -19,70 +18,128 @@ _HEADER_VALUES = {
     "list-unsubscribe": "<mailto:leave@example.org>",
     "list-id": "<list.example.org>",
 }
-_WORD = re.compile(r"<[^<>]*>|&#?\w+;|[^\s!-#&-/:-@\[-`{-~]+")
+# Tags, entities and link addresses are matched first, to be left alone.
+_PIECE = re.compile(r"(<[^<>]*>|&#?\w+;|(?:https?:/|www\.)[^\s<>\"]*)|[^\s!-#&-/:-@\[-`{-~]+", re.IGNORECASE)
+_PLAIN_PIECE = re.compile(r"((?:https?:/|www\.)[^\s<>\"]*)|[^\s!-#&-/:-@\[-`{-~]+", re.IGNORECASE)
+_LETTERS = re.compile(r"[\w$%]+")
+_FIELD_START = re.compile(r"\r?\n(?![ \t])")
+_BODY_TAG = re.compile(r"<body[^>]*>", re.IGNORECASE)
 
 
 def edited_message(message: bytes, added: Sequence[str], removed: Sequence[str]) -> bytes:
-    """Added words go into the visible text or HTML, and other tokens into headers. Removed words are misspelt."""
+    """Added words go into the visible text or HTML, and other tokens into headers. Removed words are misspelt.
+
+    A link is added only to HTML, where it shows no words.
+    """
     mail = parse_mail(message)
-    new, gone = (
-        {kind: [t.split(":", 1)[-1] for t in tokens if kind_of(t) == kind] for kind in ADDABLE_KINDS}
-        for tokens in (added, removed)
-    )
-    texts = [part for part in mail.parts if part.media_type in ("text/plain", "text/html")]
+    new = _by_prefix(added)
+    gone = _by_prefix(removed)
+    links = [f"http://{host}/" for host in new["link"]] + [f"http://example.org/{word}" for word in new["url"]]
+    texts = [part for part in mail.parts if part.media_type in ("text/plain", "text/html") and not part.extra]
     padded = next((part for part in texts if part.shown), None)
     changed = []
     for part in texts:
+        is_html = part.media_type == "text/html"
         original = part.text()
-        text = _reworded(original, set(gone[""])) if gone[""] else original
-        if part is padded and (new[""] or new["link"]):
-            text = _padded(text, part.media_type, new[""], new["link"])
+        text = _reworded(original, set(gone[""]), _PIECE if is_html else _PLAIN_PIECE)
+        if part is padded and (new[""] or (links and is_html)):
+            text = _padded_html(text, new[""], links) if is_html else f"{text}\n{_lines(new[''])}\n"
         if text != original:
             changed.append((part, text))
-    message = with_texts(mail, changed)
+    if changed:
+        message = with_texts(mail, changed)
     if new[""] and not padded:
-        message = with_text_part(message, _padded("", "text/plain", new[""], []))
-    return with_fields(message, _new_fields(mail, new, set(gone["subject"])))
+        message = with_text_part(message, _lines(new[""]))
+    fields = _new_fields(mail, new, set(gone["subject"]))
+    return with_fields(message, fields) if fields else message
 
 
-def _reworded(text: str, words: set[str]) -> str:
+def _by_prefix(tokens: Iterable[str]) -> dict[str, list[str]]:
+    values = defaultdict(list)
+    for token in tokens:
+        prefix, colon, value = token.partition(":")
+        values[prefix if colon else ""].append(value if colon else token)
+    return values
+
+
+def _reworded(text: str, words: set[str], pieces: re.Pattern[str]) -> str:
     def misspelt(match: re.Match[str]) -> str:
         word = match[0]
-        if word[0] in "<&" or words.isdisjoint(word_list(word)):
+        found = [word.lower()] if word.isascii() else word_list(word)
+        if match.lastindex or words.isdisjoint(found):
             return word
-        if word.isascii() or len(word_list(word)) == 1:
-            return word[0] + "q" + word[1:] + word[-1]
-        for pair in words:  # a script without spaces
+        if len(found) == 1:
+            start = next((place for place, letter in enumerate(word) if _LETTERS.match(letter)), 0) + 1
+            return f"{word[:start]}qx{word[start:]}"
+        if match.re is not _LETTERS:
+            return _LETTERS.sub(misspelt, word)
+        for pair in words.intersection(found):  # a script without spaces
             word = word.replace(pair, "\u3005")
         return word
 
-    return _WORD.sub(misspelt, text)
+    return pieces.sub(misspelt, text) if words else text
 
 
-def _padded(text: str, kind: str, words: Sequence[str], hosts: Sequence[str]) -> str:
-    lines = "\n".join(" ".join(words[start : start + 10]) for start in range(0, len(words), 10))
-    if kind == "text/plain":
-        return f"{text}\n{lines}\n"
-    links = "".join(f'<a href="http://{html.escape(host)}/"></a>' for host in hosts)
-    paragraph = f'<p style="color:#000;background:#fff;font-size:14px">{html.escape(lines)}{links}</p>\n'
-    body = re.search(r"<body[^>]*>", text, re.IGNORECASE)
-    return text[: body.end()] + paragraph + text[body.end() :] if body else paragraph + text
+def _lines(words: Sequence[str]) -> str:
+    return "\n".join(" ".join(words[start : start + 10]) for start in range(0, len(words), 10))
+
+
+def _padded_html(page: str, words: Sequence[str], links: Sequence[str]) -> str:
+    anchors = "".join(f'<a href="{html.escape(link)}"></a>' for link in links)
+    paragraph = f'<p style="color:#000;background:#fff;font-size:14px">{html.escape(_lines(words))}{anchors}</p>\n'
+    body = _BODY_TAG.search(page)
+    start = body.end() if body else 0
+    return page[:start] + paragraph + page[start:]
+
+
+def _encoded(text: str) -> str:
+    return text if text.isascii() else Header(text, "utf-8").encode()
 
 
 def _new_fields(mail: Mail, new: dict[str, list[str]], gone_from_subject: set[str]) -> dict[str, str]:
-    def encoded(text: str) -> str:
-        return text if text.isascii() else Header(text, "utf-8").encode()
-
-    sender = mail.header("from")
-    name, _, address = sender.rpartition("<")
-    address = " ".join(address.strip("> ").split()).encode("ascii", "replace").decode()
-    fields = {field.title(): _HEADER_VALUES.get(field, f"<{address}>") for field in new["header"]}
+    """Words are put beside what a field holds, which stays as it was written wherever it can."""
+    headers = mail.headers
+    sender = headers.get("from", "")
+    address = re.search(r"[\w.+=-]{1,64}@[\w.-]+(?!.*@)", sender, re.ASCII | re.DOTALL)
+    own_address = f"<{address[0] if address else 'someone@example.org'}>"
+    fields = {name.title(): _HEADER_VALUES.get(name, own_address) for name in new["header"]}
     if new["subject"] or gone_from_subject:
-        fields["Subject"] = encoded(
-            " ".join([*_reworded(mail.header("subject"), gone_from_subject).splitlines(), *new["subject"]])
-        )
+        subject = headers.get("subject", "")
+        if gone_from_subject:
+            subject = _encoded(
+                " ".join(_reworded(mail.header("subject"), gone_from_subject, _PLAIN_PIECE).splitlines())
+            )
+        fields["Subject"] = " ".join([subject, *map(_encoded_word, new["subject"])]).strip()
     if new["name"]:
-        fields["From"] = formataddr((" ".join([*name.replace('"', " ").split(), *new["name"]]), address))
+        if "<" not in sender and address:
+            sender = own_address + sender[address.end() :]
+        fields["From"] = " ".join([*map(_encoded_word, new["name"]), sender])
     if new["mailer"]:
-        fields["X-Mailer"] = encoded(" ".join([*mail.headers.get("x-mailer", "").split(), *new["mailer"]]))
+        fields["X-Mailer"] = " ".join([headers.get("x-mailer", ""), *filter(str.isascii, new["mailer"])]).strip()
     return fields
+
+
+def _encoded_word(word: str) -> str:
+    """Clients drop the space between two encoded words, so each brings its own."""
+    return word if word.isascii() else _encoded(f" {word} ")
+
+
+def sender_fields(fields: Iterable[Field]) -> bytes:
+    """The part of a header that a forger would copy: what its sender wrote, but for the subject and the body's type."""
+    lines = [f"{name.title()}: {value}\n" for name, value in fields if name in SENDER_FIELDS]
+    return "".join(lines).encode("latin-1", "replace")
+
+
+def with_forged_header(message: bytes, forged: bytes) -> bytes:
+    """The message under another's `sender_fields`, dated as it arrived. What the servers recorded stays."""
+    head, body = split_header(normalised(message).decode("latin-1"))
+    lines = [line for line in _FIELD_START.split(head.rstrip("\r\n")) if line]
+    kept = [line for line in lines if line.partition(":")[0].strip().lower() not in SENDER_FIELDS]
+    above = [line for line in kept if not line.lower().startswith(("subject", "content-"))]
+    below = [line for line in kept if line.lower().startswith(("subject", "content-"))]
+    arrival = next((line.rpartition(";")[2].strip() for line in above if line.lower().startswith("received:")), "")
+    text = forged.decode("latin-1")
+    if arrival:
+        text = re.sub(r"(?m)^Date:.*", lambda _: f"Date: {arrival}", text)
+    header = "".join(f"{line}\n" for line in above) + text + "".join(f"{line}\n" for line in below)
+    return f"{header}\n{body}".encode("latin-1", "replace")

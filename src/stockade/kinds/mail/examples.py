@@ -1,6 +1,6 @@
 """Labelled messages, as tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -8,20 +8,21 @@ from typing import Self
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.errors import StockadeError
-from stockade.core.limits import Limits
-from stockade.core.sparse_rows import SparseRows, row_of_each_cell
+from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.threat import ThreatModel
 from stockade.kinds.base import Kind, Problem
 from stockade.kinds.documents import LabelledDocuments
 from stockade.kinds.examples import Examples
-from stockade.kinds.mail.editor import ADDABLE_KINDS, REWORDABLE_KINDS
+from stockade.kinds.mail.edits import token_limits
+from stockade.kinds.mail.envelope import Envelope
 from stockade.kinds.mail.matrix import MAX_VOCABULARY, Digest, TokenMatrix, digest
-from stockade.kinds.mail.recipe import MailRecipe, read_message
+from stockade.kinds.mail.reading.content import Content
+from stockade.kinds.mail.recipe import PresenceRecipe, read_message
 from stockade.kinds.sources import Sources
-from stockade.readers.words import kind_of
 
 KEPT_BYTES = 256 << 20  # of malicious training messages, for an audit to edit
+MAX_LISTED = 100  # messages, for one cause
+MAX_FORWARDED = 50  # in one message
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,13 +31,20 @@ class MailExamples(Examples):
 
     dates: Array
     matrix: TokenMatrix
+    envelopes: Sequence[Envelope]
     sources: Array
-    messages: Array  # the bytes of malicious messages, as far as they were kept; otherwise None
+    # For an audit to edit: a malicious message's bytes, or None past `KEPT_BYTES`; a benign one's sender fields.
+    messages: Array
+    for_training: bool
     unit: str = "message"
 
     def take(self, rows: Array) -> Self:
         return replace(
-            super().take(rows), matrix=self.matrix.take(rows), sources=self.sources[rows], messages=self.messages[rows]
+            super().take(rows),
+            matrix=self.matrix.take(rows),
+            envelopes=[self.envelopes[row] for row in rows.tolist()],
+            sources=self.sources[rows],
+            messages=self.messages[rows],
         )
 
     def fingerprints(self) -> Array:
@@ -45,66 +53,124 @@ class MailExamples(Examples):
     def place(self, index: int) -> str:
         return self.sources[index]
 
-    def over_vocabulary(self, size: int | None) -> TokenMatrix:
-        """The messages, with only the tokens that are worth learning from as columns."""
-        vocabulary = self.matrix.vocabulary(self.malicious, size or MAX_VOCABULARY)
+    def note_each(self, rows: Array, what: str) -> None:
+        """Tell the user of these messages, one to a line."""
+        self.notes.extend(f"{what}: {source}" for source in self.sources[rows[:MAX_LISTED]])
+        if len(rows) > MAX_LISTED:
+            self.notes.append(f"{what}: {len(rows) - MAX_LISTED:,} more.")
+
+    def vocabulary(self, size: int | None, *, for_site: bool = False) -> tuple[str, ...]:
+        """The tokens that are worth learning from."""
+        vocabulary = self.matrix.vocabulary(self.malicious, size or MAX_VOCABULARY, for_site=for_site)
         if not vocabulary:
             raise StockadeError("The messages have no words in common to learn from; add more of them.")
-        return self.matrix.over(tuple(vocabulary))
+        return tuple(vocabulary)
 
-    def problem(self, size: int | None, threat: ThreatModel) -> Problem[MailRecipe]:
+    def problem(self, size: int | None, threat: ThreatModel) -> Problem[PresenceRecipe]:
         from stockade.solvers.capped import log_odds
 
-        mail = self.over_vocabulary(size)
-        recipe = MailRecipe(tuple(mail.tokens), log_odds(mail.shown + mail.hidden, self.malicious) > 0)
-        limits = token_limits(recipe, threat)
-        return Problem(recipe, mail.counted(recipe.suspicious), limits, np.unique(mail.fingerprints))
-
-
-def encode_matrix(recipe: MailRecipe, mail: TokenMatrix) -> SparseRows:
-    """What `encode_samples` gives, for messages whose columns are already the recipe's vocabulary."""
-    counted = mail.counted(recipe.suspicious)
-    return recipe.encode_cells(row_of_each_cell(counted), counted.indices, mail.lengths)
-
-
-def token_limits(recipe: MailRecipe, threat: ThreatModel) -> Limits:
-    """The threat model, narrowed to what can be edited in a message: not its sender, attachments or structure."""
-    limits = threat.resolve(recipe.columns)
-    prefixes = list(map(kind_of, recipe.vocabulary))
-    rises = limits.rises & np.isin(prefixes, ADDABLE_KINDS) & (limits.upper >= 1)
-    falls = limits.falls & np.isin(prefixes, REWORDABLE_KINDS) & (limits.lower <= 0)
-    return limits._replace(rises=rises, falls=falls)
+        vocabulary = self.vocabulary(size)
+        mail = self.matrix.over(vocabulary)
+        recipe = PresenceRecipe(vocabulary, log_odds(mail.shown + mail.hidden, self.malicious) > 0)
+        limits = token_limits(vocabulary, threat)
+        return Problem(recipe, mail.counted(recipe.suspicious), limits, np.unique(self.fingerprints()))
 
 
 def digests_in(message: bytes, *, training: bool) -> list[Digest]:
     return [digest(read_message(message, training=training))]
 
 
+def _with_forwarded(message: bytes, *, training: bool) -> list[tuple[Digest, bytes]]:
+    """The message's own digest; then, in training, that of each message that it forwards, with its bytes."""
+    content = read_message(message, training=training)
+    found = [(digest(content), b"")]
+    if training:
+        found += [(digest(inner), inner.mail.source) for inner in _forwarded(content)]
+    return found
+
+
+def _forwarded(content: Content) -> Iterator[Content]:
+    """A bounce is not a forward, and a forward of a forward gives the innermost message."""
+    if content.mail.headers.get("content-type", "").lower().startswith("multipart/report"):
+        return
+    for attached in content.mail.attached_messages[:MAX_FORWARDED]:
+        try:
+            inner = read_message(attached, training=True)
+        except Unreadable:
+            continue
+        if not inner.mail.attached_messages:
+            yield inner
+
+
+class _Collector:
+    """Keeps what is known of each message other than its tokens, which stream past it."""
+
+    def __init__(self, training: bool) -> None:
+        self.room = KEPT_BYTES if training else np.inf
+        self.digests: list[Digest] = []
+        self.malicious: list[bool] = []
+        self.sources: list[str] = []
+        self.messages: list[bytes | None] = []
+        self.n_forwards = 0
+
+    def keep(self, found: Digest, source: str, malicious: bool, message: bytes) -> Digest:
+        self.digests.append(found._replace(shown="", hidden="", opening="", header=b""))
+        self.malicious.append(malicious)
+        self.sources.append(source)
+        self.room -= len(message)
+        if malicious:
+            self.messages.append(message if self.room > 0 else None)
+        else:
+            self.messages.append(found.header)
+        return found
+
+
 def read_examples(kind: Kind, sources: Sources, *, training: bool) -> MailExamples:
+    """In training, spam that was forwarded as an attachment stands in place of the message that forwards it."""
     sources.honour_only("malicious", "benign", reading="mail")
     documents = LabelledDocuments()
-    extract = partial(digests_in, training=training)
+    extract = partial(_with_forwarded, training=training)
     found = documents.read(extract, sources.malicious, sources.benign, sources.n_jobs, keep_malicious_bytes=True)
-    dates: list[float] = []
-    messages: list[bytes | None] = []
+    collector = _Collector(training)
 
     def digests() -> Iterator[Digest]:
         """A stream, so that the tokens of only one batch are ever held as text."""
-        room = KEPT_BYTES if training else np.inf
-        for document, (own,) in found:
-            room -= len(document.content)
-            messages.append(document.content if document.content and room > 0 else None)
-            dates.append(own.date)
-            yield own
+        for document, ((own, _), *forwarded) in found:
+            malicious = documents.malicious[-1]
+            if malicious and forwarded:
+                collector.n_forwards += 1
+                for inner, message in forwarded:
+                    yield collector.keep(inner, document.source, True, message)
+            else:
+                yield collector.keep(own, document.source, malicious, document.content)
 
     matrix = TokenMatrix.of(digests())
-    return MailExamples(
+    examples = MailExamples(
         kind=kind,
         matrix=matrix,
-        malicious=np.array(documents.malicious),
-        dates=np.array(dates),
-        sources=np.array(documents.sources, object),
-        messages=np.array(messages, object),
+        envelopes=[own.envelope for own in collector.digests],
+        malicious=np.array(collector.malicious),
+        dates=np.array([own.date for own in collector.digests]),
+        sources=np.array(collector.sources, object),
+        messages=np.array(collector.messages, object),
+        for_training=training,
         notes=documents.notes,
         n_benign_unreadable=0 if training else documents.n_benign_unreadable,
     )
+    if collector.n_forwards:
+        examples.notes.append(
+            f"Malicious messages that forward others: {collector.n_forwards:,}. The attached ones were learned instead."
+        )
+    identities = np.array([own.identity for own in collector.digests], np.uint64) ^ matrix.fingerprints
+    return _without_contradictions(examples, identities) if training else examples
+
+
+def _without_contradictions(examples: MailExamples, identities: Array) -> MailExamples:
+    malicious = examples.malicious
+    in_both = np.isin(identities, np.intersect1d(identities[malicious], identities[~malicious]))
+    if not in_both.any():
+        return examples
+    if in_both[malicious].all() or in_both[~malicious].all():
+        raise StockadeError("Every message of one class is in the other too; give mailboxes that do not overlap.")
+    examples.note_each(np.flatnonzero(in_both & ~malicious), "In both classes, so left out")
+    return examples.take(np.flatnonzero(~in_both))

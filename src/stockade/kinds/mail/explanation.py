@@ -6,27 +6,42 @@ import numpy as np
 
 from stockade.auditing.explanation import N_REASONS, Explanation, Reason
 from stockade.kinds.detector import Detector
-from stockade.kinds.mail.examples import token_limits
+from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.planning import Planner, planner_for
+from stockade.kinds.mail.reasons import cell_effects, plain_reason
 from stockade.kinds.mail.recipe import MailRecipe
 from stockade.kinds.mail.tokens import Tokens
-from stockade.kinds.mail.weights import token_weights
+from stockade.kinds.mail.weights import summed_parts
 
 
 def explain_message(detector: Detector[MailRecipe], tokens: Tokens, score: float) -> Explanation:
+    """The guarantee is for the edits of the model's threat model, other than forging."""
+    if tokens.is_test:
+        return Explanation(
+            [Reason("GTUBE", "present", float(score), "the standard test string for spam filters")], None
+        )
     recipe = detector.recipe
-    columns = recipe.counted(tokens)
-    weights = token_weights(detector.scorer)[columns]
-    support = weights if score > 0 else -weights
-    reasons = []
-    for place in np.argsort(-support, kind="stable")[:N_REASONS]:
-        token = recipe.vocabulary[columns[place]]
-        if support[place] > 0:
-            reasons.append(Reason(token, "hidden" if token in tokens.hidden else "present", float(weights[place])))
-    needed = _planner(detector).bound(tokens) if score > 0 else 0
-    return Explanation(reasons, needed or None)
+    row = recipe.encode_samples([tokens])
+    effects = cell_effects(detector.scorer, row)
+    support = effects if score > 0 else -effects
+    reasons: dict[str, Reason] = {}
+    for cell in np.argsort(-support, kind="stable"):
+        if support[cell] <= 0 or len(reasons) == N_REASONS:
+            break
+        token = recipe.token_at(int(row.indices[cell]))
+        is_hidden = row.data[cell] < 0 or token in tokens.hidden
+        text = plain_reason(token) + (", not shown" if is_hidden else "")
+        reasons.setdefault(text, Reason(token, "hidden" if is_hidden else "present", float(effects[cell]), text))
+    planner = _planner(detector)
+    limits = planner.rules.limits
+    costs = limits.cost[limits.movable]
+    needed = None
+    if score > 0 and summed_parts(detector.scorer):
+        needed = max(planner.bound(tokens, row), float(costs.min(initial=np.inf)))
+    return Explanation(list(reasons.values()), needed, is_cost=bool((costs != 1).any()))
 
 
 @lru_cache(maxsize=1)
 def _planner(detector: Detector[MailRecipe]) -> Planner:
-    return planner_for(detector.scorer, detector.recipe, token_limits(detector.recipe, detector.threat))
+    rules = EditRules.of(detector.recipe.vocabulary, detector.threat).allowing(forging=False)
+    return planner_for(detector.scorer, detector.recipe, rules)

@@ -1,6 +1,5 @@
 """Mail messages. What only training or an audit needs is imported when it is used: a filter starts for each message."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,9 +12,10 @@ from stockade.core.threat import ThreatModel
 from stockade.kinds.base import Kind, Problem, Run
 from stockade.kinds.detector import Detector
 from stockade.kinds.documents import document_run, reading_of, require_both_classes
-from stockade.kinds.mail.recipe import MailRecipe, read_message
+from stockade.kinds.mail.reasons import reason_groups
+from stockade.kinds.mail.recipe import MailRecipe, PresenceRecipe, read_message
+from stockade.kinds.mail.site_recipe import SiteRecipe
 from stockade.kinds.mail.tokens import Tokens, tokens_of
-from stockade.kinds.mail.weights import token_weights
 from stockade.kinds.verdicts import Reading
 from stockade.readers.documents import Document
 
@@ -28,16 +28,15 @@ if TYPE_CHECKING:
     from stockade.training.options import Training
 
 EXPORTED_WORDS = 1000
-LEAST_SHARE = 0.15  # of the evidence, for a sign to be named
-_SIGNS = {"subject": "SUBJECT", "from": "SENDER", "name": "SENDER", "link": "LINKS", "attachment": "ATTACHMENTS"}
+TEST_SCORE = 1000.0
 
 
 class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
-    """A message is a set of tokens. An edit adds a word or a header, or rewords one word throughout."""
+    """A message is a set of tokens. `edits.py` says what an attacker can do to one."""
 
     name = "mail"
     unit = "message"
-    default_model = "capped"
+    default_model = "tiered"
     default_threat = ThreatModel(direction="add")
     reads_documents = True
 
@@ -73,16 +72,16 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
 
     def problem(
         self, examples: "MailExamples", training: "Training", threat: ThreatModel, width: int | None
-    ) -> Problem[MailRecipe]:
+    ) -> Problem[PresenceRecipe]:
         return examples.problem(training.words or width, threat)
 
     def encode_examples(self, recipe: MailRecipe, examples: "MailExamples") -> Matrix:
-        from stockade.kinds.mail.examples import encode_matrix
+        from stockade.kinds.mail.encoding import encode_examples
 
-        return encode_matrix(recipe, examples.matrix.over(recipe.vocabulary))
+        return encode_examples(recipe, examples)
 
     def restore_recipe(self, archive: Archive) -> MailRecipe:
-        return MailRecipe.restore(archive)
+        return SiteRecipe.restore(archive) if "pairs" in archive else PresenceRecipe.restore(archive)
 
     def feature_table(
         self, examples: "MailExamples", words: int | None
@@ -92,6 +91,10 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
         X = examples.matrix.over(tokens).shown.astype(np.int8)
         names = [token if ":" in token else f"word:{token}" for token in tokens]  # a word may be "source" or "class"
         return names, (row for block in row_blocks(*X.shape) for row in dense(X[block]).tolist())
+
+    def overruled(self, samples: Sequence[Tokens], scores: Array) -> Array:
+        is_test = [tokens.is_test for tokens in samples]
+        return np.where(is_test, TEST_SCORE, scores) if any(is_test) else scores
 
     def audit(
         self,
@@ -112,14 +115,7 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
 
     def signs(self, detector: Detector[MailRecipe], samples: Sequence[Tokens]) -> tuple[str, ...]:
         (tokens,) = samples
-        position = detector.recipe.position
-        known = list(position.keys() & tokens.shown)
-        weights = token_weights(detector.scorer)[[position[token] for token in known]]
-        evidence = Counter[str]()
-        for token, weight in zip(known, weights.tolist(), strict=True):
-            if weight > 0:
-                evidence[_sign_of(token)] += weight
-        named = {sign for sign, amount in evidence.items() if amount >= LEAST_SHARE * evidence.total()}
+        named = reason_groups(detector.scorer, detector.recipe, detector.recipe.encode_samples(samples))
         if "has:hidden_text" in tokens.shown:
             named.add("HIDDEN_TEXT")
         return tuple(sorted(named)) or ("STRUCTURE",)
@@ -127,15 +123,6 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
 
 def _tokens_in(message: bytes) -> list[Tokens]:
     return [tokens_of(read_message(message))]
-
-
-def _sign_of(token: str) -> str:
-    prefix, colon, rest = token.partition(":")
-    if not colon:
-        return "WORDING"
-    if prefix == "has" and "link" in rest:
-        return "LINKS"
-    return _SIGNS.get(prefix, "STRUCTURE")
 
 
 MAIL = MailKind()

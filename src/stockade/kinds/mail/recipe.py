@@ -1,16 +1,16 @@
 """From a message's tokens to a scorer's columns, with NumPy alone, so that a filter can start quickly."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, repeat
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array
-from stockade.core.columns import Columns
 from stockade.core.errors import Unreadable
 from stockade.core.sparse_rows import SparseRows
 from stockade.core.threat import ThreatModel
@@ -18,13 +18,15 @@ from stockade.kinds.base import Recipe
 from stockade.kinds.mail.reading.content import Content, read_content
 from stockade.kinds.mail.tokens import Tokens
 from stockade.kinds.mail.weights import never_rewarded
-from stockade.readers.documents import is_pdf
+from stockade.readers.sniffing import is_pdf
 from stockade.scorers.base import Scorer
 
 _THREAT_HINTS = """\
 # In mail the features are tokens. "add" is padding, and "both" allows rewording too.
 # [features."subject:*"]
 # cost = 3
+# [features."forged:headers"]
+# fixed = true
 """
 
 
@@ -34,11 +36,65 @@ def read_message(message: bytes, *, training: bool = False) -> Content:
     return read_content(message, training=training)
 
 
+class Cells(NamedTuple):
+    """Tokens of many messages, in the order of the messages. An unknown token's column is -1."""
+
+    rows: Array
+    columns: Array
+
+
 @dataclass(frozen=True, eq=False)
 class MailRecipe(Recipe[Sequence[Tokens]]):
-    """A column of 0 or 1 for each token of the vocabulary, and for some scorers the message's length after them."""
+    """What every mail model has: a vocabulary, whose tokens are the first columns."""
 
     vocabulary: tuple[str, ...]
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return dict(zip(self.vocabulary, range(len(self.vocabulary)), strict=True))
+
+    def cells(self, token_lists: Sequence[Collection[str]]) -> Cells:
+        counts = list(map(len, token_lists))
+        known = map(self.position.get, chain.from_iterable(token_lists), repeat(-1))
+        return Cells(np.arange(len(counts)).repeat(counts), np.fromiter(known, np.int64, sum(counts)))
+
+    @property
+    @abstractmethod
+    def has_length(self) -> bool:
+        """Whether the last column holds a message's length."""
+
+    @property
+    @abstractmethod
+    def length_counts_header(self) -> bool:
+        """Whether tokens of the header add to that length, as the words of the body do."""
+
+    @abstractmethod
+    def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows: ...
+
+    def additions(self, columns: Array, is_word: Array) -> SparseRows:
+        """A row for each of these tokens, with the cells that adding it to a message brings."""
+        rows = np.arange(len(columns))
+        longer = rows[(is_word | self.length_counts_header) & self.has_length]
+        cells = np.concatenate([columns, np.full(len(longer), self.n_columns - 1)])
+        return SparseRows.of_cells(
+            np.concatenate([rows, longer]), cells, np.ones(len(cells)), (len(rows), self.n_columns)
+        )
+
+    def token_at(self, column: int) -> str:
+        return self.vocabulary[column]
+
+    def words_in(self, columns: Array) -> Array:
+        """For each column, the two tokens that it needs, both being itself unless it is a pair of words."""
+        return np.column_stack([columns, columns])
+
+    def threat_hints(self, threat: ThreatModel) -> str:
+        return _THREAT_HINTS
+
+
+@dataclass(frozen=True, eq=False)
+class PresenceRecipe(MailRecipe):
+    """A column of 0 or 1 for each token, as any estimator takes; in a capped model of format 1, then the length."""
+
     suspicious: Array  # per token: whether it counts even when hidden
     with_length: bool = False
 
@@ -46,53 +102,33 @@ class MailRecipe(Recipe[Sequence[Tokens]]):
     def n_columns(self) -> int:
         return len(self.vocabulary) + self.with_length
 
-    @cached_property
-    def position(self) -> dict[str, int]:
-        return dict(zip(self.vocabulary, range(len(self.vocabulary)), strict=True))
+    @property
+    def has_length(self) -> bool:
+        return self.with_length
 
-    @cached_property
-    def columns(self) -> Columns:
-        """The tokens as features that a threat model can name."""
-        count = len(self.vocabulary)
-        return Columns(self.vocabulary, np.zeros(count), np.ones(count), np.ones(count, bool), ((),) * count)
+    @property
+    def length_counts_header(self) -> bool:
+        return True
 
     def for_scorer(self, scorer: Scorer) -> Self:
         """Hidden text must earn nothing, so only a token that can never lower the score counts while hidden."""
         return replace(self, suspicious=never_rewarded(scorer))
 
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:
-        rows, columns = self._cells([tokens.shown for tokens in samples])
-        hidden = [tokens.hidden for tokens in samples]
-        if any(hidden):
-            hidden_rows, hidden_columns = self._cells(hidden)
-            counts = self.suspicious[hidden_columns]
-            rows = np.concatenate([rows, hidden_rows[counts]])
-            columns = np.concatenate([columns, hidden_columns[counts]])
-        return self.encode_cells(rows, columns, [tokens.length for tokens in samples])
+        shown = self.cells([tokens.shown for tokens in samples])
+        hidden = self.cells([tokens.hidden for tokens in samples])
+        return self.encode_cells(shown, hidden, np.array([tokens.length for tokens in samples]))
 
-    def encode_cells(self, rows: Array, columns: Array, lengths: Sequence[int] | Array) -> SparseRows:
-        """From the places of the tokens that count, and each message's length."""
+    def encode_cells(self, shown: Cells, hidden: Cells, lengths: Array) -> SparseRows:
+        counts = np.concatenate([shown.columns >= 0, (hidden.columns >= 0) & self.suspicious[hidden.columns]])
+        rows = np.concatenate([shown.rows, hidden.rows])[counts]
+        columns = np.concatenate([shown.columns, hidden.columns])[counts]
         data = np.ones(len(rows))
         if self.with_length:
             rows = np.concatenate([rows, np.arange(len(lengths))])
-            columns = np.concatenate([columns, [len(self.vocabulary)] * len(lengths)])
+            columns = np.concatenate([columns, np.full(len(lengths), len(self.vocabulary))])
             data = np.concatenate([data, lengths])
         return SparseRows.of_cells(rows, columns, data, (len(lengths), self.n_columns))
-
-    def _cells(self, token_sets: Sequence[set[str]]) -> tuple[Array, Array]:
-        """The row and the column of each known token."""
-        columns = np.fromiter(map(self.position.get, chain.from_iterable(token_sets), repeat(-1)), np.int64)
-        rows = np.arange(len(token_sets)).repeat(list(map(len, token_sets)))
-        known = columns >= 0
-        return rows[known], columns[known]
-
-    def counted(self, tokens: Tokens) -> Array:
-        """The columns of one message's tokens that bear on its score, in order."""
-        columns = self.encode_samples([tokens]).indices
-        return columns[columns < len(self.vocabulary)]
-
-    def threat_hints(self, threat: ThreatModel) -> str:
-        return _THREAT_HINTS
 
     def store(self, archive: Archive) -> None:
         archive.metadata["with_length"] = self.with_length

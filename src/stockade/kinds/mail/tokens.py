@@ -1,41 +1,56 @@
-"""The default mail recipe: a message as sets of tokens.
+"""A message as sets of tokens.
 
-A bare token is a word of the body. The others have a prefix: subject:, name: and from: (the sender's), link:,
-mailer:, header:, attachment:, has: for signs of structure, and form: for the habits of the sender's software.
-Every token records that something is present,
-so padding a message can add tokens but not take one away.
+A bare token is a word of the body, and `origins.py` sorts the others by their prefixes. Saved models depend on these
+tokens and on the lengths, so a new token takes a prefix that no length counts.
 """
 
 import re
 import string
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
+from stockade.kinds.mail.attachments import attachment_signs
+from stockade.kinds.mail.envelope import Envelope, read_envelope
 from stockade.kinds.mail.phishing import LINK_FEATURES, WORD_FORMS, link_features
-from stockade.kinds.mail.reading.content import Content, address_host, domain_of, is_address, read_content
+from stockade.kinds.mail.reading.content import Content, read_content
+from stockade.kinds.mail.reading.links import address_host, domain_of, is_address
 from stockade.readers.words import word_list
 
-PRESENCE_HEADERS = (
-    "in-reply-to",
-    "references",
-    "list-id",
-    "list-unsubscribe",
-    "organization",
-    "precedence",
-    "reply-to",
-    "cc",
+OPENING_WORDS = 400  # pairs of words come from these
+PATH_WORDS = 4
+GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"  # spam to every filter, by custom
+SITE_PREFIXES = ("url:", "field:", "order:", "sign:")  # only the tiered and the capped model learn from these
+PRESENCE_HEADERS = tuple("in-reply-to references list-id list-unsubscribe organization precedence reply-to cc".split())
+# Only fields that senders write are named, since one that a filter or a mail client adds could give the label away.
+ORDERED_FIELDS = frozenset("from to cc subject date message-id reply-to mime-version content-type x-mailer".split())
+NOTED_FIELDS = frozenset(
+    """comments content-class date errors-to importance list-archive list-help list-post list-unsubscribe-post
+    mail-followup-to mailing-list message-id mime-version priority sender subject thread-index to user-agent
+    x-accept-language x-antiabuse x-library x-mailer x-mailman-version x-mimeole x-msmail-priority x-originating-ip
+    x-priority x-sender x-url auto-submitted feedback-id content-language accept-language""".split()
 )
+SENDER_FIELDS = (ORDERED_FIELDS | NOTED_FIELDS | {*PRESENCE_HEADERS, "return-path"}) - {"subject", "content-type"}
+
 _STEPS = {"most_dots": (3, 4), "links": (1, 3, 10, 30), "linked_domains": (2, 4)}
 _SHOUTING = re.compile(r"[A-Z]{4,}[ !]+[A-Z]{3}")
-_KINDS = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 + "9" * 10)
-_REPEATS, _RUNS = re.compile(r"([aA9])(?=\1)"), re.compile(r"[A-Za-z0-9]+")
+_CLASSES = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 + "9" * 10)
+_REPEATS = re.compile(r"([aA9])(?=\1)")
+_RUNS = re.compile(r"[A-Za-z0-9]+")
+_PATH = re.compile(r"[^/]*/*[^/?#]*([^?#]{0,200})[^?#]*(\?)?")
+_PATH_WORD = re.compile(r"(?<![a-z0-9])[a-z]{2,24}(?![a-z0-9])")
 _GROUP_WORDS = frozenset(WORD_FORMS)
 
 
 class Tokens(NamedTuple):
     shown: set[str]
-    hidden: set[str]  # words that the reader does not see: they may count against a message, never for it
-    length: int  # the shown tokens other than has: and form:
+    hidden: set[str]  # words that a reader may not see: they can count against a message, never for it
+    length: int  # for models of format 1: the words, and the tokens of `_labelled_tokens`
+    n_words: int  # distinct and shown, in the body
+    opening: list[str]  # the first words in order, the shown ones first
+    n_shown_in_opening: int
+    envelope: Envelope
+    is_test: bool  # whether it holds `GTUBE`
 
 
 def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
@@ -45,12 +60,25 @@ def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
 def tokens_of(content: Content) -> Tokens:
     shown = content.visible.union(_labelled_tokens(content))
     length = len(shown)
-    shown.update(["has:" + sign for sign in _signs(content)], ["form:" + habit for habit in _habits(content)])
-    return Tokens(shown, content.hidden, length)
+    shown.update(
+        ["has:" + sign for sign in _signs(content)],
+        _habits(content),
+        _field_tokens(tuple([name for name, _ in content.mail.fields])),
+        *[_url_tokens(link.host, link.url) for link in content.links],
+    )
+    if content.signs or content.mail.attachments:
+        shown.update("sign:" + sign for sign in content.signs | attachment_signs(content))
+    opening = content.words[:OPENING_WORDS]
+    n_shown = min(len(content.shown_words), OPENING_WORDS)
+    is_test = "gtube" in content.visible and GTUBE in content.mail.source
+    return Tokens(
+        shown, content.hidden, length, len(content.visible), opening, n_shown, read_envelope(content), is_test
+    )
 
 
 def _labelled_tokens(content: Content) -> list[str]:
-    mail, headers = content.mail, content.mail.headers
+    mail = content.mail
+    headers = mail.headers
     tokens = ["subject:" + word for word in word_list(content.subject)]
     tokens += ["name:" + word for word in word_list(mail.header("from").rpartition("<")[0])]
     tokens += ["mailer:" + word for word in word_list(f"{headers.get('x-mailer', '')} {headers.get('user-agent', '')}")]
@@ -60,50 +88,78 @@ def _labelled_tokens(content: Content) -> list[str]:
         tokens += ["from:" + domain_of(content.sender), "from:." + content.sender.rpartition(".")[2]]
     for part in mail.parts:
         if part.filename or not part.media_type.startswith("text/"):
-            tokens += [
-                "attachment:" + part.media_type,
-                "attachment:." + part.filename.rpartition(".")[2].lower().strip(),
-            ]
+            ending = part.filename.rpartition(".")[2].lower().strip()
+            tokens += ["attachment:" + part.media_type, "attachment:." + ending]
     return tokens
+
+
+def _field_tokens(names: tuple[str, ...]) -> tuple[str, ...]:
+    return _tokens_of_layout(tuple(filter(_LAID_OUT.__contains__, names))[:100])
+
+
+_LAID_OUT = ORDERED_FIELDS | NOTED_FIELDS
+
+
+@lru_cache(maxsize=1 << 10)
+def _tokens_of_layout(names: tuple[str, ...]) -> tuple[str, ...]:
+    ordered = [name for name in names if name in ORDERED_FIELDS]
+    present = ["field:" + name for name in names if name in NOTED_FIELDS]
+    return (*present, *(f"order:{first}>{second}" for first, second in pairwise(ordered)))
+
+
+@lru_cache(maxsize=1 << 10)
+def _url_tokens(host: str, url: str) -> tuple[str, ...]:
+    """The ending of the host, how long the address is in its parts, and the first words of its path."""
+    found = _PATH.match(url)
+    path = found[1].lower() if found else ""
+    query = "?" if found and found[2] else ""
+    ending = "address" if is_address(host) else host.rpartition(".")[2][:24]
+    shape = f"url:shape={min(host.count('.'), 4)}/{min(path.rstrip('/').count('/'), 4)}{query}"
+    return ("url:." + ending, shape, *["url:" + word for word in _PATH_WORD.findall(path)[:PATH_WORDS]])
 
 
 def _habits(content: Content) -> list[str]:
     """How the sender's software writes its headers: the form of each, not its value."""
-    mail, headers = content.mail, content.mail.headers
-    sender, (unique, _, host) = headers.get("from", ""), headers.get("message-id", "").strip("<>").partition("@")
-    forms = {
-        "date": _form(headers.get("date", "")[-12:]),
-        "zone": headers.get("date", "")[-5:],
-        "mailbox": _form(sender.rpartition("<")[2].partition("@")[0][:48]),
-        "to": _form(headers.get("to", "")[:24])[:3],
-        "id": _RUNS.sub("a", unique)[:12],
-        "own_id": domain_of(host.lower()) == domain_of(content.sender),
-        "boundary": _form(mail.boundary[:48]),
-    }
-    habits = [f"{name}={form}" for name, form in forms.items()]
-    return habits + [
-        habit for part in mail.parts for habit in (f"{part.media_type}={part.encoding}", f"charset={part.charset}")
+    mail = content.mail
+    headers = mail.headers
+    date = headers.get("date", "")
+    unique, _, host = headers.get("message-id", "").strip("<>").partition("@")
+    habits = [
+        "form:date=" + _form(date[-12:]),
+        "form:zone=" + date[-5:],
+        "form:mailbox=" + _form(headers.get("from", "").rpartition("<")[2].partition("@")[0][:48]),
+        "form:to=" + _form(headers.get("to", "")[:24])[:3],
+        "form:id=" + _RUNS.sub("a", unique)[:12],
+        f"form:own_id={domain_of(host.lower()) == domain_of(content.sender)}",
+        "form:boundary=" + _form(mail.boundary[:48]),
     ]
+    for part in mail.parts:
+        if not part.extra:
+            habits += [f"form:{part.media_type}={part.encoding}", "form:charset=" + part.charset]
+    return habits
 
 
 @lru_cache(maxsize=1 << 12)
 def _form(text: str) -> str:
     """Runs of capitals, small letters and digits become A, a and 9."""
-    return _REPEATS.sub("", text.translate(_KINDS))[:20]
+    return _REPEATS.sub("", text.translate(_CLASSES))[:20]
 
 
 def _signs(content: Content) -> list[str]:
-    headers, subject, parts = content.mail.headers, content.subject, content.mail.parts
+    mail = content.mail
+    headers = mail.headers
+    subject = content.subject
     signs = [WORD_FORMS[word] for word in _GROUP_WORDS & content.visible]
     for name, value in zip(LINK_FEATURES, link_features(content), strict=True):
         if value:
             signs += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]
     signs += [f"{tag}_tag" for tag in content.tags]
     signs += [*content.marks, *content.signs, "from=" + _form(headers.get("from", "")[:24])[:3]]
-    reply_to, recipients = address_host(headers.get("reply-to", "")), headers.get("to", "") + headers.get("cc", "")
+    reply_to = address_host(headers.get("reply-to", ""))
+    recipients = headers.get("to", "") + headers.get("cc", "")
     conditions = {
         "hidden_text": content.cloaks,
-        "html_only": [part.media_type for part in parts] == ["text/html"],
+        "html_only": [part.media_type for part in mail.parts if not part.extra] == ["text/html"],
         "disguised_link": any(link.disguised for link in content.links),
         "other_reply_domain": reply_to
         and domain_of(reply_to) != domain_of(content.sender)
@@ -115,7 +171,7 @@ def _signs(content: Content) -> list[str]:
         "shouting_subject": _SHOUTING.search(subject),
         "exclaiming_subject": "!" in subject,
         "spaced_subject": "     " in subject and "\n" not in subject,
-        "8bit_subject": content.mail.eight_bit_subject,
-        "broken_mime": content.mail.broken,
+        "8bit_subject": mail.eight_bit_subject,
+        "broken_mime": mail.broken,
     }
     return signs + [sign for sign, holds in conditions.items() if holds]

@@ -1,4 +1,4 @@
-"""What each token does to a score, for each type of scorer that a mail model can have."""
+"""Any mail model's scorer, seen as weights on tokens."""
 
 from functools import lru_cache, singledispatch
 
@@ -7,18 +7,40 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.scorers.banks import Bank, LinearScorer
 from stockade.scorers.base import Scorer
-from stockade.scorers.capped import CappedScorer
+from stockade.scorers.capped import PLAIN, CappedScorer, Caps
+from stockade.scorers.sums import SumScorer
+from stockade.scorers.tiers import Tiers
+
+
+@singledispatch
+def summed_parts(scorer: Scorer) -> tuple[SumScorer, ...]:
+    """Scorers of which one fires exactly when this does. None for a bank or a kernel, whose scores are no sums."""
+    return ()
+
+
+@summed_parts.register
+def _itself(scorer: SumScorer) -> tuple[SumScorer, ...]:
+    return (scorer,)
+
+
+@summed_parts.register
+def _tiers(scorer: Tiers) -> tuple[SumScorer, ...]:
+    return tuple(part for tier in scorer.tiers for part in summed_parts(tier.scorer))
+
+
+@summed_parts.register(LinearScorer)
+@lru_cache(maxsize=2)
+def _uncapped(scorer: LinearScorer) -> tuple[SumScorer, ...]:
+    if scorer.n_members > 1:
+        return ()
+    roles = np.full(scorer.n_columns, PLAIN, np.int8)
+    return (CappedScorer(scorer.weights[0], roles, float(scorer.bias[0]), Caps(0, 0, 0)),)
 
 
 @singledispatch
 def token_weights(scorer: Scorer) -> Array:
-    """Each token's weight; for a bank or a kernel, the mean slope at an empty message."""
-    raise TypeError(f"A {type(scorer).__name__} has no weights for tokens.")
-
-
-@token_weights.register
-def _capped_weights(scorer: CappedScorer) -> Array:
-    return scorer.weights
+    """About what each column adds to a score: the sum over tiers, or a bank's mean slope at an empty message."""
+    return np.sum([part.slopes for part in summed_parts(scorer)], axis=0)
 
 
 @token_weights.register(Bank)
@@ -31,15 +53,10 @@ def _mean_slopes(scorer: Bank) -> Array:
 
 @singledispatch
 def never_rewarded(scorer: Scorer) -> Array:
-    """The tokens that cannot lower any message's score."""
+    """The tokens that cannot lower any message's score under an estimator's scorer."""
     return np.zeros(scorer.n_columns, bool)
 
 
 @never_rewarded.register
-def _capped_evidence(scorer: CappedScorer) -> Array:
-    return scorer.weights >= 0
-
-
-@never_rewarded.register
 def _linear_evidence(scorer: LinearScorer) -> Array:
-    return scorer.weights.min(axis=0) >= 0
+    return (scorer.weights >= 0).all(axis=0)

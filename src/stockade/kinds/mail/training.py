@@ -1,0 +1,195 @@
+"""Training the tiered mail model, and the capped one, which is its guard alone."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from ipaddress import ip_network
+from typing import ClassVar
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.errors import StockadeError
+from stockade.core.notes import audience
+from stockade.core.progress import report_progress
+from stockade.core.splits import periods
+from stockade.core.threat import ThreatModel
+from stockade.kinds.base import Fit, Trainer
+from stockade.kinds.mail.cleaning import coverage_notes, likely_misfiled, note_misfiled
+from stockade.kinds.mail.edits import token_limits
+from stockade.kinds.mail.encoding import common_pairs, encode_with
+from stockade.kinds.mail.examples import MailExamples
+from stockade.kinds.mail.folds import N_FOLDS, PERIODS, Folds, Part
+from stockade.kinds.mail.matrix import least_count
+from stockade.kinds.mail.origins import Origin, origins_of
+from stockade.kinds.mail.route import Delivery, Relays, learn_relays, shares_a_site
+from stockade.kinds.mail.senders import KnownSenders
+from stockade.kinds.mail.signs import FIRES_ABOVE, SIGN_TOKENS, SIGNS, SLIGHT, WEAK
+from stockade.kinds.mail.site import Site
+from stockade.kinds.mail.site_recipe import SiteRecipe
+from stockade.kinds.mail.thresholds import shared_cuts
+from stockade.kinds.mail.tiers import CAPS, ENVELOPE_GROUPS, TEXT_GROUPS, VIEW_FORM_CEILING, Guard, View, sign_scorer
+from stockade.models.thresholds import benign_rows_needed
+from stockade.scorers.base import Scorer
+from stockade.scorers.capped import CappedScorer
+from stockade.scorers.tiers import Curve, Tier, Tiers
+from stockade.scorers.view import ViewScorer
+from stockade.training.options import Training
+
+DEFAULT_FPR = 0.005
+SHARES = {"guard": 0.5, "text": 0.25, "envelope": 0.25}  # of the false positives
+_FORM_CAPS = {"guard": CAPS.form, "envelope": VIEW_FORM_CEILING}
+SIGN_SHARE = 0.3  # of the false positives, that one sign may cost before it loses weight
+# Without a sign the tier stands far below the others, so that it puts no floor under the score.
+_SIGN_CURVE = Curve.through(np.array([-FIRES_ABOVE, WEAK - FIRES_ABOVE, 0, 1]), np.array([-20.0, -1, 0, 4]))
+
+
+class TieredTrainer(Trainer[MailExamples]):
+    """`--model tiered`: a message is flagged if the guard, the text, the envelope or the signs of phishing say so."""
+
+    with_views: ClassVar[bool] = True
+
+    def __init__(self, training: Training) -> None:
+        super().__init__(training)
+        training.require_settings_among({"max_fpr", "trusted_relays"})
+        self.relays = _given_relays(training.trusted_relays)
+
+    def fit(self, examples: MailExamples, threat: ThreatModel) -> Fit:
+        training = self.training
+        rate = self._supported_rate(examples)
+        examples.notes.extend(coverage_notes(examples, "training"))
+        recipe, folds = self._encoded(examples)
+        token_limits(recipe.vocabulary, threat)  # refuses a threat model that names no token
+        if training.select:
+            shown = (folds.X[:, : len(recipe.vocabulary)] > 0).astype(float)
+            kept = training.selected_rows(shown, examples.malicious, examples.notes, {})
+            folds = folds.without(~np.isin(np.arange(len(examples)), kept))
+        report_progress("Fitting", 0, 1)
+        misfiled = likely_misfiled(folds)
+        note_misfiled(examples, misfiled)
+        folds = folds.without(misfiled)
+        senders = KnownSenders.learn([examples.envelopes[row] for row in folds.benign])
+        recipe = replace(recipe, site=replace(recipe.site, senders=senders))
+        scorer = self._scorer(recipe, folds, _held_out_signs(recipe, examples, folds), rate)
+        return Fit(recipe, scorer, np.unique(examples.fingerprints()))
+
+    def _supported_rate(self, examples: MailExamples) -> float:
+        """Too few benign messages are an error for a rate that the user asked for, and a note for the default."""
+        rate = self.training.settings.get("max_fpr", DEFAULT_FPR)
+        count = int((~examples.malicious).sum())
+        needed = benign_rows_needed(rate)
+        if count >= needed:
+            return rate
+        shortage = (
+            f"A threshold for {rate:.2%} false positives needs at least {needed:,} benign training messages, "
+            f"and there are {count:,}"
+        )
+        if "max_fpr" in self.training.settings:
+            raise StockadeError(f"{shortage}; add some or allow a higher rate.")
+        examples.notes.append(f"{shortage}, so it lies above them all.")
+        return rate
+
+    def _encoded(self, examples: MailExamples) -> tuple[SiteRecipe, Folds]:
+        """The recipe, as yet without known senders, and the examples under it."""
+        training = self.training
+        site, routes = self._routes(examples)
+        distinct = examples.matrix.distinct_rows()
+        counts = Counter(token for row in distinct for token in routes[row])
+        common = {token for token, count in counts.items() if count >= least_count(len(distinct))}
+        vocabulary = tuple(sorted(common.union(examples.vocabulary(training.words, for_site=True), SIGN_TOKENS)))
+        pairs = common_pairs(examples.matrix, vocabulary) if self.with_views else np.empty(0, np.int64)
+        recipe = SiteRecipe(vocabulary, pairs, site)
+        origins = np.r_[origins_of(vocabulary), np.full(len(pairs), Origin.PAIR), Origin.OTHER]
+        fold = periods(examples.fingerprints(), examples.malicious, examples.dates, PERIODS, training.seed) % N_FOLDS
+        X = encode_with(recipe, examples.matrix, routes)
+        return recipe, Folds(X, origins, examples.malicious, fold, training.seed, training.n_jobs)
+
+    def _routes(self, examples: MailExamples) -> tuple[Site, list[list[str]]]:
+        """The site with its relays, and each message's route tokens, unless they would only tell two corpora apart."""
+        deliveries = [
+            Delivery(envelope.hops, envelope.bounce_domain or envelope.domain, malicious)
+            for envelope, malicious in zip(examples.envelopes, examples.malicious.tolist(), strict=True)
+        ]
+        site = Site(self.relays or learn_relays(deliveries))
+        if any(delivery.hops for delivery in deliveries):
+            relays = ", ".join(
+                str(network).removesuffix(f"/{network.max_prefixlen}") for network in site.relays.networks
+            )
+            audience().status(f"Trusted relays: {relays or 'none'}, besides private addresses.")
+            if shares_a_site(deliveries, site.relays):
+                return site, list(map(site.route_tokens, examples.envelopes))
+            examples.notes.append(
+                "The malicious and the benign mail did not come in through the same servers, so the route is not "
+                "used. Other differences between the two sources may flatter the figures; train on one site's mail."
+            )
+        return site, [[]] * len(examples)
+
+    def _scorer(self, recipe: SiteRecipe, folds: Folds, signs: Array, rate: float) -> Scorer:
+        """`signs` marks the signs in each benign message, as they stand when its fold's senders are unknown."""
+        sign_weights = _sign_weights(signs, rate)
+        columns = [recipe.position[token] for token in SIGN_TOKENS]
+        by_signs = sign_scorer(recipe.n_columns, dict(zip(columns, sign_weights, strict=True)), -FIRES_ABOVE)
+        fitters: dict[str, Callable[[Part], CappedScorer | ViewScorer]] = {"guard": Guard(folds)}
+        if self.with_views:
+            fitters["text"] = View(folds, TEXT_GROUPS)
+            if "route:outside" in recipe.position:
+                fitters["envelope"] = View(folds, ENVELOPE_GROUPS, needs_route=True)
+        n_tiers = len(fitters)
+        held_out = {}
+        scorers = {}
+        for name in list(fitters):
+            fit = fitters.pop(name)  # and with it, its copy of the rows
+            held_out[name] = folds.held_out_scores(fit, folds.benign)
+            scorers[name] = fit(folds.part())
+            report_progress("Fitting", len(scorers), n_tiers)
+        held_out["guard"] += signs @ sign_weights
+        scorers["guard"] = replace(scorers["guard"], weights=scorers["guard"].slopes + by_signs.weights)
+        cuts = shared_cuts(held_out, SHARES, rate)
+        tiers = []
+        for name, scorer in scorers.items():
+            # Never below the hinge's own zero, nor so low that formatting alone could reach it.
+            threshold = max(cuts[name].threshold, 0.0, scorer.bias + _FORM_CAPS.get(name, 0))
+            on_guard_scale = Curve.through(np.array([0, cuts[name].slope]), np.array([0, cuts["guard"].slope]))
+            tiers.append(Tier(name, scorer.with_threshold(threshold), on_guard_scale))
+        if not self.with_views:
+            return tiers[0].scorer
+        return Tiers((*tiers, Tier("signs", by_signs, _SIGN_CURVE)), recipe.n_columns)
+
+
+class CappedTrainer(TieredTrainer):
+    """`--model capped`: the guard alone."""
+
+    with_views = False
+
+
+def _given_relays(given: str | Sequence[str] | None) -> Relays | None:
+    if given is None:
+        return None
+    written = given.replace(",", " ").split() if isinstance(given, str) else given
+    try:
+        return Relays(tuple(ip_network(network, strict=False) for network in written if network != "none"))
+    except ValueError as error:
+        raise StockadeError(f"--trusted-relays takes addresses or networks, or 'none': {error}.") from None
+
+
+def _held_out_signs(recipe: SiteRecipe, examples: MailExamples, folds: Folds) -> Array:
+    """Of shape (benign messages, signs)."""
+    benign = folds.benign
+    signs = folds.X[:, [recipe.position[token] for token in SIGN_TOKENS]][benign].toarray() != 0
+    for held in range(N_FOLDS):
+        is_held = folds.fold[benign] == held
+        site = replace(recipe.site, senders=KnownSenders.learn([examples.envelopes[row] for row in benign[~is_held]]))
+        for place in np.flatnonzero(is_held):
+            for token in site.sign_tokens(examples.envelopes[benign[place]]):
+                signs[place, SIGN_TOKENS.index(token)] = True
+    return signs
+
+
+def _sign_weights(signs: Array, rate: float) -> Array:
+    """A sign keeps its own weight unless the site's benign mail shows it too often, as where people share macros."""
+    weights = np.array([sign.weight for sign in SIGNS.values()])
+    allowed = max(SIGN_SHARE * rate * len(signs), 1)
+    for lesser in (WEAK, SLIGHT, 0):
+        flagged = signs[signs @ weights > FIRES_ABOVE]
+        weights = np.where(flagged.sum(axis=0) > allowed, np.minimum(weights, lesser), weights)
+    return weights

@@ -1,0 +1,36 @@
+"""Scorers of sets of tokens, whose score follows from a few sums over the tokens that are present.
+
+A row is sparse. A token's cell is 1 if it is shown, or `HIDDEN` if a reader might not see it. The last column holds
+the length. Since sums add up, an attack can work out what each edit does once, and then try any mix of edits cheaply.
+"""
+
+from abc import abstractmethod
+
+from stockade.core.arrays import Array, Matrix
+from stockade.scorers.base import Scorer
+
+HIDDEN = -1
+
+
+class SumScorer(Scorer):
+    """Hidden tokens may count against a row, and never for it."""
+
+    @abstractmethod
+    def sums(self, X: Matrix) -> Array:
+        """Of shape (rows, sums). Those of two rows that share no token add up to those of their union."""
+
+    @abstractmethod
+    def score_of(self, sums: Array) -> Array:
+        """The sums lie along the last axis."""
+
+    @abstractmethod
+    def effects(self, row: Matrix) -> Array:
+        """What each cell of one row adds to its score. Where a cap applies, the cells under it share it."""
+
+    @property
+    @abstractmethod
+    def slopes(self) -> Array:
+        """For each column but the length, about what it adds to a typical row's score."""
+
+    def scores(self, X: Matrix) -> Array:
+        return self.score_of(self.sums(X))

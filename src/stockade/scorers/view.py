@@ -1,0 +1,88 @@
+"""A linear score of tokens in groups, each group scaled to about the same length."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stockade.core.archive import Archive, require
+from stockade.core.arrays import Array, Matrix
+from stockade.core.sparse_rows import row_of_each_cell
+from stockade.scorers.sums import SumScorer
+
+# Saved models depend on these two.
+SPREAD = 5.0
+LEAST_MASS = 10.0  # keeps a group of one or two tokens from counting as much as a full one
+TYPICAL_MASS = 50.0
+NO_CEILING = 1e9
+
+
+def group_scale(mass: Array | float) -> Array:
+    """What a group's values are multiplied by, given the sum of their squares."""
+    return 1 / np.sqrt(SPREAD * (mass + LEAST_MASS))
+
+
+@dataclass(frozen=True, eq=False)
+class ViewScorer(SumScorer):
+    """score = bias + Σ over groups of min(ceiling, Σ pulls * group_scale(Σ masses))
+
+    A token's pull is its weight times its value, and its mass is its value squared. A row with hidden tokens is
+    scored with them and without, and takes the higher score. With `needed`, the view abstains (scores -inf) on a row
+    that has no mass in that group.
+    """
+
+    pulls: Array  # per column, the length's included
+    masses: Array
+    groups: Array
+    ceilings: Array  # per group
+    bias: float
+    needed: int | None = None
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.pulls)
+
+    @cached_property
+    def slopes(self) -> Array:
+        return self.pulls[:-1] * group_scale(TYPICAL_MASS)
+
+    def sums(self, X: Matrix) -> Array:
+        """The pulls and then the masses, each for the shown tokens and then the hidden ones, each by group."""
+        n_groups = len(self.ceilings)
+        slots = (2 * row_of_each_cell(X) + (X.data < 0)) * n_groups + self.groups[X.indices]
+        size = X.shape[0] * 2 * n_groups
+        sums = [np.bincount(slots, amounts[X.indices], size) for amounts in (self.pulls, self.masses)]
+        return np.concatenate([own.reshape(-1, 2 * n_groups) for own in sums], axis=1)
+
+    def score_of(self, sums: Array) -> Array:
+        readings = sums.reshape(*sums.shape[:-1], 2, 2, len(self.ceilings)).cumsum(axis=-2)
+        masses = readings[..., 1, :, :]
+        shares = np.minimum(readings[..., 0, :, :] * group_scale(masses), self.ceilings)
+        scores = self.bias + shares.sum(axis=-1).max(axis=-1)
+        return scores if self.needed is None else np.where(masses[..., 0, self.needed] > 0, scores, -np.inf)
+
+    def effects(self, row: Matrix) -> Array:
+        groups = self.groups[row.indices]
+        pulls = np.where((row.data < 0) & (self.pulls[row.indices] < 0), 0, self.pulls[row.indices])
+        scales = group_scale(np.bincount(groups, self.masses[row.indices], len(self.ceilings)))
+        shares = np.bincount(groups, pulls, len(self.ceilings)) * scales
+        return pulls * (scales * self.ceilings / np.maximum(shares, self.ceilings))[groups]
+
+    def with_threshold(self, threshold: float) -> Self:
+        return replace(self, bias=self.bias - threshold)
+
+    def store(self, archive: Archive) -> None:
+        archive.metadata.update(bias=self.bias, needed=self.needed)
+        archive.put(pulls=self.pulls, masses=self.masses, groups=self.groups, ceilings=self.ceilings)
+
+    @classmethod
+    def restore(cls, archive: Archive, n_columns: int) -> Self:
+        ceilings = archive.array("ceilings", "f", None)
+        groups = archive.array("groups", "i", n_columns)
+        masses = archive.array("masses", "f", n_columns)
+        needed = archive.metadata["needed"]
+        bias = float(archive.metadata["bias"])
+        require(groups.min() >= 0 and groups.max() < len(ceilings) <= 16 and ceilings.min() > 0, "list of groups")
+        require(masses.min() >= 0 and np.isfinite(bias) and needed in (None, *range(len(ceilings))), "view")
+        return cls(archive.array("pulls", "f", n_columns), masses, groups, ceilings, bias, needed)
