@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
-from sklearn import ensemble, preprocessing
+from sklearn import config_context, ensemble, preprocessing
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
@@ -72,7 +72,7 @@ class OwnRule(LogisticRegression):
 
 
 def booster(random, seed):
-    name = pick(random, "lightgbm", "lightgbm", "xgboost", "histogram")
+    name = pick(random, *["lightgbm", "xgboost"] * 3, "histogram")
     if name == "xgboost":
         from xgboost import XGBClassifier
 
@@ -101,9 +101,10 @@ def pipeline(random, seed, X):
         preprocessing.FunctionTransformer(np.cos),
         PCA(2),
     )
-    branches = [(make_pipeline(imputer, scaler), numbers)]
+    steps = [imputer, scaler]
     if len(numbers) < X.shape[1]:
-        branches.append((preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["c"]))
+        one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+        steps = [make_column_transformer((make_pipeline(*steps), numbers), (one_hot, ["c"]))]
     final = pick(
         random,
         LogisticRegression(),
@@ -115,7 +116,7 @@ def pipeline(random, seed, X):
         ensemble.RandomForestClassifier(4, max_depth=3, random_state=seed),
         GaussianNB(),
     )
-    return make_pipeline(make_column_transformer(*branches), final), sentinel
+    return make_pipeline(*steps, final), sentinel
 
 
 @dataclass
@@ -167,7 +168,7 @@ class Model:
 
 def draw_model(seed):
     random = np.random.default_rng(seed)
-    family = ("booster", "pipeline", "booster", "pipeline", "detector", "booster", "pipeline", "bank")[seed % 8]
+    family = ("booster", "pipeline", "detector", "booster", "pipeline", "detector", "booster", "bank")[seed % 8]
     plain = family == "bank"
     X, y, domains = draw_data(random, not plain and random.random() < 0.5, not plain and random.random() < 0.6)
     takes_blanks = not plain
@@ -250,7 +251,9 @@ def check_audit(model, random):
     rows = np.r_[1, random.choice(np.flatnonzero(model.y >= random.integers(2)), N_AUDITED)]
     X = model.X.iloc[rows]
     y = model.y[rows]
+    # A bound must allow for the blanks that the audit can know of. Another library's model may recall more.
     has_blanks = (model.X if model.is_detector else X).isna().any()
+    had_blanks = model.X.isna().any()
     valid = pick(random, None, None, None, None, lambda rows: ~(rows["a"].to_numpy() > rows["b"].to_numpy() + 2))
     if valid and not valid(X).all():
         valid = None
@@ -263,7 +266,7 @@ def check_audit(model, random):
         valid=valid,
         tries=(1,),
         query_budget=32,
-        time_limit=2,
+        time_limit=0.2,
         progress=False,
     )
 
@@ -276,7 +279,7 @@ def check_audit(model, random):
     if len(evaded):
         edited = result.evaded_rows()
         pairs = zip(before[evaded], model.numbers(edited), strict=True)
-        spent = [edit_costs(old, new[None], model, rules, has_blanks)[0] for old, new in pairs]
+        spent = [edit_costs(old, new[None], model, rules, had_blanks)[0] for old, new in pairs]
         wrong = ~model.passes(edited, threshold) | ~np.isclose(spent, result.hardness[evaded])
         wrong |= ~valid(edited) if valid else False
     cheapest = min(rule.get("cost", 1) for rule in rules.values())
@@ -293,7 +296,7 @@ def check_audit(model, random):
 
 def check_model(seed, n_threats=THREATS_PER_MODEL):
     """The outcomes of several audits of one random model."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
         warnings.simplefilter("ignore", UserWarning)  # notes on blank cells and on small classes
         model = draw_model(seed)
         return [check_audit(model, np.random.default_rng([seed, turn])) for turn in range(n_threats)]

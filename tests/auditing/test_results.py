@@ -1,6 +1,7 @@
 """What an audit says, what it exports, and what its gate decides."""
 
 import json
+import mailbox
 import pickle
 import time
 from dataclasses import replace
@@ -93,6 +94,12 @@ def test_the_headline_and_the_gate_read_the_strongest_attack(mail, mail_model):
     assert f"{result.strongest.detection_after(10):.1%} of malicious messages after 10" in repr(result)
     bar = result.strongest.proven_median + 1
     assert audit(mail_model, malicious=mail[0][:20], min_hardness=bar).gate_failures
+
+
+def test_evaded_mail_is_written_as_an_mbox_that_passes(mail, mail_model, tmp_path):
+    result = audit(mail_model, malicious=mail[0][:8], evasions=tmp_path / "evaded")
+    assert len(mailbox.mbox(tmp_path / "evaded")) == len(result.strongest.evaded) > 0
+    assert set(stockade.load(mail_model).predict(tmp_path / "evaded")) == {"benign"}
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, polars.from_pandas, pyarrow.table])

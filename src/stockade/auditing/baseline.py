@@ -27,6 +27,7 @@ class Baseline:
 
     old: Audit
     new: Audit
+    lenient: Audit | None = None  # the new model at `lenient_rate`, if a loss had to be confirmed
 
     @property
     def difference(self) -> Array:
@@ -43,6 +44,8 @@ class Baseline:
     @property
     def regression(self) -> Change | None:
         """The greatest loss of detection, after any number of edits, that is both large and beyond chance."""
+        if self.lenient and not Baseline(self.old, self.lenient).regression:
+            return None
         costs = np.r_[0, self.old.strongest.credited, self.new.strongest.credited]
         budgets = np.unique(costs[costs <= self.new.budgets[-1] * max(1, self.new.least_cost)])
         changes = map(self.change_after, budgets[np.isfinite(budgets)].tolist())
@@ -53,6 +56,12 @@ class Baseline:
             and _sign_test(change.lost, change.gained) <= SIGNIFICANCE / len(budgets)
         ]
         return max(losses, key=lambda change: change.lost - change.gained, default=None)
+
+
+def lenient_rate(rate: float, n_benign: int) -> float:
+    """The rate plus its standard error. A few benign rows place each threshold, and a real loss outlasts their luck."""
+    n_flagged = round(rate * n_benign)
+    return (n_flagged + math.ceil(math.sqrt(n_flagged + 1))) / n_benign
 
 
 def _sign_test(lost: int, gained: int) -> float:

@@ -25,13 +25,15 @@ def edits(count: float, is_cost: bool = False) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}"
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
 
 
 def _leading_budgets(audit: "Audit") -> list[float]:
-    """Three small budgets, each of which pays for at least one edit."""
+    """Up to three small budgets, each of which pays for an edit. They stop once nothing is caught."""
     scale = audit.least_cost if 1 < audit.least_cost < math.inf else 1
-    return [budget * scale for budget in audit.budgets[1:4]]
+    budgets = [budget * scale for budget in audit.budgets[1:4]]
+    n_useful = 1 + sum(audit.strongest.detection_after(budget) > 0 for budget in budgets)
+    return budgets[:n_useful]
 
 
 def answer(audit: "Audit") -> str:
@@ -54,7 +56,7 @@ def standing(audit: "Audit") -> list[str]:
     budgets = _leading_budgets(audit)
     proven = [float((strongest.lower_bound > budget).mean()) for budget in budgets]
     if proven != [strongest.detection_after(budget) for budget in budgets]:
-        sentences = [f"A better attack may exist: the proven figures are {_listed(list(map(percent, proven)))}."]
+        sentences = [f"A better attack may exist: what is proven is {_listed(list(map(percent, proven)))}."]
     elif (strongest.unresolved & (strongest.lower_bound <= budgets[-1])).any():
         sentences = [f"That much is proven. The truth may be higher: on some {audit.unit}s no evasion was found."]
     else:
@@ -149,7 +151,7 @@ def baseline_figures(baseline: "Baseline") -> list[tuple[str, str]]:
     ]
     difference = baseline.difference
     counts = f"{(difference > 0).sum():,} harder, {(difference < 0).sum():,} easier, {(difference == 0).sum():,} level"
-    verdict = "a regression" if baseline.regression else "no regression"
+    verdict = "a regression" if baseline.regression else "no regression beyond chance"
     return [*lines, (f"{baseline.new.unit.capitalize()} by {baseline.new.unit}", f"{counts}: {verdict}")]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from stockade.auditing.baseline import Baseline
+from stockade.auditing.baseline import Baseline, lenient_rate
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.record import Audit, Deferred
 from stockade.auditing.target import Target
@@ -106,4 +106,8 @@ def against_baseline(
         raise StockadeError(
             "The baseline and the model disagree on which samples are malicious; name the class with --positive."
         )
-    return Baseline(*audits)
+    baseline = Baseline(audits[0], audits[1])
+    if not baseline.regression:
+        return baseline
+    favoured = new.at_false_positive_rate(lenient_rate(rate, int((~new.malicious).sum())))
+    return replace(baseline, lenient=favoured.audit(attacker, tries, n_jobs))
