@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stockade.models.hardened import HardenedSVC as HardenedSVC
     from stockade.models.selector import AdversarialFeatureSelector as AdversarialFeatureSelector
     from stockade.models.subspace import RandomSubspaceSVC as RandomSubspaceSVC
+    from stockade.models.tiered import TieredClassifier as TieredClassifier
     from stockade.readers.documents import read_documents as read_documents
     from stockade.report.result import AuditResult as AuditResult
     from stockade.transformers import MailFeatures as MailFeatures
@@ -47,6 +48,7 @@ _MODULES = {
     "models.hardened": ("HardenedSVC",),
     "models.selector": ("AdversarialFeatureSelector",),
     "models.subspace": ("RandomSubspaceSVC",),
+    "models.tiered": ("TieredClassifier",),
     "readers.documents": ("read_documents",),
     "report.result": ("AuditResult",),
     "transformers": ("MailFeatures", "PdfFeatures", "PhishingFeatures", "TableFeatures"),

@@ -153,7 +153,7 @@ def test_a_model_saved_from_python_scans_files(cli):
         (lambda frame: frame.drop(columns="class"), TRAIN, "no column 'class'"),
         (None, (*TRAIN, "--model", "arec", "--n-voters", "4"), "odd number"),
         (None, (*TRAIN, "--search", "exact"), "does not apply"),
-        (None, (*TRAIN, "--max-fpr", "0.001"), "at least 1,000 benign"),
+        (None, (*TRAIN, "--model", "hardened", "--max-fpr", "0.001"), "at least 1,000 benign"),
         (None, (*TRAIN, "--test", "absent.csv"), "absent.csv: No such file"),
         (None, (*TRAIN, "--model", "nope"), "invalid choice"),
         (None, (*TRAIN[:-1], "train.csv"), "also an input"),
@@ -225,7 +225,8 @@ def test_an_exported_formula_is_defused_and_still_means_the_same(cli):
 def test_selection_touches_training_rows_only(cli, arguments):
     status, out, err = cli(*TRAIN, "--test", "test.csv", *arguments.split())
     assert status == 0
-    assert "of 400 training rows" in err
+    reserved = re.search(r"(\d+) benign rows were kept from --select", err)
+    assert f"of {400 - (int(reserved[1]) if reserved else 0)} training rows" in err
     assert ("--tune chose C" in err) == ("--tune" in arguments)
     assert f"{(traffic(1, 120)['class'] == 'benign').sum()} benign" in out
     assert cli("audit", "model", "test.csv")[0] == 0

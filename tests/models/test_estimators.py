@@ -10,9 +10,24 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stockade import AdversarialFeatureSelector, ARECClassifier, FastSVC, HardenedSVC, RandomSubspaceSVC, StockadeError
+from stockade import (
+    AdversarialFeatureSelector,
+    ARECClassifier,
+    FastSVC,
+    HardenedSVC,
+    RandomSubspaceSVC,
+    StockadeError,
+    TieredClassifier,
+)
 
-CLASSIFIERS = [ARECClassifier(), ARECClassifier("rbf"), RandomSubspaceSVC(n_estimators=5), HardenedSVC(), FastSVC()]
+CLASSIFIERS = [
+    ARECClassifier(),
+    ARECClassifier("rbf"),
+    RandomSubspaceSVC(n_estimators=5),
+    HardenedSVC(),
+    FastSVC(),
+    TieredClassifier(),
+]
 OTHERS = [
     AdversarialFeatureSelector(),
     RandomSubspaceSVC("rbf", n_estimators=5),

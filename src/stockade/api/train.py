@@ -20,7 +20,7 @@ from stockade.report.result import AuditResult
 from stockade.report.starter import starter_threat
 from stockade.training.options import Training
 from stockade.workflows.audit import audit_detector
-from stockade.workflows.train import fit_detector, trainer_for
+from stockade.workflows.train import fit_detector, require_some_caught, trainer_for
 
 
 def train(
@@ -104,6 +104,8 @@ def train(
             held_out = detector.kind.read_test(test_sources, detector)
         if held_out is not None:
             audit = audit_detector(detector, held_out, n_jobs=n_jobs)
+            if not test_tables:
+                require_some_caught(audit.detection_rate, held_out)
             detector = replace(detector, held_out=AuditResult.of(audit))
             notes = [*notes, *held_out.notes]
     audience().notes(notes)

@@ -133,7 +133,10 @@ def _columns_and_threat(
         scorer = None
     elif isinstance(model, Classifier):
         own = model.threat if isinstance(model.threat, ThreatModel) else ThreatModel()
-        return replace(model.columns_, names=columns.names).with_blanks_of(inputs.values), threat or own, True
+        # The audit numbers the categories in its own way, and may have met new ones.
+        levels = tuple(seen or stored for seen, stored in zip(columns.levels, model.columns_.levels, strict=True))
+        columns = replace(model.columns_, names=columns.names).with_levels(levels)
+        return columns.with_blanks_of(inputs.values), threat or own, True
     unstated = ~columns.categorical
     unstated[list(stated.ranges)] = False
     if isinstance(scorer, Forest):

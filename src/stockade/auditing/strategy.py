@@ -28,6 +28,8 @@ STRATEGIES = Registry[type["Strategy"]](
         "LinearScorer": "stockade.auditing.attacks.linear:LinearStrategy",
         "KernelScorer": "stockade.auditing.attacks.kernel:KernelStrategy",
         "Forest": "stockade.auditing.attacks.forest_strategy:ForestStrategy",
+        "Experts": "stockade.auditing.attacks.experts:ExpertsStrategy",
+        "Tiers": "stockade.auditing.attacks.tiers:TiersStrategy",
     }
 )
 

@@ -22,7 +22,7 @@ DEFAULT_HOLDOUT = 0.2
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--model", choices=model_names(), help="what to train (default: hardened; tiered for mail)")
+    parser.add_argument("--model", choices=model_names(), help="what to train (default: tiered)")
     parser.add_argument(
         "--test",
         action="append",
@@ -56,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--kernel",
         choices=("linear", "rbf", "poly"),
-        help="all but hardened (default: linear; poly is for svm)",
+        help="arec, afs, rse, svm (default: linear; poly is for svm)",
     )
     group.add_argument("-C", "--C", type=float, help="the penalty on training errors")
     group.add_argument("--gamma", type=float, help="the kernel's width")

@@ -64,6 +64,13 @@ class Columns:
             names, self.lower[features], self.upper[features], self.integer[features], levels, self.blank[features]
         )
 
+    def with_levels(self, levels: tuple[tuple[object, ...], ...]) -> "Columns":
+        """The same columns, where those that are given categories range over their codes."""
+        counts = np.array(list(map(len, levels)))
+        lower = np.where(counts > 0, 0.0, self.lower)
+        upper = np.where(counts > 0, counts - 1.0, self.upper)
+        return replace(self, lower=lower, upper=upper, integer=self.integer | (counts > 0), levels=levels)
+
     @property
     def categorical(self) -> Array:
         return np.array([bool(levels) for levels in self.levels])

@@ -10,6 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from stockade.core.arrays import Array, dense
 from stockade.core.kernels import Kernel
+from stockade.core.text import word_for
 from stockade.foreign import sklearn_trees
 from stockade.foreign.base import Foreign, Levels, Link, NotUnderstood, Stated, Table, is_customised, places_in
 from stockade.scorers.banks import KernelScorer, LinearScorer
@@ -36,6 +37,39 @@ class Estimator(Foreign):
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
         raise NotUnderstood("it is not made of trees, weights or support vectors")
+
+
+class OwnEstimator(Estimator):
+    """One of Stockade's, whose `columns_` list any categories as text."""
+
+    @property
+    def _levels(self) -> Sequence[Sequence[Any]]:
+        return self.model.columns_.levels
+
+    def stated(self, marked: Sequence[int]) -> Stated:
+        """Where the rows at hand hold numbers, so must the categories."""
+        categories = {
+            position: [level if position in marked else _as_number(level) for level in own]
+            for position, own in enumerate(self._levels)
+            if own
+        }
+        return Stated(categories)
+
+    def codes(self, levels: Levels) -> dict[int, Array]:
+        """A word in a column of numbers reads as a blank."""
+        return {
+            position: places_in(self._levels[position], list(map(word_for, own)))
+            if self._levels[position]
+            else np.array([_as_number(level, np.nan) for level in own], np.float64)
+            for position, own in levels.items()
+        }
+
+
+def _as_number(level: Any, otherwise: Any = None) -> Any:
+    try:
+        return float(level)
+    except (TypeError, ValueError):
+        return level if otherwise is None else otherwise
 
 
 class Linear(Estimator):

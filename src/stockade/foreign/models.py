@@ -9,7 +9,7 @@ import numpy as np
 from stockade.core.arrays import Array, Matrix, is_sparse
 from stockade.core.registry import Registry
 from stockade.foreign.base import Foreign, NotUnderstood, is_customised, library_class
-from stockade.foreign.estimators import ESTIMATORS, Estimator
+from stockade.foreign.estimators import ESTIMATORS, Estimator, OwnEstimator
 from stockade.scorers.banks import KernelScorer, LinearScorer
 from stockade.scorers.base import Scorer
 from stockade.scorers.forest import Forest
@@ -31,6 +31,8 @@ def open_model(model: Any) -> Foreign:
         return Estimator(model)
     known = library_class(model)
     library = known.__module__.partition(".")[0]
+    if library == "stockade" and hasattr(model, "columns_"):
+        return OwnEstimator(model)
     return BOOSTERS[library](model) if library in BOOSTERS else ESTIMATORS.get(known, Estimator)(model)
 
 

@@ -28,6 +28,8 @@ def store_estimator(model: "Learner", archive: Archive) -> None:
     if name is None:
         raise StockadeError(f"A {title} cannot be saved without a pickle; save takes Stockade's own models.")
     fitted = {key: value for key, value in vars(model).items() if _is_fitted_attribute(key)}
+    fitted = {key: value for key, value in fitted.items() if key not in model.unsaved}
+    parameters = {key: value for key, value in model.get_params(deep=False).items() if key not in model.unsaved}
     if "columns_" not in fitted:
         raise StockadeError(f"This {title} is not fitted; call fit before saving it.")
     if "scorer_" in fitted:
@@ -40,8 +42,9 @@ def store_estimator(model: "Learner", archive: Archive) -> None:
     section.put(**arrays)
     section.metadata.update(
         name=name,
-        parameters={key: _plain(value) for key, value in model.get_params(deep=False).items()},
+        parameters={key: _plain(value) for key, value in parameters.items()},
         classes=list(map(_plain, classes)),
+        malicious=_plain(model.malicious_class_),
         classes_type=classes.dtype.str,
         named=named,
         fitted={key: _plain(value) for key, value in fitted.items() if key not in arrays},
@@ -75,7 +78,7 @@ def restore_as_detector(archive: Archive) -> Detector:
         raise StockadeError("it holds a feature selector, which gives no verdicts; save a classifier instead.")
     require(metadata["name"] in ESTIMATORS, "model")
     benign, malicious = metadata["classes"]
-    if metadata["parameters"]["pos_label"] == benign:
+    if metadata.get("malicious", metadata["parameters"]["pos_label"]) == benign:
         benign, malicious = malicious, benign
     columns = Columns.restore(section)
     return plain_detector(
@@ -104,8 +107,8 @@ def _plain(value: object) -> object:
             return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
         case np.random.RandomState():
             return None
-        case np.generic():
-            return value.item()
+        case np.generic() | np.ndarray():
+            return value.tolist()
     return value
 
 

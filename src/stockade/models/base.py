@@ -16,7 +16,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
 from stockade.models.training_set import Task, TrainingSet
-from stockade.scorers.banks import Bank
+from stockade.scorers.base import Scorer
 
 
 def require_number(name: str, value: Any, low: float, high: float = np.inf, *, closed: bool = False) -> None:
@@ -62,6 +62,7 @@ class Learner(BaseEstimator):
     suitable_width: ClassVar[int | None] = None  # where a recipe chooses its columns, how many to give this model
     cross_validates: ClassVar[bool] = True  # whether a fit needs enough rows of each class for folds
     takes_raw_values: ClassVar[bool] = False  # whether a table reaches it unencoded, with blanks and category codes
+    unsaved: ClassVar[tuple[str, ...]] = ()  # parameters and attributes that a model file does without
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on X, an array, sparse matrix or dataframe of shape (rows, features), and its labels y.
@@ -70,6 +71,16 @@ class Learner(BaseEstimator):
         """
         self.check_parameters()
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, order="C")
+        malicious, weights = self._labelled(y, sample_weight)
+        rows = TrainingSet.merged(canonical(X), malicious, weights, checked_groups(groups, len(y)))
+        columns = Columns.seen_in(rows.X, getattr(self, "feature_names_in_", None))
+        self._fit(Task.scaled(rows, self._limits(columns), self._scale(columns), self._seed()))
+        self.columns_ = columns
+        self.training_fingerprints_ = rows.fingerprints
+        return self
+
+    def _labelled(self, y: Array, sample_weight: Any) -> tuple[Array, Array]:
+        """Note the two classes. Returns which rows are malicious, and every row's weight."""
         check_classification_targets(y)
         weights = _checked_weights(sample_weight, len(y))
         self.classes_ = np.unique(y[weights > 0])
@@ -79,17 +90,23 @@ class Learner(BaseEstimator):
             raise StockadeError(
                 f"Only binary classification is supported. y holds {quote_some(self.classes_)}; merge them into two."
             )
-        X = canonical(X)
-        malicious = y == self.classes_[malicious_position(self.classes_, self.pos_label)]
-        rows = TrainingSet.merged(X, malicious, weights, _checked_groups(groups, len(y)))
-        columns = Columns.seen_in(rows.X, getattr(self, "feature_names_in_", None))
+        return y == self.malicious_class_, weights
+
+    @property
+    def _malicious_position(self) -> int:
+        return malicious_position(self.classes_, self.pos_label)
+
+    @property
+    def malicious_class_(self) -> Any:
+        return self.classes_[self._malicious_position]
+
+    def _limits(self, columns: Columns) -> Limits:
         if not isinstance(self.threat, ThreatModel | Limits | None):
             raise StockadeError(f"threat is {self.threat!r}; pass a ThreatModel, such as ThreatModel.read(path).")
-        limits = self.threat if isinstance(self.threat, Limits) else (self.threat or ThreatModel()).resolve(columns)
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        self._fit(Task.scaled(rows, limits, self._scale(columns), seed))
-        self.columns_, self.training_fingerprints_ = columns, rows.fingerprints
-        return self
+        return self.threat if isinstance(self.threat, Limits) else (self.threat or ThreatModel()).resolve(columns)
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31))
 
     def detector_settings(self, tune: bool) -> dict[str, Any]:
         """Where `stockade train` departs from the estimator's own defaults."""
@@ -116,16 +133,22 @@ class Learner(BaseEstimator):
 class Classifier(ClassifierMixin, Learner):
     """A learner whose fit leaves a `scorer_`, in which scores above zero are malicious."""
 
-    scorer_: Bank
+    scorer_: Scorer
 
     @property
-    def malicious_class_(self) -> Any:
-        return self.classes_[malicious_position(self.classes_, self.pos_label)]
+    def promised_fpr(self) -> float | None:
+        """The false-positive rate that the fit set its threshold for, if it did."""
+        return None
+
+    @property
+    def catches_nothing(self) -> bool:
+        """Whether the fit's own cross-validation, if it has any, flagged no malicious row."""
+        return False
 
     @property
     def _orientation(self) -> int:
         """scikit-learn's scores favour `classes_[1]`, whichever class is malicious."""
-        return 2 * malicious_position(self.classes_, self.pos_label) - 1
+        return 2 * self._malicious_position - 1
 
     def checked(self, X: Any) -> Matrix:
         """X as the matrix that `scorer_` takes."""
@@ -151,7 +174,7 @@ class Classifier(ClassifierMixin, Learner):
         return tags
 
 
-def _checked_groups(groups: Any, n_rows: int) -> Array | None:
+def checked_groups(groups: Any, n_rows: int) -> Array | None:
     if groups is None:
         return None
     if np.shape(groups) != (n_rows,):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 # scikit-learn estimators. They work on the encoded rows of any kind of input, and can be saved on their own.
 ESTIMATORS: "Registry[type[Classifier]]" = Registry(
     {
+        "tiered": "stockade.models.tiered:TieredClassifier",
         "hardened": "stockade.models.hardened:HardenedSVC",
         "arec": "stockade.models.arec:ARECClassifier",
         "afs": "stockade.models.selector:SelectedFeaturesSVC",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from stockade.scorers.tiers import Curve, Tier, Tiers
 DEFAULT_FPR = 0.01
 TAIL_ROWS = 5  # above the last few benign scores, their share is taken to fall exponentially
 N_KNOTS = 40
+FLATTENING = 0.15  # the level from which a tier that gives way falls behind the others
 ROUNDING = 1e-9  # scores this close, relative to their size, count as tied
 
 
@@ -84,6 +85,7 @@ class Candidate:
     columns: Array | None = None  # the positions of the columns that it reads, or None for all
     floor: float = -np.inf  # it never fires at or below this score of its own, even if false positives are to spare
     fitted: Array | None = None  # its own scores of the same rows, to guard against ties as `refitted_threshold` does
+    gives_way: bool = False  # whether it should be the first to stop firing when a user raises the threshold
 
 
 def fit_tiers(candidates: Sequence[Candidate], n_columns: int, max_fpr: float, weights: Array | None = None) -> Tiers:
@@ -95,11 +97,20 @@ def fit_tiers(candidates: Sequence[Candidate], n_columns: int, max_fpr: float, w
     weights = np.ones(len(candidates[0].held_out)) if weights is None else weights
     curves = [rarity_curve(candidate.held_out, weights, candidate.share) for candidate in candidates]
     cuts = shared_cuts(candidates, curves, weights, max_fpr)
-    tiers = (
-        Tier(candidate.name, candidate.scorer, curve, candidate.columns).with_cut(cut)
-        for candidate, curve, cut in zip(candidates, curves, cuts, strict=True)
-    )
+    tiers = []
+    for candidate, curve, cut in zip(candidates, curves, cuts, strict=True):
+        tier = Tier(candidate.name, candidate.scorer, curve, candidate.columns).with_cut(cut)
+        tiers.append(replace(tier, curve=_flattened(tier.curve)) if candidate.gives_way else tier)
     return Tiers(tuple(tiers), n_columns)
+
+
+def _flattened(curve: Curve) -> Curve:
+    """The curve, with the levels above zero growing only as their logarithm."""
+    levels = FLATTENING * np.geomspace(0.25, 1e5, 20)
+    levels = np.r_[levels[levels < curve.outputs[-1]], curve.outputs[-1]]
+    kept = curve.inputs <= 0
+    inputs = np.r_[curve.inputs[kept], np.interp(levels, curve.outputs, curve.inputs)]
+    return Curve(inputs, np.r_[curve.outputs[kept], FLATTENING * np.log1p(levels / FLATTENING)])
 
 
 def shared_cuts(

@@ -46,6 +46,10 @@ class TrainingSet:
     def fold_keys(self) -> Array:
         return self.fingerprints if self.groups is None else self.groups
 
+    def places_of(self, fingerprints: Array, malicious: Array) -> Array:
+        """Where each of the rows that `merged` was given now stands. One without weight gets some other row's place."""
+        return np.searchsorted(self.fingerprints + (self.signs > 0), fingerprints + malicious).clip(max=len(self) - 1)
+
     def __len__(self) -> int:
         return len(self.signs)
 

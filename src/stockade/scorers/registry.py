@@ -20,11 +20,11 @@ SCORERS = Registry[type[Scorer]](
 
 def store_scorer(scorer: Scorer, archive: Archive) -> None:
     """Write any scorer, with its type, into a section of its own."""
+    scorer.store(archive)  # one that cannot be stored says why
     name = SCORERS.name_of(type(scorer))
     if name is None:
         raise StockadeError(f"A {type(scorer).__name__} cannot be saved without a pickle.")
     archive.metadata["type"] = name
-    scorer.store(archive)
 
 
 def restore_scorer(archive: Archive, n_columns: int) -> Scorer:

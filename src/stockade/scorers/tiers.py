@@ -102,7 +102,7 @@ class Tiers(Scorer):
         return [tier.levels(tier.scorer.scores(tier.view(X))) for tier in self.tiers]
 
     def scores(self, X: Matrix) -> Array:
-        return reduce(np.maximum, self.tier_levels(X))
+        return reduce(np.fmax, self.tier_levels(X))  # a tier that makes NaN of a blank leaves the row to the others
 
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, tiers=tuple(tier.with_cut(tier.curve.inverse(threshold)) for tier in self.tiers))

@@ -9,13 +9,14 @@ import numpy as np
 from stockade.auditing.decider import Opened
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
+from stockade.core.label_words import MALICIOUS_WORDS
 from stockade.core.notes import audience
 from stockade.kinds.sources import Sources, paths_among
 from stockade.kinds.table.examples import TABLE_OPTIONS
 from stockade.kinds.table.fitting import is_numeric
 from stockade.kinds.table.reading.cells import BLANK, Words
 from stockade.kinds.table.reading.columns import as_text
-from stockade.kinds.table.reading.labels import MALICIOUS_WORDS, Labels, fold_label
+from stockade.kinds.table.reading.labels import Labels, fold_label
 from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.reading.tables import read_tables
 

@@ -3,16 +3,23 @@
 import secrets
 from dataclasses import replace
 
+import numpy as np
+
 from stockade.core.arrays import Array, Matrix, rows_of
 from stockade.core.errors import StockadeError, quote_some, require_choice
+from stockade.core.notes import audience
 from stockade.core.registry import Registry
+from stockade.core.splits import hold_out
 from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Fit, Kind, Trainer
+from stockade.kinds.base import Fit, Kind, Problem, Trainer
 from stockade.kinds.detector import Detector
 from stockade.kinds.examples import Examples
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, model_names
+from stockade.models.thresholds import DEFAULT_FPR, benign_rows_needed, supported_rate, threshold_at
 from stockade.scorers.base import Scorer
 from stockade.training.options import MIN_PER_CLASS, Training
+
+RESERVED_SHARE = 0.3
 
 _KIND_TRAINERS = Registry[type[Trainer]](KIND_MODELS)
 
@@ -49,6 +56,19 @@ def trainer_for(kind: Kind, training: Training) -> Trainer:
     return EstimatorTrainer(training)
 
 
+def catches_nothing(unit: str) -> StockadeError:
+    return StockadeError(
+        f"The model catches none of the malicious {unit}s that were held out from it, so it is of no use; "
+        "check the labels and the columns, add data, or allow more false positives with --max-fpr."
+    )
+
+
+def require_some_caught(detection_rate: float, held_out: Examples) -> None:
+    """A few distinct malicious examples may all be missed by chance, so they prove nothing."""
+    if detection_rate == 0 and len(np.unique(held_out.fingerprints()[held_out.malicious])) >= MIN_PER_CLASS:
+        raise catches_nothing(held_out.unit)
+
+
 class EstimatorTrainer(Trainer[Examples]):
     """Fits one of the scikit-learn estimators on encoded rows, after selecting rows and tuning if asked to."""
 
@@ -68,9 +88,9 @@ class EstimatorTrainer(Trainer[Examples]):
         malicious = examples.malicious
         weights = examples.weights
         groups = examples.groups
+        reserved = self._reserved_rows(examples)
         if training.select:
-            for_folds = training.tune or estimator.cross_validates
-            kept = training.selected_rows(X, malicious, examples.notes, estimator.get_params(), for_folds=for_folds)
+            kept = self._selected_rows(examples, problem, threat, np.flatnonzero(~reserved))
             X = X[kept]
             malicious = malicious[kept]
             weights = rows_of(weights, kept)
@@ -79,10 +99,56 @@ class EstimatorTrainer(Trainer[Examples]):
             self._tune(X, malicious, weights, groups, examples.notes)
         if "threat" in estimator.get_params():
             estimator.set_params(threat=problem.limits)
+        if problem.categorical is not None:
+            estimator.set_params(categorical_features=problem.categorical)
         scorer: Scorer = estimator.fit(X, malicious, weights, groups).scorer_
+        rate = estimator.promised_fpr
+        if reserved.any():
+            scorer, rate = self._reset_threshold(scorer, problem.X, examples, np.flatnonzero(reserved))
+        elif estimator.catches_nothing:
+            raise catches_nothing(examples.unit)
+        if rate is not None:
+            audience().status(f"The threshold is set for {100 * rate:.3g}% false positives.")
         if training.random_state is None:
             scorer = scorer.with_key(secrets.token_bytes(32))
         return Fit(problem.recipe.for_scorer(scorer), scorer, problem.fingerprints)
+
+    @property
+    def _max_fpr(self) -> float | None:
+        return self.estimator.get_params().get("max_fpr")
+
+    def _reserved_rows(self, examples: Examples) -> Array:
+        """Marks benign rows that selection must not see. What it keeps is no fair sample to set a threshold on."""
+        benign = ~examples.malicious
+        if not self.training.select or self._max_fpr is None:
+            return np.zeros(len(benign), bool)
+        most = min(0.5, 1 - MIN_PER_CLASS / benign.sum())
+        share = min(max(RESERVED_SHARE, 5 * benign_rows_needed(self._max_fpr) / benign.sum()), most)
+        keys = examples.fingerprints() if examples.groups is None else examples.groups.astype(np.uint64)
+        reserved = benign & hold_out(keys, examples.malicious, share, self.training.seed + 1)
+        return reserved & ((benign & ~reserved).sum() >= MIN_PER_CLASS)
+
+    def _selected_rows(self, examples: Examples, problem: Problem, threat: ThreatModel, among: Array) -> Array:
+        training = self.training
+        estimator = self.estimator
+        if problem.categorical is not None:  # selectors measure distances, so they need the linear model's encoding
+            problem = examples.kind.problem(examples, replace(training, model="hardened"), threat, None)
+        for_folds = training.tune or estimator.cross_validates
+        X = problem.X[among]
+        settings = estimator.get_params()
+        return among[
+            training.selected_rows(X, examples.malicious[among], examples.notes, settings, for_folds=for_folds)
+        ]
+
+    def _reset_threshold(self, scorer: Scorer, X: Matrix, examples: Examples, benign: Array) -> tuple[Scorer, float]:
+        """The scorer with its threshold set on these benign rows, and the rate that they support."""
+        rate = supported_rate(self._max_fpr or DEFAULT_FPR, len(benign))
+        weights = np.ones(len(benign)) if examples.weights is None else examples.weights[benign]
+        scorer = scorer.with_threshold(threshold_at(scorer.scores(X[benign]), weights, rate))
+        examples.notes.append(f"{len(benign):,} benign {examples.unit}s were kept from --select, to set the threshold.")
+        if not (scorer.scores(X[np.flatnonzero(examples.malicious)]) > 0).any():
+            raise catches_nothing(examples.unit)
+        return scorer, rate
 
     def _tune(self, X: Matrix, malicious: Array, weights: Array | None, groups: Array | None, notes: list[str]) -> None:
         from stockade.models.tuning import tuned_settings

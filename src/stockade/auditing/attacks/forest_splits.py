@@ -62,7 +62,24 @@ def _right_runs(nodes: Nodes, indptr: Array, moves: Array, cells: Array) -> tupl
 
 def moves_between_thresholds(forest: Forest, encoding: Encoding, columns: Columns, limits: Limits) -> Moves:
     """Every category, and one number from every interval that the trees can tell apart, in the user's units."""
-    feature, crossing = _crossings(forest.nodes, encoding, columns, limits)
+    nodes = forest.nodes
+    return moves_between_cuts(np.repeat(nodes.column, np.diff(nodes.first_cut)), nodes.cuts, encoding, columns, limits)
+
+
+def moves_between_cuts(cut_column: Array, cuts: Array, encoding: Encoding, columns: Columns, limits: Limits) -> Moves:
+    """The same for any model that asks only whether its columns are above these cuts."""
+    feature, crossing = _crossings(cut_column, cuts, encoding, columns, limits)
+    if not encoding.monotone:  # bisection finds only one crossing of each cut
+        feature = np.append(feature, np.repeat(np.arange(limits.n_features), UNORDERED_POINTS))
+        crossing = np.append(crossing, np.linspace(limits.lower, limits.upper, UNORDERED_POINTS, axis=1))
+    return moves_from_starts(feature, crossing, columns, limits)
+
+
+def moves_from_starts(feature: Array, crossing: Array, columns: Columns, limits: Limits) -> Moves:
+    """Every category, and one number from each interval that starts at a `crossing` or at the low end of a range."""
+    order = np.argsort(feature, kind="stable")
+    feature = feature[order]
+    crossing = crossing[order]
     values = []
     starts = []
     for index, own in enumerate(np.split(crossing, np.searchsorted(feature, np.arange(1, limits.n_features)))):
@@ -70,8 +87,6 @@ def moves_between_thresholds(forest: Forest, encoding: Encoding, columns: Column
         high = limits.upper[index]
         if columns.levels[index]:
             own = np.arange(len(columns.levels[index]))
-        elif not encoding.monotone:  # bisection finds only one crossing of each cut
-            own = np.append(own, np.linspace(low, high, UNORDERED_POINTS))
         start = np.unique(np.append(own, low))
         if limits.integer[index]:
             start = np.unique(np.ceil(start))
@@ -84,12 +99,13 @@ def moves_between_thresholds(forest: Forest, encoding: Encoding, columns: Column
     return Moves.listing(values, limits, columns.categorical, starts)
 
 
-def _crossings(nodes: Nodes, encoding: Encoding, columns: Columns, limits: Limits) -> tuple[Array, Array]:
+def _crossings(
+    cut_column: Array, cuts: Array, encoding: Encoding, columns: Columns, limits: Limits
+) -> tuple[Array, Array]:
     """For each cut that a numeric feature can cross: the feature, and its lowest value on the far side."""
-    cut_column = np.repeat(nodes.column, np.diff(nodes.first_cut))
-    order = np.lexsort((nodes.cuts, cut_column, encoding.owner[cut_column]))
+    order = np.lexsort((cuts, cut_column, encoding.owner[cut_column]))
     column = cut_column[order]
-    cut = nodes.cuts[order]
+    cut = cuts[order]
     feature = encoding.owner[column]
     kept = (feature >= 0) & (limits.movable & ~columns.categorical)[feature]
     kept[1:] &= (column[1:] != column[:-1]) | (cut[1:] != cut[:-1])

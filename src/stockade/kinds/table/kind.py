@@ -40,7 +40,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
 
     name = "table"
     unit = "row"
-    default_model = "hardened"
+    default_model = "tiered"
     default_threat = ThreatModel()
     reads_documents = False
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.columns import Columns
+from stockade.core.text import fold_text
 from stockade.core.threat import ThreatModel
 from stockade.kinds.detector import Detector
 from stockade.kinds.table.fitting import plain_recipe
@@ -28,14 +29,23 @@ def plain_detector(
 ) -> Detector[TableRecipe]:
     """`malicious` and `benign` are the estimator's two labels, which a table may hold in its last column."""
     labels = Labels("-1", (fold_label(malicious),), (fold_label(benign),))
-    recipe = replace(plain_recipe(columns, _worst_values(scorer, columns)), labels=labels)
-    return Detector(TABLE, recipe, scorer, model, threat, training_fingerprints)
+    if isinstance(scorer, Bank):
+        recipe = plain_recipe(columns, _worst_values(scorer, columns))
+    else:  # it takes blanks and categories as such
+        folded = replace(columns, levels=tuple(map(_as_read, columns.levels)))
+        middle = (columns.lower + columns.upper) / 2
+        average = np.where(columns.integer, np.floor(middle), middle)
+        recipe = replace(plain_recipe(folded, columns.lower), raw=True, average=average)
+    return Detector(TABLE, replace(recipe, labels=labels), scorer, model, threat, training_fingerprints)
 
 
-def _worst_values(scorer: Scorer, columns: Columns) -> Array:
+def _as_read(levels: tuple[object, ...]) -> tuple[object, ...]:
+    """Categories as a table's reader spells them."""
+    return tuple(fold_text(str(level)) for level in levels)
+
+
+def _worst_values(scorer: Bank, columns: Columns) -> Array:
     """A bank never saw a missing cell, so one takes the more suspicious end of its range."""
-    if not isinstance(scorer, Bank):
-        return columns.lower
     middle = (columns.lower + columns.upper)[None] / 2
     slopes = scorer.gradients(middle, np.ones((1, scorer.n_members)))[0]
     return np.where(slopes > 0, columns.upper, columns.lower)

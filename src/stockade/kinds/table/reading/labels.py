@@ -7,15 +7,10 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
+from stockade.core.label_words import BENIGN_WORDS, MALICIOUS_WORDS
 from stockade.core.text import fold_text
 from stockade.kinds.table.reading.cells import BLANK, Words, parse_number
 
-MALICIOUS_WORDS = frozenset(
-    "spam junk phish phishing malicious malware attack anomaly anomalous abnormal intrusion fraud bad".split()
-)
-BENIGN_WORDS = frozenset(
-    ["not spam", "non-spam", *"ham benign normal legit legitimate clean good goodware safe nonspam".split()]
-)
 # (benign, malicious): these mean something only as a pair.
 PAIRS = [
     ("0", "1"),
