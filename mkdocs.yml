@@ -24,6 +24,7 @@ nav:
       - Mail servers: mail-server.md
       - HTTP: http.md
       - Python: python.md
+      - Your own models: your-models.md
   - Threat models: threat-models.md
   - Audits: audits.md
   - Methods: methods.md

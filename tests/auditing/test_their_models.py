@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC, LinearSVC
 
-from stockade import HardenedSVC, StockadeError, ThreatModel
+from stockade import HardenedSVC, StockadeError, ThreatModel, audit
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.estimator_target import estimator_target
 from stockade.auditing.run import run_audit
@@ -327,6 +327,17 @@ def test_a_function():
 def test_a_booster_that_scores_the_benign_class_is_pointed_out():
     _, target = audited(fit_lightgbm(1 - y).booster_)
     assert "flags more benign rows" in target.caveats[0]
+
+
+@pytest.mark.parametrize("words", [("normal", "attack"), ("ham", "spam")])
+def test_a_model_file_and_a_csv_file_with_words_for_labels(words, tmp_path):
+    labels = np.array(words)[y]
+    model = fit_lightgbm(labels)
+    model.booster_.save_model(tmp_path / "model.txt")
+    ROWS.assign(verdict=labels[:90]).to_csv(tmp_path / "rows.csv", index=False)
+    result = audit(tmp_path / "model.txt", tmp_path / "rows.csv", label="verdict", threat=ThreatModel(integer=True))
+    truth = fewest_edits(ROWS[LABELS == 1], EVERY_ROW[model.predict(EVERY_ROW) == words[0]])
+    assert result.lower_bound.tolist() == result.hardness.tolist() == truth.tolist()
 
 
 def test_bad_input_gets_one_line_with_the_cause_and_the_fix(tmp_path):

@@ -100,7 +100,7 @@ def _foreign_subject(
     """X goes to the model as it is, unless it is in files or holds its own labels."""
     from stockade.auditing.decider import Opened
     from stockade.auditing.text_models import is_texts, vectorised_columns
-    from stockade.workflows.foreign_rows import rows_as_given, rows_of_tables
+    from stockade.workflows.foreign_rows import facing_the_model, rows_as_given, rows_of_tables
     from stockade.workflows.foreign_subject import ForeignSubject
 
     opened = Opened.of(model)
@@ -120,7 +120,7 @@ def _foreign_subject(
         given=X,
         threat=threat,
         opened=opened,
-        rows=rows,
+        rows=facing_the_model(opened, rows),
         threshold=threshold,
         text=text,
         from_file=isinstance(model, str | os.PathLike),

@@ -162,13 +162,15 @@ class Decider:
             return final.default_cut, 0.0
         if rule is None:
             raise NotUnderstood("its threshold was not given")
-        side = 2 * rule.position - 1
         if not rule.of_probability:
-            return side * rule.threshold, 0.0
+            return (2 * rule.position - 1) * rule.threshold, 0.0
         if final.link is None:
             raise NotUnderstood("it does not say which score that probability stands for")
         probability = rule.threshold if rule.position else 1 - rule.threshold
-        return side * final.link.raw(rule.threshold), max(map(final.link.doubt, (probability, rule.threshold)))
+        doubt = final.link.doubt(probability)
+        if not np.isfinite(doubt):
+            raise NotUnderstood("its threshold is within rounding of 0 or 1")
+        return final.link.raw(probability), doubt
 
     @cached_property
     def is_customised(self) -> bool:

@@ -68,7 +68,9 @@ def estimator_target(
     )
     if scorer is not None:
         target, doubt = _with_inside(target, inside, scorer)
-    caveats = [*decider.caveats, *_reversed_scores(target)]
+    caveats = list(decider.caveats)
+    if opened.bare and has_reversed_scores(target):
+        caveats.append("The model flags more benign rows than malicious ones; check which class its scores stand for.")
     if doubt:
         caveats.append(f"{decider.name} was audited without proofs from its parameters, because {doubt}.")
     return replace(target, caveats=tuple(caveats))
@@ -185,12 +187,10 @@ def _with_inside(target: Target, inside: Inside, scorer: Scorer) -> tuple[Target
     return replace(target, core=scorer, encoding=encoding), doubt
 
 
-def _reversed_scores(target: Target) -> list[str]:
-    """A warning where the model seems to speak of the other class, as a booster without labels can."""
+def has_reversed_scores(target: Target) -> bool:
+    """Whether the model seems to speak of the other class, as a booster without labels can."""
     if target.malicious.all() or not target.malicious.any():
-        return []
+        return False
     sides = [np.flatnonzero(side)[:256] for side in (target.malicious, ~target.malicious)]
     caught, false_alarms = (target.flags(dense(target.values[rows])).mean() for rows in sides)
-    if caught >= false_alarms - 0.2:
-        return []
-    return ["The model flags more benign rows than malicious ones; check which class its high scores stand for."]
+    return bool(caught < false_alarms - 0.2)

@@ -109,9 +109,15 @@ class Inputs:
     def of(cls, given: Given, stated: Stated) -> "Inputs":
         """The model's own categories and ranges replace those seen in the rows."""
         if is_sparse(given.matrix):
+            if any(isinstance(level, str) for own in stated.categories.values() for level in own):
+                raise StockadeError("The model was fitted on columns of words, and X is sparse; pass a table of them.")
             values = sparse.csr_array(given.matrix, dtype=np.float64, copy=True)
             values.sum_duplicates()
-            return cls(values, _with_stated(Columns.seen_in(values), stated, given.whole_types), given, [])
+            # A sparse matrix holds categories as codes, which are edited as whole numbers.
+            spans = {position: (min(own), max(own)) for position, own in stated.categories.items() if own}
+            whole = given.whole_types | np.isin(np.arange(given.width), list(spans))
+            stated = replace(stated, ranges=stated.ranges | spans)
+            return cls(values, _with_stated(Columns.seen_in(values), stated, whole), given, [])
         if given.matrix is not None and not stated.categories:
             values = np.asarray(given.matrix, np.float64)
             return cls(values, _with_stated(Columns.seen_in(values), stated, given.whole_types), given, [])

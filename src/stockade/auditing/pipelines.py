@@ -129,6 +129,8 @@ def _read(steps: Sequence[Any], positions: list[int] | None, facts: StepFacts) -
             understood = positions is not None
             for position, levels in zip(positions or (), step.categories_, strict=False):
                 facts.categories.setdefault(position, []).extend(levels.tolist())
+                if any(level is None or level != level for level in levels.tolist()):
+                    facts.blanks.add(position)
         elif isinstance(step, preprocessing.FunctionTransformer):
             understood = step.func is None or (step.func in _RISING_FUNCTIONS and not step.kw_args)
             facts.makes_blanks |= step.func is not None

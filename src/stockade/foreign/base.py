@@ -1,5 +1,6 @@
 """What Stockade needs to know of a fitted model from another library."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,13 +45,13 @@ class Link:
     def raw(self, probability: float) -> float:
         if self.slope is None:
             return 2 * probability - 1
-        probability = min(max(probability, 1e-300), 1 - 1e-16)
-        return float(np.log(probability / (1 - probability)) / self.slope)
+        if not 0 < probability < 1:
+            return math.copysign(math.inf, probability - 0.5)
+        return math.log(probability / (1 - probability)) / self.slope
 
     def doubt(self, probability: float) -> float:
         """The width of the raw scores that rounding may turn into this probability."""
-        error = 2 * self.precision
-        return self.raw(probability + error) - self.raw(probability - error * min(1, 2 * probability))
+        return self.raw(probability + 2 * self.precision) - self.raw(probability - 2 * self.precision)
 
 
 class Foreign(ABC):

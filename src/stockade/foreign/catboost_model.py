@@ -44,7 +44,8 @@ class CatBoost(Booster):
         return len(self.model.feature_names_)
 
     def stated(self, marked: Sequence[int]) -> Stated:
-        return Stated(categories={position: [] for position in self.model.get_cat_feature_indices()})
+        blanks = {position for position, rule in self.model.get_nan_treatments().items() if rule != "AsIs"}
+        return Stated(categories={position: [] for position in self.model.get_cat_feature_indices()}, blanks=blanks)
 
     def codes(self, levels: Levels) -> dict[int, Array]:
         categorical = self.model.get_cat_feature_indices()

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from stockade.auditing.decider import Opened
+from stockade.auditing.estimator_target import estimator_target, has_reversed_scores
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.label_words import MALICIOUS_WORDS
 from stockade.core.notes import audience
+from stockade.foreign.base import Booster
 from stockade.kinds.sources import Sources, paths_among
 from stockade.kinds.table.examples import TABLE_OPTIONS
 from stockade.kinds.table.fitting import is_numeric
@@ -81,6 +83,23 @@ def rows_of_tables(opened: Opened, sources: Sources, texts: Sequence[str | int])
     used = [other for other in used if other != position]
     X = _features(table, sources.tables, used, texts)
     return ForeignRows(X, classes.y[kept], classes.malicious, words.mapped(words.texts)[kept], table, used)
+
+
+def facing_the_model(opened: Opened, rows: ForeignRows) -> ForeignRows:
+    """A booster forgets its labels. One fitted on words scores the later of them, which may well be "normal".
+
+    If the words are in that order and the benign rows score higher, its low scores are taken for malicious.
+    """
+    if not (isinstance(opened.final, Booster) and opened.bare and opened.classes is None):
+        return rows
+    malicious = set(map(str, rows.labels[rows.y == rows.pos_label]))
+    benign = set(map(str, rows.labels[rows.y != rows.pos_label]))
+    if len(malicious) != 1 or len(benign) != 1 or min(malicious) > min(benign):
+        return rows
+    if not has_reversed_scores(estimator_target(opened, rows.X, rows.y, None, rows.pos_label)):
+        return rows
+    audience().notes([f"The model's scores rise for {min(benign)!r}, so low ones count as malicious."])
+    return replace(rows, y=(rows.y != rows.pos_label).astype(int), pos_label=0)
 
 
 def _features(table: Table, given: Sequence[Any], used: Sequence[int], texts: Sequence[str | int]) -> Any:
