@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC, LinearSVC
 
-from stockade import HardenedSVC, StockadeError, ThreatModel, audit
+from stockade import HardenedSVC, StockadeError, ThreatModel, TieredClassifier, audit
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.estimator_target import estimator_target
 from stockade.auditing.run import run_audit
@@ -201,6 +201,18 @@ def test_our_own_estimators_give_their_ranges_and_threat_model():
     assert target.limits.movable.tolist() == [True, False]
 
 
+@pytest.mark.parametrize("malicious", [0, 1])
+def test_a_tiered_model_at_a_probability(malicious):
+    labels = y if malicious else 1 - y
+    model = TieredClassifier(max_fpr=0.1, pos_label=malicious, n_jobs=1, random_state=0).fit(X, labels)
+    result, target = audited(model, labels=labels[:90], threshold=0.3)
+    truth = fewest_edits(ROWS[LABELS == 1], EVERY_ROW[model.predict_proba(EVERY_ROW)[:, malicious] < 0.3])
+    rows = target.values
+    assert ((target.core.scores(target.encoding.apply(rows)) > 0) == target.flags(rows)).all()
+    assert result.lower_bound.max() > 1
+    assert (result.lower_bound <= truth).all()
+
+
 WRAPPERS = {
     "fixed": lambda: model_selection.FixedThresholdClassifier(encoded(LogisticRegression()), threshold=0.8),
     "fixed, last": lambda: encoded(model_selection.FixedThresholdClassifier(LinearSVC(), threshold=-0.3)),
@@ -324,6 +336,12 @@ def test_a_function():
     assert "cut at 0." in target.caveats[0]
 
 
+def test_a_function_that_counts_points():
+    rows = np.random.default_rng(0).integers(0, 2, (30, 60))
+    result, _ = audited(lambda rows: rows.sum(axis=1), rows, np.ones(30, int), threshold=25)
+    assert result.hardness.tolist() == np.maximum(rows.sum(axis=1) - 24, 0).tolist()
+
+
 def test_a_booster_that_scores_the_benign_class_is_pointed_out():
     _, target = audited(fit_lightgbm(1 - y).booster_)
     assert "flags more benign rows" in target.caveats[0]
@@ -345,6 +363,7 @@ def test_bad_input_gets_one_line_with_the_cause_and_the_fix(tmp_path):
     numbers = X[NUMERIC].fillna(0)
     (tmp_path / "model.bin").write_bytes(pickle.dumps(model))
     (tmp_path / "cut.txt").write_text(model.booster_.model_to_string()[:3000])
+    (tmp_path / "loop.txt").write_text(re.sub(r"left_child=-?\d+", "left_child=0", model.booster_.model_to_string()))
     (tmp_path / "cut.json").write_text('{"learner": {')
     (tmp_path / "notes.txt").write_text("hello")
     regression = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, y), 2)
@@ -360,6 +379,7 @@ def test_bad_input_gets_one_line_with_the_cause_and_the_fix(tmp_path):
         (lambda rows: [1, 2], {}, "one number for each row"),
         (tmp_path / "model.bin", {}, "is a pickle"),
         (tmp_path / "cut.txt", {}, "damaged"),
+        (tmp_path / "loop.txt", {}, "damaged"),
         (tmp_path / "cut.json", {}, "damaged|pip install"),
         (tmp_path / "notes.txt", {}, "not a model file"),
         (tmp_path / "absent.txt", {}, "no model file"),

@@ -8,8 +8,8 @@ from sklearn import ensemble
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from stockade.foreign.base import NotUnderstood
 from stockade.foreign.models import open_model, read_scorer
-from stockade.foreign.trees import NotUnderstood
 
 
 def lightgbm(**settings):

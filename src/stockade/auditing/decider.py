@@ -186,6 +186,8 @@ class Decider:
         """Scores that are above zero for the flagged rows."""
         cut, agrees = self._cut
         margins = self.sign * (np.asarray(self._raw(X), np.float64) - cut)
+        if isinstance(self.opened.final, Function) and self.rule and self.position:
+            return np.where(margins == 0, LEAST_MARGIN, margins)  # scores that count points do land on the threshold
         if agrees:
             return margins
         return np.where(self.flags(X), np.maximum(margins, LEAST_MARGIN), np.minimum(margins, 0))

@@ -58,7 +58,9 @@ class Inside:
         if isinstance(final.model, Classifier):
             if decider.classes[decider.position] != final.model.malicious_class_:
                 raise NotUnderstood("it was trained to catch the other class")
-            return final.model.scorer_.with_threshold(decider.sign * cut + doubt) if decider.rule else final.model.scorer_
+            return (
+                final.model.scorer_.with_threshold(decider.sign * cut + doubt) if decider.rule else final.model.scorer_
+            )
         reaching = self.transform(self.sample)
         scorer = final.scorer({} if decider.opened.steps else self.inputs.levels, is_sparse(reaching))
         encoded = self.encode(self.sample)

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ class CatBoost(Booster):
         return len(self.model.feature_names_)
 
     def stated(self, marked: Sequence[int]) -> Stated:
-        blanks = {position for position, rule in self.model.get_nan_treatments().items() if rule != "AsIs"}
+        numbers = self._plain_export.get("features_info", {}).get("float_features", ())
+        blanks = {feature["flat_feature_index"] for feature in numbers if feature["has_nans"]}
         return Stated(categories={position: [] for position in self.model.get_cat_feature_indices()}, blanks=blanks)
 
     def codes(self, levels: Levels) -> dict[int, Array]:
@@ -72,26 +74,34 @@ class CatBoost(Booster):
         import catboost
 
         categorical = self.model.get_cat_feature_indices()
-        if self.model.get_text_feature_indices() or self.model.get_embedding_feature_indices():
+        if not self._plain_export:
             raise NotUnderstood("it has text or embedding columns")
         if not set(categorical) <= set(levels):
             raise NotUnderstood("its categories come from an earlier step")
-        pool = None
+        stated = self._plain_export
         if categorical:  # the export gives the hash of each category in a pool
             codes = np.zeros((max(len(levels[position]) for position in categorical), self.width))
             for position in categorical:
                 codes[:, position] = np.arange(len(codes)) % len(levels[position])
-            pool = catboost.Pool(self.table(codes, levels), cat_features=categorical)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.json")
-            self.model.save_model(str(path), format="json", pool=pool)
-            stated = json.loads(path.read_bytes())
+            stated = self._export(catboost.Pool(self.table(codes, levels), cat_features=categorical))
         known = {entry["value"]: entry["hash"] for entry in stated["features_info"].get("cat_features_hash", ())}
         hashes = {
             position: np.array([known[text] for text in _texts(levels[position])], np.uint32).view(np.int32)
             for position in categorical
         }
         return read_catboost(stated, hashes, self.width)
+
+    @cached_property
+    def _plain_export(self) -> dict[str, Any]:
+        """Empty for a model that CatBoost cannot export."""
+        exportable = not (self.model.get_text_feature_indices() or self.model.get_embedding_feature_indices())
+        return self._export(None) if exportable else {}
+
+    def _export(self, pool: object) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.json")
+            self.model.save_model(str(path), format="json", pool=pool)
+            return json.loads(path.read_bytes())
 
 
 def _texts(levels: Sequence[Any]) -> list[str]:

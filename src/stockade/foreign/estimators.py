@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from stockade.foreign import sklearn_trees
 from stockade.foreign.base import Foreign, Levels, Link, NotUnderstood, Stated, Table, is_customised, places_in
 from stockade.scorers.banks import KernelScorer, LinearScorer
 from stockade.scorers.base import Scorer
+from stockade.scorers.tiers import Curve
 
 
 class Estimator(Foreign):
@@ -39,8 +41,31 @@ class Estimator(Foreign):
         raise NotUnderstood("it is not made of trees, weights or support vectors")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Calibration(Link):
+    """A rising curve from the raw score to log odds."""
+
+    log_odds: Curve
+
+    def probability(self, raw: Array) -> Array:
+        return super().probability(self.log_odds(raw))
+
+    def raw(self, probability: float) -> float:
+        log_odds = super().raw(probability)
+        if not self.log_odds.outputs[0] < log_odds < self.log_odds.outputs[-1]:
+            raise NotUnderstood("its probabilities never cross that threshold")
+        return self.log_odds.inverse(log_odds)
+
+
 class OwnEstimator(Estimator):
     """One of Stockade's, whose `columns_` list any categories as text."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        knots = getattr(model, "log_odds_", None)  # for the malicious class
+        if knots is not None:
+            favours_second = model.malicious_class_ == model.classes_[1]
+            self.link = Calibration(1.0, log_odds=Curve(*(knots if favours_second else -knots[:, ::-1])))
 
     @property
     def _levels(self) -> Sequence[Sequence[Any]]:
@@ -73,12 +98,10 @@ def _as_number(level: Any, otherwise: Any = None) -> Any:
 
 
 class Linear(Estimator):
-    link = Link(1.0)
-
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        if getattr(model, "loss", "log_loss") != "log_loss" or isinstance(model, svm.SVC | svm.NuSVC):
-            self.link = None
+        if getattr(model, "loss", "log_loss") == "log_loss" and not isinstance(model, svm.SVC | svm.NuSVC):
+            self.link = Link(1.0)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
         weights = dense(self.model.coef_).reshape(1, -1).astype(np.float64)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.foreign.base import NotUnderstood as NotUnderstood
+from stockade.core.errors import StockadeError
+from stockade.foreign.base import NotUnderstood
 from stockade.scorers.forest import Forest, Nodes, check_nodes
 
 
@@ -95,7 +96,8 @@ def join_trees(trees: Sequence[Tree], bias: float, width: int, precision: type =
     try:
         check_nodes(nodes, width)
     except ValueError as error:
-        raise NotUnderstood(str(error)) from None
+        # Its own library might loop, or read out of bounds.
+        raise StockadeError(f"The model is damaged ({error}); save it again.") from None
     # Each addition is off by at most half a unit in the last place of the running total.
     largest_totals = abs(bias) + np.cumsum(np.maximum.reduceat(np.abs(nodes.value), roots))
     rounding = float(np.finfo(precision).eps * (largest_totals.sum() / 2 + 2 * largest_totals[-1] + 2))
