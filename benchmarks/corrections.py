@@ -30,6 +30,11 @@ def halves(messages):
     return ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]
 
 
+def sent_again(message):
+    """With one more hop, and without the line that the mailbox put first."""
+    return b"Received: by mx.test\n" + (message.partition(b"\n")[2] if message.startswith(b"From ") else message)
+
+
 @contextmanager
 def learning(detector):
     with tempfile.TemporaryDirectory() as folder:
@@ -45,7 +50,7 @@ def honest_users(detector, messages, is_spam, before):
             if flagged[place] != is_spam[place]:
                 judge.corrections.report(message, "spam" if is_spam[place] else "ham", "ann")
         reported = np.flatnonzero(flagged != is_spam)
-        again = sum(judge(b"Received: by mx.test\n" + messages[place]).spam != is_spam[place] for place in reported)
+        again = sum(judge(sent_again(messages[place])).spam != is_spam[place] for place in reported)
     row(f"Spam missed, of {is_spam.sum():,}", (~before & is_spam).sum(), (~flagged & is_spam).sum())
     row(f"Ham flagged, of {(~is_spam).sum():,}", (before & ~is_spam).sum(), (flagged & ~is_spam).sum())
     row(f"Of the {len(reported)} reported, wrong when they come again", (before != is_spam)[reported].sum(), again)

@@ -114,6 +114,17 @@ def test_a_busy_reporter_reaches_less_far_against_a_sure_model(judge):
     assert taught(0, -3) is None
 
 
+def test_a_busy_reporter_clears_only_exact_copies_of_sure_spam(judge):
+    for words in (FLAGGED, *map(prose, range(100, 100 + corrections.BUSY_REPORTS))):
+        judge.corrections.report(letter(words), "ham", "eve")
+    cases = [(FLAGGED, 3), ([*FLAGGED, "thanks"], 3), ([*FLAGGED, "thanks"], 0.5)]
+    assert [judge.corrections.taught(letter(words), score, lambda _: 3) for words, score in cases] == [
+        "ham",
+        None,
+        "ham",
+    ]
+
+
 def test_a_reply_that_quotes_reported_spam_is_left_to_a_sure_model(judge):
     judge.corrections.report(letter(MISSED), "spam", "ann")
     reply = letter(["Is", "this", "real", *MISSED], In_Reply_To="<1@example.org>")

@@ -186,6 +186,12 @@ def test_bad_settings(tmp_path, text, cause):
         Settings.read(tmp_path / "config")
 
 
+def test_the_settings_tell_the_model_about_the_site(mail_model, tmp_path):
+    (tmp_path / "config").write_text('authserv_id = "mx.test"\ntrusted_relays = ["192.0.2.7"]')
+    site = Judge.load(mail_model, tmp_path / "config").detector.recipe.site
+    assert (site.authserv_id, list(map(str, site.relays.networks))) == ("mx.test", ["192.0.2.7/32"])
+
+
 def test_lists_and_gtube_overrule_the_model(mail_model, tmp_path):
     (tmp_path / "config").write_text(LISTS, "utf-8")
     judge = Judge.load(mail_model, tmp_path / "config")

@@ -38,7 +38,6 @@ class Sketch(NamedTuple):
 
     identity: int  # of the sender, the subject and the body: what delivery does not change
     sender: int = 0
-    subject: int = 0
     parent: int = 0  # of the message that it replies to, if any
     features: Array = _NOTHING  # sorted and distinct
     payload: Array = _NOTHING  # the features that are links or attachments
@@ -77,7 +76,7 @@ def sketch_of(message: bytes) -> Sketch:
     payload = _payload(content)
     features = np.sort(np.concatenate([words, pairs, payload]))
     distinct = np.append(features[:1], features[1:][features[1:] != features[:-1]])
-    return Sketch(_digest(heading.encode() + body), sender, subject, parent, distinct, payload)
+    return Sketch(_digest(heading.encode() + body), sender, parent, distinct, payload)
 
 
 def _payload(content: Content) -> Array:

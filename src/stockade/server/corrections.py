@@ -18,9 +18,9 @@ LABELS = ("spam", "ham")
 INDEX_NAME = ".index.sqlite"
 
 NEAR = 0.65  # the likeness of a near copy
-VERY_NEAR = 0.9  # the likeness needed when a busy reporter contradicts a model that is sure
+VERY_NEAR = 0.9  # the likeness needed when a busy reporter calls spam what the model is sure is ham
 SURE_SCORE = 1.0
-BUSY_REPORTS = 10  # with one label, within BUSY_SECONDS
+BUSY_REPORTS = 20  # with one label, within BUSY_SECONDS
 BUSY_SECONDS = 30 * 24 * 3600
 MAX_NEW_FEATURES = 60  # in a copy of ham: about thirty words
 MAX_SCORE_RISE = 0.5  # likewise
@@ -163,7 +163,7 @@ def _may_overrule_sure_model(index: ReportIndex, report: Report, sketch: Sketch,
         return False
     if index.n_recent(report.user, report.label, BUSY_SECONDS) <= BUSY_REPORTS:
         return True
-    return likeness >= VERY_NEAR and (report.label == "spam" or sketch.subject == report.sketch.subject)
+    return report.label == "spam" and likeness >= VERY_NEAR
 
 
 def _delete(path: Path) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.kinds.detector import Detector
+from stockade.kinds.mail.tokens import GTUBE
 from stockade.kinds.verdicts import Reading, Verdicts
 from stockade.modelfile.store import load_detector
 from stockade.readers.documents import Document
@@ -28,7 +29,6 @@ DENIED_POINTS = 100
 GTUBE_POINTS = 1000
 LEAST_SCORE = 0.1
 CLEARED_SCORE = 0.0  # rspamd counts any positive score that names a test
-GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
 REASONS = {
     "ALLOWED_SENDER": "The sender is on the allow list, and was authenticated",
@@ -39,6 +39,7 @@ REASONS = {
     "LINKS": "The links are like those of spam",
     "PDF": "An attached PDF is like malicious ones",
     "PHISHING": "It shows the signs of phishing",
+    "ROUTE": "It came by a route like those of spam",
     "SENDER": "The sender is like those of spam",
     "STRUCTURE": "It is put together as spam is",
     "SUBJECT": "The subject is like those of spam",
@@ -112,11 +113,13 @@ class Judge:
             )
         if not detector.kind.reads_documents and (config or learn):
             raise StockadeError(f"--config and --learn are for mail, and {model} reads table rows; leave them out.")
+        settings = Settings.read(config)
+        detector = detector.for_site(settings.trusted_relays or None, settings.authserv_id)
         if not learn:
-            return cls(detector, Settings.read(config))
+            return cls(detector, settings)
         from stockade.server.corrections import Corrections
 
-        return cls(detector, Settings.read(config), Corrections(learn))
+        return cls(detector, settings, Corrections(learn))
 
     def prepared(self) -> "Judge":
         """Ready for workers to share: with its look-up tables built, and its index of reports up to date."""

@@ -18,11 +18,11 @@ MAX_CANDIDATES = 16
 
 _TABLES = (
     """CREATE TABLE reports (id INTEGER PRIMARY KEY, name TEXT UNIQUE, label TEXT, user TEXT, time REAL,
-       identity INTEGER, sender INTEGER, subject INTEGER, parent INTEGER, features BLOB, payload BLOB)""",
+       identity INTEGER, sender INTEGER, parent INTEGER, features BLOB, payload BLOB)""",
     "CREATE INDEX by_user ON reports (user, label, time)",
     "CREATE TABLE keys (key INTEGER, report INTEGER, PRIMARY KEY (key, report)) WITHOUT ROWID",
 )
-_COLUMNS = "name, label, user, time, identity, sender, subject, parent, features, payload"
+_COLUMNS = "name, label, user, time, identity, sender, parent, features, payload"
 
 
 class Report(NamedTuple):
@@ -71,9 +71,9 @@ class ReportIndex:
     def add(self, report: Report) -> None:
         self.remove(report.name)
         sketch = report.sketch
-        values = (*report[:4], *sketch[:4], sketch.features.tobytes(), sketch.payload.tobytes())
+        values = (*report[:4], *sketch[:3], sketch.features.tobytes(), sketch.payload.tobytes())
         number = self._connection.execute(
-            f"INSERT INTO reports ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?)", values
+            f"INSERT INTO reports ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?)", values
         ).lastrowid
         self._connection.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, number) for key in sketch.keys])
 
