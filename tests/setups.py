@@ -119,6 +119,14 @@ def pipeline(random, seed, X):
     return make_pipeline(*steps, final), sentinel
 
 
+def detector(table, seed, settings):
+    try:
+        return stockade.train(table, label="y", random_state=seed, n_jobs=1, **settings)
+    except stockade.StockadeError as error:
+        assert "catches none" in str(error)  # the two classes were drawn too much alike
+        return stockade.train(table, label="y", model="svm", random_state=seed, n_jobs=1)
+
+
 @dataclass
 class Model:
     """A fitted model, with every row that it can be given."""
@@ -173,8 +181,8 @@ def draw_model(seed):
     X, y, domains = draw_data(random, not plain and random.random() < 0.5, not plain and random.random() < 0.6)
     takes_blanks = not plain
     if family == "detector":
-        name = pick(random, "svm", "hardened", "tiered")
-        fitted = stockade.train(X.assign(y=y), label="y", model=name, random_state=seed, n_jobs=1)
+        settings = pick(random, {"model": "svm"}, {"model": "hardened"}, *[{"model": "tiered", "max_fpr": 0.25}] * 2)
+        fitted = detector(X.assign(y=y), seed, settings)
     elif family == "bank":
         fitted = stockade.ARECClassifier(n_voters=1, random_state=seed, n_jobs=1).fit(X, y)
     elif family == "booster":

@@ -53,6 +53,18 @@ def test_a_proof_that_real_edits_beat_is_dropped_for_the_whole_audit(slip):
     assert "fault in Stockade" in repr(result)
 
 
+@pytest.mark.parametrize("model", ["hardened", "tiered"])
+def test_a_blank_does_not_undo_a_one_way_rule(model):
+    random = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = pd.DataFrame(1.0 * (y[:, None] * random.integers(1, 7, (300, 1)) == np.arange(1, 7)), columns=list("abcdef"))
+    detector = stockade.train(X.assign(y=y), label="y", model=model, threat=ThreatModel(direction="add"), n_jobs=1)
+    proven = audit(detector, X, y).lower_bound > 1
+    blanked = X[y == 1].mask(X[y == 1] == 1)
+    assert proven.any()
+    assert (detector.decision_function(blanked)[proven] > 0).all()
+
+
 def test_guessed_ranges_are_named_beside_the_figure(detector):
     X, y = blobs(1)
     model = LogisticRegression().fit(X, y)

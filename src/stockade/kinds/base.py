@@ -59,6 +59,10 @@ class Recipe(ABC, Generic[Samples]):
         """The recipe to save, where part of it depends on what the model learned."""
         return self
 
+    def without_disguises(self, scorer: Scorer, limits: Limits) -> Self:
+        """The recipe under which a blank does nothing for an attacker that these limits forbid."""
+        return self
+
     def for_site(self, relays: Sequence[IPv4Network | IPv6Network] | None, authserv_id: str | None) -> Self:
         """With these in place of what it learned of a mail site, if it reads routes. None changes nothing."""
         return self

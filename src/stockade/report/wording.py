@@ -56,7 +56,8 @@ def standing(audit: "Audit") -> list[str]:
     budgets = _leading_budgets(audit)
     proven = [float((strongest.lower_bound > budget).mean()) for budget in budgets]
     if proven != [strongest.detection_after(budget) for budget in budgets]:
-        sentences = [f"A better attack may exist: what is proven is {_listed(list(map(percent, proven)))}."]
+        floor = _listed(list(map(percent, proven))) if any(proven) else "nothing"
+        sentences = [f"A better attack may exist: {floor} is proven."]
     elif (strongest.unresolved & (strongest.lower_bound <= budgets[-1])).any():
         sentences = [f"That much is proven. The truth may be higher: on some {audit.unit}s no evasion was found."]
     else:

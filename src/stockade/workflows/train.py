@@ -111,7 +111,8 @@ class EstimatorTrainer(Trainer[Examples]):
             audience().status(f"The threshold is set for {100 * rate:.3g}% false positives.")
         if training.random_state is None:
             scorer = scorer.with_key(secrets.token_bytes(32))
-        return Fit(problem.recipe.for_scorer(scorer), scorer, problem.fingerprints)
+        recipe = problem.recipe.for_scorer(scorer).without_disguises(scorer, problem.limits)
+        return Fit(recipe, scorer, problem.fingerprints)
 
     @property
     def _max_fpr(self) -> float | None:

@@ -76,7 +76,9 @@ def ranked_slots(
     in_malicious = Counter(chain.from_iterable(dict.fromkeys(words) for words in own))
     benign = (column.words_of(column.texts[row]) for row in np.flatnonzero(~malicious))
     in_benign = Counter(chain.from_iterable(dict.fromkeys(words) for words in benign))
-    addable = [word for word, _ in in_benign.most_common(MAX_CANDIDATES) if word.isalnum()]
+    known = set(column.vocabulary)
+    common = (word for word, _ in in_benign.most_common(MAX_CANDIDATES) if word.isalnum())
+    addable = [word.lower() if word.lower() in known else word for word in common]
     addable = list(dict.fromkeys([*addable, *column.vocabulary[:MAX_CANDIDATES]]))
     measured = list(dict.fromkeys([*addable, *(word for word, _ in in_malicious.most_common(MAX_CANDIDATES))]))
     words = list(dict.fromkeys([*measured, *in_malicious]))

@@ -7,7 +7,7 @@ A text column is read as the numbers that its `TextModel` gives.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -25,6 +25,8 @@ from stockade.kinds.table.reading.labels import Labels
 from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.text.model import TextFeature, TextModel
 from stockade.kinds.table.values import Spelling, read_categories, read_numbers, read_texts
+from stockade.scorers.banks import LinearScorer
+from stockade.scorers.base import Scorer
 
 UNLABELLED = Labels("-1", (), ())
 
@@ -201,6 +203,18 @@ class TableRecipe(Recipe[Table]):
         return sparse.vstack(
             [sparse.csr_array(self.encode(values[block])) for block in row_blocks(len(values), self.first[-1])]
         )
+
+    def without_disguises(self, scorer: Scorer, limits: Limits) -> Self:
+        """A typical fill would let a blank undo a one-way rule or `max_change`, so the most malicious one is used.
+
+        That is for a linear model, in columns that had no blanks in training.
+        """
+        if self.raw or not isinstance(scorer, LinearScorer):
+            return self
+        restricted = limits.movable & ~limits.blank & (limits.stepped | (limits.rises != limits.falls))
+        slopes = scorer.weights.mean(axis=0)[self.first[:-1]]
+        most_malicious = np.where(slopes > 0, self.columns.upper, self.columns.lower)
+        return replace(self, fill=np.where(restricted, most_malicious, self.fill))
 
     def limits(self, threat: ThreatModel) -> Limits:
         """In the user's units. Edits to a text can move its numbers anywhere, for no less than the cost of one word."""
