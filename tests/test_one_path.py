@@ -9,6 +9,7 @@ import numpy as np
 import polars
 import pyarrow
 import pytest
+from lightgbm import LGBMClassifier
 from samples import HAM, SPAM, mbox, pdf, traffic
 
 import stockade
@@ -89,7 +90,7 @@ def test_both_train_the_same_model_and_report_the_same(cli, files):
     assert list(stockade.scan(detector, "table.csv")) == list(stockade.scan("model", "table.csv"))
     assert str(detector.held_out) in out
     record = json.loads(cli("audit", "model", "table.csv", "--json", "--min-detection", "100%")[1])
-    result = stockade.audit(detector, "table.csv", min_detection=1)
+    result = stockade.audit("model", "table.csv", min_detection=1)
     assert result.gate_failures
     assert record == json.loads(json.dumps(result.to_dict()))
 
@@ -208,3 +209,30 @@ def test_sorting_a_table_makes_no_column_an_identifier():
     with pytest.warns(UserWarning, match="'row' looks like an identifier"):
         detector = stockade.train(frame.sort_values("bytes"), label="class", model="svm")
     assert "bytes" in detector.recipe.columns.names
+
+
+def test_options_may_stand_between_files(cli, files, mail_model):
+    assert (
+        cli("scan", mail_model, "Junk", "--json", "Inbox")[1] == cli("scan", mail_model, "Junk", "Inbox", "--json")[1]
+    )
+
+
+def test_the_lightgbm_model_is_lightgbm_as_it_comes(tmp_path):
+    frame = traffic(0).drop(columns="protocol")
+    X = frame.drop(columns="class").astype(float)
+    X.iloc[::7, 0] = np.nan
+    stockade.train(X.assign(y=frame["class"]), label="y", model="lightgbm", output=tmp_path / "model")
+    theirs = LGBMClassifier(verbose=-1, n_jobs=1).fit(X.to_numpy(), frame["class"] == "malicious")
+    expected = theirs.booster_.predict(X.to_numpy(), raw_score=True)
+    np.testing.assert_allclose(stockade.load(tmp_path / "model").decision_function(X), expected, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("model", ["lightgbm", "svm"])
+def test_any_model_trains_scans_and_is_attacked_on_mail(mail, model):
+    detector = stockade.train(malicious=mail[0], benign=mail[1], model=model)
+    (verdict,) = stockade.scan(detector, mail[0][0], explain=True)
+    assert verdict.verdict == "malicious"
+    assert verdict.explanation.reasons
+    evasions = stockade.audit(detector, malicious=mail[0][:5]).evaded_rows()
+    assert detector.predict(evasions).tolist() == ["benign"] * 5

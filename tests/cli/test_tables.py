@@ -188,15 +188,14 @@ def test_the_terminal_is_never_handed_control_codes(cli):
 
 def test_demo(cli):
     status, out, _ = cli("demo")
-    edits = {
-        name: float(count)
-        for name, count in re.findall(
-            r"^  (Plain SVM|AREC|Hardened) +\S+% +\S+% +([\d.]+)", out.partition("Generated")[0], re.M
-        )
-    }
+    rows = re.findall(r"^  (\S.*?) +((?:[\d.]+% *)+)$", out.partition("Generated")[0], re.M)
+    shares = {name: [float(cell) for cell in re.findall(r"[\d.]+", cells)] for name, cells in rows}
     assert status == 0
-    assert edits["Hardened"] > 1.5 * edits["Plain SVM"]
-    assert "AREC" in edits
+    assert list(shares)[:2] == ["Stockade's default", "LightGBM"]
+    ours, theirs = shares["Stockade's default"], shares["LightGBM"]
+    assert max(ours[1], theirs[1]) <= 1  # false positives
+    assert ours[4] > theirs[4] + 10  # caught after two edits
+    assert "AREC" in shares
     assert "Generated mail" in out
 
 

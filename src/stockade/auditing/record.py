@@ -85,6 +85,11 @@ class Hardness:
         return float(np.median(self.lower_bound))
 
     @property
+    def proven_mean(self) -> float:
+        """The mean of the lower bounds over all malicious rows; a missed one counts 0."""
+        return float(np.minimum(self.lower_bound, self.most_edits).mean())
+
+    @property
     def mean_over_detected(self) -> float:
         """The AREC paper's figure. A row that provably cannot evade counts as editing every feature."""
         detected = np.minimum(self.credited[self.hardness > 0], self.most_edits)

@@ -40,10 +40,18 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parsed(parser: argparse.ArgumentParser, words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Options may stand between a command's files, which argparse allows only in a parser without subcommands."""
+    options, unknown = parser.parse_known_args(words)
+    if unknown and words[0] in COMMANDS:
+        return options.command.parse_known_intermixed_args(words[1:])
+    return options, unknown
+
+
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     parser = build_parser()
-    options, unknown = parser.parse_known_args(arguments)
+    options, unknown = _parsed(parser, list(sys.argv[1:] if arguments is None else arguments))
     if unknown:
         getattr(options, "command", parser).error(f"unrecognized arguments: {' '.join(unknown)}")
     if "run" not in options:

@@ -31,6 +31,19 @@ def announce(text: str) -> None:
     report_progress(text, 0, 0)
 
 
+@contextmanager
+def announcements_only() -> Iterator[None]:
+    """Keep the progress of the enclosed work from the listener, who is following a larger task."""
+    outer = _listener.get()
+
+    def forward(text: str, done: float, total: float) -> None:
+        if outer and not total:
+            outer(text, done, total)
+
+    with listening(forward):
+        yield
+
+
 def inherit_listener() -> Callable[[], object]:
     """A function that gives a new thread this thread's listener."""
     return partial(_listener.set, _listener.get())

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 ESTIMATORS: "Registry[type[Classifier]]" = Registry(
     {
         "tiered": "stockade.models.tiered:TieredClassifier",
+        "lightgbm": "stockade.models.plain_trees:PlainTrees",
         "hardened": "stockade.models.hardened:HardenedSVC",
         "arec": "stockade.models.arec:ARECClassifier",
         "afs": "stockade.models.selector:SelectedFeaturesSVC",

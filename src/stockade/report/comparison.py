@@ -8,36 +8,33 @@ from stockade.report.terminal import aligned, finite
 from stockade.workflows.compare import FIGURES, Comparison
 
 
+_HEADINGS = (
+    "Model",
+    "Accuracy %",
+    "False pos. %",
+    "Detection %",
+    "Median edits",
+    "Mean over detected",
+    "Proven, over all",
+    "Exact",
+    "Train s",
+)
+
+
 def comparison_text(comparison: Comparison) -> str:
     def spread(model: str, name: str, factor: float = 1, digits: int = 1) -> str:
         values = comparison.figure(model, name) * factor
-        return (
-            "no evasion" if values.max() == float("inf") else f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
-        )
+        if values.max() == float("inf"):
+            return "no evasion"
+        return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
 
-    rows = [
-        [
-            "Model",
-            "Accuracy %",
-            "False pos. %",
-            "Detection %",
-            "Median edits",
-            "Mean over detected",
-            "Exact",
-            "Train s",
-        ]
-    ]
+    rows = [list(_HEADINGS)]
     for model in comparison.runs:
         rates = [spread(model, name, 100) for name in FIGURES[:3]]
-        hardness = spread(model, "median_hardness"), spread(model, "mean_over_detected", digits=2)
+        means = [spread(model, name, digits=2) for name in ("mean_over_detected", "proven_mean")]
+        exact = f"{comparison.exact_share(model):.0%}"
         rows.append(
-            [
-                model,
-                *rates,
-                *hardness,
-                f"{comparison.exact_share(model):.0%}",
-                spread(model, "seconds", digits=2),
-            ]
+            [model, *rates, spread(model, "median_hardness"), *means, exact, spread(model, "seconds", digits=2)]
         )
     runs = next(iter(comparison.runs.values()))
     return (

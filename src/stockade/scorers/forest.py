@@ -10,6 +10,7 @@ import numpy as np
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
+from stockade.core.sparse_rows import with_scipy
 from stockade.scorers.base import Scorer
 
 NUMPY_WORK = 1 << 24  # rows times nodes; up to here NumPy finishes before Numba would have loaded
@@ -52,6 +53,7 @@ class Forest(Scorer):
 
     def scores(self, X: Matrix) -> Array:
         """Both routes add the trees up in the same order, so a row's score does not depend on its batch."""
+        X = with_scipy(X)
         if X.ndim != 2 or X.shape[1] != self.width:
             raise ValueError(f"The trees take rows of {self.width} columns, not an array of shape {X.shape}.")
         loops_are_loaded = "stockade.scorers.forest_loops" in sys.modules

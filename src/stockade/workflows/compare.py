@@ -1,6 +1,6 @@
 """Several models on the same splits, at the same false-positive rate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import NamedTuple
@@ -10,8 +10,9 @@ import numpy as np
 from stockade.auditing.record import Audit
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
+from stockade.core.notes import Audience, speaking_to
 from stockade.core.processes import map_batches
-from stockade.core.progress import listening, report_progress
+from stockade.core.progress import announcements_only, report_progress
 from stockade.kinds.examples import Examples
 from stockade.models.registry import model_names
 from stockade.training.options import Training
@@ -19,7 +20,7 @@ from stockade.workflows.audit import at_false_positive_rate, audit_detector
 from stockade.workflows.train import fit_detector, trainer_for
 
 HELD_OUT_SHARE = 0.3
-FIGURES = ("accuracy", "false_positive_rate", "detection_rate", "median_hardness", "mean_over_detected")
+FIGURES = ("accuracy", "false_positive_rate", "detection_rate", "median_hardness", "mean_over_detected", "proven_mean")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,16 @@ class _Experiment(NamedTuple):
     by_date: bool
 
 
+class _Notes(Audience):
+    """Keeps a fit's notes for the end. Its status lines are about a threshold that is then moved."""
+
+    def __init__(self, kept: list[str]) -> None:
+        self._kept = kept
+
+    def notes(self, texts: Iterable[str]) -> None:
+        self._kept.extend(texts)
+
+
 def compare(
     examples: Examples, training: Training, models: Sequence[str] | None, n_splits: int, rate: float, by_date: bool
 ) -> Comparison:
@@ -70,6 +81,7 @@ def compare(
     for job in jobs[: len(runs)]:
         trainer_for(examples.kind, job)
     experiment = _Experiment(examples, examples.fingerprints(), rate, by_date)
+    report_progress("Comparing", 0, len(jobs))
     trials = map_batches(_trial, experiment, jobs, n_jobs=1)  # each already uses every core
     for done, (job, trial) in enumerate(zip(jobs, trials, strict=True), 1):
         runs[str(job.model)].append(trial)
@@ -81,7 +93,7 @@ def _trial(experiment: _Experiment, training: Training) -> Trial:
     examples = experiment.examples
     train, test = examples.split(HELD_OUT_SHARE, training.seed, experiment.fingerprints, experiment.by_date)
     trainer_for(examples.kind, training)  # so that a worker's imports stay out of the timing
-    with listening(None):
+    with announcements_only(), speaking_to(_Notes(examples.notes)):
         start = perf_counter()
         detector = fit_detector(train, training)
         seconds = perf_counter() - start

@@ -5,6 +5,7 @@ from functools import lru_cache, singledispatch
 import numpy as np
 
 from stockade.core.arrays import Array
+from stockade.core.sparse_rows import SparseRows
 from stockade.scorers.banks import Bank, LinearScorer
 from stockade.scorers.base import Scorer
 from stockade.scorers.capped import PLAIN, CappedScorer, Caps
@@ -38,8 +39,18 @@ def _uncapped(scorer: LinearScorer) -> tuple[SumScorer, ...]:
 
 
 @singledispatch
+@lru_cache(maxsize=2)
 def token_weights(scorer: Scorer) -> Array:
-    """About what each column adds to a score: the sum over tiers, or a bank's mean slope at an empty message."""
+    """About what each column adds to a score. Where nothing better is registered: its effect on an empty message."""
+    width = scorer.n_columns
+    columns = np.arange(width)
+    scores = scorer.scores(SparseRows.of_cells(columns, columns, np.ones(width), (width + 1, width)))
+    return scores[:-1] - scores[-1]
+
+
+@token_weights.register(SumScorer)
+@token_weights.register(Tiers)
+def _summed_slopes(scorer: Scorer) -> Array:
     return np.sum([part.slopes for part in summed_parts(scorer)], axis=0)
 
 
