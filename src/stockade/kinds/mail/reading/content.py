@@ -133,10 +133,11 @@ class _Evidence:
         for part in mail.parts if len(mail.parts) == 1 else sorted(mail.parts, key=lambda part: not part.shown):
             if _is_text(part):
                 self._part(part)
-            if not part.shown or not part.media_type.startswith("text/"):
+            if not part.shows_text:
                 pdfs += self._pdf_in(part)
         for aside in mail.asides:
-            self.extra_words.update(word for word in self._words(aside) if word not in _NOTICE_WORDS)
+            words = set(self._words(aside))
+            self.extra_words |= words - _NOTICE_WORDS if "mime" in words else words
             self._add_links(links_in(aside), extra=True)
         for epilogue in mail.epilogues:
             self._extra(epilogue)
@@ -157,7 +158,7 @@ class _Evidence:
 
     def _part(self, part: Part) -> None:
         limit = None
-        if part.label.attached and not part.is_page:
+        if (part.label.attached or part.filename) and not (part.is_page or part.shows_text):
             limit = self._attached_bytes
             self._attached_bytes = max(limit - part.size, 1 << 16)
         text, *others = part.texts(limit)
@@ -165,15 +166,15 @@ class _Evidence:
         if self._training and "SPAM: " in text:
             text = _FILTER_REPORT.sub("", text)
         if "\0" in text:
-            if part.shown and not part.extra and "\0" in text.strip("\0\r\n "):
+            if part.shows_text and "\0" in text.strip("\0\r\n "):
                 self.signs.add("unexplained_bytes")
             others += [text.replace("\0", " ")] if part.is_page else [text.replace("\0", "")]
-        if part.shown and "\ufffd" in text and not others and _is_noise(text):
+        if part.shows_text and "\ufffd" in text and not others and _is_noise(text):
             self.signs.add("unexplained_bytes")
         words = self._words(self._laid_out(part, text, part.extra))
         if part.extra:
             self.extra_words.update(words)
-        elif not part.shown:
+        elif not part.shows_text:
             self.hidden_words += words
         else:
             self.shown_words += self._agreed(part, words) if part.rivals else words
@@ -194,7 +195,7 @@ class _Evidence:
 
     def _laid_out(self, part: Part, text: str, extra: bool) -> str:
         """The text that every client shows of a part. Takes note of everything else in it."""
-        if part.is_page and (part.shown or text.count("<") < self._allowance.tags // 2):
+        if part.is_page and (part.shows_text or text.count("<") < self._allowance.tags // 2):
             text = self._page(part, text, extra)
         else:
             self._add_links(links_in(text), extra)
@@ -219,8 +220,8 @@ class _Evidence:
             self._extra(page.hidden)
         else:
             self.hidden_words += self._words(page.hidden)
-        if page.variant:
-            self._extra(page.variant)
+        for variant in page.variants:
+            self._extra(variant)
         anchors = page.anchors[:MAX_LINKS]
         if any(is_script(address) for address, _ in anchors if not address.startswith("http")):
             self.tags.add("script")

@@ -72,7 +72,9 @@ def _irregular_readings(head: str, start: int, body_start: int, complete: bool) 
             readings = [long, short._replace(body_start=body_start)] if before else [long, short]
         elif before and any(name in SENDERS_FIELDS for name, _ in after):
             readings = [long]
-        elif complete and "content-transfer-encoding" in dict(before):
+        elif complete and any(
+            name == "content-transfer-encoding" or "message/" in value.lower() for name, value in before
+        ):
             readings = [short, long]
         else:
             readings = [short]

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import turbohtml
 from turbohtml import Comment, DocumentFragment, Element, Node, Text
 
-from stockade.kinds.mail.reading.allowance import Allowance
+from stockade.kinds.mail.reading.allowance import MAX_TAGS, Allowance
 from stockade.kinds.mail.reading.sheets import Sheets, read_sheets
 from stockade.kinds.mail.reading.styles import PAGE, SMALLEST_PIXELS, Flow, Look, Sight
 from stockade.kinds.mail.reading.stylist import PRESENTATIONAL, Stylist, doubted, implied_style, unrendered
 from stockade.kinds.mail.reading.values import pixels
 from stockade.readers.words import END_OF_OVERRIDE, PARAGRAPH_BREAK, RIGHT_TO_LEFT_OVERRIDE
 
-# The parser opens up to 16 unclosed formatting elements again in each later block. In a longer page they are
+# The parser opens up to 16 unclosed formatting elements again in each later block. In a longer message they are
 # renamed, so that it does not.
-MAX_TAGS_WITH_FORMATTING = 20_000
+MAX_TAGS_WITH_FORMATTING = 30_000
 MAX_LABEL_PIECES = 100
 MAX_LABEL_CHARACTERS = 300
 
@@ -28,7 +28,7 @@ _BLOCKS = _BREAKS | frozenset(
 )
 _UNRENDERED = frozenset("title template noframes noembed datalist desc metadata rp".split())
 # What these hold is shown only by a client that lacks the element, or once the reader opens it.
-_FALLBACKS = frozenset("iframe object video audio canvas svg math details dialog meter progress".split())
+_FALLBACKS = frozenset("iframe object video audio canvas noscript svg math details dialog meter progress".split())
 _NOTED = frozenset("script form iframe img input meta embed object".split())
 _CODE = frozenset(("script", "style"))
 _TARGETS = {"area": "href", "form": "action", "button": "formaction", "input": "formaction"}
@@ -53,18 +53,21 @@ class Gap(NamedTuple):
 
     usual: str
     other: str | None = None
+    aside: bool = False  # whether the text around the element may meet as if it were not there
 
 
 _LINE_BREAK = Gap(PARAGRAPH_BREAK)
 _NO_GAP = Gap("")
 _LIKELY_GAP = Gap(PARAGRAPH_BREAK, "")
 _UNLIKELY_GAP = Gap("", PARAGRAPH_BREAK)
+_BLOCK_ASIDE = Gap(PARAGRAPH_BREAK, "", aside=True)
+_INLINE_ASIDE = Gap("", PARAGRAPH_BREAK, aside=True)
 
 
 class Page(NamedTuple):
     visible: str
     hidden: str
-    variant: str  # the text in clients that show doubtful pieces or close doubtful gaps; empty if it is the same
+    variants: list[str]  # the text where doubtful pieces are shown, doubtful gaps close, or boxes move aside
     unlinked: str  # the visible text outside anchors
     anchors: list[Anchor]
     base: str  # of relative addresses
@@ -76,7 +79,7 @@ class Page(NamedTuple):
 def read_html(html: str, allowance: Allowance, for_outlook: bool = False) -> Page:
     n_tags = html.count("<")
     allowance.spend_on_tags(n_tags + 20)
-    if n_tags > MAX_TAGS_WITH_FORMATTING:
+    if MAX_TAGS - allowance.tags > MAX_TAGS_WITH_FORMATTING:
         html = _FORMATTING_TAG.sub(r"<\1x-", html)
     document = turbohtml.parse(html, positions=False, allow_declarative_shadow_roots=False)
     sheets = read_sheets(document, n_tags + 3, allowance)
@@ -99,6 +102,7 @@ class _Walk:
         self.variants: dict[int, str] = {}  # what stands in some clients in place of a visible piece
         self.anchors: list[Anchor] = []
         self.labels: list[tuple[int, int]] = []  # the visible pieces inside anchors that may spell an address
+        self.asides: list[tuple[int, int]] = []  # the visible pieces inside boxes that follow a letter
         self.for_outlook: list[str] = []  # HTML in conditional comments
         self.base = ""
         self.tags: set[str] = set()
@@ -110,18 +114,15 @@ class _Walk:
 
     def page(self) -> Page:
         visible = _in_lines(self.visible)
-        unlinked = self.visible.copy()
-        for start, end in self.labels:
-            unlinked[start:end] = [" "] * (end - start)
-        for index, piece in self.variants.items():
-            self.visible[index] = piece
-        variant = _in_lines(self.visible) if self.variants else ""
-        hidden = _in_lines(self.hidden)
+        unlinked = "".join(_without(self.visible, self.labels, " ")) if self.labels else visible
+        variants = [_in_lines(_without(self.visible, self.asides, ""))] if self.asides else []
+        if self.variants:
+            variants.append(_in_lines([self.variants.get(index, piece) for index, piece in enumerate(self.visible)]))
         return Page(
             visible,
-            hidden,
-            variant,
-            "".join(unlinked),
+            _in_lines(self.hidden),
+            variants,
+            unlinked,
             self.anchors,
             self.base,
             self.tags,
@@ -148,13 +149,14 @@ class _Walk:
                     address = ""
                     if tag in _SPECIAL:
                         inner, flow, address = self._special(node, tag, inner, flow)
-                        if tag in _CODE:
+                        if tag in _CODE and flow is None:  # a style can make even these show their text
                             continue
                     gap = None
                     if flow is not None or tag in _BLOCKS or inner.sight is not look.sight:
                         gap = _gap_around(node, tag, inner, flow)
-                        self._gap(gap)
                     stack.append((nodes, outer, look, gap, address, len(visible)))
+                    if gap:
+                        self._gap(gap)
                     nodes = iter(node)
                     outer = look = inner
                     break
@@ -170,6 +172,8 @@ class _Walk:
                     self._anchor(address, first)
                 if gap:
                     self._gap(gap)
+                    if gap.aside and visible[first - 1][-1:].isalnum():
+                        self.asides.append((first, len(visible)))
 
     def _styled(self, element: Element, tag: str, look: Look) -> tuple[Look, Flow | None]:
         style = element.attr("style") or ""
@@ -200,7 +204,7 @@ class _Walk:
         takes_room = not look.gone and look.size >= SMALLEST_PIXELS
         has_ink = _INK.search(text.strip(RIGHT_TO_LEFT_OVERRIDE + END_OF_OVERRIDE)) is not None
         self.cloaks = self.cloaks or (has_ink and look.sight is Sight.CLOAKED)
-        usual = " " if takes_room and text.isspace() else ""
+        usual = " " if takes_room and text.isspace() and look.sight is Sight.CLOAKED else ""
         if look.sight is Sight.DOUBTFUL or (look.sight is Sight.CLOAKED and self._stylist.matched and not takes_room):
             other = text  # some clients drop style sheets
         else:
@@ -219,6 +223,8 @@ class _Walk:
             self.tags.add(tag)
         if tag in _UNRENDERED:
             look = unrendered(look)
+        elif tag in _CODE:
+            look = doubted(look)
         elif tag in _FALLBACKS and element.attr("open") is None:
             look = doubted(look)
         elif tag in ("img", "input"):
@@ -280,10 +286,12 @@ def _gap_around(element: Element, tag: str, look: Look, flow: Flow | None) -> Ga
     """An empty block, an image or a box set beside the text may leave no gap that the reader would notice."""
     is_block = tag == "br" or flow is Flow.BLOCK or (tag in _BLOCKS and flow is not Flow.INLINE)
     if not is_block:
-        return _UNLIKELY_GAP if flow is Flow.BESIDE else _NO_GAP
+        return _INLINE_ASIDE if flow is Flow.BESIDE else _NO_GAP
     if look.gone:
         return _UNLIKELY_GAP
-    if look.doubted or (tag not in _BREAKS and (flow is Flow.BESIDE or not len(element))):
+    if flow is Flow.BESIDE or tag == "button":
+        return _BLOCK_ASIDE
+    if look.doubted or (tag not in _BREAKS and not len(element)):
         return _LIKELY_GAP
     return _LINE_BREAK
 
@@ -293,6 +301,17 @@ def _marked_style(element: Element) -> str:
     style = "" if element.attr("hidden") is None else "display:none;"
     direction = (element.attr("dir") or "").lower()
     return f"{style}direction:{direction};" if direction in ("ltr", "rtl") else style
+
+
+def _without(pieces: list[str], ranges: list[tuple[int, int]], filler: str) -> list[str]:
+    """With the filler in place of each range, of which some may lie inside others."""
+    kept = []
+    position = 0
+    for start, end in sorted(ranges):
+        if start >= position:
+            kept += [*pieces[position:start], filler]
+        position = max(position, end)
+    return kept + pieces[position:]
 
 
 def _in_lines(pieces: list[str]) -> str:

@@ -12,6 +12,7 @@ from stockade.kinds.mail.reading.transfer import BASE64, ENCODED, QUOTED_PRINTAB
 
 PLAIN = "text/plain"
 MAX_READINGS = 32  # of one field, and of one part
+MAX_CHARSETS = 4
 
 _TOKEN = r"[!#-'*+\-.0-9^-~]++"
 _MEDIA_TYPE = re.compile(rf"(?<![!#-'*+\-.0-9^-~])({_TOKEN})\s*+/\s*+({_TOKEN})")
@@ -82,6 +83,8 @@ def _typed(value: str) -> list[Label]:
     found = _MEDIA_TYPE.search(written)
     parameters = _parameters(value)
     charsets = [name[0].lower() for charset in parameters.get("charset", ()) if (name := _CHARSET.search(charset))]
+    if len(set(charsets)) > MAX_CHARSETS:
+        raise Unreadable(f"a part is over the limit of {MAX_CHARSETS} charsets")
     flags = {name: parameters.get(name, [""])[0].lower() for name in ("format", "delsp", "x-spam-type")}
     label = Label(
         f"{found[1]}/{found[2]}"[:200] if found else PLAIN,

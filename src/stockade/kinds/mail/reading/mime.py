@@ -86,7 +86,7 @@ def parse_mail(content: bytes) -> Mail:
     structure = Structure()
     parts = structure.parts(source, 0, len(source), headers, Place())
     if b"\r" in source and _has_bare_cr(source, headers[0].body_start):
-        lines = _BARE_CR.sub(b"\n", source)
+        lines = _with_lf(source)
         parts += structure.parts(lines, 0, len(lines), header_readings(lines, 0, len(lines)), Place().doubted())
     return Mail(
         source,
@@ -106,8 +106,12 @@ def normalised(content: bytes) -> bytes:
     """Without what a text editor may add: a byte-order mark, or CR alone as the line ending."""
     content = content.removeprefix(codecs.BOM_UTF8)
     if content.find(b"\n", 0, 4096) < 0 and content.count(b"\r") > 2 * content.count(b"\n"):
-        return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return _with_lf(content)
     return content
+
+
+def _with_lf(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _has_bare_cr(source: bytes, body_start: int) -> bool:

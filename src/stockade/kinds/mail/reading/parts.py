@@ -57,7 +57,12 @@ class Part:
     @property
     def is_page(self) -> bool:
         """Whether a client or a browser would lay it out as HTML."""
-        return self.media_type in _PAGE_TYPES or (not self.shown and self.filename.lower().endswith(_PAGE_ENDINGS))
+        return self.media_type in _PAGE_TYPES or (self.filename.lower().endswith(_PAGE_ENDINGS) and not self.shows_text)
+
+    @property
+    def shows_text(self) -> bool:
+        """Whether every client would show its text in the message itself."""
+        return self.shown and self.media_type.startswith("text/")
 
     def decoded(self, limit: int | None = None) -> Decoded:
         """Its bytes, from at most `limit` encoded ones."""

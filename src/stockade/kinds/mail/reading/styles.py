@@ -106,6 +106,7 @@ _FONT_STEPS = {"smaller": "83%", "larger": "120%"}
 _ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,6})\s?|(.))", re.IGNORECASE)
 _VARIABLE = re.compile(r"var\(\s*+(--[\w-]++)\s*+(?:,((?:[^()]|\([^()]*+\))*+))?\)")
 _TERM = re.compile(r"[\w-]*+\((?:[^()]|\([^()]*+\))*+\)?|[^\s,/()]++")
+_COLOUR = re.compile(r"(?:rgb|hsl|hwb)a?\([^()]*+\)|#\w++|\b[a-z]++\b")
 _PICTURE = re.compile(r"url\(|gradient\(|image-set\(")
 _VANISHING = re.compile(
     r"scale[xy]?\(\s*-?0?(?:\.[01]\d*)?\s*[,)]|opacity\(\s*0?(?:\.[01]\d*)?%?\s*\)|circle\(\s*0[^.]"
@@ -155,7 +156,7 @@ def restyled(look: Look, cascade: tuple[Declaration, ...]) -> tuple[Look, Flow |
     backdrop = (
         colour if style.get("background-color") == "currentcolor" else colour_of(style.get("background-color", ""))
     )
-    backdrop = backdrop or CLEAR
+    backdrop = _first_stop(style.get("background-image", "")) or backdrop or CLEAR
     opacity = pixels(style.get("opacity", ""), whole=1)
     changed = look.changed(
         colour=colour,
@@ -193,7 +194,7 @@ def _longhands(name: str, value: str) -> dict[str, str]:
     if name == "background":
         colours = [term for term in _TERM.findall(value) if term == "currentcolor" or colour_of(term)]
         unknown = not colours and "(" in value
-        picture = "unknown" if unknown or _PICTURE.search(value) else ""
+        picture = value if unknown or _PICTURE.search(value) else ""
         return {"background-color": colours[-1] if colours else "", "background-image": picture}
     if name == "font":
         sizes = [term for term in _TERM.findall(value) if _is_font_size(term) and not (term.isdigit() and int(term))]
@@ -220,6 +221,11 @@ def _longhands(name: str, value: str) -> dict[str, str]:
     if name in _LENGTHS:
         return {name: value} if value in ("auto", "none") or pixels(value) is not None else {}
     return {name: value}
+
+
+def _first_stop(picture: str) -> Colour | None:
+    """A gradient's first colour stands for all of it."""
+    return next(filter(None, map(colour_of, _COLOUR.findall(picture.partition("gradient(")[2]))), None)
 
 
 def _is_function(value: str) -> bool:
@@ -278,5 +284,5 @@ def _sight(look: Look) -> Sight:
     if look.gone or look.invisible or look.opacity < FAINTEST_OPACITY or look.size < SMALLEST_PIXELS:
         return Sight.CLOAKED
     if contrast(look.colour, look.background) < FAINTEST_CONTRAST:
-        return Sight.DOUBTFUL if look.pictured else Sight.CLOAKED
+        return Sight.DOUBTFUL if look.pictured or look.doubted else Sight.CLOAKED
     return Sight.DOUBTFUL if look.doubted else Sight.SHOWN

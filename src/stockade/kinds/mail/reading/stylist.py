@@ -60,7 +60,7 @@ class Stylist:
         styled = self._known.get(key)
         if styled is None:
             n_matched = len(matched.always) + sum(map(len, matched.sometimes))
-            n_steps = (1 + n_matched + style.count(";") + len(look.variables) // 10) * (1 + len(matched.sometimes))
+            n_steps = (1 + n_matched + style.count(";") + len(look.variables) // 2) * (1 + len(matched.sometimes))
             if not self._allowance.spend_on_styles(4 + n_steps + len(style) // 100):
                 return doubted(look), None
             is_small = len(style) + 20 * n_matched < _REMEMBERED_CHARACTERS
@@ -91,6 +91,8 @@ def _styled(look: Look, matched: Matched, implied: str, style: str) -> Styled:
             return doubted(other), other_flow
         if usual.sight is Sight.SHOWN and other.sight is not Sight.SHOWN:
             return doubted(usual), flow
+        if other.background != usual.background:
+            usual = usual.changed(pictured=True)
     return usual, flow
 
 

@@ -1,6 +1,7 @@
 """Undoing transfer encodings. Where decoders disagree about a damaged body, each of their results is given."""
 
 import binascii
+import io
 import re
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,7 +17,8 @@ _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(byte for byte in range(256) if byte not in _ALPHABET + b"=")
 _CHUNK_END = re.compile(rb"=+")
 _NOT_A_BASE64_LINE = re.compile(rb"^[ \t]*+[A-Za-z0-9+/=]*+[ \t\r]*+[^\n].*", re.MULTILINE)
-_PADDED_SOFT_BREAK = re.compile(rb"=(?:[ \t]++(?=\r?\n|\r|\Z)|(?==|\r(?!\n)))")
+_ODD_ESCAPE = re.compile(rb"=(?:[= \t]|\r(?!\n))")
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]*+\r?\n")
 _UU_LINE = re.compile(rb"^(?:(begin )|(end\r?$)|[!-M][ -`]+)", re.MULTILINE)
 
 
@@ -39,7 +41,7 @@ def decode_body(body: bytes, encoding: str) -> Decoded:
 
 
 def decode_base64(body: bytes) -> Decoded:
-    """Most clients start afresh after padding. Some read through it, and some show lines that are not base64."""
+    """Most clients start afresh after padding. Others stop, read through it, or show lines that are not base64."""
     with suppress(binascii.Error):
         return Decoded(binascii.a2b_base64(body.replace(b"\n", b"").replace(b"\r", b""), strict_mode=True))
     letters = body.translate(None, _NOT_BASE64)
@@ -49,10 +51,12 @@ def decode_base64(body: bytes) -> Decoded:
         others.append(_unpadded_base64(letters))
         others.append(_unpadded_base64(letters.replace(b"=", b"A")))
     if body.translate(None, _ALPHABET + b"=\r\n"):
+        others.append(_unpadded_base64(chunks[0]))
         first = _NOT_A_BASE64_LINE.search(body)  # such as a footer that a mailing list appended
         if first:
             others.append(body[first.start() :])
-    return Decoded(b"".join(map(_unpadded_base64, chunks)), tuple(others), damaged=True)
+    content = b"".join(map(_unpadded_base64, chunks))
+    return Decoded(content, tuple(other for other in dict.fromkeys(others) if other != content), damaged=True)
 
 
 def _unpadded_base64(letters: bytes) -> bytes:
@@ -63,8 +67,15 @@ def _unpadded_base64(letters: bytes) -> bytes:
 
 
 def _decode_quoted_printable(body: bytes) -> bytes:
-    """`a2b_qp` keeps a soft break that has spaces after it, and drops the text after `=` and a bare CR."""
-    return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(lambda found: b"=3D" if found[0] == b"=" else b"=", body))
+    """`a2b_qp` keeps a soft break that has spaces after it, drops the text after `=` and a bare CR, and skips `==`."""
+    if not _ODD_ESCAPE.search(body):
+        return binascii.a2b_qp(body)
+    lines = io.BytesIO(body)
+    content = bytearray()
+    while piece := lines.read(1 << 16) + lines.readline():  # in pieces, since `sub` keeps an object for each match
+        piece = _PADDED_SOFT_BREAK.sub(b"=\n", piece).replace(b"=\r", b"=3D\r")
+        content += binascii.a2b_qp(piece.replace(b"==", b"=3D=").replace(b"==", b"=3D="))
+    return bytes(content)
 
 
 def _decode_uuencode(body: bytes) -> bytes:
