@@ -99,6 +99,10 @@ SHAPES = {
     ),
     "reopened style": lambda n: page(f'<p><b style="{times("top:0;", n // 2)}">' + "<p>x" * 9000),
     "reopened link": lambda n: page(f'<p><a href="é{times("a", n // 2)}">' + times("<p>x", n // 2)),
+    "reopened class": lambda n: styled(
+        numbered(".a#{top:0}", n // 10), f'<p><a class="{times("b ", n // 2)}">' + times("<p>x", n // 10)
+    ),
+    "reopened colour": lambda n: page(f'<p><font color="{times("f", n)}">' + "<p>x" * 9000),
     "nested blocks": lambda n: page(times("<div>x", n)),
     "nested links": lambda n: page("<a href=a.bc><table><td>" * 100 + times("a.b<i></i>", n)),
     "misnested tags": lambda n: page(times("<a><div>", n)),

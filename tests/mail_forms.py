@@ -1,4 +1,4 @@
-"""Ways to send one text that some mail client shows. Each form makes a part: its header lines, a blank line, its body."""
+"""Ways to send one text that some mail client shows. Each makes a part: header lines, a blank line and a body."""
 
 import base64
 import binascii
@@ -8,7 +8,7 @@ import re
 B64 = "Content-Transfer-Encoding: base64"
 PLAIN = "Content-Type: text/plain; charset=utf-8"
 HTML = "Content-Type: text/html; charset=utf-8"
-SMALL_CAPITALS = str.maketrans("abcdefghijklmnoprtuvwyz", "ᴀʙᴄᴅᴇғɢʜɪᴊᴋʟᴍɴᴏᴘʀᴛᴜᴠᴡʏᴢ")  # noqa: RUF001
+SMALL_CAPITALS = str.maketrans("abcdefghijklmnoprtuvwyz", "ᴀʙᴄᴅᴇғɢʜɪᴊᴋʟᴍɴᴏᴘʀᴛᴜᴠᴡʏᴢ")
 CYRILLIC = str.maketrans("aceopxy", "\u0430\u0441\u0435\u043e\u0440\u0445\u0443")
 
 

@@ -30,6 +30,8 @@ _DIRECTION_CONTROL = re.compile(rf"([\u202a-\u202e\n{PARAGRAPH_BREAK}\u2029])")
 _RIGHT_TO_LEFT_LETTER = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _MAX_EMBEDDINGS = 125  # Unicode's own limit
 _REMEMBERED_CHARACTERS = 40
+_MOST_REPLACEMENTS = 24
+_ASCII = bytes(range(128))
 
 
 class _Folding(dict[int, str]):
@@ -85,13 +87,32 @@ def word_list(text: str) -> list[str]:
         return text.encode().translate(_ASCII_FOLDING).decode().split()
     if RIGHT_TO_LEFT_OVERRIDE in text:
         text = _as_displayed(text)
+    content = text.encode(errors="replace").translate(_ASCII_FOLDING)
+    if replacements := _ascii_replacements(content):
+        for character, replacement in replacements:
+            content = content.replace(character, replacement)
+        return content.decode().split()
     words = []
-    for run in text.encode(errors="replace").translate(_ASCII_FOLDING).decode().split():
+    for run in content.decode().split():
         if run.isascii():
             words.append(run)
         else:
             words += _remembered_words(run) if len(run) < _REMEMBERED_CHARACTERS else _words_in(run)
     return words
+
+
+def _ascii_replacements(content: bytes) -> list[tuple[bytes, bytes]]:
+    """Most text that is not ASCII has only a few other characters, each of which folds to ASCII. Empty otherwise."""
+    others = set(content.translate(None, _ASCII).decode())
+    if len(others) > _MOST_REPLACEMENTS:
+        return []
+    replacements = list(map(_replacement, others))
+    return replacements if all(folded.isascii() for _, folded in replacements) else []
+
+
+@lru_cache(maxsize=1 << 12)
+def _replacement(character: str) -> tuple[bytes, bytes]:
+    return character.encode(), unicodedata.normalize("NFKC", character).translate(_FOLDING).encode()
 
 
 def _words_in(run: str) -> list[str]:

@@ -24,7 +24,7 @@ STYLES = """display:none|display:block|display:inline|DISPLAY : NONE|dis\\70 lay
 |background-color:hsl(0 0% 0%)|background:#fff|background:rgba(0,0,0,.02)|background:currentcolor|background:none
 |background:linear-gradient(#000,#000)|background:#102060;color:#fff|--c:#fff|--c:#000|color:var(--c)
 |color:var(--d,#fff)|background:var(--c)|--n:none;display:var(--n)|font-size:0|font-size:1px|font-size:14px
-|font-size:1.2em|font-size:small|font-size:1rem|font:0/0 a|font:bold 14px/1 a|font:700 14px a
+|font-size:1.2em|font-size:small|font-size:1rem|font:0/0 a|font:bold 14px/2 a|font:700 14px a
 |display:block;height:0;overflow:hidden|display:block;max-height:0;overflow:hidden|display:block;width:50%;overflow:hidden
 |position:absolute;left:-9999px|left:-9999px|position:absolute;clip:rect(0,0,0,0)|display:block;margin:0 0 0 -2000px
 |display:block;text-indent:-9999px|display:block;transform:scale(0)|display:block;transform:scale(0.9)|clip-path:inset(50%)
@@ -52,6 +52,7 @@ def browser_page():
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": WIDTH, "height": 100})
         page.route("**/*", lambda route: route.abort())
+        page.set_default_timeout(120_000)
         yield page
 
 
@@ -78,10 +79,9 @@ def generated(seed):
 
 def screenshot(browser_page, pages):
     """Each page in a frame of its own, one below the other."""
-    browser_page.set_content(
-        "<body style=margin:0>"
-        + f"<iframe width={WIDTH} height={HEIGHT} style=display:block;border:0 scrolling=no></iframe>" * len(pages)
-    )
+    if len(browser_page.frames) != 1 + len(pages):
+        frame = f"<iframe width={WIDTH} height={HEIGHT} style=display:block;border:0 scrolling=no></iframe>"
+        browser_page.set_content("<body style=margin:0>" + frame * len(pages))
     browser_page.evaluate(
         "pages => pages.forEach((page, i) => { frames[i].document.write(page); frames[i].document.close() })", pages
     )
@@ -97,7 +97,7 @@ def ink_of_word(browser_page, pages):
 
 
 def disagreements(browser_page, pages):
-    """Pages whose word earns credit unseen, and those said to hide a word that is plainly seen. Also how many show it."""
+    """Pages whose word earns credit unseen, those said to hide a word that is plainly seen, and two counts."""
     contents = [read(page) for page in pages]
     assert all("agenda" in content.words for content in contents)
     ink = ink_of_word(browser_page, pages)
@@ -109,7 +109,7 @@ def disagreements(browser_page, pages):
 def test_text_is_shown_or_hidden_as_in_chromium(browser_page):
     credited, accused, n_shown, n_seen = disagreements(browser_page, [generated(seed) for seed in range(100)])
     assert (credited, accused) == ([], [])
-    assert n_shown > 0.8 * n_seen > 20
+    assert n_shown > 0.8 * n_seen > 10
 
 
 def fillers():

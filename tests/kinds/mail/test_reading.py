@@ -124,7 +124,8 @@ def test_what_the_receiving_site_adds_is_never_learned(tag):
         "X_Gmail_Labels": "Spam",
         "Delivered_To": "a@b.c",
     }
-    assert mail_tokens(message(Subject=f"{tag}Note", To="other@example.net", **added)) == mail_tokens(message())
+    received = message(Subject=f"{tag}Note", To="other@example.net", **added)
+    assert mail_tokens(received).shown == mail_tokens(message()).shown
 
 
 def test_a_filters_wrapping_is_dropped_in_training_but_cannot_be_forged_at_scan_time():

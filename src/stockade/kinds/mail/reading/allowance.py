@@ -4,7 +4,7 @@ from stockade.core.errors import Unreadable
 
 MAX_TEXT_BYTES = 128 << 20  # as encoded, counting each reading
 MAX_TAGS = 1_000_000
-MAX_ATTRIBUTE_CHARACTERS = 96 << 20  # a parser copies an unclosed tag's attributes into each later paragraph
+MAX_ATTRIBUTE_CHARACTERS = 256 << 20  # a parser copies an unclosed tag's attributes into each later paragraph
 MAX_STYLE_STEPS = 500_000  # each about one declaration
 MAX_MATCHING_VISITS = 200_000_000
 
@@ -29,7 +29,7 @@ class Allowance:
         if self.tags < 0:
             raise Unreadable(f"its HTML is over the limit of {MAX_TAGS:,} tags")
 
-    def spend_on_attribute(self, n_characters: int) -> None:
+    def spend_on_attributes(self, n_characters: int) -> None:
         self.attribute_characters -= n_characters
         if self.attribute_characters < 0:
             raise Unreadable(f"its HTML attributes are over the limit of {MAX_ATTRIBUTE_CHARACTERS >> 20} MB")

@@ -113,6 +113,9 @@ def _page_codec(content: bytes) -> str | None:
 def texts_of(content: bytes, charsets: tuple[str, ...], is_html: bool = False) -> list[str]:
     """The likeliest text, and then each other one that some client might show."""
     codec = likeliest_codec(content, charsets[0] if charsets else "", is_html)
+    may_be_utf7 = is_html and b"+A" in content
+    if len(charsets) < 2 and content.isascii() and _keeps_ascii(codec) and not may_be_utf7:
+        return [content.decode()]
     text = decode(content, codec)
     others = [codec_of(charset) for charset in charsets]
     if not content.isascii():
@@ -121,7 +124,7 @@ def texts_of(content: bytes, charsets: tuple[str, ...], is_html: bool = False) -
             others.append(WESTERN)
         if codec == WESTERN and "\ufffd" not in decode(content, UTF8):
             others.append(UTF8)
-    elif is_html and b"utf-7" in content.lower():
+    elif is_html:
         others.append(_page_codec(content))
     if not _keeps_ascii(codec):
         others += _doubts(content, codec, text)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from stockade.core.errors import Unreadable
 from stockade.kinds.mail.reading.allowance import Allowance
-from stockade.kinds.mail.reading.headers import MAX_FIELD_CHARACTERS, header_text
+from stockade.kinds.mail.reading.headers import header_text
 from stockade.kinds.mail.reading.links import Link, address_host, domain_of, is_address, is_script, link_to, links_in
 from stockade.kinds.mail.reading.mime import Mail, parse_mail
 from stockade.kinds.mail.reading.parts import Part
 from stockade.kinds.pdf.structure import PdfReading, read_pdfs
-from stockade.readers.sniffing import opens_as_pdf
+from stockade.readers.sniffing import has_pdf_header, opens_as_pdf
 from stockade.readers.words import RIGHT_TO_LEFT_OVERRIDE, word_list
 
 __all__ = ["Content", "Link", "address_host", "domain_of", "is_address", "read_content"]
@@ -44,7 +44,6 @@ _BINARY = re.compile(rb"[\x01-\x08\x10-\x1a]")
 _WORD_END = re.compile(r"\s")
 _FILE_TYPES = ("application/", "image/", "audio/", "video/", "font/", "model/")
 _MARKED_UP = ("text/enriched", "text/richtext")
-_DISPLAYED_FIELDS = ("subject", "from", "reply-to", "x-mailer", "user-agent")
 # What mail programs write in a preamble, for readers that know no MIME.
 _NOTICE_WORDS = frozenset(
     "a all an and are be capable cryptographically does encapsulated encoded format formatted if in is it legible mail "
@@ -141,10 +140,8 @@ class _Evidence:
             self._add_links(links_in(aside), extra=True)
         for epilogue in mail.epilogues:
             self._extra(epilogue)
-        for name in _DISPLAYED_FIELDS:
-            if len(mail.headers.get(name, "")) >= MAX_FIELD_CHARACTERS:
-                self.signs.add("long_field")
-        if "long_field" in self.signs:
+        if mail.has_long_field:
+            self.signs.add("long_field")
             self._extra(header_text(mail.headers.get("subject", "")))
         if mail.ambiguous:
             self.signs.add("ambiguous_mime")
@@ -265,7 +262,8 @@ class _Evidence:
     def _pdf_in(self, part: Part) -> list[bytes]:
         """A file is decoded only if its label or its first bytes suggest a PDF."""
         claimed = "pdf" in part.media_type or part.filename.lower().endswith(".pdf")
-        if not claimed and (part.is_page or b"%PDF-" not in part.decoded(2000).content):
+        inline_text = part.media_type.startswith("text/") and not part.filename
+        if not claimed and (inline_text or not has_pdf_header(part.decoded(2000).content)):
             return []
         self._allowance.spend_on_text(part.size // 4)
         content = part.content()

@@ -1,24 +1,23 @@
 """The text of an HTML part, split into what every reader sees and what some or all do not, and its links."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import turbohtml
-from turbohtml import Comment, DocumentFragment, Element, Node, Text
+from turbohtml import Comment, DocumentFragment, Element, Namespace, Node, Text
 
 from stockade.kinds.mail.reading.allowance import MAX_TAGS, Allowance
-from stockade.kinds.mail.reading.sheets import Sheets, read_sheets
-from stockade.kinds.mail.reading.styles import PAGE, SMALLEST_PIXELS, Flow, Look, Sight
-from stockade.kinds.mail.reading.stylist import PRESENTATIONAL, Stylist, doubted, implied_style, unrendered
-from stockade.kinds.mail.reading.values import pixels
-from stockade.readers.words import END_OF_OVERRIDE, PARAGRAPH_BREAK, RIGHT_TO_LEFT_OVERRIDE
+from stockade.kinds.mail.reading.pieces import Gap, Pieces
+from stockade.kinds.mail.reading.sheets import PageSize, read_sheets
+from stockade.kinds.mail.reading.styles import PAGE, Flow, Look, Sight
+from stockade.kinds.mail.reading.stylist import PRESENTATIONAL, Stylist, doubted, unrendered
+from stockade.readers.words import PARAGRAPH_BREAK
 
 # The parser opens up to 16 unclosed formatting elements again in each later block. In a longer message they are
 # renamed, so that it does not.
 MAX_TAGS_WITH_FORMATTING = 30_000
-MAX_LABEL_PIECES = 100
-MAX_LABEL_CHARACTERS = 300
+# Tags times characters bound the size of those copies. Where style rules would search them, they are soon counted.
+MAX_UNCOUNTED_WITH_SHEET = 4 << 20
 
 _BREAKS = frozenset("br hr td th".split())
 _BLOCKS = _BREAKS | frozenset(
@@ -30,31 +29,24 @@ _UNRENDERED = frozenset("title template noframes noembed datalist desc metadata 
 # What these hold is shown only by a client that lacks the element, or once the reader opens it.
 _FALLBACKS = frozenset("iframe object video audio canvas noscript svg math details dialog meter progress".split())
 _NOTED = frozenset("script form iframe img input meta embed object".split())
+_EMPTY = frozenset(("br", "img"))
 _CODE = frozenset(("script", "style"))
 _TARGETS = {"area": "href", "form": "action", "button": "formaction", "input": "formaction"}
 _SPECIAL = _UNRENDERED | _FALLBACKS | _NOTED | _CODE | {*_TARGETS, "a", "base"}
+_FORMATTING = "b big code em font i nobr s small strike strong tt u".split()
+_SILENT_CONTROLS = frozenset(("checkbox", "radio", "password", "image"))
+_THIN = frozenset(("0", "1", "0px", "1px"))
 _SHOWN = Sight.SHOWN
+_CODE_LOOK = PAGE.changed(gone=True, unrendered=True)  # its text is not read at all
 
-_FORMATTING_TAG = re.compile(r"<(/?)(?=(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/>])", re.IGNORECASE)
-_INK = re.compile(r"[^\s\xad\u034f\u200b-\u200f\u2060\ufeff]")
+_FORMATTING_TAG = re.compile(rf"<(/?)(?=(?:{'|'.join(_FORMATTING)})[\s/>])", re.IGNORECASE)
 _REFRESH_TARGET = re.compile(r"""[;,\s]\s*+(?:url\s*+=\s*+)?['"]?([^'"]+)""", re.IGNORECASE)
 _NOT_FOR_OUTLOOK = re.compile(r"\[if\s*+\(?!\s*+\(?mso", re.IGNORECASE)
 _OUTLOOK_SETTINGS = re.compile(r"<(xml|style)\b.*?(?:</\1|\Z)", re.IGNORECASE | re.DOTALL)
 _TEXT_OR_LINK = re.compile(r">[^<>\w&]*+\w|&#|href")
 
 
-class Anchor(NamedTuple):
-    address: str
-    label: str
-
-
-class Gap(NamedTuple):
-    """What parts an element's text from the text around it: in most clients, and in others if they differ."""
-
-    usual: str
-    other: str | None = None
-    aside: bool = False  # whether the text around the element may meet as if it were not there
-
+Anchor = tuple[str, str]  # an address and its label
 
 _LINE_BREAK = Gap(PARAGRAPH_BREAK)
 _NO_GAP = Gap("")
@@ -82,204 +74,193 @@ def read_html(html: str, allowance: Allowance, for_outlook: bool = False) -> Pag
     if MAX_TAGS - allowance.tags > MAX_TAGS_WITH_FORMATTING:
         html = _FORMATTING_TAG.sub(r"<\1x-", html)
     document = turbohtml.parse(html, positions=False, allow_declarative_shadow_roots=False)
-    sheets = read_sheets(document, n_tags + 3, allowance)
-    walk = _Walk(document, sheets, allowance)
+    style_elements = list(document.iter_elements("style"))
+    n_characters = n_tags * len(html)
+    if n_characters > (MAX_UNCOUNTED_WITH_SHEET if style_elements else allowance.attribute_characters // 4):
+        n_characters = len(html) + _reopened_characters(document, allowance.attribute_characters)
+    allowance.spend_on_attributes(n_characters)
+    sheets = read_sheets(document, style_elements, PageSize(n_tags + 3, n_characters), allowance)
+    walk = _Walk(Stylist(document, sheets.matched, allowance), Pieces(has_sheet=bool(sheets.matched)))
     walk.run(document, PAGE if sheets.resolved else doubted(PAGE))
-    if walk.for_outlook and not for_outlook:
-        more = read_html(" ".join(walk.for_outlook), allowance, for_outlook=True)
-        walk.hidden += [" ", more.visible, " ", more.hidden]
-        known = {anchor.address for anchor in walk.anchors}
-        walk.anchors += [anchor for anchor in more.anchors if anchor.address not in known]
-    return walk.page()
+    page = walk.page(" ".join(sheets.generated_text))
+    if for_outlook or not walk.for_outlook:
+        return page
+    more = read_html(" ".join(walk.for_outlook), allowance, for_outlook=True)
+    known = dict(page.anchors)
+    anchors = page.anchors + [(address, label) for address, label in more.anchors if address not in known]
+    return page._replace(hidden=f"{page.hidden} {more.visible} {more.hidden}", anchors=anchors)
+
+
+def _reopened_characters(document: Node, most: int) -> int:
+    """The size of the attributes that the parser may have copied from one block to the next, counted up to `most`."""
+    total = 0
+    for element in document.iter_elements(["a", *_FORMATTING]):
+        for name in element.attrs:
+            total += len(name) + len(element.attr(name) or "") + 20
+        if total > most:
+            break
+    return total
+
+
+# What is left to do at the end of an element that is more than a plain block: its gap, its link, and its first piece.
+_Opened = tuple[Gap | None, str, int]
 
 
 class _Walk:
-    """Goes through a page in reading order, and sorts each piece of text by who sees it."""
+    """Goes through a page in reading order."""
 
-    def __init__(self, document: Node, sheets: Sheets, allowance: Allowance) -> None:
-        self.visible = [""]
-        self.hidden = [f"{text} " for text in sheets.generated_text]
-        self.variants: dict[int, str] = {}  # what stands in some clients in place of a visible piece
-        self.anchors: list[Anchor] = []
-        self.labels: list[tuple[int, int]] = []  # the visible pieces inside anchors that may spell an address
-        self.asides: list[tuple[int, int]] = []  # the visible pieces inside boxes that follow a letter
+    def __init__(self, stylist: Stylist, pieces: Pieces) -> None:
         self.for_outlook: list[str] = []  # HTML in conditional comments
-        self.base = ""
-        self.tags: set[str] = set()
-        self.cloaks = False
-        self.asks_for_password = False
-        self._allowance = allowance
-        self._stylist = Stylist(sheets.matched, allowance)
-        self._marked = {element: _marked_style(element) for element in document.select("[hidden],[dir=rtl i],bdo")}
+        self._stylist = stylist
+        self._pieces = pieces
+        self._anchors: list[Anchor] = []
+        self._before_condition: dict[Node | None, Look] = {}  # by the parent of an open `!mso` comment
+        self._base = ""
+        self._tags: set[str] = set()
+        self._asks_for_password = False
 
-    def page(self) -> Page:
-        visible = _in_lines(self.visible)
-        unlinked = "".join(_without(self.visible, self.labels, " ")) if self.labels else visible
-        variants = [_in_lines(_without(self.visible, self.asides, ""))] if self.asides else []
-        if self.variants:
-            variants.append(_in_lines([self.variants.get(index, piece) for index, piece in enumerate(self.visible)]))
+    def page(self, generated_text: str) -> Page:
+        pieces = self._pieces
         return Page(
-            visible,
-            _in_lines(self.hidden),
-            variants,
-            unlinked,
-            self.anchors,
-            self.base,
-            self.tags,
-            self.cloaks,
-            self.asks_for_password,
+            pieces.visible_text(),
+            f"{pieces.hidden_text()} {generated_text}",
+            pieces.variants(),
+            pieces.unlinked_text(),
+            self._anchors,
+            self._base,
+            self._tags,
+            pieces.cloaks,
+            self._asks_for_password,
         )
 
     def run(self, document: Node, look: Look) -> None:
-        """The hot loop. It keeps its own stack, since pages nest deeper than Python's calls may."""
-        visible = self.visible
-        stack: list[tuple[Iterator[Node], Look, Look, Gap | None, str, int]] = []
-        nodes = iter(document)
-        outer = look  # the parent's look, from which `look` differs only between conditional comments
-        while True:
-            for node in nodes:
-                if type(node) is Text:
-                    if look.sight is _SHOWN and not look.overridden:
-                        visible.append(node.data)
-                    else:
-                        self._unusual_text(node.data, look)
-                elif type(node) is Element:
-                    tag = node.tag
-                    inner, flow = self._styled(node, tag, look)
-                    address = ""
-                    if tag in _SPECIAL:
-                        inner, flow, address = self._special(node, tag, inner, flow)
-                        if tag in _CODE and flow is None:  # a style can make even these show their text
-                            continue
-                    gap = None
-                    if flow is not None or tag in _BLOCKS or inner.sight is not look.sight:
-                        gap = _gap_around(node, tag, inner, flow)
-                    stack.append((nodes, outer, look, gap, address, len(visible)))
-                    if gap:
-                        self._gap(gap)
-                    nodes = iter(node)
-                    outer = look = inner
-                    break
-                elif type(node) is Comment:
-                    look = self._after_comment(node.data, outer, look)
-                elif type(node) is DocumentFragment:
-                    self.hidden.append(node.text)
-            else:
-                if not stack:
-                    return
-                nodes, outer, look, gap, address, first = stack.pop()
-                if address:
-                    self._anchor(address, first)
-                if gap:
-                    self._gap(gap)
-                    if gap.aside and visible[first - 1][-1:].isalnum():
-                        self.asides.append((first, len(visible)))
+        """The hot loop. Shown text, and elements that only hold it or break a line, cost no call of their own."""
+        show = self._pieces.visible.append
+        styled = self._stylist.styled
+        singled_out = self._stylist.singled_out
+        stack: list[tuple[Node | None, Look, _Opened | bool]] = []  # True closes with a line break
+        parent: Node | None = document
+        for node in document.descendants:
+            while node.parent != parent:
+                parent, look, closing = stack.pop()
+                if closing is True:
+                    show(PARAGRAPH_BREAK)
+                elif closing:
+                    self._close(closing)
+            if type(node) is Text:
+                if look.sight is _SHOWN and not look.overridden:
+                    show(node.data)
+                elif look is not _CODE_LOOK:
+                    self._pieces.add(node.data, look)
+            elif type(node) is Element:
+                tag = node.tag
+                style = node.attr("style")
+                inner = look
+                flow = None
+                if style or tag in PRESENTATIONAL or (singled_out and node in singled_out):
+                    inner, flow = styled(look, node, tag, style)
+                elif tag in _EMPTY and look.sight is _SHOWN:
+                    self._plain_empty(node, tag)
+                    continue
+                if flow or tag in _SPECIAL or inner.sight is not _SHOWN or look.sight is not _SHOWN:
+                    inner, closing = self._open(node, tag, look, inner, flow)
+                elif tag not in _BLOCKS:
+                    closing = False
+                elif tag in _BREAKS or len(node):
+                    show(PARAGRAPH_BREAK)
+                    closing = True
+                else:
+                    inner, closing = self._open(node, tag, look, inner, flow)
+                stack.append((parent, look, closing))
+                parent = node
+                look = inner
+            elif type(node) is Comment:
+                look = self._after_comment(node.data, parent, look)
+            elif type(node) is DocumentFragment:
+                stack.append((parent, look, False))
+                parent = node
+        for _, _, closing in reversed(stack):
+            if not isinstance(closing, bool):
+                self._close(closing)
 
-    def _styled(self, element: Element, tag: str, look: Look) -> tuple[Look, Flow | None]:
-        style = element.attr("style") or ""
-        implied = implied_style(element, tag) if tag in PRESENTATIONAL else ""
-        if self._marked:
-            implied += self._marked.get(element, "")
-        if not (style or implied or element in self._stylist.matched):
-            return look, None
-        if len(style) > 1000:
-            self._allowance.spend_on_attribute(len(style))
-        return self._stylist.styled(look, element, implied, style)
+    def _plain_empty(self, element: Element, tag: str) -> None:
+        """An unstyled line break or image, which together are a quarter of the elements in mail."""
+        if tag == "br":
+            self._pieces.visible.append(PARAGRAPH_BREAK)
+        elif self._image(element) is None:
+            self._pieces.add_gap(_LIKELY_GAP)
 
-    def _gap(self, gap: Gap) -> None:
-        if gap.other is not None and (self.variants or self.visible[-1][-1:].isalnum()):
-            self.variants[len(self.visible)] = gap.other
-            self.visible.append(gap.usual)
-        elif gap.usual:
-            self.visible.append(gap.usual)
-        self.hidden.append(PARAGRAPH_BREAK)
+    def _open(self, element: Element, tag: str, outer: Look, look: Look, flow: Flow | None) -> tuple[Look, _Opened]:
+        address = ""
+        if tag == "a":
+            address = element.attr("href") or ""
+        elif tag in _SPECIAL:
+            look, flow, address = self._special(element, tag, look, flow)
+        first = len(self._pieces.visible)
+        gap = None
+        if flow or tag in _BLOCKS or look.sight is not outer.sight:
+            gap = _gap_around(element, tag, look, flow)
+            self._pieces.add_gap(gap)
+        return look, (gap, address, first)
 
-    def _unusual_text(self, text: str, look: Look) -> None:
-        if look.overridden and look.right_to_left:
-            text = f"{RIGHT_TO_LEFT_OVERRIDE}{text}{END_OF_OVERRIDE}"
-        if look.sight is Sight.SHOWN:
-            self.visible.append(text)
-            return
-        self.hidden.append(text)
-        takes_room = not look.gone and look.size >= SMALLEST_PIXELS
-        has_ink = _INK.search(text.strip(RIGHT_TO_LEFT_OVERRIDE + END_OF_OVERRIDE)) is not None
-        self.cloaks = self.cloaks or (has_ink and look.sight is Sight.CLOAKED)
-        usual = " " if takes_room and text.isspace() and look.sight is Sight.CLOAKED else ""
-        if look.sight is Sight.DOUBTFUL or (look.sight is Sight.CLOAKED and self._stylist.matched and not takes_room):
-            other = text  # some clients drop style sheets
-        else:
-            other = " " if takes_room or text.isspace() else ""  # letters that take room unseen look like a space
-        if other != usual and (has_ink or self.visible[-1][-1:].isalnum()):
-            self.variants[len(self.visible)] = other
-            self.visible.append(usual)
-        elif usual:
-            self.visible.append(usual)
+    def _close(self, opened: _Opened) -> None:
+        gap, address, first = opened
+        if address:
+            self._anchors.append((address, self._pieces.label(first)))
+        if gap:
+            self._pieces.close_gap(gap, first)
 
     def _special(self, element: Element, tag: str, look: Look, flow: Flow | None) -> tuple[Look, Flow | None, str]:
         """The look, flow and target of an element that is a sign, or does not simply show what it holds."""
-        if tag == "a":
-            return look, flow, self._attribute(element, "href")
         if tag in _NOTED:
-            self.tags.add(tag)
-        if tag in _UNRENDERED:
+            self._tags.add(tag)
+        if tag == "img":
+            return look, self._image(element) or flow, ""
+        if tag == "input":
+            flow = self._control(element) or flow
+        elif tag in _UNRENDERED:
             look = unrendered(look)
         elif tag in _CODE:
-            look = doubted(look)
+            # A style can make even these show their text, and inside SVG they may hold elements.
+            look = doubted(look) if flow or element.namespace is not Namespace.HTML else _CODE_LOOK
         elif tag in _FALLBACKS and element.attr("open") is None:
             look = doubted(look)
-        elif tag in ("img", "input"):
-            flow = self._replaced(element, tag) or flow
         elif tag == "base":
-            self.base = self.base or self._attribute(element, "href")
-        elif tag == "meta" and self._attribute(element, "http-equiv").lower() == "refresh":
-            target = _REFRESH_TARGET.search(self._attribute(element, "content").strip())
+            self._base = self._base or element.attr("href") or ""
+        elif tag == "meta" and (element.attr("http-equiv") or "").lower() == "refresh":
+            target = _REFRESH_TARGET.search((element.attr("content") or "").strip())
             return look, flow, target[1] if target else ""
-        return look, flow, self._attribute(element, _TARGETS[tag]) if tag in _TARGETS else ""
+        return look, flow, element.attr(_TARGETS[tag]) or "" if tag in _TARGETS else ""
 
-    def _anchor(self, address: str, first: int) -> None:
-        """Notes a link whose text is the visible pieces from `first` on."""
-        pieces = self.visible[first : first + MAX_LABEL_PIECES]
-        label = "".join([piece[:MAX_LABEL_CHARACTERS] for piece in pieces])[:MAX_LABEL_CHARACTERS]
-        self.anchors.append(Anchor(address, label))
-        if "." in label:
-            self.labels.append((first, first + len(pieces)))
+    def _image(self, element: Element) -> Flow | None:
+        """Notes its description, which stands in for it where images are blocked. Inline if it is too thin to see."""
+        self._tags.add("img")
+        if description := element.attr("alt"):
+            self._pieces.add_aside(description)
+        return Flow.INLINE if element.attr("width") in _THIN else None
 
-    def _replaced(self, element: Element, tag: str) -> Flow | None:
-        """Notes the text that stands for an image or fills a control. Inline if it is too small to part words."""
-        if tag == "input":
-            control = self._attribute(element, "type").strip().lower()
-            self.asks_for_password = self.asks_for_password or control == "password"
-            if control == "hidden":
-                return Flow.INLINE
-            texts = [self._attribute(element, "placeholder"), self._attribute(element, "alt")]
-            if control not in ("checkbox", "radio", "password", "image"):
-                texts.append(self._attribute(element, "value"))
-            self.hidden.append(f" {' '.join(texts)} ")
-            return None
-        if description := self._attribute(element, "alt"):
-            self.hidden.append(f" {description} ")
-            if self.visible[-1][-1:].isalnum():
-                self.variants[len(self.visible)] = description
-                self.visible.append("")
-        width = pixels(self._attribute(element, "width")[:20])
-        return Flow.INLINE if width is not None and width < 2 else None
+    def _control(self, element: Element) -> Flow | None:
+        """Notes the text in an input. Inline if it takes no room."""
+        control = (element.attr("type") or "").strip().lower()
+        self._asks_for_password = self._asks_for_password or control == "password"
+        if control == "hidden":
+            return Flow.INLINE
+        names = ("placeholder", "alt") if control in _SILENT_CONTROLS else ("placeholder", "value")
+        for text in filter(None, map(element.attr, names)):
+            self._pieces.add_aside(text)
+        return None
 
-    def _attribute(self, element: Element, name: str) -> str:
-        value = element.attr(name) or ""
-        if len(value) > 200:
-            self._allowance.spend_on_attribute(len(value))
-        return value
-
-    def _after_comment(self, comment: str, outer: Look, look: Look) -> Look:
+    def _after_comment(self, comment: str, parent: Node | None, look: Look) -> Look:
         """Outlook shows what its conditional comments hold, and leaves out what stands between `!mso` ones."""
         if _NOT_FOR_OUTLOOK.match(comment) and not comment.endswith("[endif]"):
-            return doubted(outer)
+            self._before_condition.setdefault(parent, look)
+            return doubted(look)
         if comment[:3].lower() == "[if":
             html = _OUTLOOK_SETTINGS.sub("<", comment[comment.find("]") + 1 :])
             if _TEXT_OR_LINK.search(html):
                 self.for_outlook.append(html)
             return look
-        return outer if comment.endswith("[endif]") else look
+        return self._before_condition.pop(parent, look) if comment.endswith("[endif]") else look
 
 
 def _gap_around(element: Element, tag: str, look: Look, flow: Flow | None) -> Gap:
@@ -294,29 +275,3 @@ def _gap_around(element: Element, tag: str, look: Look, flow: Flow | None) -> Ga
     if look.doubted or (tag not in _BREAKS and not len(element)):
         return _LIKELY_GAP
     return _LINE_BREAK
-
-
-def _marked_style(element: Element) -> str:
-    """The style that the `hidden` and `dir` attributes stand for."""
-    style = "" if element.attr("hidden") is None else "display:none;"
-    direction = (element.attr("dir") or "").lower()
-    return f"{style}direction:{direction};" if direction in ("ltr", "rtl") else style
-
-
-def _without(pieces: list[str], ranges: list[tuple[int, int]], filler: str) -> list[str]:
-    """With the filler in place of each range, of which some may lie inside others."""
-    kept = []
-    position = 0
-    for start, end in sorted(ranges):
-        if start >= position:
-            kept += [*pieces[position:start], filler]
-        position = max(position, end)
-    return kept + pieces[position:]
-
-
-def _in_lines(pieces: list[str]) -> str:
-    """A line break in the source does not end a direction override, and neither does the end of an inner element."""
-    text = "".join(pieces)
-    if RIGHT_TO_LEFT_OVERRIDE not in text:
-        return text
-    return text.replace("\n", " ").replace(END_OF_OVERRIDE + RIGHT_TO_LEFT_OVERRIDE, "")

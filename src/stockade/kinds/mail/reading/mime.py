@@ -24,6 +24,7 @@ MAX_COPIED_BYTES = 128 << 20  # of attached messages, each of which repeats thos
 _TRANSPORT_FIELDS = frozenset(
     "received return-path delivered-to envelope-to mime-version sender bcc authentication-results".split()
 )
+_NAMING_FIELDS = ("subject", "from", "reply-to", "x-mailer", "user-agent")
 _BARE_CR = re.compile(rb"\r(?![\r\n])")
 _BARE_CR_BEFORE_STRUCTURE = re.compile(rb"\r(?:--|[Cc][Oo][Nn][Tt][Ee][Nn][Tt]-)")
 
@@ -67,6 +68,11 @@ class Mail(NamedTuple):
     @property
     def broken(self) -> bool:
         return self.malformed or any(part.damaged for part in self.parts)
+
+    @property
+    def has_long_field(self) -> bool:
+        """Whether a field that names the sender or the subject is too long to be read whole."""
+        return max([len(self.headers.get(name, "")) for name in _NAMING_FIELDS]) >= MAX_FIELD_CHARACTERS
 
     @property
     def eight_bit_subject(self) -> bool:

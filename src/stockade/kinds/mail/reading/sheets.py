@@ -33,6 +33,11 @@ _DEEP_ELEMENT = ">".join("*" * USUAL_DEPTH)
 _COLOURING = ("color", "background", "--", "-webkit-text-fill-color", "filter")
 
 
+class PageSize(NamedTuple):
+    n_tags: int
+    n_characters: int  # at least as many as its attributes hold
+
+
 class Matched(NamedTuple):
     """The declarations that reach one element, weakest first."""
 
@@ -66,13 +71,15 @@ class _TooCostly(Exception):
     pass
 
 
-def read_sheets(document: Document, n_tags: int, allowance: Allowance) -> Sheets:
+def read_sheets(document: Document, elements: list[Element], size: PageSize, allowance: Allowance) -> Sheets:
     sheets = Sheets({}, [], resolved=True)
     try:
-        rules = [rule for element in document.select("style") for rule in _rules(element, sheets, allowance)]
-        depth = MAX_DEPTH if rules and n_tags > USUAL_DEPTH and document.select_one(_DEEP_ELEMENT) else USUAL_DEPTH
+        rules = [rule for element in elements for rule in _rules(element, sheets, allowance)]
+        depth = MAX_DEPTH if rules and size.n_tags > USUAL_DEPTH and document.select_one(_DEEP_ELEMENT) else USUAL_DEPTH
         for rule in sorted(rules, key=lambda rule: rule.specificity):
-            if not allowance.spend_on_matching(n_tags * _matching_cost(rule.selector, depth)):
+            if not allowance.spend_on_matching(
+                size.n_tags * _matching_cost(rule.selector, depth) + size.n_characters // 50
+            ):
                 raise _TooCostly
             _match(rule, document, sheets.matched, allowance)
     except _TooCostly:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from turbohtml.cssom import StyleDeclaration
@@ -26,6 +28,9 @@ FARTHEST_BEFORE_PIXELS = 300  # above the page or to its left
 FARTHEST_BEYOND_PIXELS = 3000
 MAX_VALUE_CHARACTERS = 300
 MAX_VARIABLES = 300
+
+
+Variables = frozenset[tuple[str, str]]  # custom properties, each with its value
 
 
 class Declaration(NamedTuple):
@@ -64,7 +69,7 @@ class Look(NamedTuple):
     unrendered: bool = False
     right_to_left: bool = False
     overridden: bool = False  # letters are laid out in the line's direction, not their own
-    variables: frozenset[tuple[str, str]] = frozenset()
+    variables: Variables = frozenset()
 
     def changed(self, **changes: object) -> "Look":
         """With its sight worked out again."""
@@ -78,6 +83,8 @@ _BOX = ("height", "max-height", "width", "max-width")
 _OFFSETS = ("left", "top", "right", "bottom")
 _MARGINS = ("margin-left", "margin-top", "text-indent")
 _EFFECTS = ("clip", "clip-path", "transform", "scale", "zoom", "translate", "filter", "mask", "mask-image")
+_PLACING = frozenset(("overflow", "position", "content-visibility", *_MARGINS, *_EFFECTS))
+_DOUBTING = frozenset(("unknown", "mso-hide", *_EFFECTS))
 _WORDS = {
     "display": "none inline block inline-block contents flex inline-flex grid inline-grid list-item flow-root table "
     "inline-table table-row table-cell table-row-group table-header-group table-footer-group table-caption "
@@ -142,36 +149,59 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 def restyled(look: Look, cascade: tuple[Declaration, ...]) -> tuple[Look, Flow | None]:
     """An element's look, from its parent's and its own declarations, weakest first. Its flow, if they set one."""
-    ordered = sorted(cascade, key=lambda declaration: declaration.important)
-    variables = look.variables
-    if defined := {name: value for name, value, _ in ordered if name.startswith("--")}:
-        variables = frozenset([*(dict(variables) | defined).items()][-MAX_VARIABLES:])
-    style: dict[str, str] = {}
-    for name, value, _ in ordered:
-        if "var(" in value:
-            value = _substituted(value, dict(variables))
-        style |= _longhands(_SYNONYMS.get(name, name), value)
-    size = _font_size(style.get("font-size", ""), look.size)
+    style, variables = _winning_values(cascade, look.variables)
+    if not style and variables is look.variables:
+        return look, None
+    size = _font_size(style["font-size"], look.size) if "font-size" in style else look.size
     colour = colour_of(style.get("fill") or style.get("color", "")) or look.colour
-    backdrop = (
-        colour if style.get("background-color") == "currentcolor" else colour_of(style.get("background-color", ""))
-    )
-    backdrop = _first_stop(style.get("background-image", "")) or backdrop or CLEAR
-    opacity = pixels(style.get("opacity", ""), whole=1)
-    changed = look.changed(
-        colour=colour,
-        background=painted(backdrop, look.background),
-        pictured=bool(style.get("background-image")) or (look.pictured and backdrop[3] < 1),
-        size=size,
-        opacity=0 if _out_of_view(style, size) else look.opacity * min(1 if opacity is None else opacity, 1),
+    background, pictured = _backdrop(style, look, colour)
+    opacity = look.opacity
+    if "opacity" in style and (own_opacity := pixels(style["opacity"], whole=1)) is not None:
+        opacity *= min(own_opacity, 1)
+    if not _PLACING.isdisjoint(style) and _out_of_view(style, size):
+        opacity = 0
+    unjudged = Look(
+        Sight.SHOWN,
+        colour,
+        background,
+        pictured,
+        size,
+        opacity,
         invisible=style["visibility"] != "visible" if style.get("visibility") else look.invisible,
         gone=look.gone or style.get("display", "").startswith(("none", "table-column")),
-        doubted=look.doubted or _is_doubtful(style),
+        doubted=look.doubted or (not _DOUBTING.isdisjoint(style) and _is_doubtful(style)),
+        unrendered=look.unrendered,
         right_to_left=style["direction"] == "rtl" if style.get("direction") else look.right_to_left,
         overridden=look.overridden or style.get("unicode-bidi", "").endswith("override"),
         variables=variables,
     )
-    return changed, _flow(style)
+    return unjudged if _sight(unjudged) is Sight.SHOWN else unjudged.changed(), _flow(style)
+
+
+def _winning_values(cascade: tuple[Declaration, ...], inherited: Variables) -> tuple[dict[str, str], Variables]:
+    """Each property's last valid value, with important ones last of all, and the variables that then hold."""
+    ordered = sorted(cascade, key=attrgetter("important"))
+    variables = inherited
+    if defined := {name: value for name, value, _ in ordered if name[1] == "-"}:
+        variables = frozenset([*(dict(sorted(inherited)) | defined).items()][-MAX_VARIABLES:])
+    style: dict[str, str] = {}
+    for name, value, _ in ordered:
+        if name[1] == "-" or name == "content":
+            continue
+        if "var(" in value:
+            value = _substituted(value, dict(variables))
+        style |= _longhands(name, value)
+    return style, variables
+
+
+def _backdrop(style: dict[str, str], look: Look, colour: Colour) -> tuple[Colour, bool]:
+    """The colour behind an element's text, and whether a picture may cover it."""
+    picture = style.get("background-image")
+    written = style.get("background-color")
+    if not (picture or written):
+        return look.background, look.pictured
+    own = _first_stop(picture or "") or (colour if written == "currentcolor" else colour_of(written or "")) or CLEAR
+    return painted(own, look.background), bool(picture) or (look.pictured and own[3] < 1)
 
 
 def _substituted(value: str, variables: dict[str, str]) -> str:
@@ -189,8 +219,10 @@ def _substituted(value: str, variables: dict[str, str]) -> str:
     return "unknown()"
 
 
+@lru_cache(maxsize=4096)
 def _longhands(name: str, value: str) -> dict[str, str]:
     """What a declaration sets. Nothing if it is invalid; "unknown" is set by a function that cannot be worked out."""
+    name = _SYNONYMS.get(name, name)
     if name == "background":
         colours = [term for term in _TERM.findall(value) if term == "currentcolor" or colour_of(term)]
         unknown = not colours and "(" in value
@@ -252,7 +284,7 @@ def _out_of_view(style: dict[str, str], size: float) -> bool:
     return (
         any(not -FARTHEST_BEFORE_PIXELS <= shift <= FARTHEST_BEYOND_PIXELS for shift in shifts)
         or any(_VANISHING.search(style[name]) for name in _EFFECTS if name in style)
-        or _VANISHING.search(f"scale({style.get('scale') or 1})") is not None
+        or ("scale" in style and _VANISHING.search(f"scale({style['scale'] or 1})") is not None)
         or style.get("content-visibility") == "hidden"
     )
 

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from turbohtml import Element
+from turbohtml import Element, Node
 
 from stockade.kinds.mail.reading.allowance import Allowance
 from stockade.kinds.mail.reading.sheets import Matched
@@ -19,8 +19,10 @@ _DEFAULTS = {
     "mark": "color:#000;background:#ff0;",
     "bdo": "unicode-bidi:bidi-override;",
 }
-# Elements whose tag or other attributes give them a style. `x-font` is `font` in a page too large to keep it open.
-PRESENTATIONAL = frozenset((*_TABLE_PARTS, *_DEFAULTS, "font", "x-font"))
+# Elements whose tag gives them a style, or two of whose attributes do. `x-font` is a `font` that was renamed.
+PRESENTATIONAL: dict[str, tuple[str, str] | None] = dict.fromkeys(_DEFAULTS)
+PRESENTATIONAL |= dict.fromkeys(_TABLE_PARTS, ("bgcolor", "background"))
+PRESENTATIONAL |= dict.fromkeys(("font", "x-font"), ("color", "size"))
 
 _REMEMBERED_CHARACTERS = 1000
 _UNMATCHED = Matched()
@@ -28,46 +30,81 @@ _UNMATCHED = Matched()
 Styled = tuple[Look, Flow | None]
 
 
-def implied_style(element: Element, tag: str) -> str:
-    """The style that a presentational element has before any is given to it."""
-    attribute = element.attr
-    if tag in _TABLE_PARTS:
-        style = f"background-color:{colour};" if (colour := attribute_colour(attribute("bgcolor"))) else ""
-        if attribute("background"):
-            style += "background-image:url();"
-        if tag == "body":
-            style += f"color:{attribute_colour(attribute('text'))};"
-            style += f"--link-attribute:{attribute_colour(attribute('link')) or '#00e'};"
-        return style
-    if tag in _DEFAULTS:
-        return "" if tag == "a" and attribute("href") is None else _DEFAULTS[tag]
-    style = f"color:{colour};" if (colour := attribute_colour(attribute("color"))) else ""
-    return style + "font-size:16px;" if attribute("size") else style
-
-
 class Stylist:
-    """Styles the elements of one page, working out each combination of look and style once."""
+    """Styles the elements of one page, working out each combination of look and style once.
 
-    def __init__(self, matched: dict[Element, Matched], allowance: Allowance) -> None:
-        self.matched = matched
+    Attributes:
+        singled_out: The elements that a rule reaches, or that have a `hidden` or `dir` attribute.
+    """
+
+    def __init__(self, document: Node, matched: dict[Element, Matched], allowance: Allowance) -> None:
+        self.singled_out = dict(matched)
         self._allowance = allowance
-        self._known: dict[tuple[int, int, str, str], Styled] = {}
+        self._known: dict[tuple[object, ...], Styled] = {}
         self._looks: list[Look] = []  # keeps alive those whose ids are keys
+        self._marked: dict[Element, str] = {}
+        for element in document.select("[hidden],[dir=rtl i],bdo[dir]"):
+            self._marked[element] = _marked_style(element)
+            self.singled_out.setdefault(element, _UNMATCHED)
 
-    def styled(self, look: Look, element: Element, implied: str, style: str) -> Styled:
-        matched = self.matched.get(element, _UNMATCHED) if self.matched else _UNMATCHED
-        key = id(look), id(matched), implied, style
+    def styled(self, look: Look, element: Element, tag: str, style: str | None) -> Styled:
+        matched = self.singled_out.get(element) if self.singled_out else None
+        if names := PRESENTATIONAL.get(tag):
+            first = element.attr(names[0])
+            second = element.attr(names[1])
+            if not (style or matched or first or second or tag == "body"):
+                return look, None
+        else:
+            first = None
+            second = "no address" if tag == "a" and element.attr("href") is None else None
+        marked = self._marked.get(element, "") if self._marked else ""
+        key = id(look), id(matched), tag, style, first, second, marked
         styled = self._known.get(key)
         if styled is None:
-            n_matched = len(matched.always) + sum(map(len, matched.sometimes))
-            n_steps = (1 + n_matched + style.count(";") + len(look.variables) // 2) * (1 + len(matched.sometimes))
-            if not self._allowance.spend_on_styles(4 + n_steps + len(style) // 100):
-                return doubted(look), None
-            is_small = len(style) + 20 * n_matched < _REMEMBERED_CHARACTERS
-            styled = (_remembered if is_small else _styled)(look, matched, implied, style)
-            self._known[key] = styled
+            implied = _implied_style(element, tag) + marked
+            styled = self._known[key] = self._worked_out(look, matched or _UNMATCHED, implied, style or "")
             self._looks.append(look)
         return styled
+
+    def _worked_out(self, look: Look, matched: Matched, implied: str, style: str) -> Styled:
+        n_matched = len(matched.always) + sum(map(len, matched.sometimes))
+        n_steps = (1 + n_matched + style.count(";") + len(look.variables) // 2) * (1 + len(matched.sometimes))
+        if not self._allowance.spend_on_styles(4 + n_steps + len(style) // 100):
+            return doubted(look), None
+        is_small = len(style) + 20 * n_matched < _REMEMBERED_CHARACTERS
+        styled = (_remembered if is_small else _styled)(look, matched, implied, style)
+        return (look, styled[1]) if styled[0] == look else styled  # the same object, so that keys below it repeat
+
+
+def _implied_style(element: Element, tag: str) -> str:
+    """The style that a presentational element has before any is given to it."""
+    attribute = element.attr
+    if tag in _DEFAULTS:
+        return "" if tag == "a" and attribute("href") is None else _DEFAULTS[tag]
+    style = ""
+    if tag in _TABLE_PARTS:
+        if colour := attribute_colour(attribute("bgcolor")):
+            style += f"background-color:{colour};"
+        if attribute("background"):
+            style += "background-image:url();"
+    elif tag in PRESENTATIONAL:
+        if colour := attribute_colour(attribute("color")):
+            style += f"color:{colour};"
+        if attribute("size"):
+            style += "font-size:16px;"  # none of the seven sizes is too small to read
+    if tag == "body":
+        if colour := attribute_colour(attribute("text")):
+            style += f"color:{colour};"
+        if colour := attribute_colour(attribute("link")):
+            style += f"--link-attribute:{colour};"
+    return style
+
+
+def _marked_style(element: Element) -> str:
+    """The style that the `hidden` and `dir` attributes stand for."""
+    style = "" if element.attr("hidden") is None else "display:none;"
+    direction = (element.attr("dir") or "").lower()
+    return f"{style}direction:{direction};" if direction in ("ltr", "rtl") else style
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
-from webcolors import html5_parse_legacy_color, name_to_rgb
+from webcolors import hex_to_rgb, html5_parse_legacy_color, name_to_rgb
 
 Colour = tuple[float, float, float, float]  # red, green and blue out of 255, and opacity out of 1
 
@@ -17,7 +17,7 @@ PAGE_PIXELS = 600.0
 _SYSTEM_COLOURS = {"transparent": CLEAR, "rebeccapurple": (102, 51, 153, 1)}
 _SYSTEM_COLOURS |= dict.fromkeys(("window", "canvas", "field", "buttonhighlight", "highlighttext"), WHITE)
 _SYSTEM_COLOURS |= dict.fromkeys(("windowtext", "canvastext", "fieldtext", "buttontext"), BLACK)
-_HASHLESS = re.compile(r"[0-9a-f]{3}|[0-9a-f]{6}")  # which pages without a doctype may use
+_HEX = re.compile(r"#?(?:[0-9a-f]{3}){1,2}")  # a page without a doctype may leave out the hash
 _LENGTH = re.compile(r"([-+]?(?:\d*\.)?\d+(?:e[-+]?\d+)?)([a-z%]*)")
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "q": 0.94, "mm": 3.8, "cm": 38, "in": 96, "rem": FONT_PIXELS}
 _PIXELS |= dict.fromkeys(("vw", "vh", "vmin", "vmax"), PAGE_PIXELS / 100)
@@ -29,9 +29,9 @@ def colour_of(value: str) -> Colour | None:
     """None if the value is no colour, or one that cannot be worked out."""
     if value in _SYSTEM_COLOURS:
         return _SYSTEM_COLOURS[value]
-    if _HASHLESS.fullmatch(value):
-        value = "#" + value
-    if value.isalpha():
+    if _HEX.fullmatch(value):
+        return (*hex_to_rgb("#" + value.removeprefix("#")), 1)
+    if not value or value.isalpha():
         with suppress(ValueError):
             return (*name_to_rgb(value), 1)
         return None
@@ -61,15 +61,19 @@ def _attribute_colour(value: str) -> str:
 def painted(colour: Colour, background: Colour) -> Colour:
     """What is seen where a colour lies over an opaque background."""
     opacity = colour[3]
+    if opacity == 1:
+        return colour
     red, green, blue = (opacity * colour[index] + (1 - opacity) * background[index] for index in range(3))
     return red, green, blue, 1
 
 
 def contrast(colour: Colour, background: Colour) -> float:
     """The difference in the channel that differs most, out of 255."""
-    return colour[3] * max(abs(colour[index] - background[index]) for index in range(3))
+    red, green, blue, opacity = colour
+    return opacity * max(abs(red - background[0]), abs(green - background[1]), abs(blue - background[2]))
 
 
+@lru_cache(maxsize=4096)
 def pixels(value: str, font_size: float = FONT_PIXELS, whole: float = PAGE_PIXELS) -> float | None:
     """A length, where 100% is `whole`. None if the value is not one."""
     found = _LENGTH.fullmatch(value)
