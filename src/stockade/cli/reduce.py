@@ -27,6 +27,7 @@ def run(options: argparse.Namespace) -> None:
     """Write the rows of a table that a selection method keeps."""
     from stockade.core.files import check_output
     from stockade.kinds.sources import Sources
+    from stockade.kinds.table.examples import read_training_rows
     from stockade.kinds.table.kind import TABLE
     from stockade.report.export import table_rows, write_csv
     from stockade.report.progress import showing_progress
@@ -35,7 +36,7 @@ def run(options: argparse.Namespace) -> None:
     check_output(options.output, options.tables)
     selection = Selection(options.method, options.keep)
     selection.selector()
-    data = TABLE.read_training(Sources.of(vars(options)))
+    data = read_training_rows(TABLE, Sources.of(vars(options)), verbatim=lambda table: range(len(table.names)))
     note(data.describe())
     with showing_progress():
         recipe, values = TABLE.fitted(data, Training(random_state=options.seed))

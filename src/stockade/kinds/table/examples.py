@@ -15,6 +15,7 @@ from stockade.kinds.registry import kind_of_columns
 from stockade.kinds.sources import Sources
 from stockade.kinds.table.fitting import is_numeric
 from stockade.kinds.table.reading.dates import dates_in
+from stockade.kinds.table.reading.delimited import Verbatim
 from stockade.kinds.table.reading.labels import Labels
 from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.reading.tables import read_tables
@@ -108,10 +109,10 @@ class TableExamples(Examples):
         )
 
 
-def read_training_rows(kind: Kind, sources: Sources) -> TableExamples:
+def read_training_rows(kind: Kind, sources: Sources, verbatim: Verbatim | None = None) -> TableExamples:
     """Find the label, and the part that each other column plays."""
     sources.honour_only(*TABLE_OPTIONS, *TRAINING_OPTIONS, reading="tables")
-    table = read_tables(sources.tables, sources.header, [sources.label or ""])
+    table = read_tables(sources.tables, sources.header, [sources.label or ""], verbatim)
     label = "label" if table.omits_zeros else sources.label
     if label is None:
         raise StockadeError("Name the label column with --label, by name or by position (-1 is the last).")
@@ -137,7 +138,7 @@ def read_test_rows(kind: Kind, sources: Sources, recipe: TableRecipe) -> TableEx
     """Rows to test a trained detector on. What the options leave out is taken from its training."""
     sources.honour_only(*TABLE_OPTIONS, "y", reading="tables")
     known = recipe.labels
-    table = read_tables(sources.tables, sources.header, [sources.label or known.column, *recipe.names])
+    table = read_tables(sources.tables, sources.header, [sources.label or known.column, *recipe.names], recipe.verbatim)
     [table] = usable_pieces(recipe, [recipe.completed(table)])
     features = recipe.locate(table)
     for column in sources.ignore:

@@ -61,7 +61,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
                 raise StockadeError(
                     f"This model reads table rows, and {str(item)[:80]} is a folder, a mail or a PDF; give a table."
                 )
-            pieces = usable_pieces(recipe, stream_table(item, header, recipe.names))
+            pieces = usable_pieces(recipe, stream_table(item, header, recipe.names, recipe.verbatim))
             yield Run(pieces, _read_rows, worth_processes=False)
 
     def read_documents(self, documents: Iterable[Document]) -> Reading[Table]:

@@ -135,6 +135,11 @@ class TableRecipe(Recipe[Table]):
         marks = self.marks or [("", "") if whole else (".", "") for whole in is_whole]
         return [Spelling(*own, whole, large) for own, whole, large in zip(marks, is_whole, is_large, strict=True)]
 
+    def verbatim(self, table: Table) -> Array:
+        """The positions of the columns whose cells this recipe may not read as plain numbers."""
+        plain = [feature for feature in self.numeric.tolist() if "." not in self.spellings[feature].thousands(",")]
+        return np.delete(self.locate(table), plain)
+
     def values(self, table: Table, notes: list[str] | None = None) -> Array:
         """The features in the user's units, shape (rows, features), with NaN where there is no usable value."""
         table = self.completed(table)

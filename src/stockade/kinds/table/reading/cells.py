@@ -159,6 +159,8 @@ def cell_lengths(column: Column) -> Array:
 
 def compacted(column: Column) -> Column:
     """A text column of single digits as bytes. Wide tables are mostly flags, and a digit takes five bytes as text."""
+    if column.type != pa.string():
+        return column
     _, offsets, characters = column.buffers()
     if column.offset or not len(column) or np.frombuffer(offsets, np.int32)[len(column)] != len(column):
         return column

@@ -1,7 +1,7 @@
 """CSV and its relatives as a stream of tables. Whatever is not read as a row is named in a note."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import BinaryIO
@@ -24,11 +24,16 @@ from stockade.kinds.table.reading.table import Table
 MAX_COLUMNS = 200_000
 THREAD_BYTES = 1 << 19  # the share of a block that one of Arrow's threads takes
 
+# Given a table without rows, the positions of the columns whose cells must stay as they were written.
+Verbatim = Callable[[Table], Iterable[int]]
+
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
-def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected: Collection[str]) -> Iterator[Table]:
+def stream_delimited(
+    file: BinaryIO, source: str, header: bool | None, expected: Collection[str], verbatim: Verbatim | None
+) -> Iterator[Table]:
     blocks = with_last(line_blocks(file, source))
     first, is_last = next(blocks)
     if not _is_text(first[:4000].decode(errors="ignore")):
@@ -37,7 +42,11 @@ def stream_delimited(file: BinaryIO, source: str, header: bool | None, expected:
     layout = find_layout(first, source, header, expected)
     skipped = list(islice(_LINE_END.finditer(first), layout.skipped_lines))
     first = first[skipped[-1].end() :] if skipped else first
-    yield from RowReader(layout, source).tables(chain([(first, is_last)], blocks))
+    plain = set(layout.plain_number_columns())
+    if verbatim and plain:
+        outline = Table.of(layout.names, [pa.array([], pa.string())] * len(layout.names), source)
+        plain -= set(verbatim(replace(outline, has_header=layout.header is not None)))
+    yield from RowReader(layout, source, plain).tables(chain([(first, is_last)], blocks))
 
 
 def _is_text(head: str) -> bool:
@@ -53,9 +62,12 @@ def _require_few_columns(block: bytes, source: str) -> None:
 
 
 class RowReader:
-    """Reads the blocks of one file below its header."""
+    """Reads the blocks of one file below its header.
 
-    def __init__(self, layout: Layout, source: str, quoted: bool = True) -> None:
+    The `plain` columns go straight to numbers, which is quicker, for as long as they hold nothing else.
+    """
+
+    def __init__(self, layout: Layout, source: str, plain: Iterable[int] = (), quoted: bool = True) -> None:
         self._layout = layout
         self._source = source
         self._quoted = quoted
@@ -63,6 +75,7 @@ class RowReader:
         self._as_text = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(self._keys, pa.string()), check_utf8=False
         )
+        self._plain = set(map(str, plain))
         self._unfinished = b""  # a row that goes on in the next block
         self._n_rows = 0
         self._notes: dict[str, str] = {}  # the first of each sort
@@ -114,9 +127,13 @@ class RowReader:
             return None
         share = max(THREAD_BYTES, 1024 * len(self._keys))
         options = pyarrow.csv.ReadOptions(block_size=share, column_names=self._keys)
+        types = {key: pa.float64() if key in self._plain else pa.string() for key in self._keys}
+        converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], check_utf8=False)
         try:
-            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), options, self._parse_options(), self._as_text)
-        except pa.ArrowInvalid:
+            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), options, self._parse_options(), converting)
+        except pa.ArrowInvalid as error:
+            if column := re.match(r"In CSV column #(\d+)", str(error)):
+                self._plain.discard(column[1])
             return None
         cells = [column.chunk(0) for column in parsed.combine_chunks().columns] if parsed.num_rows else None
         if has_quotes and cells and any(map(_holds_line_break, cells)):
@@ -173,7 +190,7 @@ class RowReader:
         header = self._layout.header
         # A header of numbers alone cannot be told from a row.
         position = next((position for position, name in enumerate(header or ()) if name and not is_value(name)), None)
-        if header is None or position is None:
+        if header is None or position is None or any(column.type != pa.string() for column in cells):
             return []
         names = {spelled for name in self._layout.names for spelled in (name, f" {name}", name.lower(), name.upper())}
         repeats = []
@@ -196,6 +213,8 @@ def _folded_row(cells: list[Column], index: int) -> list[str]:
 
 
 def _filled(column: Column) -> pa.BooleanArray:
+    if column.type != pa.string():
+        return column.is_valid()
     return pc.binary_length(pc.ascii_trim_whitespace(column)).cast(pa.bool_())
 
 

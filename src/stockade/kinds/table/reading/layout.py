@@ -26,6 +26,7 @@ SAMPLE_CELLS = 1000  # likewise, for the rows whose cells are looked at
 Row = list[str]
 
 _UNIT = re.compile(r"[\[(].*[\])]|%|[mµμn]?s|sec(ond)?s?|[kmg]?(b|bytes?|bits?)(/s|ps)?|count")
+_PLAIN_NUMBER = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)?")
 _LINE = re.compile(rb"[\s,;]*+[^\r\n]++(?:\r\n?|\n)")  # with the empty rows before it
 _is_value = lru_cache(maxsize=4096)(cells.is_value)
 
@@ -63,6 +64,16 @@ class Layout:
 
     def is_numeric(self, position: int) -> bool:
         return self._numeric[position]
+
+    def plain_number_columns(self) -> list[int]:
+        """Those whose first cells lose nothing as floats and leave no doubt of the mark. Digits are smaller as text."""
+        if self.separator not in ",\t " or len(self.sample) < 10:
+            return []
+        return [
+            position
+            for position in range(len(self.names))
+            if _are_plain_numbers([row[position] for row in self.sample])
+        ]
 
     def are_rows(self, lines: bytes) -> bool:
         """Whether each line, cut at every separator, has the table's width and the sort of cells that it has."""
@@ -164,6 +175,13 @@ def _table_start(records: list[Record], width: int) -> int:
 
 def _filled_columns(rows: list[Row], width: int) -> list[Row]:
     return [[row[position] for row in rows if row[position] not in NO_NUMBER] for position in range(width)]
+
+
+def _are_plain_numbers(column: Row) -> bool:
+    if all(len(cell) < 2 for cell in column) or not all(map(_PLAIN_NUMBER.fullmatch, column)):
+        return False
+    pointed = [cell for cell in column if "." in cell]
+    return not pointed or any(cells.readings(cell)[1] is None for cell in pointed)
 
 
 def _is_numeric(column: Row) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stockade.core.errors import StockadeError
 from stockade.core.text import fold_text
-from stockade.kinds.table.reading.delimited import stream_delimited
+from stockade.kinds.table.reading.delimited import Verbatim, stream_delimited
 from stockade.kinds.table.reading.formats import format_of
 from stockade.kinds.table.reading.table import Table, concatenate
 from stockade.kinds.table.reading.workbooks import is_container, unpacked
@@ -18,24 +18,28 @@ from stockade.readers.streams import open_bytes, with_head
 HEAD_BYTES = 1 << 18
 
 
-def stream_table(source: object, header: bool | None = None, expected: Iterable[str] = ()) -> Iterator[Table]:
+def stream_table(
+    source: object, header: bool | None = None, expected: Iterable[str] = (), verbatim: Verbatim | None = None
+) -> Iterator[Table]:
     """A file in pieces, or a dataframe whole. `expected` names help to recognise a header."""
     if not isinstance(source, str | os.PathLike):
         yield Table.from_python(source)
         return
     with open_bytes(source) as file:
         try:
-            yield from _pieces(file, str(source), header, set(map(fold_text, expected)))
+            yield from _pieces(file, str(source), header, set(map(fold_text, expected)), verbatim)
         except (zipfile.BadZipFile, NotImplementedError) as error:
             raise StockadeError(f"{source} cannot be unpacked ({error}); copy or compress it again.") from None
 
 
-def _pieces(file: BinaryIO, source: str, header: bool | None, expected: set[str]) -> Iterator[Table]:
+def _pieces(
+    file: BinaryIO, source: str, header: bool | None, expected: set[str], verbatim: Verbatim | None
+) -> Iterator[Table]:
     head, file = with_head(file, HEAD_BYTES)
     if is_container(head):
         head, file = with_head(unpacked(file, source), HEAD_BYTES)
     if not (found := format_of(head)):
-        yield from stream_delimited(file, source, header, expected)
+        yield from stream_delimited(file, source, header, expected, verbatim)
         return
     try:
         yield from found.read(file, source)
@@ -47,9 +51,14 @@ def _pieces(file: BinaryIO, source: str, header: bool | None, expected: set[str]
         ) from None
 
 
-def read_tables(sources: Sequence[object], header: bool | None = None, expected: Sequence[str] = ()) -> Table:
+def read_tables(
+    sources: Sequence[object],
+    header: bool | None = None,
+    expected: Sequence[str] = (),
+    verbatim: Verbatim | None = None,
+) -> Table:
     """Whole files, stacked."""
-    files = [file for source in sources for file in _whole(stream_table(source, header, expected))]
+    files = [file for source in sources for file in _whole(stream_table(source, header, expected, verbatim))]
     if not sum(map(len, files)):
         raise StockadeError(f"{files[0].sources[0] if files else 'The data'} has no rows; give a table with data.")
     table = concatenate(files)
