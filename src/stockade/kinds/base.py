@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from stockade.kinds.detector import Detector
     from stockade.kinds.examples import Examples
     from stockade.kinds.sources import Sources
+    from stockade.models.thresholds import Candidate
     from stockade.training.options import Training
 
 Samples = TypeVar("Samples")
@@ -77,6 +78,8 @@ class Problem(Generic[OwnRecipe]):
     limits: Limits  # in the encoded columns
     fingerprints: Array  # by which an audit knows these examples again
     categorical: Array | None = None  # which columns hold the codes of categories, if the values are raw
+    # From a tiered estimator's candidates and the rows and classes that it was fitted on, the tiers to use instead.
+    retier: "Callable[[Sequence[Candidate], Matrix, Array], list[Candidate]] | None" = None
 
 
 class Fit(NamedTuple):

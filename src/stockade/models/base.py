@@ -1,5 +1,6 @@
 """Validation and prediction, shared by every estimator."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -15,6 +16,7 @@ from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
+from stockade.models.thresholds import Candidate
 from stockade.models.training_set import Task, TrainingSet
 from stockade.scorers.base import Scorer
 
@@ -95,6 +97,8 @@ class Learner(BaseEstimator):
     @property
     def _malicious_position(self) -> int:
         return malicious_position(self.classes_, self.pos_label)
+
+    candidates_: Sequence[Candidate] = ()  # its tiers before their thresholds were set, if it has any
 
     @property
     def malicious_class_(self) -> Any:

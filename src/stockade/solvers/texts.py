@@ -15,11 +15,12 @@ from scipy.special import expit
 
 from stockade.core.arrays import Array, Matrix
 
-WORDING_PENALTY = 0.03
+WORDING_PENALTY = 0.02
 EVIDENCE_PENALTY = 10.0
 EVIDENCE_BENIGN_WEIGHT = 5.0  # only the highest benign scores matter at a low false-positive rate
 WORD_BIAS_STEP = 0.3
-MAX_STEPS = 40
+WORDING_STEPS = 100
+EVIDENCE_STEPS = 40
 
 
 def _logistic(scores: Array, malicious: Array, weights: Array) -> tuple[float, Array]:
@@ -27,8 +28,8 @@ def _logistic(scores: Array, malicious: Array, weights: Array) -> tuple[float, A
     return weights @ np.logaddexp(0, np.where(malicious, -scores, scores)), weights * (expit(scores) - malicious)
 
 
-def _minimum(objective: Callable[[Array], tuple[float, Array]], size: int) -> Array:
-    options = {"maxiter": MAX_STEPS, "maxcor": 5, "ftol": 1e-5}
+def _minimum(objective: Callable[[Array], tuple[float, Array]], size: int, max_steps: int) -> Array:
+    options = {"maxiter": max_steps, "maxcor": 5, "ftol": 1e-5}
     return minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x
 
 
@@ -40,7 +41,7 @@ def solve_wording(X: Matrix, malicious: Array, weights: Array) -> tuple[Array, f
         loss, slopes = _logistic(X @ coefs + point[0], malicious, weights)
         return loss + WORDING_PENALTY / 2 * coefs @ coefs, np.r_[slopes.sum(), slopes @ X + WORDING_PENALTY * coefs]
 
-    point = _minimum(objective, 1 + X.shape[1])
+    point = _minimum(objective, 1 + X.shape[1], WORDING_STEPS)
     return point[1:], float(point[0])
 
 
@@ -58,5 +59,5 @@ def solve_evidence(
         gradient = np.r_[slopes.sum(), by_word.sum() * WORD_BIAS_STEP, by_word @ runs + EVIDENCE_PENALTY * coefs]
         return loss + EVIDENCE_PENALTY / 2 * coefs @ coefs, gradient
 
-    point = _minimum(objective, 2 + runs.shape[1])
+    point = _minimum(objective, 2 + runs.shape[1], EVIDENCE_STEPS)
     return point[2:], float(point[1] * WORD_BIAS_STEP)

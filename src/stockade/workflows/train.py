@@ -15,7 +15,7 @@ from stockade.kinds.base import Fit, Kind, Problem, Trainer
 from stockade.kinds.detector import Detector
 from stockade.kinds.examples import Examples
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, model_names
-from stockade.models.thresholds import DEFAULT_FPR, benign_rows_needed, supported_rate, threshold_at
+from stockade.models.thresholds import DEFAULT_FPR, benign_rows_needed, fit_tiers, supported_rate, threshold_at
 from stockade.scorers.base import Scorer
 from stockade.training.options import MIN_PER_CLASS, Training
 
@@ -103,6 +103,9 @@ class EstimatorTrainer(Trainer[Examples]):
             estimator.set_params(categorical_features=problem.categorical)
         scorer: Scorer = estimator.fit(X, malicious, weights, groups).scorer_
         rate = estimator.promised_fpr
+        if problem.retier and estimator.candidates_ and rate is not None:
+            tiers = problem.retier(estimator.candidates_, X, malicious)
+            scorer = fit_tiers(tiers, X.shape[1], rate, rows_of(weights, ~malicious))
         if reserved.any():
             scorer, rate = self._reset_threshold(scorer, problem.X, examples, np.flatnonzero(reserved))
         elif estimator.catches_nothing:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,7 @@ from stockade.kinds.table.reading.tables import stream_table
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.suspects import giveaways
 from stockade.kinds.table.text.scores import with_text_scores, with_texts
+from stockade.kinds.table.text.tiers import with_text_tiers
 from stockade.kinds.table.usable import usable_pieces
 from stockade.kinds.verdicts import NumberedRows, Reading
 from stockade.models.registry import ESTIMATORS
@@ -81,6 +83,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
             recipe.encode_limits(recipe.limits(threat)),
             np.unique(hash_rows(seen)),
             categorical=recipe.columns.categorical if raw else None,
+            retier=partial(with_text_tiers, recipe, "accurate" in training.settings) if recipe.texts else None,
         )
 
     def fitted(self, examples: TableExamples, training: Training, raw: bool = False) -> tuple[TableRecipe, Array]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.explanation import N_REASONS, Explanation, Reason, explain_rows
 from stockade.auditing.record import Audit
+from stockade.auditing.run import clean_figures
 from stockade.auditing.strategy import proven_bounds
 from stockade.auditing.texts import MixedRows, TextColumn, TextTarget, audit_texts
 from stockade.core.arrays import Array
@@ -22,7 +23,9 @@ from stockade.kinds.table.target import detector_target
 from stockade.kinds.table.text.model import URL_PIECE, WORD, TextFeature, WordSets, fold_word
 from stockade.kinds.table.text.tiers import guard_costs, guards_apart
 from stockade.kinds.table.values import read_texts
+from stockade.scorers.tiers import Tiers
 
+TEXT_SLOPE = 0.2
 N_WORDS_BESIDE_CELLS = 3  # of an explanation's reasons
 
 
@@ -41,8 +44,27 @@ class TextRows:
         self.guards, unguarded = guards_apart(detector.scorer)
         self.unguarded = replace(detector, scorer=unguarded)
 
+    def scores(self, values: Array) -> Array:
+        return self.detector.scorer.scores(self.recipe.encode(values))
+
     def margins(self, rows: MixedRows) -> Array:
-        """The detector's scores. A text that was not edited is not read again."""
+        """A guide for the search, with the sign of the score.
+
+        The score alone is flat between the trees' cuts and shows only the highest tier, so the other tiers that
+        fire are added, and a little of the texts' own numbers.
+        """
+        values = self._values(rows)
+        scorer = self.detector.scorer
+        if not isinstance(scorer, Tiers):
+            return self.scores(values)
+        levels = np.array(scorer.tier_levels(self.recipe.encode(values)))
+        scores = levels.max(axis=0)
+        of_texts = [feature for text in self.recipe.texts for feature in text.features]
+        slope = TEXT_SLOPE * (values[:, of_texts] - self.recipe.columns.lower[of_texts]).sum(axis=1)
+        return np.where(scores > 0, np.maximum(levels, 0).sum(axis=0) + slope, scores / (1 + slope))
+
+    def _values(self, rows: MixedRows) -> Array:
+        """A text that was not edited is not read again."""
         values = self.values[rows.numbers]
         values[:, self.cell_features] = rows.cells
         for text, before, after in zip(self.recipe.texts, self.texts, rows.texts, strict=True):
@@ -50,7 +72,7 @@ class TextRows:
             position = {cell: index for index, cell in enumerate(dict.fromkeys(after[place] for place in edited))}
             numbers = self.recipe.text_values(text, list(position))
             values[np.ix_(edited, text.features)] = numbers[[position[after[place]] for place in edited]]
-        return self.detector.scorer.scores(self.recipe.encode(values))
+        return values
 
     def whole(self, rows: MixedRows) -> Table:
         """Edited rows with every column of the table."""
@@ -93,7 +115,7 @@ class TextRows:
             texts=[self._column(text, texts) for text, texts in zip(self.recipe.texts, self.texts, strict=True)],
             malicious=malicious,
             threat=self.detector.threat,
-            flags=lambda rows: self.margins(rows) > 0,
+            flags=lambda rows: self.scores(self._values(rows)) > 0,
             margins=self.margins,
             restore=self.whole,
             cells=self.values[:, self.cell_features],
@@ -101,7 +123,9 @@ class TextRows:
             lower_bound=lower_bound,
         )
         n_trained_on = int(np.isin(hash_rows(self.values), self.detector.training_fingerprints).sum())
-        return replace(audit_texts(target, attacker), n_trained_on=n_trained_on, origin="detector")
+        scores = self.scores(self.values)
+        roc = clean_figures(scores > 0, scores, malicious)["roc"]
+        return replace(audit_texts(target, attacker), roc=roc, n_trained_on=n_trained_on, origin="detector")
 
     def _column(self, text: TextFeature, texts: Sequence[str]) -> TextColumn:
         word, joiner = (URL_PIECE, "/") if text.model.is_url else (WORD, " ")

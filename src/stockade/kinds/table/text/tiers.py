@@ -22,14 +22,19 @@ from stockade.scorers.tiers import Tier, Tiers
 GUARD = "guard of "
 MAX_GUARDS = 4
 # Shares of the false positives, against 1 for all the other tiers.
-SHARE_ALONE = 2.0
+SHARE_ALONE = 1.0
 SHARE_BESIDE_CELLS = 0.5
 LEAST_CAUGHT = 0.15  # of the malicious rows, above all but 2% of the benign ones, for a guard to be worth its share
 ROUNDING = 1e-9
 
 
-def text_tiers(recipe: TableRecipe, X: Matrix, malicious: Array) -> list[Candidate]:
-    """`X` holds the out-of-fold numbers. A text on its own needs no other model, so its wording is a tier too."""
+def with_text_tiers(
+    recipe: TableRecipe, has_users_model: bool, fitted: Sequence[Candidate], X: Matrix, malicious: Array
+) -> list[Candidate]:
+    """The `fitted` tiers and the guards. `X` holds the out-of-fold numbers.
+
+    For a text on its own, trees could only coarsen its wording, so that takes their place.
+    """
     alone = len(recipe.names) == 1
 
     def column(feature: int) -> Array:
@@ -46,8 +51,10 @@ def text_tiers(recipe: TableRecipe, X: Matrix, malicious: Array) -> list[Candida
     useful = [text for text in recipe.texts if alone or caught(text) >= LEAST_CAUGHT]
     guarded = sorted(useful, key=caught, reverse=True)[:MAX_GUARDS]
     share = SHARE_ALONE if alone else SHARE_BESIDE_CELLS / max(len(guarded), 1)
-    tiers = [candidate(GUARD + recipe.names[text.evidence], text.evidence, share) for text in guarded]
-    return [candidate("wording", recipe.texts[0].features[-1], 1.0), *tiers] if alone else tiers
+    guards = [candidate(GUARD + recipe.names[text.evidence], text.evidence, share) for text in guarded]
+    if alone and not has_users_model:
+        fitted = [candidate("wording", recipe.texts[0].features[-1], 1.0)]
+    return [*fitted, *guards]
 
 
 def guards_apart(scorer: Scorer) -> tuple[dict[int, Tier], Scorer]:
