@@ -69,7 +69,7 @@ def audit(
         X may be a path, or a list of texts, where an edit adds or removes one word.
     label, positive, negative, ignore, header : as in `train`, for tables that hold their own labels, in place of y.
     malicious, benign : for a detector of mail or PDFs, paths or documents of each class, in place of X and y.
-    threat : a `ThreatModel` or a threat file. By default every feature moves both ways; a `Detector` brings its own.
+    threat : a `ThreatModel` or a threat file. By default every feature moves both ways; our models bring their own.
     pos_label : the malicious class. By default it is plain from labels such as "attack", or else it is `classes_[1]`.
     text : the columns of X that the model reads as text, where no vectorizer in it says so.
     threshold : where to cut the model's output, in its own units, in place of its own threshold.
