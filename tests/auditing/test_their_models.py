@@ -304,6 +304,16 @@ def test_steps_that_put_numbers_out_of_order_prove_nothing(final, steps, reason)
     assert reason in target.caveats[0]
 
 
+def test_a_pipeline_on_float32_is_asked_in_float32():
+    rows = np.random.default_rng(0).integers(0, 4, (400, 6)).astype(np.float32) * np.float32(0.7)
+    labels = (rows.sum(axis=1) > 5) * 1
+    steps = [preprocessing.FunctionTransformer(np.log1p), preprocessing.MinMaxScaler()]
+    model = make_pipeline(*steps, ensemble.HistGradientBoostingClassifier(max_iter=12)).fit(rows, labels)
+    result = audit(model, rows[:60], labels[:60])
+    assert result.exact.all()
+    assert not model.predict(result.evaded_rows().astype(np.float32)).any()
+
+
 def test_xgboost_on_sparse_rows():
     rows = np.random.default_rng(0).integers(-1, 2, (400, 5))
     labels = ((rows != 0).sum(axis=1) > 2) * 1

@@ -112,8 +112,8 @@ def _feeder(opened: Opened, inputs: Inputs) -> Callable[[Array], Table]:
     """The function that puts rows in the form that the model takes."""
     final = opened.final
     if not opened.bare:
-        as_category = final.category_columns() if not opened.steps else ()
-        return partial(inputs.feed_estimator, as_category={place: inputs.levels[place] for place in as_category})
+        as_category = {} if opened.steps else {place: inputs.levels[place] for place in final.category_columns()}
+        return partial(inputs.feed_estimator, as_category=as_category, keeps_precision=bool(opened.steps))
     if not isinstance(final, Booster) or is_sparse(inputs.values):
         return inputs.feed
     codes = final.codes(inputs.levels)

@@ -154,11 +154,18 @@ class Inputs:
             return self.given.build(self._decoded(rows))
         return sparse.csr_matrix(rows) if is_sparse(self.values) else rows.copy()
 
-    def feed_estimator(self, rows: Array, as_category: Levels) -> Table:
-        """The same, in a form that estimators take. The columns of `as_category` get that type."""
+    def feed_estimator(self, rows: Array, as_category: Levels, keeps_precision: bool) -> Table:
+        """The same, in a form that estimators take. The columns of `as_category` get that type.
+
+        Transformers compute in the precision of their input, so for them float32 must stay float32.
+        """
         if self.given.matrix is not None:
-            return self.feed(rows)
+            is_single = keeps_precision and self.given.matrix.dtype == np.float32
+            return self.feed(rows.astype(np.float32) if is_single else rows)
         columns = self._decoded(rows)
+        for position, given in enumerate(self.given.columns):
+            if keeps_precision and given.cells.dtype == np.float32:
+                columns[position] = replace(given, cells=columns[position].cells.astype(np.float32))
         for position, levels in as_category.items():
             if columns[position].declared is None:
                 columns[position] = replace(columns[position], declared=list(levels))

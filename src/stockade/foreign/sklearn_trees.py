@@ -59,9 +59,11 @@ def histogram_categories(model: ensemble.HistGradientBoostingClassifier) -> dict
         known = model._preprocessor.named_transformers_["encoder"].categories_
     except (AttributeError, KeyError):
         raise NotUnderstood("its categories could not be read") from None
+    if any(level is None for levels in known for level in levels.tolist()):
+        raise NotUnderstood("it takes None for a category, and NaN for a blank")
     positions = np.flatnonzero(model.is_categorical_).tolist()
     return {
-        position: [level for level in levels.tolist() if level is not None and level == level]
+        position: [level for level in levels.tolist() if level == level]
         for position, levels in zip(positions, known, strict=True)
     }
 
