@@ -178,11 +178,16 @@ def test_categories_come_from_the_model(name):
     assert result.lower_bound.tolist() == fewest_edits(rows, EVERY_ROW[model.predict(EVERY_ROW) == 0]).tolist()
 
 
-def test_catboost_proves_nothing_when_it_knows_more_categories_than_the_rows():
-    rows = ROWS[ROWS["top domain"] != "com"].astype({"top domain": str})
-    result, target = audited(fit_catboost(), rows, LABELS[rows.index])
-    assert result.lower_bound.max() == 1
-    assert "categories that X does not list" in target.caveats[0]
+@pytest.mark.parametrize("name", ["catboost", "catboost, one-hot"])
+def test_catboosts_bounds_allow_for_categories_that_the_rows_lack(name):
+    model = FITTED[name]()
+    rows = X[X["top domain"].isin(["ml", "tk"]) & (X["port"] != 80)][:60].astype({"top domain": str, "port": int})
+    result, target = audited(model, rows, np.ones(60, int))
+    passing = EVERY_ROW[model.predict(EVERY_ROW) == 0]
+    named = passing[passing["top domain"].isin(["ml", "tk"]) & (passing["port"] != 80)]
+    assert result.lower_bound.tolist() == fewest_edits(rows, passing).tolist()
+    assert result.hardness.tolist() == fewest_edits(rows, named).tolist() != result.lower_bound.tolist()
+    assert "by hash alone" in target.caveats[0]
 
 
 def test_lightgbm_gives_its_ranges_and_blanks():

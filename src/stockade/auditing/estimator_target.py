@@ -18,6 +18,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
 from stockade.foreign.base import Booster, NotUnderstood, Stated, Table
+from stockade.foreign.catboost_trees import PartlyNamedForest
 from stockade.models.base import Classifier
 from stockade.scorers.banks import Bank
 from stockade.scorers.base import Scorer
@@ -71,6 +72,11 @@ def estimator_target(
     caveats = list(decider.caveats)
     if opened.bare and has_reversed_scores(target):
         caveats.append("The model flags more benign rows than malicious ones; check which class its scores stand for.")
+    if isinstance(target.core, PartlyNamedForest):
+        caveats.append(
+            f"The model knows categories that X lacks ({sum(target.core.n_unnamed):,}), by hash alone. "
+            "The bounds allow for them, but no evasion uses one."
+        )
     if doubt:
         caveats.append(f"{decider.name} was audited without proofs from its parameters, because {doubt}.")
     return replace(target, caveats=tuple(caveats))

@@ -28,6 +28,7 @@ STRATEGIES = Registry[type["Strategy"]](
         "LinearScorer": "stockade.auditing.attacks.linear:LinearStrategy",
         "KernelScorer": "stockade.auditing.attacks.kernel:KernelStrategy",
         "Forest": "stockade.auditing.attacks.forest_strategy:ForestStrategy",
+        "PartlyNamedForest": "stockade.auditing.attacks.forest_unnamed:PartlyNamedStrategy",
         "Experts": "stockade.auditing.attacks.experts:ExpertsStrategy",
         "Tiers": "stockade.auditing.attacks.tiers:TiersStrategy",
     }

@@ -17,7 +17,7 @@ from stockade.scorers.base import Scorer
 
 
 class CatBoost(Booster):
-    """It keeps only hashes of its categories, so they are taken from the rows, and checked against those hashes."""
+    """It keeps only hashes of its categories, so their names are taken from the rows."""
 
     link = Link(1.0)
 
@@ -50,9 +50,9 @@ class CatBoost(Booster):
         return Stated(categories={position: [] for position in self.model.get_cat_feature_indices()}, blanks=blanks)
 
     def codes(self, levels: Levels) -> dict[int, Array]:
+        """In a categorical column, a category's position is its code already."""
         categorical = self.model.get_cat_feature_indices()
-        numbers = super().codes({position: own for position, own in levels.items() if position not in categorical})
-        return numbers | {position: np.arange(len(levels[position]), dtype=np.float64) for position in categorical}
+        return super().codes({position: own for position, own in levels.items() if position not in categorical})
 
     def table(self, codes: Matrix, levels: Levels) -> Table:
         if not self.model.get_cat_feature_indices():

@@ -6,6 +6,7 @@ over those columns, and then as many plain splits as it takes to look the answer
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -35,14 +36,57 @@ class Question(NamedTuple):
     answers: Array  # with one dimension for each axis
 
 
-def read_catboost(stated: dict[str, Any], hashes: Mapping[int, Array], width: int) -> Forest:
-    """`hashes` has CatBoost's hash of each category that a column can hold; a cell is a position among them."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartlyNamedForest(Forest):
+    """Trees that know more categories than have names. Their codes follow those of the named ones."""
+
+    n_unnamed: tuple[int, ...]  # per column
+
+
+def read_catboost(stated: dict[str, Any], named: Mapping[int, Array], width: int) -> Forest:
+    """`named` has CatBoost's hash of each category that is known by name; a cell is a position among them."""
     if "oblivious_trees" not in stated and "trees" not in stated:
         raise NotUnderstood("it has no trees")
+    unnamed = _unnamed_hashes(stated, named)
+    hashes = {column: np.append(own, unnamed[column]) for column, own in named.items()}
     builder = _Builder(list(_Questions(stated, hashes).in_order()), hashes)
     trees = [builder.tree(tree) for tree in stated.get("oblivious_trees") or stated["trees"]]
     scale, bias = stated["scale_and_bias"]
-    return join_trees(trees, 0.0, width).scaled(scale).with_threshold(-float(np.sum(bias)))
+    forest = join_trees(trees, 0.0, width).scaled(scale).with_threshold(-float(np.sum(bias)))
+    n_unnamed = tuple(len(unnamed.get(column, ())) for column in range(width))
+    if not any(n_unnamed):
+        return forest
+    return PartlyNamedForest(
+        nodes=forest.nodes, bias=forest.bias, width=width, rounding=forest.rounding, n_unnamed=n_unnamed
+    )
+
+
+def _unnamed_hashes(stated: dict[str, Any], named: Mapping[int, Array]) -> dict[int, Array]:
+    """The hashes of each column's other categories of training, as far as the model gives them away."""
+    features = stated["features_info"]
+    settings = stated["model_info"].get("params", {}).get("cat_feature_params", {})
+    undo = np.uint64(pow(int(MULTIPLIER), -2, 2**64))
+    unnamed = {}
+    for feature in features.get("categorical_features", ()):
+        own = named[feature["flat_feature_index"]]
+        asked = np.array(feature.get("values", ()), np.int32)
+        known = [asked]
+        # The categories that no question names all behave alike, so any other hash stands for them.
+        if np.isin(own, asked).all() and len(asked) < settings.get("one_hot_max_size", np.inf):
+            known.append(np.setdiff1d(np.arange(len(asked) + 1, dtype=np.int32), asked)[:1])
+        alone = [{"cat_feature_index": feature["feature_index"], "combination_element": "cat_feature_value"}]
+        for counter in features.get("ctrs", ()):
+            if counter["elements"] == alone:
+                known.append((_entries(stated["ctr_data"][counter["identifier"]])[:, 0] * undo).astype(np.int32))
+        unnamed[feature["flat_feature_index"]] = np.setdiff1d(np.concatenate(known), own)
+    return unnamed
+
+
+def _entries(table: dict[str, Any]) -> Array:
+    """A counter's keys in order, each followed by its counts."""
+    entries = np.array([int(item) for item in table["hash_map"]], np.uint64).reshape(-1, table["hash_stride"])
+    entries = entries[entries[:, 0] != EMPTY_KEY]
+    return entries[np.argsort(entries[:, 0])]
 
 
 class _Questions:
@@ -51,8 +95,6 @@ class _Questions:
     def __init__(self, stated: dict[str, Any], hashes: Mapping[int, Array]) -> None:
         self.features = stated["features_info"]
         self.counters = stated.get("ctr_data", {})
-        settings = stated["model_info"].get("params", {}).get("cat_feature_params", {})
-        self.most_one_hot = settings.get("one_hot_max_size", np.inf)
         self.hashes = hashes
         self.numbers = {feature["feature_index"]: feature for feature in self.features.get("float_features", ())}
         self.categorical = {
@@ -65,12 +107,7 @@ class _Questions:
                 yield Question((self._number(index, border),), np.array([False, True]))
         for feature in self.categorical.values():
             column = feature["flat_feature_index"]
-            values = np.array(feature.get("values", ()), np.int64)
-            # The categories that no question names all behave alike, so one of them is enough.
-            lacks_unnamed = len(self.hashes[column]) == len(values) < self.most_one_hot
-            if lacks_unnamed or not np.isin(values, self.hashes[column]).all():
-                raise _unlisted_categories()
-            for value in values:
+            for value in feature.get("values", ()):
                 yield Question((Axis(column),), self.hashes[column] == value)
         for counter in self.features.get("ctrs", ()):
             axes, values = self._counter(counter)
@@ -86,11 +123,11 @@ class _Questions:
         """A counter's value for every combination of its columns, in CatBoost's own arithmetic."""
         axes, keys = self._keys(counter["elements"])
         table = self.counters[counter["identifier"]]
-        entries = np.array([int(item) for item in table["hash_map"]], np.uint64).reshape(-1, table["hash_stride"])
-        entries = entries[entries[:, 0] != EMPTY_KEY]
+        entries = _entries(table)
         if not np.isin(entries[:, 0], keys).all():
-            raise _unlisted_categories()
-        entries = entries[np.argsort(entries[:, 0])]
+            raise NotUnderstood(
+                "it knows categories that X does not list; give X's columns categorical types with all of training's"
+            )
         place = np.minimum(np.searchsorted(entries[:, 0], keys), len(entries) - 1)
         seen = entries[place, 0] == keys
         counts = (entries[place, 1:] * seen[..., None]).astype(np.float32)
@@ -123,13 +160,6 @@ class _Questions:
         column = self.categorical[element["cat_feature_index"]]["flat_feature_index"]
         hashes = self.hashes[column]
         return Axis(column), hashes == element["value"] if "value" in element else hashes
-
-
-def _unlisted_categories() -> NotUnderstood:
-    return NotUnderstood(
-        "it knows categories that X does not list, and stores them only as hashes; "
-        "give those columns a categorical type that has every category of training"
-    )
 
 
 Cells = tuple[int, ...]
