@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self
 
+import lightgbm
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
@@ -52,24 +53,27 @@ class BoostedTrees:
     seed: int
 
     def held_out_scores(self, folds: Folds, fold: int) -> Array:
-        trees = self._grown(self.rows.take(np.flatnonzero(folds.of_row != fold)))
-        return trees.scores(self.rows.X[folds.held_out(fold)])
+        booster = self._grown(self.rows.take(np.flatnonzero(folds.of_row != fold)))
+        return booster.predict(_for_lightgbm(self.rows.X[folds.held_out(fold)]), raw_score=True, num_threads=1)
 
     def scorer(self) -> Scorer:
-        return self._grown(self.rows)
+        return read_lightgbm(self._grown(self.rows).model_to_string())
 
-    def _grown(self, rows: TrainingSet) -> Scorer:
-        import lightgbm
-
+    def _grown(self, rows: TrainingSet) -> lightgbm.Booster:
         weights = rows.weights / min(1.0, rows.weights.mean())
         # LightGBM counts a merged row once, however many copies it stands for.
         leaf_rows = max(1, round(LEAF_ROWS / weights.mean()))
         column_share = 0.6 if rows.X.shape[1] > NARROW else 1.0
         settings = {**BOOSTING, "min_data_in_leaf": leaf_rows, "feature_fraction": column_share, "seed": self.seed}
-        X = sparse.csr_matrix(rows.X) if is_sparse(rows.X) else rows.X
+        X = _for_lightgbm(rows.X)
         categories = np.flatnonzero(self.categorical).tolist()
         data = lightgbm.Dataset(X, rows.signs > 0, weight=weights, categorical_feature=categories, params=settings)
-        return read_lightgbm(lightgbm.train(settings, data, N_TREES).model_to_string())
+        return lightgbm.train(settings, data, N_TREES, keep_training_booster=True)
+
+
+def _for_lightgbm(X: Matrix) -> Matrix:
+    """It would copy a sparse array, and warn."""
+    return sparse.csr_matrix(X) if is_sparse(X) else X
 
 
 class GivenRows(NamedTuple):

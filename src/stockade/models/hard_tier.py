@@ -22,11 +22,16 @@ from stockade.solvers.shapes import edit_costs
 
 LEARNED_ROWS = 40_000  # more add little, since a fit draws fewer than this
 MAX_COLUMNS = 4096  # for a bank; the linear model takes them all
+FEW_EXPERTS = 32  # a bank has up to four times as many, as far as these two allow:
+MAX_POINTS = 300_000
+ROWS_PER_EXPERT = 6
 FINE_BINS = 16
 COARSE_BINS = 3
 WIDE = 500  # columns, from which a sparse table is tried with the linear model too
 SPARSE_BELOW = 0.15
-ATTACKED_ROWS = 200  # in each fold of a trial
+ATTACKED_ROWS = 200  # in each fold of a trial, or as many as have this many cells:
+ATTACKED_CELLS = 300_000
+CONTENDING = 0.7  # a design with less than this share of the best one's edits on the first fold is tried no further
 TRIAL_RATES = (
     0.3,
     0.45,
@@ -62,13 +67,11 @@ class Design(Protocol):
 
 @dataclass(frozen=True)
 class BankDesign:
-    """A bank of additive experts. Its `Schedule` explains the settings; `mass` is in multiples of the target rate."""
+    """A bank of additive experts. The `mass` of its schedule is in multiples of the target rate."""
 
     name: str
     n_bins: int
-    mass: float
-    softness: float
-    smoothing: float
+    schedule: Schedule
 
     @property
     def binning(self) -> tuple[int, int | None]:
@@ -77,8 +80,13 @@ class BankDesign:
     def fit(self, lesson: Lesson, trial: bool) -> Experts:
         # A threshold that rests on fewer than a few rows would follow their noise.
         rate = max(lesson.max_fpr, 3 / np.count_nonzero(~lesson.malicious))
-        n_experts = 32 if trial or lesson.binned.bins.count > 6000 else 64
-        schedule = Schedule(n_experts, 5 if trial else 10, min(self.mass * rate, 0.4), self.softness, self.smoothing)
+        affordable = min(MAX_POINTS // lesson.binned.bins.count, np.count_nonzero(lesson.malicious) // ROWS_PER_EXPERT)
+        schedule = replace(
+            self.schedule,
+            mass=min(self.schedule.mass * rate, 0.4),
+            n_experts=FEW_EXPERTS * (1 if trial else int(np.clip(affordable // FEW_EXPERTS, 1, 4))),
+            n_rounds=5 if trial else 10,
+        )
         return solve_experts(lesson.binned, lesson.malicious, lesson.weights, lesson.limits, schedule, lesson.seed)
 
 
@@ -139,9 +147,13 @@ def _linear_encoding(binned: Binned, limits: Limits) -> tuple[sparse.csr_array, 
     return encoding, own
 
 
-SHARP = BankDesign("experts, sharp", FINE_BINS, mass=0.8, softness=0.4, smoothing=2e-4)
-SMOOTH = BankDesign("experts, smooth", FINE_BINS, mass=1.3, softness=0.9, smoothing=2e-3)
-COARSE = BankDesign("experts, coarse", COARSE_BINS, mass=2.0, softness=0.9, smoothing=2e-4)
+SHARP = BankDesign(
+    "experts, sharp", FINE_BINS, Schedule(0.8, softness=0.4, smoothing=2e-4, blend=0.4, learning_rate=0.1)
+)
+SMOOTH = BankDesign(
+    "experts, smooth", FINE_BINS, Schedule(1.3, softness=0.7, smoothing=2e-3, blend=1.7, learning_rate=0.2)
+)
+COARSE = BankDesign("experts, coarse", COARSE_BINS, replace(SMOOTH.schedule, mass=2.0, smoothing=2e-4))
 SIMPLEST = LinearDesign(1.0)
 LINEAR = (LinearDesign(1.5), LinearDesign(4.0))
 
@@ -173,14 +185,21 @@ class HardTrainer:
         lesson = Lesson(binned, sample.signs[kept] > 0, sample.weights[kept], self.limits, self.max_fpr, self.seed)
         return design.fit(lesson, trial)
 
-    def trials(self, folds: Folds, n_jobs: int | None) -> list[float]:
-        """Each design's mean proven edits over held-out malicious rows, near the target rate."""
-        numbers = list(range(folds.count)) or [ALL_ROWS]
-        jobs = [(design, folds, fold) for design in self.designs for fold in numbers]
-        results = run_fits("Choosing the hard tier", HardTrainer._trial, self, jobs, n_jobs)
-        return [
-            self._proven_edits(results[start : start + len(numbers)]) for start in range(0, len(jobs), len(numbers))
-        ]
+    def trials(self, folds: Folds, n_jobs: int | None) -> dict[Design, float]:
+        """The mean proven edits over held-out malicious rows, near the target rate, of the designs that contend."""
+        found: dict[Design, list[_Trial]] = {design: [] for design in self.designs}
+
+        def run(designs: list[Design], numbers: list[int]) -> dict[Design, float]:
+            jobs = [(design, folds, fold) for design in designs for fold in numbers]
+            results = run_fits("Choosing the hard tier", HardTrainer._trial, self, jobs, n_jobs)
+            for job, trial in zip(jobs, results, strict=True):
+                found[job[0]].append(trial)
+            return {design: self._proven_edits(found[design]) for design in designs}
+
+        first, *others = range(folds.count) or [ALL_ROWS]
+        edits = run(self.designs, [first])
+        contenders = [design for design in edits if edits[design] >= CONTENDING * max(edits.values())]
+        return run(contenders, others if len(contenders) > 1 else [])
 
     def _trial(self, job: tuple[Design, Folds, int]) -> "_Trial":
         design, folds, fold = job
@@ -188,7 +207,8 @@ class HardTrainer:
         sample = self.sample
         held = folds.of_row[sample.origin] == max(fold, 0)
         benign = np.flatnonzero(held & (sample.signs < 0))
-        attacked = np.flatnonzero(held & (sample.signs > 0))[:ATTACKED_ROWS]
+        attacked = np.flatnonzero(held & (sample.signs > 0))
+        attacked = attacked[: np.clip(ATTACKED_CELLS // sample.X.shape[1], 10, ATTACKED_ROWS)]
         rows = dense(sample.X[attacked])
         scores = experts.expert_scores(rows)
         drops = largest_drops(experts, rows, scores.argmax(axis=1), self.limits)
@@ -208,6 +228,8 @@ class HardTrainer:
         benign_scores = np.concatenate([trial.benign_scores for trial in trials])
         benign_weights = np.concatenate([trial.benign_weights for trial in trials])
         weights = np.concatenate([trial.weights for trial in trials])
+        if not len(weights) or not len(benign_weights):  # folds of groups may lack a class
+            return 0.0
         everything = max(self.limits.ungrouped().cost[self.limits.movable].sum(), self.limits.cost.min())
         means = []
         for factor in TRIAL_RATES:

@@ -13,7 +13,7 @@ from stockade.scorers.tiers import Curve, Tier, Tiers
 DEFAULT_FPR = 0.01
 TAIL_ROWS = 5  # above the last few benign scores, their share is taken to fall exponentially
 N_KNOTS = 40
-FLATTENING = 0.15  # the level from which a tier that gives way falls behind the others
+FLATTENING = 0.5  # the level from which a tier that gives way falls behind the others
 ROUNDING = 1e-9  # scores this close, relative to their size, count as tied
 
 
@@ -125,8 +125,9 @@ def shared_cuts(
         ]
         return np.max(levels, axis=0)
 
-    # Every tier's cut is fitted to these rows, and each can cost a false positive more than they show.
-    spare = (len(candidates) - 1) * _one_row(weights) / weights.sum()
+    # Every tier's cut is fitted to these rows, so each further tier can cost up to one false positive more than they show.
+    shares = [candidate.share for candidate in candidates]
+    spare = (sum(shares) / max(shares) - 1) * _one_row(weights) / weights.sum()
     level = threshold_at(greatest([candidate.held_out for candidate in candidates]), weights, max_fpr - spare)
     if any(candidate.fitted is not None for candidate in candidates):
         fitted = [candidate.held_out if candidate.fitted is None else candidate.fitted for candidate in candidates]

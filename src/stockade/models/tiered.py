@@ -67,7 +67,7 @@ class TieredClassifier(Classifier):
     fpr_ : the false-positive rate that the threshold was set for.
     held_out_detection_ : the share of malicious training rows that were caught out of fold.
     hard_tier_, hard_share_ : the design that was chosen, and its share of the false positives.
-    cv_results_ : a list with each design that was tried, and its mean proven edits.
+    cv_results_ : a list with each design that came close, and its mean proven edits.
 
     Examples
     --------
@@ -161,12 +161,10 @@ class TieredClassifier(Classifier):
         def folds(count: int) -> Folds:
             return Folds.none(len(rows)) if repetitive else Folds.dealt(rows, count, hard.seed)
 
-        edits = hard.trials(folds(3), self.n_jobs) if len(hard.designs) > 1 else []
-        design = hard.designs[int(np.argmax(edits or [0]))]
+        edits = hard.trials(folds(3), self.n_jobs)
+        design = max(edits, key=edits.__getitem__)
         self.hard_tier_ = design.name
-        self.cv_results_ = [
-            {"design": tried.name, "proven_edits": own} for tried, own in zip(hard.designs, edits, strict=False)
-        ]
+        self.cv_results_ = [{"design": tried.name, "proven_edits": own} for tried, own in edits.items()]
         return TierFits(hard, design, accurate, folds(3 if len(rows) > MANY_ROWS else 5)).run(self.n_jobs)
 
     def _join(self, tiers: list[FittedTier], rows: TrainingSet) -> list[float]:

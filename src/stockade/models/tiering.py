@@ -1,6 +1,6 @@
 """Fitting the two tiers of a table model, and sharing the false positives between them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,13 @@ from stockade.models.folds import ALL_ROWS, Folds, run_fits
 from stockade.models.hard_tier import Design, HardTrainer
 from stockade.models.thresholds import Candidate, rarity_curve, shared_cuts
 from stockade.scorers.base import Scorer
+from stockade.scorers.tiers import Curve
 
 ACCURATE = "accurate"
 HARD = "hard"
-HARD_SHARES = (0.75, 0.6, 0.45, 0.33, 0.2)  # of the false positives
-DETECTION_TOLERANCE = 0.012
-NEARBY_RATES = (0.7, 0.85, 1.0, 1.2, 1.4)  # times the target. Their mean detection is steadier than any one's
+HARD_SHARES = (0.9, 0.75, 0.6, 0.45, 0.33, 0.2)  # of the false positives
+EXCHANGE_RATE = 10.0  # one point of detection is worth about 10% more edits
+NEARBY_RATES = (0.7, 0.85, 1.0, 1.2, 1.4)  # times the target. Their mean is steadier than any one
 
 
 class FittedTier(NamedTuple):
@@ -74,31 +75,26 @@ class TierFits:
 
 
 def budget_shares(tiers: list[FittedTier], malicious: Array, weights: Array, max_fpr: float) -> list[float]:
-    """Give the hard tier the largest share at which detection stays near that of the accurate tier alone."""
+    """The division of the false positives that best trades detection for edits, on out-of-fold scores."""
     if len(tiers) == 1:
         return [1.0]
-    accurate, hard = tiers
     benign_weights = weights[~malicious]
-    candidates = [replace(tier.candidate(~malicious, 1.0), fitted=None) for tier in tiers]
-    curves = [rarity_curve(candidate.held_out, benign_weights) for candidate in candidates]
-    scores = np.stack([accurate.held_out[malicious], hard.held_out[malicious]], axis=1)
+    curves = [rarity_curve(tier.held_out[~malicious], benign_weights) for tier in tiers]
+    scores = np.stack([tier.held_out[malicious] for tier in tiers], axis=1)
 
-    def detection(shares: list[float]) -> float:
-        count = len(shares)
+    def worth(shares: list[float]) -> float:
+        pairs = list(zip(tiers, shares, strict=True))
+        candidates = [Candidate(tier.name, tier.scorer, tier.held_out[~malicious], share) for tier, share in pairs]
         shifted = [
-            replace(curve, outputs=curve.outputs + np.log(share)) for curve, share in zip(curves, shares, strict=False)
+            Curve(curve.inputs, curve.outputs + np.log(share)) for curve, share in zip(curves, shares, strict=True)
         ]
-        caught = []
+        figures = []
         for factor in NEARBY_RATES:
-            cuts = shared_cuts(candidates[:count], shifted, benign_weights, factor * max_fpr)
-            caught.append(np.average((scores[:, :count] > cuts).any(axis=1), weights=weights[malicious]))
-        return float(np.mean(caught))
+            margins = scores - shared_cuts(candidates, shifted, benign_weights, factor * max_fpr)
+            caught = (margins > 0).any(axis=1)
+            edits = np.maximum(caught, np.ceil(margins[:, 1]))  # the hard tier's score counts edits
+            figures.append(np.average([caught, edits], axis=1, weights=weights[malicious]))
+        detection, mean_edits = np.mean(figures, axis=0)
+        return float(EXCHANGE_RATE * detection + np.log(mean_edits + 1e-9))
 
-    wanted = detection([1.0]) - DETECTION_TOLERANCE
-    detections = {}
-    for share in HARD_SHARES:
-        detections[share] = detection([1 - share, share])
-        if detections[share] >= wanted:
-            break
-    best = max(detections, key=detections.__getitem__)
-    return [1 - best, best]
+    return max(([1 - share, share] for share in HARD_SHARES), key=worth)

@@ -27,25 +27,24 @@ from stockade.solvers.shapes import MAX_VALUE, allowed_shapes
 BATCH = 128  # rows of each class in a step
 ROUND_STEPS = 20  # after this many, the benign rows are scored afresh
 WATCHED_ROWS = 4000  # of the benign rows, in one round; more if the share above the threshold is very small
-LEARNING_RATE = 0.1
 WARM_UP = 10
 CLUSTERED_ROWS = 1500
 EVEN_DRAWS = 0.15  # the share of benign rows drawn without regard to their scores
-# These three are in spreads of the benign scores.
-BLEND = 0.5
-HOPELESS = 2.0
-LEAST_SPREAD = 1 / 6
+HOPELESS = 2.0  # spreads of the benign scores below the threshold, at which a malicious row pulls half as hard
+LEAST_SPREAD = 1 / 6  # of an edit
 
 
 @dataclass(frozen=True)
 class Schedule:
     """How one bank is trained."""
 
-    n_experts: int
-    n_rounds: int
     mass: float  # the share of benign rows that the threshold leaves above it
     softness: float  # how far below the threshold benign rows still push, in spreads of their scores
     smoothing: float  # the penalty on differences between neighbouring bins
+    blend: float  # how far below the highest an expert still learns from a row, in the same spreads
+    learning_rate: float
+    n_experts: int = 64
+    n_rounds: int = 10
 
 
 def solve_experts(
@@ -54,7 +53,7 @@ def solve_experts(
     """The bank for these rows. Its score is zero at the threshold that it was trained for."""
     training = _Training(binned, malicious, weights, limits, schedule, seed)
     done = np.arange(1, schedule.n_rounds * ROUND_STEPS + 1)
-    rates = LEARNING_RATE * np.minimum(1, done / WARM_UP) * (1 - (done - 1) / len(done))
+    rates = schedule.learning_rate * np.minimum(1, done / WARM_UP) * (1 - (done - 1) / len(done))
     rates *= np.sqrt(1 - MEMORY**done) / (1 - MOMENTUM**done)
     for own_rates in rates.reshape(-1, ROUND_STEPS):
         run_round(training.model, training.shapes, training.indptr, training.heights, training.next_round(own_rates))
@@ -149,7 +148,7 @@ class _Training:
             threshold=float(threshold),
             mass=float(weights @ expit((scores - threshold) / width)),
             width=float(width),
-            blend=float(BLEND * spread),
+            blend=float(schedule.blend * spread),
             hopeless=float(HOPELESS * spread),
             ample=self.ample,
             smoothing=float(schedule.smoothing),
