@@ -82,6 +82,13 @@ class Problem(Generic[OwnRecipe]):
     retier: "Callable[[Sequence[Candidate], Matrix, Array], list[Candidate]] | None" = None
 
 
+class Wants(NamedTuple):
+    """What a model asks of its rows."""
+
+    width: int | None = None  # where the kind chooses the columns, as many as suit
+    raw: bool = False  # a table's values as they are, with blanks and the codes of categories
+
+
 class Fit(NamedTuple):
     """What a trainer learned."""
 
@@ -148,8 +155,8 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
     # Encoding
 
     @abstractmethod
-    def problem(self, examples: Data, training: "Training", threat: ThreatModel, width: int | None) -> Problem:
-        """Fit a recipe and encode the examples. Where the kind chooses its columns, `width` is as many as suit."""
+    def problem(self, examples: Data, training: "Training", threat: ThreatModel, wants: Wants) -> Problem:
+        """Fit a recipe and encode the examples."""
 
     @abstractmethod
     def encode_examples(self, recipe: OwnRecipe, examples: Data) -> Matrix: ...

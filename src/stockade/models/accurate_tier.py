@@ -32,6 +32,8 @@ BOOSTING = {
     "force_row_wise": True,
     "verbose": -1,
 }
+FEW_ROWS = 1000  # from fewer, the best cuts are mostly noise, and random ones average to a smoother score
+SMOOTHER = {"extra_trees": True, "min_data_in_leaf": 3, "num_leaves": 16, "lambda_l2": 1.0}
 
 
 class AccurateTrainer(Protocol):
@@ -65,6 +67,8 @@ class BoostedTrees:
         leaf_rows = max(1, round(LEAF_ROWS / weights.mean()))
         column_share = 0.6 if rows.X.shape[1] > NARROW else 1.0
         settings = {**BOOSTING, "min_data_in_leaf": leaf_rows, "feature_fraction": column_share, "seed": self.seed}
+        if len(self.rows) < FEW_ROWS:
+            settings |= SMOOTHER
         X = _for_lightgbm(rows.X)
         categories = np.flatnonzero(self.categorical).tolist()
         data = lightgbm.Dataset(X, rows.signs > 0, weight=weights, categorical_feature=categories, params=settings)

@@ -11,7 +11,7 @@ from stockade.core.cover import greedy_cover
 from stockade.core.limits import Limits
 from stockade.models.folds import ALL_ROWS, Folds, run_fits
 from stockade.models.strength import TUNING_TOLERANCE, fit_linear
-from stockade.models.thresholds import threshold_at
+from stockade.models.thresholds import comparison_rates, threshold_at
 from stockade.models.training_set import TrainingSet
 from stockade.scorers.experts import Experts
 from stockade.solvers.binning import Binned, Tally
@@ -29,6 +29,7 @@ FINE_BINS = 16
 COARSE_BINS = 3
 WIDE = 500  # columns, from which a sparse table is tried with the linear model too
 SPARSE_BELOW = 0.15
+FEW_ROWS = 1500  # and so is a small one
 ATTACKED_ROWS = 200  # in each fold of a trial, or as many as have this many cells:
 ATTACKED_CELLS = 300_000
 CONTENDING = 0.7  # a design with less than this share of the best one's edits on the first fold is tried no further
@@ -196,10 +197,12 @@ class HardTrainer:
                 found[job[0]].append(trial)
             return {design: self._proven_edits(found[design]) for design in designs}
 
-        first, *others = range(folds.count) or [ALL_ROWS]
-        edits = run(self.designs, [first])
+        numbers = list(range(folds.count)) or [ALL_ROWS]
+        if len(self.rows) < FEW_ROWS:  # one fold says too little
+            return run(self.designs, numbers)
+        edits = run(self.designs, numbers[:1])
         contenders = [design for design in edits if edits[design] >= CONTENDING * max(edits.values())]
-        return run(contenders, others if len(contenders) > 1 else [])
+        return run(contenders, numbers[1:] if len(contenders) > 1 else [])
 
     def _trial(self, job: tuple[Design, Folds, int]) -> "_Trial":
         design, folds, fold = job
@@ -232,8 +235,8 @@ class HardTrainer:
             return 0.0
         everything = max(self.limits.ungrouped().cost[self.limits.movable].sum(), self.limits.cost.min())
         means = []
-        for factor in TRIAL_RATES:
-            threshold = threshold_at(benign_scores, benign_weights, factor * self.max_fpr)
+        for rate in comparison_rates(self.max_fpr, TRIAL_RATES, len(benign_weights)):
+            threshold = threshold_at(benign_scores, benign_weights, rate)
             costs = [greedy_cover(trial.gains, trial.costs, trial.scores - threshold)[1] for trial in trials]
             means.append(np.average(np.minimum(np.concatenate(costs), everything), weights=weights))
         return float(np.mean(means))
@@ -255,6 +258,6 @@ def _designs_for(tally: Tally, categorical: Array) -> list[Design]:
     if (tally.n_distinct[~categorical] > COARSE_BINS).any():
         designs.append(COARSE)
     n_rows, width = tally.by_column.shape
-    if width >= WIDE and tally.by_column.nnz < SPARSE_BELOW * n_rows * width:
+    if n_rows < FEW_ROWS or (width >= WIDE and tally.by_column.nnz < SPARSE_BELOW * n_rows * width):
         designs += LINEAR
     return designs

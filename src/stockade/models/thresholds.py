@@ -12,6 +12,7 @@ from stockade.scorers.tiers import Curve, Tier, Tiers
 
 DEFAULT_FPR = 0.01
 TAIL_ROWS = 5  # above the last few benign scores, their share is taken to fall exponentially
+STEADY_ROWS = 3
 N_KNOTS = 40
 FLATTENING = 0.5  # the level from which a tier that gives way falls behind the others
 ROUNDING = 1e-9  # scores this close, relative to their size, count as tied
@@ -27,6 +28,11 @@ def supported_rate(max_fpr: float, n_benign: int) -> float:
     return max_fpr if n_benign >= benign_rows_needed(max_fpr) else 1 / max(n_benign, 2)
 
 
+def comparison_rates(max_fpr: float, factors: Sequence[float], n_benign: int) -> Array:
+    """Multiples of a rate at which to compare models, raised together until the lowest rests on a few rows."""
+    return np.minimum(np.array(factors) * max(max_fpr, STEADY_ROWS / n_benign / min(factors)), 0.5)
+
+
 def threshold_at(benign_scores: Array, weights: Array, max_fpr: float, copies: int = 1) -> float:
     """The lowest cut that a new benign row exceeds with a chance of at most `max_fpr`.
 
@@ -38,6 +44,21 @@ def threshold_at(benign_scores: Array, weights: Array, max_fpr: float, copies: i
     allowed = max_fpr * (weights.sum() + new_row) * (1 + 1e-9) - new_row
     n_above = np.searchsorted(np.cumsum(weights[order]), allowed, "right")
     return _just_above(float(benign_scores[order[min(n_above, len(order) - 1)]]))
+
+
+def _between_rows(benign_scores: Array, weights: Array, max_fpr: float) -> float:
+    """As `threshold_at`, but where the rate falls between two single rows, so does the cut.
+
+    With 190 benign rows, a cut at one of them would keep a rate of 1% by flagging about 0.5%.
+    """
+    one_row = _one_row(weights)
+    high = threshold_at(benign_scores, weights, max_fpr)
+    passed = benign_scores <= high
+    highest = benign_scores[passed].max()
+    lower = benign_scores[benign_scores < highest].max(initial=-np.inf)
+    unspent = (max_fpr * (weights.sum() + one_row) - weights[~passed].sum()) / one_row - 1
+    fits = weights[benign_scores >= highest].sum() <= weights[~passed].sum() + one_row * (1 + 1e-9)
+    return float(high - np.clip(unspent, 0, 0.99) * (highest - lower)) if fits and np.isfinite(lower) else high
 
 
 def refitted_threshold(held_out: float, fitted_scores: Array, weights: Array, max_fpr: float) -> float:
@@ -125,10 +146,10 @@ def shared_cuts(
         ]
         return np.max(levels, axis=0)
 
-    # Every tier's cut is fitted to these rows, so each further tier can cost up to one false positive more than they show.
+    # Every cut is fitted to these rows, so each further tier can cost up to one false positive more than they show.
     shares = [candidate.share for candidate in candidates]
     spare = (sum(shares) / max(shares) - 1) * _one_row(weights) / weights.sum()
-    level = threshold_at(greatest([candidate.held_out for candidate in candidates]), weights, max_fpr - spare)
+    level = _between_rows(greatest([candidate.held_out for candidate in candidates]), weights, max_fpr - spare)
     if any(candidate.fitted is not None for candidate in candidates):
         fitted = [candidate.held_out if candidate.fitted is None else candidate.fitted for candidate in candidates]
         level = refitted_threshold(level, greatest(fitted), weights, max_fpr)

@@ -9,7 +9,7 @@ from stockade.core.arrays import Array
 from stockade.models.accurate_tier import AccurateTrainer
 from stockade.models.folds import ALL_ROWS, Folds, run_fits
 from stockade.models.hard_tier import Design, HardTrainer
-from stockade.models.thresholds import Candidate, rarity_curve, shared_cuts
+from stockade.models.thresholds import Candidate, comparison_rates, rarity_curve, shared_cuts
 from stockade.scorers.base import Scorer
 from stockade.scorers.tiers import Curve
 
@@ -17,6 +17,7 @@ ACCURATE = "accurate"
 HARD = "hard"
 HARD_SHARES = (0.9, 0.75, 0.6, 0.45, 0.33, 0.2)  # of the false positives
 EXCHANGE_RATE = 10.0  # one point of detection is worth about 10% more edits
+MAX_LOSS = 0.02  # of detection, whatever the gain
 NEARBY_RATES = (0.7, 0.85, 1.0, 1.2, 1.4)  # times the target. Their mean is steadier than any one
 
 
@@ -82,19 +83,23 @@ def budget_shares(tiers: list[FittedTier], malicious: Array, weights: Array, max
     curves = [rarity_curve(tier.held_out[~malicious], benign_weights) for tier in tiers]
     scores = np.stack([tier.held_out[malicious] for tier in tiers], axis=1)
 
-    def worth(shares: list[float]) -> float:
+    def outcome(share: float) -> Array:
+        """The detection rate and the mean edits."""
+        shares = [1 - share, share]
         pairs = list(zip(tiers, shares, strict=True))
         candidates = [Candidate(tier.name, tier.scorer, tier.held_out[~malicious], share) for tier, share in pairs]
         shifted = [
             Curve(curve.inputs, curve.outputs + np.log(share)) for curve, share in zip(curves, shares, strict=True)
         ]
         figures = []
-        for factor in NEARBY_RATES:
-            margins = scores - shared_cuts(candidates, shifted, benign_weights, factor * max_fpr)
+        for rate in comparison_rates(max_fpr, NEARBY_RATES, len(benign_weights)):
+            margins = scores - shared_cuts(candidates, shifted, benign_weights, rate)
             caught = (margins > 0).any(axis=1)
             edits = np.maximum(caught, np.ceil(margins[:, 1]))  # the hard tier's score counts edits
             figures.append(np.average([caught, edits], axis=1, weights=weights[malicious]))
-        detection, mean_edits = np.mean(figures, axis=0)
-        return float(EXCHANGE_RATE * detection + np.log(mean_edits + 1e-9))
+        return np.mean(figures, axis=0)
 
-    return max(([1 - share, share] for share in HARD_SHARES), key=worth)
+    detection, edits = np.transpose([outcome(share) for share in HARD_SHARES])
+    worth = EXCHANGE_RATE * detection + np.log(edits + 1e-9)
+    best = HARD_SHARES[np.argmax(np.where(detection >= detection.max() - MAX_LOSS, worth, -np.inf))]
+    return [1 - best, best]

@@ -11,7 +11,7 @@ from stockade.core.notes import audience
 from stockade.core.registry import Registry
 from stockade.core.splits import hold_out
 from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Fit, Kind, Problem, Trainer
+from stockade.kinds.base import Fit, Kind, Problem, Trainer, Wants
 from stockade.kinds.detector import Detector
 from stockade.kinds.examples import Examples
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, model_names
@@ -83,7 +83,8 @@ class EstimatorTrainer(Trainer[Examples]):
     def fit(self, examples: Examples, threat: ThreatModel) -> Fit:
         training = self.training
         estimator = self.estimator
-        problem = examples.kind.problem(examples, training, threat, estimator.suitable_width)
+        wants = Wants(estimator.suitable_width, estimator.takes_raw_values)
+        problem = examples.kind.problem(examples, training, threat, wants)
         X = problem.X
         malicious = examples.malicious
         weights = examples.weights
@@ -135,14 +136,13 @@ class EstimatorTrainer(Trainer[Examples]):
     def _selected_rows(self, examples: Examples, problem: Problem, threat: ThreatModel, among: Array) -> Array:
         training = self.training
         estimator = self.estimator
-        if problem.categorical is not None:  # selectors measure distances, so they need the linear model's encoding
-            problem = examples.kind.problem(examples, replace(training, model="hardened"), threat, None)
+        if problem.categorical is not None:  # selectors measure distances, so they need encoded rows
+            problem = examples.kind.problem(examples, training, threat, Wants())
         for_folds = training.tune or estimator.cross_validates
         X = problem.X[among]
         settings = estimator.get_params()
-        return among[
-            training.selected_rows(X, examples.malicious[among], examples.notes, settings, for_folds=for_folds)
-        ]
+        kept = training.selected_rows(X, examples.malicious[among], examples.notes, settings, for_folds=for_folds)
+        return among[kept]
 
     def _reset_threshold(self, scorer: Scorer, X: Matrix, examples: Examples, benign: Array) -> tuple[Scorer, float]:
         """The scorer with its threshold set on these benign rows, and the rate that they support."""

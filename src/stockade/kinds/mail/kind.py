@@ -9,7 +9,7 @@ from stockade.core.archive import Archive
 from stockade.core.arrays import Array, Matrix, dense, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Kind, Problem, Run
+from stockade.kinds.base import Kind, Problem, Run, Wants
 from stockade.kinds.detector import Detector
 from stockade.kinds.documents import document_run, reading_of, require_both_classes
 from stockade.kinds.mail.reasons import reason_groups
@@ -71,9 +71,9 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
         return reading_of(documents, _tokens_in, tuple)
 
     def problem(
-        self, examples: "MailExamples", training: "Training", threat: ThreatModel, width: int | None
+        self, examples: "MailExamples", training: "Training", threat: ThreatModel, wants: Wants
     ) -> Problem[PresenceRecipe]:
-        return examples.problem(training.words or width, threat)
+        return examples.problem(training.words or wants.width, threat)
 
     def encode_examples(self, recipe: MailRecipe, examples: "MailExamples") -> Matrix:
         from stockade.kinds.mail.encoding import encode_examples

@@ -12,7 +12,7 @@ from stockade.core.arrays import Array, Matrix, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
 from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Kind, Problem, Run
+from stockade.kinds.base import Kind, Problem, Run, Wants
 from stockade.kinds.detector import Detector
 from stockade.kinds.sources import Sources
 from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows
@@ -26,7 +26,6 @@ from stockade.kinds.table.text.scores import with_text_scores, with_texts
 from stockade.kinds.table.text.tiers import with_text_tiers
 from stockade.kinds.table.usable import usable_pieces
 from stockade.kinds.verdicts import NumberedRows, Reading
-from stockade.models.registry import ESTIMATORS
 from stockade.readers.documents import Document
 from stockade.training.options import Training
 
@@ -70,10 +69,10 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         raise StockadeError("This model reads table rows, not mail; train one with --malicious and --benign.")
 
     def problem(
-        self, examples: TableExamples, training: Training, threat: ThreatModel, width: int | None
+        self, examples: TableExamples, training: Training, threat: ThreatModel, wants: Wants
     ) -> Problem[TableRecipe]:
         _refuse_words(training.words)
-        raw = training.model in ESTIMATORS and ESTIMATORS[str(training.model)].takes_raw_values
+        raw = wants.raw
         recipe, values = self.fitted(examples, training, raw)
         _note_giveaways(recipe, values, examples)
         seen = recipe.values(examples.table) if recipe.texts else values

@@ -1,0 +1,216 @@
+"""The tiered model beside default LightGBM and the linear hardened model, each with its default settings."""
+
+from typing import NamedTuple
+
+import numpy as np
+from corpora import TABLES, mnist, table
+from harness import fastest, heading, isolated, options, row, spread, timed
+from lightgbm import LGBMClassifier
+from scipy import sparse
+
+from stockade import HardenedSVC, ThreatModel, TieredClassifier, audit
+from stockade.auditing.baseline import threshold_for
+from stockade.auditing.strategy import proven_bounds
+from stockade.foreign.models import read_scorer
+from stockade.kinds.base import Wants
+from stockade.kinds.detector import Detector
+from stockade.kinds.sources import Sources
+from stockade.kinds.table.kind import TABLE
+from stockade.kinds.table.target import detector_target
+from stockade.training.options import Training
+
+UNFAMILIAR = {
+    "Mimicus": ["pdf_mimicus/google-ben.csv.gz", "pdf_mimicus/virustotal-mal.csv.gz"],
+    "NSL-KDD": ["nsl_kdd/KDDTest+.csv.gz"],
+}
+ATTACKED_ROWS = 500  # of each split's malicious rows, evenly spaced
+MODELS = ("LightGBM", "Hardened", "Tiered")
+
+
+class Figures(NamedTuple):
+    """One model on one split. Rates are shares, and the last four are for the unfamiliar rows."""
+
+    caught: float  # with the threshold at 1% of the test rows
+    caught_strictly: float  # at 0.1%
+    edits: float
+    own_caught: float  # at the model's own threshold
+    own_false: float
+    seconds: float
+    unfamiliar_caught: float = np.nan
+    unfamiliar_edits: float = np.nan
+    unfamiliar_own_caught: float = np.nan
+    unfamiliar_own_false: float = np.nan
+
+
+def lightgbm(X, y, categorical=()):
+    X = sparse.csr_matrix(X) if sparse.issparse(X) else X
+    return LGBMClassifier(n_jobs=1, verbose=-1).fit(X, y, categorical_feature=np.flatnonzero(categorical).tolist())
+
+
+def fitted(model, train, threat, seed):
+    """A detector with the encoding that `stockade train` gives it, and the CPU seconds of its fit."""
+    problem = TABLE.problem(train, Training(), threat, Wants(raw=model != "Hardened"))
+    if model == "LightGBM":
+        run = fastest(lambda: lightgbm(problem.X, train.malicious, problem.categorical))
+        scorer = read_scorer(run.result, problem.X)
+    else:
+        estimator = HardenedSVC() if model == "Hardened" else TieredClassifier(categorical_features=problem.categorical)
+        estimator.set_params(threat=problem.limits, n_jobs=1, random_state=seed)
+        run = timed(estimator.fit, problem.X, train.malicious)
+        scorer = estimator.scorer_
+    return Detector(TABLE, problem.recipe, scorer, model, threat, problem.fingerprints), run.cpu
+
+
+class Scored:
+    """A detector's scores of some examples."""
+
+    def __init__(self, detector, examples):
+        self.detector = detector
+        values = detector.recipe.values(examples.table)
+        scores = detector.scorer.scores(detector.recipe.encode(values))
+        self.malicious = scores[examples.malicious]
+        self.benign = scores[~examples.malicious]
+        rows = values[examples.malicious]
+        self.attacked = rows[np.linspace(0, len(rows) - 1, min(ATTACKED_ROWS, len(rows))).astype(int)]
+
+    def caught(self, rate):
+        return np.mean(self.malicious > threshold_for(self.benign, rate))
+
+    def flagged(self, threshold):
+        return np.mean(self.malicious > threshold), np.mean(self.benign > threshold)
+
+    def proven_edits(self):
+        """At 1%. A missed row counts 0, and one that no edits can help counts every feature."""
+        detector = self.detector.with_threshold(threshold_for(self.benign, 0.01))
+        target = detector_target(detector, self.attacked, np.ones(len(self.attacked), bool))
+        flagged = target.flags(self.attacked)
+        bounds = np.clip(proven_bounds(target, self.attacked[flagged]), 1, target.limits.n_features)
+        return bounds.sum() / len(flagged)
+
+
+def measure(folder, name, model, threat, seed):
+    data = table(folder, name)
+    train, test = data.split(0.3, seed, data.fingerprints())
+    detector, seconds = fitted(model, train, threat, seed)
+    familiar = Scored(detector, test)
+    # Only the tiered model sets its own threshold for 1%. The others get that rate from the familiar test rows.
+    own = 0.0 if model == "Tiered" else threshold_for(familiar.benign, 0.01)
+    figures = familiar.caught(0.01), familiar.caught(0.001), familiar.proven_edits(), *familiar.flagged(own), seconds
+    if name not in UNFAMILIAR:
+        return Figures(*figures)
+    sources = Sources([folder / file for file in UNFAMILIAR[name]])
+    unfamiliar = Scored(detector, TABLE.read_test(sources, detector))
+    return Figures(*figures, unfamiliar.caught(0.01), unfamiliar.proven_edits(), *unfamiliar.flagged(own))
+
+
+def over_splits(folder, name, threat, splits):
+    """For each model, `Figures` that hold an array over the splits."""
+    return {
+        model: Figures(*np.transpose([measure(folder, name, model, threat, seed) for seed in range(splits)]))
+        for model in MODELS
+    }
+
+
+def percentages(results, field, models=MODELS):
+    return [spread(getattr(results[model], field), 1, 100) for model in models]
+
+
+def print_detection(found):
+    columns = "LightGBM, 1%", "Hardened, 1%", "Tiered, 1%", "LightGBM, 0.1%", "Tiered, 0.1%"
+    heading("Caught", "Data", *columns, "Tiered at its own threshold", "Its false positives")
+    for name, results in found.items():
+        strictly = percentages(results, "caught_strictly", ["LightGBM", "Tiered"])
+        own = results["Tiered"]
+        row(
+            name,
+            *percentages(results, "caught"),
+            *strictly,
+            spread(own.own_caught, 1, 100),
+            spread(own.own_false, 2, 100),
+        )
+
+
+def print_edits(title, found):
+    heading(title, "Data", *MODELS, "Tiered / hardened")
+    ratios = []
+    for name, results in found.items():
+        ratios.append(results["Tiered"].edits.mean() / results["Hardened"].edits.mean())
+        row(name, *(spread(results[model].edits) for model in MODELS), f"{ratios[-1]:.2f}x")
+    row("Geometric mean", "", "", "", f"{np.exp(np.log(ratios).mean()):.2f}x")
+
+
+def print_unfamiliar(found):
+    columns = "Caught at 1%", "Proven edits at 1%", "Caught at the familiar threshold", "False positives there"
+    heading("Unfamiliar data", "Trained on", "Model", *columns)
+    for name in filter(UNFAMILIAR.__contains__, found):
+        for model, own in found[name].items():
+            at_own = spread(own.unfamiliar_own_caught, 1, 100), spread(own.unfamiliar_own_false, 1, 100)
+            row(name, model, spread(own.unfamiliar_caught, 1, 100), spread(own.unfamiliar_edits, 1), *at_own)
+
+
+def print_training(found):
+    heading("Training", "Data", "Tiered, CPU seconds", "In LightGBM fits")
+    for name, results in found.items():
+        seconds = np.median(results["Tiered"].seconds)
+        row(name, f"{seconds:.1f}", f"{seconds / np.median(results['LightGBM'].seconds):.0f}")
+
+
+def print_mnist(folder, splits):
+    heading("MNIST", "Model", "Accuracy %", "False positives %", "Proven edits, detected rows", "Best attack found")
+    for title, model in (("Hardened", HardenedSVC), ("Tiered", TieredClassifier)):
+        figures = []
+        for seed in range(splits):
+            train, _, (X, y) = mnist(folder, seed)
+            fit = model(n_jobs=1, random_state=seed).fit(*train)
+            result = audit(fit, X[y == 1][::4], y[y == 1][::4], time_limit=0)
+            detected = result.hardness > 0
+            edits = result.lower_bound[detected].mean(), result.hardness[detected].mean()
+            figures.append((fit.score(X, y), fit.predict(X[y == 0]).mean(), *edits))
+        accuracy, false, proven, found = np.transpose(figures)
+        row(title, spread(accuracy, 1, 100), spread(false, 1, 100), spread(proven, 1), spread(found, 1))
+
+
+def train_whole(folder, name):
+    fitted("Tiered", table(folder, name), ThreatModel(), 0)
+
+
+def print_scoring(folder):
+    problem = TABLE.problem(table(folder, "NSL-KDD"), Training(), ThreatModel(), Wants(raw=True))
+    X = np.ascontiguousarray(problem.X)
+    y = table(folder, "NSL-KDD").malicious
+    theirs = lightgbm(X[::4], y[::4], problem.categorical)
+    ours = TieredClassifier(categorical_features=problem.categorical, n_jobs=1, random_state=0).fit(X[::4], y[::4])
+    million = np.resize(X, (1_000_000, X.shape[1]))
+    singles = X[:2000, None]
+    jobs = {
+        "A million rows, `predict`": (theirs.predict, ours.predict, [million]),
+        "One row, `predict`": (theirs.predict, ours.predict, singles),
+        "One row, `Booster.predict` and `scorer_.scores`": (theirs.booster_.predict, ours.scorer_.scores, singles),
+    }
+    heading("Scoring", "NSL-KDD", "LightGBM, µs a row", "Tiered, µs a row", "Speed-up")
+    for title, (*functions, batches) in jobs.items():
+        n_rows = sum(map(len, batches))
+        micros = [fastest(lambda f=f, b=batches: list(map(f, b))).cpu / n_rows * 1e6 for f in functions]
+        row(title, *(f"{own:.1f}" for own in micros), f"{micros[0] / micros[1]:.1f}x")
+
+
+if __name__ == "__main__":
+    given = options(__doc__, (*TABLES, "add-only", "MNIST", "scoring", "memory"), splits=5)
+    names = [name for name in given.only if name in TABLES]
+    if names:
+        found = {name: over_splits(given.data, name, ThreatModel(), given.splits) for name in names}
+        print_detection(found)
+        print_edits("Proven edits", found)
+        print_unfamiliar(found)
+        print_training(found)
+    if "add-only" in given.only:
+        adding = ThreatModel(direction="add")
+        names = "Drebin-215", "Mimicus", "PDFMalware2022"
+        print_edits("Proven additions", {name: over_splits(given.data, name, adding, given.splits) for name in names})
+    if "MNIST" in given.only:
+        print_mnist(given.data, given.splits)
+    if "scoring" in given.only:
+        print_scoring(given.data)
+    if "memory" in given.only:
+        heading("Memory", "Data", "Peak MB, reading included")
+        row("NSL-KDD, all rows", f"{isolated(train_whole, given.data, 'NSL-KDD')[1]:.0f}")
