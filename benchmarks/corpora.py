@@ -83,10 +83,12 @@ TABLES = {
     "NSL-KDD": (["nsl_kdd/KDDTrain+.csv.gz"], {"label": "-2", "ignore": ["-1"]}),
 }
 
+SECURITY_TABLES = {**TABLES, "Phishing pages": (["phishing_urls.csv.gz"], {"label": "status", "ignore": ["url"]})}
+
 
 @cache
 def table(folder: Path, name: str):
-    files, options = TABLES[name]
+    files, options = SECURITY_TABLES[name]
     return TABLE.read_training(Sources([folder / file for file in files], **options))
 
 

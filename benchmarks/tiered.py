@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from corpora import TABLES, mnist, table
+from corpora import SECURITY_TABLES, mnist, table
 from harness import fastest, heading, isolated, options, row, spread, timed
 from lightgbm import LGBMClassifier
 from scipy import sparse
@@ -195,8 +195,8 @@ def print_scoring(folder):
 
 
 if __name__ == "__main__":
-    given = options(__doc__, (*TABLES, "add-only", "MNIST", "scoring", "memory"), splits=5)
-    names = [name for name in given.only if name in TABLES]
+    given = options(__doc__, (*SECURITY_TABLES, "add-only", "MNIST", "scoring", "memory"), splits=5)
+    names = [name for name in given.only if name in SECURITY_TABLES]
     if names:
         found = {name: over_splits(given.data, name, ThreatModel(), given.splits) for name in names}
         print_detection(found)

@@ -103,7 +103,7 @@ def test_the_starter_threat_file_states_the_default(cli):
 
 
 def test_the_guarantee_in_an_explanation_is_the_audits(cli):
-    cli(*TRAIN)
+    cli(*TRAIN, "--model", "hardened")
     lines, record = scanned(cli, "test.csv", "--explain"), json.loads(cli("audit", "model", "test.csv", "--json")[1])
     assert [lines[row]["edits_needed"] or 0 for row in record["rows"]] == record["hardness"]
     assert all((reason["effect"] > 0) == (line["score"] > 0) for line in lines for reason in line["reasons"])
