@@ -28,6 +28,7 @@ MOST_POINTS = 9  # over the threshold, from the model or a user: by default that
 DENIED_POINTS = 100
 GTUBE_POINTS = 1000
 LEAST_SCORE = 0.1
+WARM_UP_CELLS = 1 << 21  # enough that a table's scorers load their compiled loops, which are faster for one row too
 CLEARED_SCORE = 0.0  # rspamd counts any positive score that names a test
 
 REASONS = {
@@ -123,17 +124,17 @@ class Judge:
 
     def prepared(self) -> "Judge":
         """Ready for workers to share: with its look-up tables built, and its index of reports up to date."""
-        self.probe()
+        self.probe(n_rows=max(1, WARM_UP_CELLS // self.detector.recipe.n_columns))
         if self.corrections:
             self.corrections.prepare()
         return self
 
-    def probe(self) -> None:
-        """Score a made-up sample, which raises if the model is of no use."""
+    def probe(self, n_rows: int = 1) -> None:
+        """Score a made-up message or made-up rows, which raises if the model is of no use."""
         if self.detector.kind.reads_documents:
             self._score(_PROBE)
         else:
-            self.detector.scorer.scores(np.zeros((1, self.detector.recipe.n_columns)))
+            self.detector.scorer.scores(np.zeros((n_rows, self.detector.recipe.n_columns)))
 
     def __call__(self, message: bytes) -> Judgement:
         reading = self._read(message)
