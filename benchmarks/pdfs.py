@@ -40,14 +40,15 @@ def stockade_flags(train, test, files, **settings):
 
 
 def lightgbm_flags(train, test, file_rows, columns):
-    """Default trees, with the threshold at 1% of the benign training rows."""
+    """Default trees. In their favour, the threshold is set for 1% on the benign test rows themselves."""
 
     def numbers(table):
         return table.assign(**counts_of(table))[columns].apply(pd.to_numeric, errors="coerce")
 
     malicious = train["Class"] == "Malicious"
     trees = LGBMClassifier(n_jobs=1, verbose=-1).fit(numbers(train).to_numpy(), malicious).booster_
-    threshold = np.quantile(trees.predict(numbers(train[~malicious]).to_numpy()), 0.99, method="higher")
+    benign_scores = trees.predict(numbers(test[test["Class"] != "Malicious"]).to_numpy())
+    threshold = np.quantile(benign_scores, 0.99, method="higher")
     return [trees.predict(numbers(table).to_numpy()) > threshold for table in (test, test, file_rows)]
 
 
@@ -61,6 +62,7 @@ def detection(folder, n_splits):
     numeric = [column for column in PDF_COLUMNS if column not in ("text", "header")]
     models = {
         "Default": lambda train, test: stockade_flags(train, test, files),
+        "`--max-fpr 0.01`": lambda train, test: stockade_flags(train, test, files, max_fpr=0.01),
         "`--model hardened`": lambda train, test: stockade_flags(train, test, files, model="hardened"),
         "LightGBM": lambda train, test: lightgbm_flags(train, test, file_rows, numeric),
         "LightGBM, active content": lambda train, test: lightgbm_flags(train, test, file_rows, ACTIVE),

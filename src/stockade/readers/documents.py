@@ -14,7 +14,6 @@ from stockade.readers.folders import Unlisted, files_in, is_in_maildir
 from stockade.readers.left_out import LeftOut, Reason
 from stockade.readers.mbox import READ_BYTES as READ_BYTES
 from stockade.readers.mbox import Mbox, gmail_labels, is_deleted, is_mbox
-from stockade.readers.sniffing import is_pdf as is_pdf
 from stockade.readers.streams import STANDARD_INPUT, open_bytes
 from stockade.readers.takeout import LabelChoice, split_labels
 
@@ -65,6 +64,8 @@ def as_list(inputs: Any) -> list[Any]:
 
 
 def _is_one(item: object) -> bool:
+    if isinstance(item, dict):  # one row is scored in little more time than the test for a protocol takes
+        return False
     return isinstance(item, str | bytes | os.PathLike | Document | ParsedMessage)
 
 

@@ -52,7 +52,7 @@ def test_size_tells_rows_apart_but_is_no_evidence_against_a_file(detector):
 def test_an_audit_measures_the_model_that_a_scan_uses(detector):
     files = stockade.audit(detector, malicious=[SCRIPTED, pdf(60, script=True), pdf(2)], benign=[pdf(1)], n_jobs=1)
     assert (files.detection_rate, files.false_positive_rate) == (pytest.approx(2 / 3), 0)
-    with pytest.warns(UserWarning, match=r"80\.0% of the malicious rows and 0\.0% of the benign"):
+    with pytest.warns(UserWarning, match=r"same rows that catches 80\.0% at 0\.0% false positives"):
         assert stockade.audit(detector, public_table()[:20], n_jobs=1).detection_rate == 1
 
 
@@ -69,7 +69,8 @@ def test_benign_files_join_the_rows_of_a_table(tmp_path):
     table = public_table()
     table.loc[table.index % 10 == 0, "AA"] = 1
     table.insert(0, "File name", [f"{n * 7919:064x}" for n in range(len(table))])
-    table.to_csv(tmp_path / "table.csv", index=False)
+    table.assign(weight=2, site=table.index // 7).to_csv(tmp_path / "table.csv", index=False)
+    options = {"label": "Class", "weight": "weight", "group": "site", "n_jobs": 1}
     (tmp_path / "mine").mkdir()
     for pages in range(1, 4):
         (tmp_path / "mine" / f"scripted{pages}.pdf").write_bytes(pdf(pages, script=True))
@@ -78,9 +79,9 @@ def test_benign_files_join_the_rows_of_a_table(tmp_path):
     for number in range(400):
         document.save(tmp_path / "mine" / f"{number}.pdf")
     own = tmp_path / "mine" / "0.pdf"
-    assert stockade.train(tmp_path / "table.csv", label="Class", n_jobs=1).predict(own) == ["malicious"]
+    assert stockade.train(tmp_path / "table.csv", **options).predict(own) == ["malicious"]
     with pytest.warns(UserWarning, match="still flagged.* 3 of 403; the first is .*scripted1.pdf"):
-        trained = stockade.train(tmp_path / "table.csv", label="Class", benign=tmp_path / "mine", n_jobs=1)
+        trained = stockade.train(tmp_path / "table.csv", benign=tmp_path / "mine", **options)
     assert trained.predict([own, SCRIPTED]).tolist() == ["benign", "malicious"]
 
 

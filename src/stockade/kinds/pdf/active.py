@@ -6,6 +6,7 @@ detector that is trained on one keeps its model of all columns for rows, and has
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +15,17 @@ from stockade.kinds.base import FitDetector
 from stockade.kinds.detector import Detector
 from stockade.kinds.pdf.columns import ACTIVE_NAMES
 from stockade.kinds.table.examples import TableExamples
+from stockade.kinds.table.extracted import document_threat
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.training.options import MIN_PER_CLASS, Training
+
+if TYPE_CHECKING:
+    from stockade.auditing.record import Audit
+
+# Files in use have more varied forms and scripts than a table's benign rows, so a rate set on those comes out higher.
+AIMED_FPR = 0.001
+MAX_CATCH_LOST = 0.03  # the share of detections that may be given up for it
+_JUST_ABOVE = 1e-6
 
 
 def active_positions(examples: TableExamples) -> list[int]:
@@ -30,16 +40,34 @@ def fit_on_active_content(examples: TableExamples, training: Training, fit: FitD
     active = active_positions(examples)
     others = [position for position in examples.used if position not in active]
     narrowed = replace(_without_inert_malicious(examples, active), unused=(*examples.unused, *others))
-    if training.threat is not None:
-        every_name = [names[position] for position in examples.used]
-        training = replace(training, threat=training.threat.among(every_name, [names[own] for own in active]))
+    threat = training.threat or examples.kind.default_threat
+    threat = document_threat(threat, [names[own] for own in examples.used], [names[own] for own in active])
+    training = replace(training, threat=threat)
     detector = fit(narrowed, training)
     # Every file without active content is the same row, so one score settles them all.
     (inert_score,) = detector.decision_function({names[position]: [0] for position in active})
-    if inert_score > 0:
-        detector = detector.with_threshold(float(inert_score) + 1e-6)
+    threshold = float(inert_score)
+    if not examples.from_documents and "max_fpr" not in training.settings:
+        threshold = max(threshold, _cautious_threshold(detector, narrowed))
+    if threshold > 0:
+        detector = detector.with_threshold(threshold + _JUST_ABOVE)
     # Unrelated files share these few counts, so equal rows do not show that a file was trained on.
     return replace(detector, training_fingerprints=np.empty(0, np.uint64))
+
+
+def _cautious_threshold(detector: Detector[TableRecipe], examples: TableExamples) -> float:
+    """The benign score that comes nearest to `AIMED_FPR` on the training rows, at little cost in detection.
+
+    Thousands of malicious rows share one set of counts. A fixed rate would give them all up for a few benign twins.
+    """
+    scores = detector.scorer.scores(detector.recipe.encode_samples(examples.table))
+    benign = scores[~examples.malicious]
+    caught = scores[examples.malicious & (scores > 0)]
+    if not len(caught):
+        return 0.0
+    enough = np.quantile(benign, 1 - AIMED_FPR, method="higher")
+    too_costly = np.quantile(caught, MAX_CATCH_LOST, method="lower") - _JUST_ABOVE
+    return float(benign[(benign <= enough) & (benign < too_costly)].max(initial=0.0))
 
 
 def _without_inert_malicious(examples: TableExamples, active: list[int]) -> TableExamples:
@@ -56,12 +84,12 @@ def _without_inert_malicious(examples: TableExamples, active: list[int]) -> Tabl
     return examples.take(np.flatnonzero(~(examples.malicious & inert)))
 
 
-def rates_on_rows(detector: Detector[TableRecipe], examples: TableExamples) -> str:
-    """How the model of files does on labelled rows, since the figures of an audit are for the model of rows."""
-    flagged = detector.scorer.scores(detector.recipe.encode_samples(examples.table)) > 0
-    sides = {"malicious": examples.malicious, "benign": ~examples.malicious}
-    rates = [f"{flagged[side].mean():.1%} of the {name} rows" for name, side in sides.items() if side.any()]
-    return (
-        "The figures are for table rows. PDF files are judged by their active content alone, and never by their size; "
-        f"judged so, {' and '.join(rates)} are flagged."
+def summary_for_files(audit: "Audit") -> str:
+    """How the model of files does on a table's rows, to stand beside the figures of the model of rows."""
+    summary = (
+        "The figures are for table rows. PDF files are judged by their active content alone, never by their size. "
+        f"On the same rows that catches {audit.detection_rate:.1%}"
     )
+    if audit.n_benign:
+        summary += f" at {audit.false_positive_rate:.1%} false positives"
+    return f"{summary}, with a median hardness of at most {audit.median_hardness:g}."

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stockade.core.notes import Audience, speaking_to
 from stockade.core.threat import ThreatModel
 from stockade.kinds.base import FitDetector
 from stockade.kinds.detector import Detector
-from stockade.kinds.pdf.active import active_positions, fit_on_active_content, rates_on_rows
+from stockade.kinds.pdf.active import active_positions, fit_on_active_content, summary_for_files
 from stockade.kinds.pdf.attachments import features_of_pdfs_in
 from stockade.kinds.pdf.columns import PDF_COLUMNS
 from stockade.kinds.pdf.structure import pdf_features
@@ -68,7 +69,8 @@ class PdfKind(ExtractedKind):
         if examples.from_documents or active_positions(examples) == examples.used:
             detector = for_files = fit_on_active_content(examples, training, fit)
         else:
-            for_files = fit_on_active_content(replace(examples, notes=[]), training, fit)
+            with speaking_to(Audience()):  # it would repeat what the model of rows says
+                for_files = fit_on_active_content(replace(examples, notes=[]), training, fit)
             detector = replace(fit(examples, training), for_documents=for_files)
         if not examples.from_documents:
             _note_added_files(for_files, examples)
@@ -83,7 +85,9 @@ class PdfKind(ExtractedKind):
         n_jobs: int,
     ) -> "Audit":
         if detector.for_documents is not None and not examples.from_documents:
-            examples.notes.append(rates_on_rows(detector.for_documents, examples))
+            as_files = replace(examples, from_documents=True, notes=[])
+            for_files = super().audit(detector, as_files, attacker, (1,), n_jobs)
+            examples.notes.insert(0, summary_for_files(for_files))  # of many notes, only the first are printed
         return super().audit(detector, examples, attacker, tries, n_jobs)
 
 
@@ -94,9 +98,10 @@ def _note_added_files(detector: Detector[TableRecipe], examples: TableExamples) 
         return
     flagged = np.flatnonzero(detector.decision_function(own.table) > 0)
     if len(flagged):
-        examples.notes.append(
-            f"Your benign files that are still flagged, since their active content is like that of malicious rows: "
-            f"{len(flagged):,} of {len(own):,}; the first is {own.place(int(flagged[0]))}."
+        examples.notes.insert(
+            0,
+            "Your benign files that are still flagged, since their active content is like that of malicious rows: "
+            f"{len(flagged):,} of {len(own):,}; the first is {own.place(int(flagged[0]))}.",
         )
 
 

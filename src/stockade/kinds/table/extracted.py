@@ -11,6 +11,7 @@ import numpy as np
 
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
+from stockade.core.threat import ThreatModel
 from stockade.kinds.base import Run
 from stockade.kinds.detector import Detector
 from stockade.kinds.documents import Extract, LabelledDocuments, document_run, reading_of, require_both_classes
@@ -128,11 +129,10 @@ class ExtractedKind(TableKind):
         return rows[int(scores.argmax())]
 
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
-        own = detector.for_documents
-        if own is not None and examples.from_documents:
-            detector = replace(
-                own, threat=detector.threat.among(detector.recipe.columns.names, own.recipe.columns.names)
-            )
+        if examples.from_documents:
+            own = detector.for_documents or detector
+            threat = document_threat(detector.threat, detector.recipe.columns.names, own.recipe.columns.names)
+            detector = replace(own, threat=threat)
         return super().target(detector, examples)
 
     def runs(self, recipe: TableRecipe, inputs: Sequence[object], header: bool | None) -> Iterator[Run[Table]]:
@@ -150,6 +150,12 @@ class ExtractedKind(TableKind):
         return reading_of(documents, self.rows_in, self.table_of)
 
 
+def document_threat(threat: ThreatModel, names: Sequence[str], kept: Sequence[str]) -> ThreatModel:
+    """The rules for the `kept` features of documents. A table's cell may be blank, but no edit to a document is."""
+    narrowed = threat.among(names, kept)
+    return ThreatModel(narrowed.features, **(narrowed.default | {"blank": False}))
+
+
 def _with_documents(rows: TableExamples, documents: TableExamples) -> TableExamples:
     """A table's rows, and after them the features of documents, laid out in that table's columns."""
     labels = [rows.labels.malicious[0] if own else rows.labels.benign[0] for own in documents.malicious]
@@ -161,6 +167,12 @@ def _with_documents(rows: TableExamples, documents: TableExamples) -> TableExamp
         else:
             columns[name] = [""] * len(documents) if feature is None else documents.table.cells[feature].to_pylist()
     added = Table.from_python(columns).named(documents.table.sources)
-    rows.notes.append(f"Added {len(documents):,} {documents.unit}s to the table's {len(rows):,} rows.")
-    rows.notes.extend(documents.notes)
-    return replace(rows, table=concatenate([rows.table, added]), malicious=np.r_[rows.malicious, documents.malicious])
+    rows.notes[:0] = [f"Added {len(documents):,} {documents.unit}s to the table's rows.", *documents.notes]
+    weights = rows.weights
+    if weights is not None:  # a document weighs as much as an average row
+        weights = np.r_[weights, np.full(len(documents), weights.mean())]
+    groups = rows.groups
+    if groups is not None:  # copies of a document are a group of their own
+        groups = np.r_[groups.astype(np.uint64), documents.fingerprints()]
+    malicious = np.r_[rows.malicious, documents.malicious]
+    return replace(rows, table=concatenate([rows.table, added]), malicious=malicious, weights=weights, groups=groups)
