@@ -153,7 +153,8 @@ class ExtractedKind(TableKind):
 def document_threat(threat: ThreatModel, names: Sequence[str], kept: Sequence[str]) -> ThreatModel:
     """The rules for the `kept` features of documents. A table's cell may be blank, but no edit to a document is."""
     narrowed = threat.among(names, kept)
-    return ThreatModel(narrowed.features, **(narrowed.default | {"blank": False}))
+    narrowed.default["blank"] = False
+    return narrowed
 
 
 def _with_documents(rows: TableExamples, documents: TableExamples) -> TableExamples:
