@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from harness import heading, row
@@ -20,15 +21,21 @@ COUNTS = {
 }
 
 
+def audits(n_setups, first_seed):
+    """An interrupt ends the run, and what was checked so far is still reported."""
+    with suppress(KeyboardInterrupt):
+        for seed in range(first_seed, first_seed + -(-n_setups // THREATS_PER_MODEL)):
+            yield from [(seed, outcome) for outcome in check_model(seed)]
+
+
 def main(n_setups, first_seed):
     by_model = defaultdict(list)
     failed = False
-    for seed in range(first_seed, first_seed + -(-n_setups // THREATS_PER_MODEL)):
-        for outcome in check_model(seed):
-            by_model[outcome.name].append(outcome)
-            if outcome.n_false_bounds or outcome.n_false_evasions or outcome.n_faults:
-                print(f"Seed {seed}: {outcome}", file=sys.stderr)
-                failed = True
+    for seed, outcome in audits(n_setups, first_seed):
+        by_model[outcome.name].append(outcome)
+        if outcome.n_false_bounds or outcome.n_false_evasions or outcome.n_faults:
+            print(f"Seed {seed}: {outcome}", file=sys.stderr)
+            failed = True
     heading("Random set-ups against brute force", "Model", "Set-ups", *COUNTS)
     everything = [outcome for outcomes in by_model.values() for outcome in outcomes]
     for name, outcomes in [*sorted(by_model.items()), ("All", everything)]:

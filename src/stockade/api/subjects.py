@@ -94,22 +94,28 @@ def _detector_sources(detector: Detector, options: Mapping[str, Any]) -> Sources
     )
 
 
+def _names_files(X: object, y: Any) -> bool:
+    """A list of strings is texts, unless it starts with the name of a file and y has no label for each string."""
+    if not isinstance(X, list | tuple) or not X:
+        return isinstance(X, str | os.PathLike)
+    has_label_for_each = y is not None and np.size(np.asarray(y)) == len(X)
+    return isinstance(X[0], str | os.PathLike) and os.path.isfile(X[0]) and not has_label_for_each  # noqa: PTH113
+
+
 def _foreign_subject(
     model: object, options: Mapping[str, Any], threat: ThreatModel | None, threshold: float | None
 ) -> Subject:
     """X goes to the model as it is, unless it is in files or holds its own labels."""
     from stockade.auditing.decider import Opened
-    from stockade.auditing.text_models import is_texts, vectorised_columns
+    from stockade.auditing.text_models import vectorised_columns
     from stockade.workflows.foreign_rows import facing_the_model, rows_as_given, rows_of_tables
     from stockade.workflows.foreign_subject import ForeignSubject
 
     opened = Opened.of(model)
     X = options["X"]
     text = [] if options["text"] is None else np.ravel(np.array(options["text"], object)).tolist()
-    has_label_for_each = is_texts(X) and np.size(np.asarray(options["y"])) == len(X) and options["y"] is not None
-    in_files = isinstance(X, str | os.PathLike) or (isinstance(X, list | tuple) and is_documents(X))
     reading = ("label", "ignore", "header", "malicious", "benign")
-    if (in_files and not has_label_for_each) or any(options[name] is not None for name in reading):
+    if _names_files(X, options["y"]) or any(options[name] is not None for name in reading):
         sources = Sources.of({**options, "tables": as_tables(X), "text": None})
         rows = rows_of_tables(opened, sources, text or vectorised_columns(opened.model))
     else:

@@ -1,6 +1,5 @@
 """Choosing the attacks that suit a model, and running them on a block of rows."""
 
-import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ from stockade.scorers.banks import Bank
 ATTACKS = ("best", "gradient", "greedy", "query")
 EXHAUSTIVE_TRIALS = 5_000  # for each row
 MAX_DISGUISES = 200
-CHALLENGE_TRIALS = 2_000  # in all, beside one for each row
 
 
 @dataclass(frozen=True)
@@ -74,12 +72,13 @@ class Campaign:
         self.attacker = attacker
         self.tries = tries
         self.random = np.random.default_rng(attacker.seed)
-        self.moves = Moves.evenly(target.columns, target.limits, GRID_POINTS)
         self.strategy = None
-        if len(self.moves) and attacker.attack != "query":
+        if target.limits.movable.any() and attacker.attack != "query":
             self.strategy = target_strategy(target, tries)
         if self.strategy:
             self.moves = self.strategy.probe.moves
+        else:
+            self.moves = Moves.evenly(target.columns, target.limits, GRID_POINTS)
 
     def evades(self, rows: Array) -> Array:
         """Whether the real model passes each edited row, and the user's function calls it valid."""
@@ -100,7 +99,7 @@ class Campaign:
             return
         self._attack(ledger, share * self.attacker.time_limit, tick)
         if self.strategy:  # any other proof came from the real model itself
-            challenge_proofs(ledger, self._disguises(), math.ceil(share * CHALLENGE_TRIALS), self.random)
+            challenge_proofs(ledger, self._disguises(), share, self.random)
 
     def _attack(self, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
         attacker = self.attacker

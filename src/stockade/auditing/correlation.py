@@ -18,7 +18,8 @@ def gradient_correlation(target: Any, surrogate: Any, n_edits: int | None = None
     >>> round(gradient_correlation([2, 1, 3, 0, 4], [3, 4, 5, 1, 2], n_edits=2), 3)
     0.571
     """
-    target, surrogate = np.asarray(target, np.float64), np.asarray(surrogate, np.float64)
+    target = np.asarray(target, np.float64)
+    surrogate = np.asarray(surrogate, np.float64)
     if target.ndim != 1 or target.shape != surrogate.shape or not target.any():
         raise StockadeError("Give two gradients of the same length; the target's must not be all zero.")
     if n_edits is not None and not 1 <= n_edits <= len(target):

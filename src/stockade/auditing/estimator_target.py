@@ -15,7 +15,6 @@ from stockade.auditing.target import Target
 from stockade.core.arrays import Array, dense, is_sparse
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
-from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
 from stockade.foreign.base import Booster, NotUnderstood, Stated, Table
 from stockade.foreign.catboost_trees import PartlyNamedForest
@@ -51,7 +50,6 @@ def estimator_target(
         doubt = str(error)
     columns, threat, ranges_stored = _columns_and_threat(opened, inputs, stated, scorer, threat)
     limits = threat.resolve(columns)
-    _check_blanks(decider, feed, sample, columns, limits)
     target = Target(
         decider.name,
         inputs.values,
@@ -156,20 +154,6 @@ def _columns_and_threat(
         fractional = np.isin(np.arange(len(unstated)), cut_column[between]) & ~columns.categorical
         columns = replace(columns, integer=columns.integer & ~(fractional & ~inputs.given.whole_types))
     return columns, threat or ThreatModel(), not unstated.any()
-
-
-def _check_blanks(
-    decider: Decider, feed: Callable[[Array], Table], sample: Array, columns: Columns, limits: Limits
-) -> None:
-    added = limits.blank & ~columns.blank
-    if added.any():
-        try:
-            decider.flags(feed(np.where(added, np.nan, sample[:1])))
-        except Exception as error:  # each library has its own type
-            names = quote_some(np.array(columns.names)[added])
-            raise StockadeError(
-                f"The threat model allows a blank in {names}, but the model refuses one; leave `blank` out."
-            ) from error
 
 
 def _with_inside(target: Target, inside: Inside, scorer: Scorer) -> tuple[Target, str | None]:

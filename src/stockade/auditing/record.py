@@ -212,7 +212,7 @@ class Audit(Hardness):
         if not self.variants:
             return self.rebuild()
         cheapest = self.strongest.hardness
-        samples = {}
+        samples: dict[int, object] = {}
         for found in (*self.variants.values(), self):
             edited = zip(found.evaded.tolist(), found.rebuild() if found.rebuild else (), strict=False)
             samples |= {index: sample for index, sample in edited if found.hardness[index] == cheapest[index]}

@@ -12,7 +12,7 @@ from stockade.auditing.campaign import Attacker, Campaign
 from stockade.auditing.record import Audit, Deferred, Hardness
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array, dense, is_sparse, row_blocks
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows
 from stockade.core.limits import changed
 from stockade.core.processes import map_batches
@@ -97,9 +97,10 @@ def _require_blanks_accepted(target: Target) -> None:
         return
     try:
         target.flags(np.where(allowed, np.nan, dense(target.values[:1])))
-    except (ValueError, TypeError) as error:
+    except Exception as error:  # each library has its own type
+        names = quote_some(np.array(target.columns.names)[allowed])
         raise StockadeError(
-            f"The threat model allows blanks, but {target.name} refuses a row with them; remove `blank` from it."
+            f"The threat model allows a blank in {names}, but the model refuses one; leave `blank` out."
         ) from error
 
 
@@ -112,7 +113,12 @@ def _with_validity(target: Target, is_valid: Callable[[object], object]) -> Targ
             raise StockadeError("valid must take rows shaped like X and return True or False for each of them.")
         return answers.copy()
 
-    invalid = np.flatnonzero(~target.over_rows(valid) & target.malicious)
+    try:
+        invalid = np.flatnonzero(~target.over_rows(valid) & target.malicious)
+    except StockadeError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise StockadeError(f"valid must take many rows at once, shaped like X, but it failed: {error}") from error
     if len(invalid):
         raise StockadeError(
             f"valid refuses {len(invalid):,} of the malicious rows before any edit, the first at position "

@@ -50,7 +50,8 @@ def surrogate_attacks(
     Pass the model's training rows as the known ones for the paper's subset scenario, or separate rows for its
     surrogate-data scenario. A surrogate has the model's settings but not its seed.
     """
-    target, random = estimator_target(model, X, y, threat, pos_label), np.random.RandomState(random_state)
+    target = estimator_target(model, X, y, threat, pos_label)
+    random = np.random.RandomState(random_state)
     outcomes = []
     for share in shares:
         size = round(share * len(y_known))

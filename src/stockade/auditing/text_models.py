@@ -79,7 +79,9 @@ def text_target(
     vocabulary = _vocabulary(opened.model)
     texts = [TextColumn(name, own, vocabulary) for name, own in rows.texts.items()]
     sample = np.arange(0, n_rows, max(1, n_rows // SAMPLE_ROWS))
-    unedited = MixedRows(sample, rows.cells[sample], [[column.texts[row] for row in sample] for column in texts])
+    unedited = MixedRows(
+        sample, rows.cells[sample], [[column.texts[row] for row in sample.tolist()] for column in texts]
+    )
     decider = Decider(opened, y, pos_label, threshold, rows.feed(unedited))
 
     def asking(question: Callable[[Table], Any]) -> Callable[[MixedRows], Any]:

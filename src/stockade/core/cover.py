@@ -16,11 +16,11 @@ def greedy_cover(gains: Array, costs: Array, targets: Array) -> tuple[Array, Arr
     """
     if not gains.shape[1]:
         return np.zeros(gains.shape, bool), np.where(targets > 0, np.inf, 0.0)
-    rates = gains / costs
-    if np.ptp(costs) == 0:
-        ranked = -np.sort(-gains, axis=1)  # several times quicker than ranking by position
-        ranked_rates = ranked / costs[0]
+    if np.ptp(costs) == 0:  # then gains rank as rates do, and sorting values is several times quicker than ranking
+        rates = gains
+        ranked = ranked_rates = np.sort(gains, axis=1)[:, ::-1]
     else:
+        rates = gains / costs
         order = np.argsort(-rates, axis=1, kind="stable")
         ranked = np.take_along_axis(gains, order, axis=1)
         ranked_rates = np.take_along_axis(rates, order, axis=1)
@@ -29,8 +29,10 @@ def greedy_cover(gains: Array, costs: Array, targets: Array) -> tuple[Array, Arr
     counts = np.where(reached, counts, 0)
 
     last = np.take_along_axis(ranked_rates, np.maximum(counts - 1, 0)[:, None], axis=1)
-    better = rates > last
-    tied = rates == last
-    n_tied = counts - better.sum(axis=1)
-    chosen = better | (tied & (np.cumsum(tied, axis=1) <= n_tied[:, None]))
+    chosen = rates >= last
+    spare = chosen.sum(axis=1) - counts
+    crowded = np.flatnonzero(spare)
+    tied = rates[crowded] == last[crowded]
+    from_the_end = np.cumsum(tied[:, ::-1], axis=1)[:, ::-1]
+    chosen[crowded] &= ~tied | (from_the_end > spare[crowded, None])
     return chosen, np.where(reached, chosen @ costs, np.inf)

@@ -88,18 +88,19 @@ def plot_comparison(comparison: "Comparison", ax: Any = None) -> Any:
         "Edits needed, mean over detected",
         f"Accuracy at {comparison.false_positive_rate:.1%} false positives",
     )
-    for colour, kind in zip(COLOURS, comparison.runs, strict=False):
-        x, y = comparison.figure(kind, "mean_over_detected"), comparison.figure(kind, "accuracy")
-        ax.errorbar(x.mean(), y.mean(), y.std(), x.std(), "o", color=colour, capsize=3, label=kind)
+    for colour, model in zip(COLOURS, comparison.runs, strict=False):
+        x = comparison.figure(model, "mean_over_detected")
+        y = comparison.figure(model, "accuracy")
+        ax.errorbar(x.mean(), y.mean(), y.std(), x.std(), "o", color=colour, capsize=3, label=model)
     ax.set_xlim(left=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False, title="mean ± s.d.")
     return ax
 
 
-def rendered(ax: Any, kind: str = "svg") -> bytes:
+def rendered(ax: Any, file_format: str = "svg") -> bytes:
     buffer = io.BytesIO()
-    ax.figure.savefig(buffer, format=kind, dpi=160)
+    ax.figure.savefig(buffer, format=file_format, dpi=160)
     return buffer.getvalue()
 
 

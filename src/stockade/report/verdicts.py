@@ -15,9 +15,11 @@ from stockade.report.wording import edits
 if TYPE_CHECKING:
     from stockade.auditing.explanation import Explanation
 
+FEW_ROWS = 16  # up to here, starting Arrow takes longer than it saves
+
 
 def verdict_lines(batch: Verdicts, as_json: bool) -> bytes:
-    if isinstance(batch.sources, NumberedRows) and batch.explanations is None:
+    if isinstance(batch.sources, NumberedRows) and batch.explanations is None and len(batch.scores) > FEW_ROWS:
         return _row_lines(batch.sources, batch.scores, as_json)
     return "".join(map(_json_line if as_json else _text_line, batch)).encode(errors="backslashreplace")
 

@@ -121,7 +121,8 @@ def _cells(table: Table, position: int, is_text: bool) -> Array:
     if is_text:
         return np.array([cell or "" for cell in cells], object)
     words = table.words(position)
-    return np.where(words.mapped([text in BLANK for text in words.texts]), None, cells)
+    cells[words.mapped([text in BLANK for text in words.texts])] = None
+    return cells
 
 
 @dataclass(frozen=True, eq=False)

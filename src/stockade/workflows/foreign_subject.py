@@ -88,7 +88,7 @@ class ForeignSubject(Subject):
         return edited
 
     def at_false_positive_rate(self, rate: float) -> Self:
-        target = self._target
+        target: Any = self._target  # each of the two takes its own form of rows
         if target.outputs is None:
             raise StockadeError(f"{target.name} gives only labels, so its false-positive rate cannot be matched.")
         outputs = target.over_rows(target.outputs)

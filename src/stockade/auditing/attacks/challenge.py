@@ -1,18 +1,24 @@
 """Trying to break proofs. It asks only the real model, and shares no list of values with the code that proved them."""
 
+import math
+
 import numpy as np
 
 from stockade.auditing.attacks.ledger import SLACK, Ledger
 from stockade.core.arrays import Array, row_blocks
 from stockade.core.limits import Limits, changed
 
+FEWEST_TRIALS = 256  # with an odd edit, in one audit
+MOST_TRIALS = 4_000
 
-def challenge_proofs(ledger: Ledger, benign: Array, n_trials: int, random: np.random.Generator) -> None:
+
+def challenge_proofs(ledger: Ledger, benign: Array, share: float, random: np.random.Generator) -> None:
     """Offer edits that cost less than each row's bound. If the ledger keeps one, its `refuted` names the row.
 
     A trial is as much of the row's best evasion as fits under the bound, so it comes close to passing. Every row gets
-    one such trial. In `n_trials` more, an odd edit comes first: a zero, a blank, an end of the range, a benign row's
-    value or a random one. A model that was misread is misread for most rows, so the odd edits are dealt out among them.
+    one such trial. In further ones an odd edit comes first: a zero, a blank, an end of the range, a benign row's value
+    or a random one. A model that was misread is misread for most rows, so the odd edits are dealt out among them, and
+    these rows get their `share` of the whole audit's.
     """
     claimed = np.flatnonzero(ledger.lower > ledger.least + SLACK)
     if not len(claimed):
@@ -21,7 +27,7 @@ def challenge_proofs(ledger: Ledger, benign: Array, n_trials: int, random: np.ra
     ledger.offer(claimed, _under_bound(ledger, claimed, _starts(ledger, claimed, benign, random), random), "challenge")
 
     features, values = _odd_edits(limits, benign, random)
-    n_trials = min(n_trials, len(features) * len(claimed))
+    n_trials = math.ceil(share * np.clip(len(features), FEWEST_TRIALS, MOST_TRIALS))
     picks = np.resize(random.permutation(len(features)), n_trials)
     rows = random.choice(claimed, n_trials)
     for block in row_blocks(n_trials, limits.n_features):
@@ -63,14 +69,18 @@ def _under_bound(
     limits = ledger.limits
     origin = ledger.rows[which]
     row, feature = np.nonzero(changed(origin, edited))
-    paid, cell_edit = np.unique(row * limits.n_features + limits.group[feature], return_inverse=True)
-    edit_row, group = np.divmod(paid, limits.n_features)
-    rank = random.random(len(paid))
+    edit_row = row
+    group = feature
+    cell_edit = np.arange(len(row))
+    if limits.grouped:
+        paid, cell_edit = np.unique(row * limits.n_features + limits.group[feature], return_inverse=True)
+        edit_row, group = np.divmod(paid, limits.n_features)
+    rank = random.random(len(group))
     if first is not None:
         rank[group == limits.group[first[edit_row]]] = 0
     order = np.argsort(edit_row + rank)
     running = np.r_[0, np.cumsum(limits.edit_costs[group[order]])]
-    spent = np.empty(len(paid))
+    spent = np.empty(len(group))
     spent[order] = running[1:] - running[np.searchsorted(edit_row, edit_row)]
     undone = (spent > ledger.lower[which[edit_row]] - 1e-6)[cell_edit]
     edited[row[undone], feature[undone]] = origin[row[undone], feature[undone]]

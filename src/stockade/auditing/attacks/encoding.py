@@ -36,7 +36,8 @@ class Encoding:
     @classmethod
     def probed(cls, apply: Callable[[Array], Array], grid: Array, numeric: Array, monotone: bool) -> "Encoding | None":
         """Find each column's feature by trying the rows of `grid`. None if some column mixes features."""
-        encoded, count = apply(grid), grid.shape[1]
+        encoded = apply(grid)
+        count = grid.shape[1]
         owner = np.zeros(encoded.shape[1], np.int64)
         # One trial for each bit of the feature's number: a column moves when its own feature does.
         for bit in range(count.bit_length()):

@@ -10,7 +10,7 @@ from stockade.core.arrays import Array
 
 
 def attack_by_gradient(
-    guide: ScorerProbe, kind: str, evades: Callable[[Array], Array], ledger: Ledger, max_edits: int
+    guide: ScorerProbe, gradient: str, evades: Callable[[Array], Array], ledger: Ledger, max_edits: int
 ) -> None:
     """`guide` gives the order and `evades` says when to stop, so the guide may be a surrogate.
 
@@ -21,7 +21,7 @@ def attack_by_gradient(
     limits = ledger.limits
     rows = ledger.rows[which]
     encoded = guide.encoding.apply(rows)
-    gains = guide.gains(encoded, guide.gradient(encoded, kind))
+    gains = guide.gains(encoded, guide.gradient(encoded, gradient))
     gains, best = moves.best_per_feature(np.where(moves.allowed(rows), gains, -np.inf))
     values = moves.value[best]
     if moves.stepped.any():

@@ -11,14 +11,17 @@ MAX_NODES = 2_000_000  # per row; past it the best set so far is returned, with 
 @compiled
 def cheapest_covers(gains: Array, costs: Array, targets: Array, orders: Array) -> tuple[Array, Array]:
     """`orders` ranks each row's edits by gain per cost. Returns the chosen edits and a bound on their cost."""
-    chosen, bounds = np.zeros(gains.shape, np.bool_), np.empty(len(gains))
+    chosen = np.zeros(gains.shape, np.bool_)
+    bounds = np.empty(len(gains))
     for row in range(len(gains)):
         size = 0
         while size < gains.shape[1] and gains[row, orders[row, size]] > 0:
             size += 1
-        gain, cost = np.empty(size), np.empty(size)
+        gain = np.empty(size)
+        cost = np.empty(size)
         for item in range(size):
-            gain[item], cost[item] = gains[row, orders[row, item]], costs[orders[row, item]]
+            gain[item] = gains[row, orders[row, item]]
+            cost[item] = costs[orders[row, item]]
         best = np.zeros(size, np.bool_)
         bounds[row] = _search(gain, cost, targets[row], best)
         for item in range(size):
@@ -33,7 +36,8 @@ def _relaxed(gain: Array, cost: Array, start: int, target: float) -> float:
     for item in range(start, len(gain)):
         if gain[item] >= target:
             return spent + cost[item] * target / gain[item]
-        spent, target = spent + cost[item], target - gain[item]
+        spent += cost[item]
+        target -= gain[item]
     return np.inf
 
 
@@ -48,8 +52,10 @@ def _search(gain: Array, cost: Array, target: float, best: Array) -> float:
             if cost[earlier] == cost[item]:
                 previous[item] = earlier
                 break
-    left, spent = np.full(size + 1, target), np.zeros(size + 1)
-    cheapest, depth = np.inf, 0
+    left = np.full(size + 1, target)
+    spent = np.zeros(size + 1)
+    cheapest = np.inf
+    depth = 0
     for _ in range(MAX_NODES):
         if left[depth] <= 0 and spent[depth] < cheapest:
             cheapest = spent[depth]

@@ -97,12 +97,11 @@ def best_edits(probe: ScorerProbe, member: int, rows: Array) -> BestEdits:
 def cheapest_edits(gains: Array, limits: Limits, targets: Array) -> tuple[Array, Array]:
     """The cells to edit so that their gains reach each target, and a proven bound on the cost."""
     by_edit, costs = limits.per_edit(gains)
-    useful = np.flatnonzero(by_edit.any(axis=0))
-    chosen = np.zeros(by_edit.shape, bool)
-    if not len(useful):
-        return np.zeros(gains.shape, bool), np.full(len(gains), np.inf)
-    chosen[:, useful], bounds = cheapest_cover(by_edit[:, useful], costs[useful], targets)
-    return chosen[:, limits.group] & (gains > 0), bounds
+    # Where every edit that can be made costs the same, the greedy choice is exact whatever the others cost.
+    if limits.movable.any() and np.ptp(limits.cost[limits.movable]) == 0:
+        costs = np.full(len(costs), limits.cost[limits.movable][0])
+    chosen, bounds = cheapest_cover(by_edit, costs, targets)
+    return (chosen[:, limits.group] & (gains > 0) if limits.grouped else chosen), bounds
 
 
 def cheapest_cover(gains: Array, costs: Array, targets: Array) -> tuple[Array, Array]:

@@ -72,12 +72,12 @@ class ScorerProbe(Probe):
         cut = np.partition(scores, self.need - 1, axis=1)[:, [self.need - 1]]
         return self.gains(encoded, self.scorer.gradients(encoded, 1.0 * ((scores > 0) & (scores <= cut))))
 
-    def gradient(self, encoded: Array, kind: str) -> Array:
+    def gradient(self, encoded: Array, which: str) -> Array:
         """The mean of the members' gradients, or that of the smallest or the largest member."""
         count = self.scorer.n_members
         mixture = {"averaged": np.full(count, 1 / count), "minimal": np.eye(1, count)[0]}
         mixture["maximal"] = mixture["minimal"][::-1]
-        return self.scorer.gradients(encoded, np.tile(mixture[kind], (len(encoded), 1)))
+        return self.scorer.gradients(encoded, np.tile(mixture[which], (len(encoded), 1)))
 
     def gains(self, encoded: Array, slopes: Array) -> Array:
         """The first-order drop in score for each move."""

@@ -72,9 +72,9 @@ def ranked_slots(
     max_edits: int,
 ) -> Slots:
     """Slots for the malicious rows, the most promising first. `effects` measures what adding words does to a score."""
-    own = [column.words_of(column.texts[row]) for row in np.flatnonzero(malicious)]
+    own = [column.words_of(column.texts[row]) for row in np.flatnonzero(malicious).tolist()]
     in_malicious = Counter(chain.from_iterable(dict.fromkeys(words) for words in own))
-    benign = (column.words_of(column.texts[row]) for row in np.flatnonzero(~malicious))
+    benign = (column.words_of(column.texts[row]) for row in np.flatnonzero(~malicious).tolist())
     in_benign = Counter(chain.from_iterable(dict.fromkeys(words) for words in benign))
     known = set(column.vocabulary)
     common = (word for word, _ in in_benign.most_common(MAX_CANDIDATES) if word.isalnum())
