@@ -19,6 +19,7 @@ nav:
   - Guides:
       - Tables: tables.md
       - Mail: mail.md
+      - Reading mail: reading-mail.md
       - Mailboxes: mailboxes.md
       - PDFs: pdfs.md
       - Mail servers: mail-server.md

@@ -34,9 +34,22 @@ def mixed(parameters, *parts, boundary="cut"):
     return part(between(boundary, *parts), f"Content-Type: multipart/mixed; {parameters}")
 
 
+def each_word(text, change):
+    """With every word changed but addresses, which must still work."""
+    return re.sub(r"\S+", lambda word: word[0] if re.search(r"://|www\.|@", word[0]) else change(word[0]), text)
+
+
 def split(text, filler):
     """With the filler after the second letter of each word."""
-    return re.sub(r"(?<![&\w])(\w\w)(?=\w)", lambda found: found[1] + filler, text)
+    return each_word(text, lambda word: re.sub(r"(?<![&\w])(\w\w)(?=\w)", lambda found: found[1] + filler, word))
+
+
+def respelt(text, letters):
+    return part(each_word(text, lambda word: word.translate(letters)), PLAIN)
+
+
+def overridden(text):
+    return part(each_word(text, lambda word: f"\u202e{word[::-1]}\u202c"), PLAIN)
 
 
 def page(text, filler, head=""):
@@ -134,9 +147,9 @@ FORMS = {
     "attached .eml file": lambda text: encoded(attached(text), "Content-Type: application/x; name=a.eml", B64),
     "delivery report": lambda text: part(text, "Content-Type: message/delivery-status"),
     "NULs": lambda text: part(split(text, "\0"), PLAIN),
-    "direction override": lambda text: part("\n".join(f"\u202e{line[::-1]}" for line in text.splitlines()), PLAIN),
-    "small capitals": lambda text: part(text.translate(SMALL_CAPITALS), PLAIN),
-    "Cyrillic letters": lambda text: part(text.translate(CYRILLIC), PLAIN),
+    "direction override": overridden,
+    "small capitals": lambda text: respelt(text, SMALL_CAPITALS),
+    "Cyrillic letters": lambda text: respelt(text, CYRILLIC),
     "Arabic marks": lambda text: part(split(text, "\u064b"), PLAIN),
     "HTML": lambda text: page(text, ""),
     "empty inline elements": lambda text: page(text, "<b></b><xyz></xyz>"),
@@ -149,17 +162,19 @@ FORMS = {
     "letters hidden on wide screens": lambda text: page(
         text, "<i>q</i>", "<style>@media (min-width:1px){i{display:none}}</style>"
     ),
-    "reversed by bdo": lambda text: part(f"<bdo dir=rtl>{html.escape(text[::-1])}</bdo>", HTML),
+    "reversed by bdo": lambda text: part(
+        each_word(text, lambda word: f"<bdo dir=rtl>{html.escape(word[::-1])}</bdo>"), HTML
+    ),
     "an image's description": lambda text: part(f'<img alt="{html.escape(text)}">', HTML),
     "a comment for Outlook": lambda text: part(f"<!--[if mso]><p>{html.escape(text)}</p><![endif]-->", HTML),
     "text/enriched": lambda text: part(split(html.escape(text), "<bold></bold>"), "Content-Type: text/enriched"),
 }
 
 
-def sent(content, subject="Note"):
+def sent(content, subject="Note", sender="Ann Lee <ann@example.org>"):
     """A part as a whole message, under the header of an ordinary mail program."""
     head = (
-        "From: Ann Lee <ann@example.org>\nTo: Bob <bob@example.com>\nDate: Mon, 4 May 2026 10:00:00 +0000\n"
+        f"From: {sender}\nTo: Bob <bob@example.com>\nDate: Mon, 4 May 2026 10:00:00 +0000\n"
         f"Message-ID: <5f3a9c1e-77b2-4c0d@example.org>\nUser-Agent: Mozilla Thunderbird\nSubject: {subject}\n"
         "MIME-Version: 1.0\n"
     )

@@ -80,6 +80,14 @@ def test_a_form_built_to_be_misread_is_a_sign(name, sign):
     assert read_content(sent(FORMS[name](TEXT))).signs == {sign}
 
 
+@pytest.mark.parametrize("name", ["ASCII labelled UTF-16", "empty images", "uuencode in the text", "text/enriched"])
+def test_the_wreckage_of_a_misread_text_does_not_dilute_it(name):
+    text = " ".join(f"{first}{second}word" for first in "abcdefgh" for second in "abcdefgh")
+    content = read_content(sent(FORMS[name](text)))
+    assert set(text.split()) <= content.hidden
+    assert len(content.visible) < 10
+
+
 def test_bytes_that_no_reading_explains_are_a_sign():
     assert read_content(sent(encoded(random.Random(0).randbytes(600), PLAIN, B64))).signs == {"unexplained_bytes"}
     assert not read_content(sent(part("привет мир, как дела".encode("koi8-r") * 20, PLAIN))).signs

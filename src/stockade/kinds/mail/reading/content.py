@@ -5,28 +5,29 @@ The first is `hidden` and the second `visible`.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from stockade.core.errors import Unreadable
 from stockade.kinds.mail.reading.allowance import Allowance
 from stockade.kinds.mail.reading.headers import header_text
 from stockade.kinds.mail.reading.links import Link, address_host, domain_of, is_address, is_script, link_to, links_in
 from stockade.kinds.mail.reading.mime import Mail, parse_mail
 from stockade.kinds.mail.reading.parts import Part
+from stockade.kinds.mail.reading.tally import Tally
 from stockade.kinds.pdf.structure import PdfReading, read_pdfs
 from stockade.readers.sniffing import has_pdf_header, opens_as_pdf
-from stockade.readers.words import RIGHT_TO_LEFT_OVERRIDE, word_list
+from stockade.readers.words import RIGHT_TO_LEFT_OVERRIDE
 
 __all__ = ["Content", "Link", "address_host", "domain_of", "is_address", "read_content"]
 
 MAX_ATTACHED_BYTES = 8 << 20  # of attached text files, only this much is read
+MIN_ATTACHED_BYTES = 1 << 16  # and this much of each later one
 MAX_LINKS = 50_000
-MAX_LISTED_WORDS = 500_000  # after these, repeats are dropped
-MAX_DISTINCT_WORDS = 2_000_000
-MAX_WORDS = 20_000_000
-PIECE_CHARACTERS = 1 << 17  # a long text is split into words a piece at a time
+# A reading that lacks more of a part's words than both of these takes their credit away. Lesser differences, such as
+# two words that touch an image, are everyday ones.
+FEW_WORDS = 8
+SMALL_SHARE = 0.1
 
 _FILTER_TAG = re.compile(
     (
@@ -41,7 +42,6 @@ _PRICE = re.compile(r"\$\d")
 _PHONE_NUMBER = re.compile(r"-\d\d\d-\d\d\d\d")
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f]")
 _BINARY = re.compile(rb"[\x01-\x08\x10-\x1a]")
-_WORD_END = re.compile(r"\s")
 _FILE_TYPES = ("application/", "image/", "audio/", "video/", "font/", "model/")
 _MARKED_UP = ("text/enriched", "text/richtext")
 # What mail programs write in a preamble, for readers that know no MIME.
@@ -80,17 +80,21 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
     evidence = _Evidence(training)
     evidence.read(mail)
     visible = set(evidence.shown_words)
-    hidden = set(evidence.hidden_words)
-    if evidence.extra_words:
-        evidence.extra_words.difference_update(visible, hidden)
-        hidden |= evidence.extra_words
+    hidden = set(evidence.hidden_words) - visible
+    words = evidence.shown_words + evidence.hidden_words
+    for reading in evidence.extra_readings:
+        new = set(reading).difference(visible, hidden)
+        hidden |= new
+        # A reading that is mostly new keeps its order and repeats. Another adds each new word once.
+        is_new_text = 2 * len(new) > len(set(reading))
+        words += reading if is_new_text else [word for word in dict.fromkeys(reading) if word in new]
     return Content(
         mail,
         _FILTER_TAG.sub("", mail.header("subject")),
         address_host(mail.headers.get("from", "")),
         visible,
-        hidden - visible,
-        evidence.shown_words + evidence.hidden_words + sorted(evidence.extra_words),
+        hidden,
+        words,
         evidence.links,
         evidence.tags,
         evidence.cloaks,
@@ -111,7 +115,7 @@ class _Evidence:
     def __init__(self, training: bool) -> None:
         self.shown_words: list[str] = []
         self.hidden_words: list[str] = []
-        self.extra_words: set[str] = set()
+        self.extra_readings: list[list[str]] = []  # the words of each
         self.links: list[Link] = []
         self.tags: set[str] = set()
         self.marks: set[str] = set()
@@ -123,9 +127,8 @@ class _Evidence:
         self._allowance = Allowance()
         self._attached_bytes = MAX_ATTACHED_BYTES
         self._extra_links: dict[str, Link] = {}
-        self._n_words = 0
+        self._words = Tally().words
         self._n_links = 0
-        self._n_distinct = 0
 
     def read(self, mail: Mail) -> None:
         pdfs = []
@@ -135,8 +138,10 @@ class _Evidence:
             if not part.shows_text:
                 pdfs += self._pdf_in(part)
         for aside in mail.asides:
-            words = set(self._words(aside))
-            self.extra_words |= words - _NOTICE_WORDS if "mime" in words else words
+            words = self._words(aside)
+            is_notice = "mime" in words
+            self.extra_readings.append([word for word in words if not (is_notice and word in _NOTICE_WORDS)])
+            self.marks.update(_marks_in(aside))
             self._add_links(links_in(aside), extra=True)
         for epilogue in mail.epilogues:
             self._extra(epilogue)
@@ -154,58 +159,70 @@ class _Evidence:
             self.links += [link for host, link in self._extra_links.items() if host not in known]
 
     def _part(self, part: Part) -> None:
+        text, *others = self._texts(part)
+        shown, *variants = self._laid_out(part, text, part.extra)
+        for other in others:
+            variants += self._laid_out(part, other, extra=True)
+        if part.media_type in _MARKED_UP:
+            variants += self._page(part, text, extra=True)
+        words = self._words(shown)
+        distinct = set(words) if variants else set()
+        for variant in variants:
+            self._extra(variant)
+            own = set(self.extra_readings[-1])
+            if part.shows_text and len(distinct - own) > max(FEW_WORDS, len(distinct) * SMALL_SHARE):
+                words = self._agreed(words, own)
+        for rival in part.rivals:
+            rivals_text = self._texts(rival)[0] if _is_text(rival) else ""
+            words = self._agreed(words, set(self._words(self._laid_out(rival, rivals_text, extra=True)[0])))
+        if part.extra:
+            self.extra_readings.append(words)
+        elif part.shows_text:
+            self.shown_words += words
+        else:
+            self.hidden_words += words
+
+    def _agreed(self, words: list[str], others: set[str]) -> list[str]:
+        """The words that another reading shows too. The rest can only count against the message."""
+        self.extra_readings.append(words)
+        return [word for word in words if word in others]
+
+    def _texts(self, part: Part) -> list[str]:
+        """A part's text as most clients decode it, and then as others might."""
         limit = None
         if (part.label.attached or part.filename) and not (part.is_page or part.shows_text):
             limit = self._attached_bytes
-            self._attached_bytes = max(limit - part.size, 1 << 16)
-        text, *others = part.texts(limit)
-        self._allowance.spend_on_text(len(text) + sum(map(len, others)))
+            self._attached_bytes = max(limit - part.size, MIN_ATTACHED_BYTES)
+        texts = part.texts(limit)
+        self._allowance.spend_on_text(sum(map(len, texts)))
+        text = texts[0]
         if self._training and "SPAM: " in text:
-            text = _FILTER_REPORT.sub("", text)
-        if "\0" in text:
+            text = texts[0] = _FILTER_REPORT.sub("", text)
+        if "\0" in text:  # a client drops a NUL, or shows a blank for it
+            texts[:1] = text.replace("\0", ""), text.replace("\0", " ")
             if part.shows_text and "\0" in text.strip("\0\r\n "):
                 self.signs.add("unexplained_bytes")
-            others += [text.replace("\0", " ")] if part.is_page else [text.replace("\0", "")]
-        if part.shows_text and "\ufffd" in text and not others and _is_noise(text):
+        if "\ufffd" in text and part.shows_text and all(map(_is_noise, texts)):
             self.signs.add("unexplained_bytes")
-        words = self._words(self._laid_out(part, text, part.extra))
-        if part.extra:
-            self.extra_words.update(words)
-        elif not part.shows_text:
-            self.hidden_words += words
-        else:
-            self.shown_words += self._agreed(part, words) if part.rivals else words
-        for other in others:
-            self._extra(self._laid_out(part, other, extra=True))
-        if part.media_type in _MARKED_UP:
-            self._extra(self._page(part, text, extra=True))
+        return texts
 
-    def _agreed(self, part: Part, words: list[str]) -> list[str]:
-        """The words that each rival reading shows too."""
-        agreed = set(words)
-        self.extra_words |= agreed
-        for rival in part.rivals:
-            text = rival.text() if _is_text(rival) else ""
-            self._allowance.spend_on_text(len(text))
-            agreed.intersection_update(self._words(self._laid_out(rival, text, extra=True)))
-        return [word for word in words if word in agreed]
-
-    def _laid_out(self, part: Part, text: str, extra: bool) -> str:
-        """The text that every client shows of a part. Takes note of everything else in it."""
+    def _laid_out(self, part: Part, text: str, extra: bool) -> list[str]:
+        """What most clients show of a text, and then what others might. Takes note of everything else in it."""
         if part.is_page and (part.shows_text or text.count("<") < self._allowance.tags // 2):
-            text = self._page(part, text, extra)
+            texts = self._page(part, text, extra)
         else:
+            texts = [text]
             self._add_links(links_in(text), extra)
-        self.marks.update(_marks_in(text))
-        if RIGHT_TO_LEFT_OVERRIDE in text:
-            as_stored = text.replace(RIGHT_TO_LEFT_OVERRIDE, "")
-            stored_words = self._words(as_stored)
-            if stored_words != self._words(text):
+        shown = texts[0]
+        self.marks.update(_marks_in(shown))
+        if RIGHT_TO_LEFT_OVERRIDE in shown:
+            as_stored = shown.replace(RIGHT_TO_LEFT_OVERRIDE, "")
+            if self._words(as_stored) != self._words(shown):
                 self.signs.add("direction_override")
-                self.extra_words.update(stored_words)
-        return text
+                texts.append(as_stored)
+        return texts
 
-    def _page(self, part: Part, html: str, extra: bool) -> str:
+    def _page(self, part: Part, html: str, extra: bool) -> list[str]:
         from stockade.kinds.mail.reading.html import read_html
 
         page = read_html(html, self._allowance)
@@ -217,17 +234,18 @@ class _Evidence:
             self._extra(page.hidden)
         else:
             self.hidden_words += self._words(page.hidden)
-        for variant in page.variants:
-            self._extra(variant)
         anchors = page.anchors[:MAX_LINKS]
         if any(is_script(address) for address, _ in anchors if not address.startswith("http")):
             self.tags.add("script")
         self._add_links(filter(None, (link_to(address, label, page.base) for address, label in anchors)), extra)
         self._add_links(links_in(page.unlinked), extra)  # clients make links of these too
-        return page.visible
+        if len(page.hidden.strip()) > len(page.visible):  # what only some would see is then the message
+            self.marks.update(_marks_in(page.hidden))
+            self._add_links(links_in(page.hidden), extra=True)
+        return [page.visible, *page.variants]
 
     def _extra(self, text: str) -> None:
-        self.extra_words.update(self._words(text))
+        self.extra_readings.append(self._words(text))
 
     def _add_links(self, links: Iterable[Link], extra: bool) -> None:
         if self._n_links >= MAX_LINKS:
@@ -238,26 +256,6 @@ class _Evidence:
             self._extra_links.update((link.host, link) for link in new)
         else:
             self.links += new
-
-    def _words(self, text: str) -> list[str]:
-        """In order. Once a message has given very many, repeats are dropped, so that memory stays small."""
-        if len(text) <= PIECE_CHARACTERS and self._n_words < MAX_LISTED_WORDS:
-            words = word_list(text)
-            self._n_words += len(words)
-            return words
-        words = []
-        distinct: dict[str, None] = {}
-        for piece in _pieces(text):
-            own = word_list(piece)
-            if self._n_words < MAX_LISTED_WORDS:
-                words += own
-            else:
-                distinct.update(dict.fromkeys(own))
-            self._n_words += len(own)
-            if self._n_words > MAX_WORDS or len(distinct) > MAX_DISTINCT_WORDS - self._n_distinct:
-                raise Unreadable(f"it is over the limit of {MAX_WORDS:,} words, or {MAX_DISTINCT_WORDS:,} different")
-        self._n_distinct += len(distinct)
-        return [*words, *distinct]
 
     def _pdf_in(self, part: Part) -> list[bytes]:
         """A file is decoded only if its label or its first bytes suggest a PDF."""
@@ -287,17 +285,6 @@ def _is_noise(text: str) -> bool:
     """Whether what was sent as text is binary data. Text in the wrong charset has no control characters."""
     sample = text[:4096]
     return len(_CONTROLS.findall(sample)) > 2 + len(sample) / 25
-
-
-def _pieces(text: str) -> Iterator[str]:
-    """Each ends at a space, if there is one soon enough."""
-    start = 0
-    while start < len(text):
-        end = start + PIECE_CHARACTERS
-        if space := _WORD_END.search(text, end, end + PIECE_CHARACTERS):
-            end = space.end()
-        yield text[start:end]
-        start = end
 
 
 def _marks_in(text: str) -> list[str]:

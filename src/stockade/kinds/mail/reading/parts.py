@@ -9,6 +9,7 @@ from stockade.kinds.mail.reading.transfer import Decoded, decode_body
 
 _PAGE_TYPES = frozenset(("text/html", "text/x-amp-html", "text/watch-html", "application/xhtml+xml", "image/svg+xml"))
 _PAGE_ENDINGS = (".htm", ".html", ".shtm", ".shtml", ".xht", ".xhtml", ".hta", ".svg")
+_UUENCODED_LINE = re.compile(r"^[!-M][ -`]{4,}+\r?\n", re.MULTILINE)
 _SOFT_BREAK = re.compile(r" \r?\n>*+ ?")
 
 
@@ -29,10 +30,22 @@ class Part:
         shown: False for an attachment, an alternative that clients pass over, or what only some clients would find.
         extra: Whether this is a further reading of bytes that another part covers.
         rivals: Other readings that are as likely. Only what they all show may count for the message.
+        holds_files: Whether there are uuencoded files in its text, which some clients take out.
         damaged: Whether its header is broken, or its encoding turned out to be when its text was read.
     """
 
-    __slots__ = ("damaged", "encoding", "extra", "filename", "label", "media_type", "rivals", "shown", "span")
+    __slots__ = (
+        "damaged",
+        "encoding",
+        "extra",
+        "filename",
+        "holds_files",
+        "label",
+        "media_type",
+        "rivals",
+        "shown",
+        "span",
+    )
 
     def __init__(self, label: Label, span: Span, shown: bool, extra: bool, damaged: bool = False) -> None:
         self.label = label
@@ -43,6 +56,7 @@ class Part:
         self.shown = shown
         self.extra = extra
         self.damaged = damaged
+        self.holds_files = False
         self.rivals: list[Part] = []
 
     @property
@@ -85,4 +99,6 @@ class Part:
             texts += texts_of(other, self.label.charsets, is_page)
         if self.label.joins_lines and not is_page:
             texts = [_SOFT_BREAK.sub("", text) for text in texts] + texts
+        if self.holds_files:
+            texts.append(_UUENCODED_LINE.sub("", texts[0]))
         return texts

@@ -128,7 +128,9 @@ class Structure:
         if label.filename and label.filename.lower().endswith(_MESSAGE_ENDINGS):
             return [part, *self._message(part, place._replace(shown=False))]
         if label.media_type == PLAIN and label.encoding not in ENCODED:
-            return [part, *self._uuencoded_files(span, place)]
+            files = self._uuencoded_files(span, place)
+            part.holds_files = bool(files)
+            return [part, *files]
         return [part]
 
     def _uuencoded_files(self, span: Span, place: Place) -> list[Part]:

@@ -54,7 +54,8 @@ def decode_base64(body: bytes) -> Decoded:
         others.append(_unpadded_base64(chunks[0]))
         first = _NOT_A_BASE64_LINE.search(body)  # such as a footer that a mailing list appended
         if first:
-            others.append(body[first.start() :])
+            before = body[: first.start()].translate(None, _NOT_BASE64).partition(b"=")[0]
+            others.append(_unpadded_base64(before) + b"\n" + body[first.start() :])
     content = b"".join(map(_unpadded_base64, chunks))
     return Decoded(content, tuple(other for other in dict.fromkeys(others) if other != content), damaged=True)
 
