@@ -135,8 +135,8 @@ def scoring(folder, names):
         theirs = fastest(partial(model.predict, X, raw_score=True, num_threads=1), repeats)
         ours = fastest(partial(scorer.scores, X), repeats)
         assert (ours.result == theirs.result).all()
-        speeds = (f"{1e6 * run.wall / count:.3g}" for run in (theirs, ours))
-        row(name, f"{count:,}", *speeds, f"{theirs.wall / ours.wall:.1f}x")
+        speeds = (f"{1e6 * run.cpu / count:.3g}" for run in (theirs, ours))
+        row(name, f"{count:,}", *speeds, f"{theirs.cpu / ours.cpu:.1f}x")
 
 
 if __name__ == "__main__":
