@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+_PIECE = 1000  # characters
 _FORMULA = r"\s*([=@].|[+-].*[(|!=])"
 _STARTS_FORMULA = re.compile(_FORMULA, re.DOTALL)
 _DEFUSED = re.compile(f"'(?={_FORMULA})", re.DOTALL)
@@ -10,8 +11,15 @@ _DEFUSED = re.compile(f"'(?={_FORMULA})", re.DOTALL)
 
 def fold_text(text: object) -> str:
     """The form in which names, labels and categories are compared: case and stray spaces do not count."""
-    folded = " ".join(unicodedata.normalize("NFKC", str(text)).split()).casefold()
+    folded = " ".join(_normalised(str(text)).split()).casefold()
     return folded[1:].lstrip() if folded.startswith("'") and _DEFUSED.match(folded) else folded
+
+
+def _normalised(text: str) -> str:
+    """A long text goes in pieces, because a run of accents takes quadratic time."""
+    if len(text) <= _PIECE or text.isascii():
+        return unicodedata.normalize("NFKC", text)
+    return "".join(unicodedata.normalize("NFKC", text[start : start + _PIECE]) for start in range(0, len(text), _PIECE))
 
 
 def defused(cell: str) -> str:

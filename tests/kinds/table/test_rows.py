@@ -6,6 +6,7 @@ import io
 import json
 import random
 import struct
+import tracemalloc
 import uuid
 
 import numpy as np
@@ -16,6 +17,8 @@ import pyarrow.parquet
 import pytest
 
 from stockade import StockadeError
+from stockade.kinds.sources import Sources
+from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.reading import decoding
 from stockade.kinds.table.reading.columns import as_text
 from stockade.kinds.table.reading.labels import Labels
@@ -212,12 +215,31 @@ def far_corner():
         (lambda: "".join(f'{{"key{n}": 1}}\n' for n in range(10_000)), "different fields"),
         (lambda: '{"a": 1}\n' + '{"a":' * 100_000 + "1" + "}" * 100_000, "Line 2"),
         (lambda: '{"a":' * 200 + "1" + "}" * 200, "nested over"),
+        (lambda: json.dumps({"a": [1] * 9000}) + '\n{"a": [1]}' * 50_000, "different fields"),
+        (lambda: json.dumps({"a": dict.fromkeys(range(5000), 1)}) + '\n{"a": {}}' * 50_000, "different fields"),
         (lambda: "1," * 300_000, "columns; the limit"),
     ],
 )
 def test_small_files_that_would_make_huge_tables_are_refused(read, make, message):
     with pytest.raises(StockadeError, match=message):
         read(make())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_long_runs_of_awkward_characters_are_read_or_refused_in_little_memory(tmp_path, seed):
+    chance = random.Random(seed)
+    pieces = ['"', '""', ",", ', "', "\n", "\\", "\u0301\u0316", "1", " ", "size,text,label\n"]
+    runs = ("".join(chance.choices(pieces, k=2)) * 5000 for _ in range(3))
+    (tmp_path / "table").write_text(CLEAN + "1," + "".join(runs) + ",0\n")
+    tracemalloc.start()
+    try:
+        assert len(TABLE.read_training(Sources([tmp_path / "table"], "label", ["1"], ["0"]))) >= 30
+    except StockadeError as error:
+        assert "cells where the others have 3" in str(error)
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 20 << 20
 
 
 def test_a_written_cell_stays_one_cell(tmp_path):

@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stockade.core.arrays import Array
+from stockade.core.errors import StockadeError
 
 Column: TypeAlias = pa.Array
+MAX_ABSENT_CELLS = 20_000_000
 MAX_LIST_LENGTH = 10_000  # of a list of numbers that becomes columns
 
 _NOT_THERE = ("<NA>", "NaT", "nan")  # how the missing values of pandas and NumPy print
@@ -106,8 +108,18 @@ def _list_positions(name: str, lists: Column) -> Iterator[tuple[str, Column]]:
     lengths = np.from_dlpack(pc.fill_null(pc.list_value_length(lists), 0)).astype(np.int64)
     starts = np.cumsum(lengths) - lengths
     numbers = simplified(lists.flatten())
-    for position in range(min(lengths.max(initial=0), MAX_LIST_LENGTH)):
+    width = min(lengths.max(initial=0), MAX_LIST_LENGTH)
+    require_mostly_filled(len(lists), width, len(numbers))
+    for position in range(width):
         yield f"{name}.{position}", numbers.take(pa.array(starts + position, mask=lengths <= position))
+
+
+def require_mostly_filled(n_rows: int, n_columns: int, n_filled: int) -> None:
+    """Records that share few fields would make a table far larger than they are."""
+    if n_rows * n_columns > MAX_ABSENT_CELLS + 20 * n_filled:
+        raise StockadeError(
+            f"The records have {n_columns:,} different fields, and each has few; keep the fields that they share."
+        )
 
 
 def joined(parts: Sequence[Column]) -> Column:

@@ -41,7 +41,7 @@ def holds_dates(table: Table, position: int) -> bool:
     """Whether most cells are spelled as dates; or the name says so, and they are Unix times or such as 20260131."""
     column = table.cells[position]
     sample = Words.of(column.take(np.linspace(0, len(column) - 1, min(len(column), SAMPLE_CELLS)).astype(np.int64)))
-    filled = [text for text in sample.mapped(sample.texts).tolist() if text not in NO_NUMBER]
+    filled = [sample.texts[code] for code in sample.codes if sample.texts[code] not in NO_NUMBER]
     if pa.types.is_string(column.type) and 2 * sum(map(_is_spelled_date, filled)) > len(filled):
         return True
     if not _DATE_NAME.fullmatch(table.names[position].casefold()):

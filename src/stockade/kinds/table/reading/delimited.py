@@ -35,7 +35,7 @@ def stream_delimited(
     file: BinaryIO, source: str, header: bool | None, expected: Collection[str], verbatim: Verbatim | None
 ) -> Iterator[Table]:
     blocks = with_last(line_blocks(file, source))
-    first, is_last = next(blocks)
+    first, is_last = next((block, is_last) for block, is_last in blocks if is_last or not block.isspace())
     if not _is_text(first[:4000].decode(errors="ignore")):
         raise StockadeError(f"{source} is not a text table; give a CSV file, saved as UTF-8.")
     _require_few_columns(first, source)

@@ -12,11 +12,17 @@ import pyarrow as pa
 
 from stockade.core.arrays import Array, dense
 from stockade.core.errors import StockadeError, quote_some
-from stockade.kinds.table.reading.columns import MAX_LIST_LENGTH, Column, column_of, flattened, simplified
+from stockade.kinds.table.reading.columns import (
+    MAX_LIST_LENGTH,
+    Column,
+    column_of,
+    flattened,
+    require_mostly_filled,
+    simplified,
+)
 from stockade.kinds.table.reading.objects import Record, is_records
 
 FEW_ROWS = 32
-MAX_ABSENT_CELLS = 20_000_000
 MAX_DEPTH = 64  # of records inside records
 PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
@@ -99,14 +105,6 @@ def of_records(records: Sequence[Record]) -> Frame:
     cells = LazyColumns(len(keys), lambda position: column_of([record.get(keys[position]) for record in flat]))
     grid = np.array([list(map(record.get, keys)) for record in flat], object) if len(flat) <= FEW_ROWS else None
     return Frame(keys, cells, len(flat), grid, omits_blanks=True)
-
-
-def require_mostly_filled(n_rows: int, n_columns: int, n_filled: int) -> None:
-    """Records that share few fields would make a table far larger than they are."""
-    if n_rows * n_columns > MAX_ABSENT_CELLS + 20 * n_filled:
-        raise StockadeError(
-            f"The records have {n_columns:,} different fields, and each has few; keep the fields that they share."
-        )
 
 
 def _of_mapping(X: Record) -> Frame:

@@ -77,9 +77,11 @@ class Layout:
 
     def are_rows(self, lines: bytes) -> bool:
         """Whether each line, cut at every separator, has the table's width and the sort of cells that it has."""
-        rows = [line.decode().split(self.separator) for line in lines.splitlines() if line]
-        if self.width < 2 or any(len(row) != self.width for row in rows):
-            return False
+        rows = []
+        for line in re.finditer(rb"[^\r\n]+", lines):
+            rows.append(line[0].decode().split(self.separator))
+            if len(rows[-1]) != self.width:
+                return False
         unquoted = [at for at in self._regular if not any('"' in row[at] for row in rows)]
         return bool(unquoted) and all(self._fits(fold_text(row[at]), at) for row in rows for at in unquoted)
 
@@ -135,7 +137,7 @@ def _records(block: bytes, end: int, separator: str) -> list[Record]:
     mended = mend_quotes(block[:end], separator, end == len(block), lambda lines: False)
     sample = mended.rows
     if len(mended.rest) > len(sample):  # a long quoted cell, or a lone quote: only what follows can tell
-        sample = mend_quotes(block[: end + 8 * SAMPLE_BYTES] + b"\n", separator, True, lambda lines: False).rows
+        sample = mend_quotes(block, separator, True, lambda lines: False).rows
     csv.field_size_limit(max(csv.field_size_limit(), len(sample) + 1))
     reader = csv.reader(io.StringIO(sample.decode(errors="replace"), newline=""), delimiter=separator)
     records = []

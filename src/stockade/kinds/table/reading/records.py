@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.json
 
 from stockade.core.errors import StockadeError
-from stockade.kinds.table.reading.columns import joined
+from stockade.kinds.table.reading.columns import joined, require_mostly_filled
 from stockade.kinds.table.reading.decoding import line_blocks, utf8_chunks
-from stockade.kinds.table.reading.frames import Frame, of_arrow, of_records, require_mostly_filled
+from stockade.kinds.table.reading.frames import Frame, of_arrow, of_records
 from stockade.kinds.table.reading.objects import Record, is_records
 from stockade.kinds.table.reading.table import Table
 
@@ -87,9 +87,13 @@ def _widened(stored: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_null(stored) else stored
 
 
+def _n_leaves(stored: pa.DataType) -> int:
+    return max(1, sum(_n_leaves(stored.field(index).type) for index in range(stored.num_fields)))
+
+
 def _regular_frame(block: bytes, schema: pa.Schema | None) -> Frame | None:
     """Arrow's reading of the block, if every record keeps to the schema."""
-    if schema is None or len(schema) * block.count(b"\n") > 2 * len(block):
+    if schema is None or sum(map(_n_leaves, schema.types)) * block.count(b"\n") > 2 * len(block):
         return None
     parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
     try:
