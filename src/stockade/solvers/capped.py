@@ -25,10 +25,11 @@ N_PLACES = 3
 CASES = np.array(
     [
         (0, 0, BODY, 1.0),
-        (10_000, 0, BODY, 0.15),
-        (0, 0, HEADER, 0.15),
-        (0, 0, ROUTE, 0.15),
-        (0, 1, BODY, 0.3),
+        (10_000, 0, BODY, 0.07),
+        (0, 0, HEADER, 0.07),
+        (0, 0, ROUTE, 0.09),
+        (0, 1, BODY, 0.1),
+        (0, 1, HEADER, 0.03),
     ]
 )
 N_REWORDED = 20

@@ -11,7 +11,7 @@ ROUNDS = 3
 LEAST_MESSAGES = 30  # of each class, for scores to say anything about one message
 # A message is likely misfiled if it scores as all but this share of the other class do.
 SPAM_QUANTILE = 0.2
-HAM_QUANTILE = 0.1
+HAM_QUANTILE = 0.2
 MOST_MISFILED = {False: 0.02, True: 0.05}  # of the benign and the malicious class
 
 SCARCE = 0.02
@@ -39,7 +39,7 @@ def likely_misfiled(folds: Folds) -> Array:
             break  # the classes overlap too much to tell
         before = found
         found = np.zeros(len(malicious), bool)
-        for side, excess in ((False, scores - min(like_spam, 0.5)), (True, max(like_ham, -0.5) - scores)):
+        for side, excess in ((False, scores - like_spam), (True, like_ham - scores)):
             members = np.flatnonzero(malicious[rows] == side)
             worst = members[np.argsort(-excess[members], kind="stable")[: int(MOST_MISFILED[side] * len(members))]]
             found[rows[worst[excess[worst] > 0]]] = True

@@ -19,11 +19,11 @@ CAPS = Caps(credit=1.5, sender_credit=0.7, form=1.0)
 MAX_CREDIT = 0.02  # for a word, or any other token that padding can add
 MAX_SENDER_CREDIT = 0.3  # for the sender's domain and habits
 MAX_ROUTE_CREDIT = 1.0
-LEAST_LOG_ODDS = 0.3  # for a token to be evidence
+LEAST_LOG_ODDS = 0.2  # for a token to be evidence
 # A weight's prior spread is in proportion to its token's log odds, so rare but one-sided tokens count.
-WORD_SPREAD = 0.12
-OTHER_SPREAD = 0.3
-ROUTE_SPREAD = 0.4
+WORD_SPREAD = 0.05
+OTHER_SPREAD = 0.15
+ROUTE_SPREAD = 0.2
 CREDIT_SPREAD = 1.0
 GUARD_PSEUDO_COUNT = 0.5
 VIEW_PSEUDO_COUNT = 0.2
@@ -33,14 +33,15 @@ _FORMATTING = (Origin.FORM, Origin.LAYOUT, Origin.FIELD)
 _UNGUARDED = (Origin.PAIR, Origin.ECHO, Origin.ENCODING, Origin.FIELD, Origin.SIGN, Origin.OTHER)
 _NEVER_CREDITED = (Origin.MARK, Origin.LAYOUT, Origin.ADDRESSING, Origin.URL)
 
-# The groups of each view. Formatting, where a view reads it, is the last.
+# The groups of each view. The one that holds the layout has a ceiling.
 _ROUTE = (Origin.ROUTE,)
-_WORDS = (Origin.WORD, Origin.SUBJECT)
-_REST = (Origin.LINK, Origin.URL, Origin.ATTACHMENT, Origin.MARK)
-_SENDER = (Origin.DOMAIN, Origin.NAME, Origin.MAILER, Origin.HEADER, Origin.ADDRESSING, Origin.CLAIM)
-TEXT_GROUPS = (_WORDS, (Origin.PAIR,), _REST)
-ENVELOPE_GROUPS = (_ROUTE, _SENDER, _REST, _FORMATTING)
-WHOLE_GROUPS = (_WORDS, *ENVELOPE_GROUPS)
+_LINKS = (Origin.LINK, Origin.URL)
+_MARKS = (Origin.MARK, Origin.ECHO, Origin.ATTACHMENT)
+_SENDER = (Origin.CLAIM, Origin.DOMAIN, Origin.ADDRESSING)
+_PADDABLE = (Origin.NAME, Origin.MAILER, Origin.HEADER)
+TEXT_GROUPS = ((Origin.WORD,), (Origin.SUBJECT,), (Origin.PAIR,), _LINKS, _MARKS, (Origin.LAYOUT,))
+ENVELOPE_GROUPS = (_ROUTE, _SENDER, _PADDABLE, _LINKS, _MARKS, _FORMATTING)
+WHOLE_GROUPS = ((Origin.WORD,), (Origin.SUBJECT,), *ENVELOPE_GROUPS)
 
 
 def _only(X: Matrix, wanted: Array) -> Matrix:
@@ -127,7 +128,7 @@ class View:
         values = np.sqrt(np.abs(odds)) * (self._group_of >= 0) * part.counts.any(axis=0)
         groups = np.maximum(self._group_of, 0)
         weights, bias = solve_view(self._X, self.folds.malicious, part.rows, values, groups, self.folds.seed)
-        ceilings = np.array([VIEW_FORM_CEILING if group == _FORMATTING else NO_CEILING for group in self.groups])
+        ceilings = np.array([VIEW_FORM_CEILING if Origin.LAYOUT in group else NO_CEILING for group in self.groups])
         pulls = (weights * values).astype(np.float32)
         needed = self.groups.index(_ROUTE) if self.needs_route else None
         return ViewScorer(pulls, (values**2).astype(np.float32), groups, ceilings, bias, needed)

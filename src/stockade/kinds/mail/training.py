@@ -37,8 +37,8 @@ from stockade.scorers.view import ViewScorer
 from stockade.training.options import Training
 
 DEFAULT_FPR = 0.005
-SHARES = {"guard": 0.5, "text": 0.25, "envelope": 0.25}  # of the false positives
-_FORM_CAPS = {"guard": CAPS.form, "envelope": VIEW_FORM_CEILING}
+SHARES = {"guard": 0.28, "text": 0.28, "envelope": 0.44}  # of the false positives
+_FORM_CAPS = {"guard": CAPS.form, "text": VIEW_FORM_CEILING, "envelope": VIEW_FORM_CEILING}
 SIGN_SHARE = 0.3  # of the false positives, that one sign may cost before it loses weight
 # Without a sign the tier stands far below the others, so that it puts no floor under the score.
 _SIGN_CURVE = Curve.through(np.array([-FIRES_ABOVE, WEAK - FIRES_ABOVE, 0, 1]), np.array([-20.0, -1, 0, 4]))
@@ -148,7 +148,7 @@ class TieredTrainer(Trainer[MailExamples]):
         tiers = []
         for name, scorer in scorers.items():
             # Never below the hinge's own zero, nor so low that formatting alone could reach it.
-            threshold = max(cuts[name].threshold, 0.0, scorer.bias + _FORM_CAPS.get(name, 0))
+            threshold = max(cuts[name].threshold, 0.0, scorer.bias + _FORM_CAPS[name])
             on_guard_scale = Curve.through(np.array([0, cuts[name].slope]), np.array([0, cuts["guard"].slope]))
             tiers.append(Tier(name, scorer.with_threshold(threshold), on_guard_scale))
         if not self.with_views:
