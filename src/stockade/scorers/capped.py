@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
-from stockade.core.sparse_rows import row_of_each_cell
-from stockade.scorers.sums import SumScorer
+from stockade.scorers.sums import SumScorer, sum_by_slot
 
 # The sum that a token's weight goes into. Weights of credit are negative.
 CONTENT = 0  # evidence that length dilutes
@@ -69,7 +68,7 @@ class CappedScorer(SumScorer):
 
     def sums(self, X: Matrix) -> Array:
         amounts, roles = self._cells(X)
-        return np.bincount(row_of_each_cell(X) * N_SUMS + roles, amounts, X.shape[0] * N_SUMS).reshape(-1, N_SUMS)
+        return sum_by_slot(X, roles, amounts, N_SUMS)
 
     def score_of(self, sums: Array) -> Array:
         credit = sums[..., CREDIT] + np.maximum(sums[..., SENDER_CREDIT], -self.caps.sender_credit)

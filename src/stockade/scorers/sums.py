@@ -6,10 +6,20 @@ the length. Since sums add up, an attack can work out what each edit does once, 
 
 from abc import abstractmethod
 
+import numpy as np
+
 from stockade.core.arrays import Array, Matrix
+from stockade.core.sparse_rows import row_of_each_cell
 from stockade.scorers.base import Scorer
 
 HIDDEN = -1
+
+
+def sum_by_slot(X: Matrix, slots: Array, amounts: Array, n_slots: int) -> Array:
+    """Add up each row's cells, given the slot and the amount of each. Of shape (rows, slots)."""
+    if X.shape[0] != 1:
+        slots = row_of_each_cell(X) * n_slots + slots
+    return np.bincount(slots, amounts, X.shape[0] * n_slots).reshape(-1, n_slots)
 
 
 class SumScorer(Scorer):

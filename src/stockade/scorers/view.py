@@ -8,8 +8,7 @@ import numpy as np
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
-from stockade.core.sparse_rows import row_of_each_cell
-from stockade.scorers.sums import SumScorer
+from stockade.scorers.sums import SumScorer, sum_by_slot
 
 # Saved models depend on these two.
 SPREAD = 5.0
@@ -50,10 +49,9 @@ class ViewScorer(SumScorer):
     def sums(self, X: Matrix) -> Array:
         """The pulls and then the masses, each for the shown tokens and then the hidden ones, each by group."""
         n_groups = len(self.ceilings)
-        slots = (2 * row_of_each_cell(X) + (X.data < 0)) * n_groups + self.groups[X.indices]
-        size = X.shape[0] * 2 * n_groups
-        sums = [np.bincount(slots, amounts[X.indices], size) for amounts in (self.pulls, self.masses)]
-        return np.concatenate([own.reshape(-1, 2 * n_groups) for own in sums], axis=1)
+        slots = self.groups[X.indices] + (X.data < 0) * n_groups
+        sums = [sum_by_slot(X, slots, amounts[X.indices], 2 * n_groups) for amounts in (self.pulls, self.masses)]
+        return np.concatenate(sums, axis=1)
 
     def score_of(self, sums: Array) -> Array:
         readings = sums.reshape(*sums.shape[:-1], 2, 2, len(self.ceilings)).cumsum(axis=-2)

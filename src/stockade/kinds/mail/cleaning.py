@@ -7,7 +7,7 @@ from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.folds import LEFT_OUT, Folds
 from stockade.kinds.mail.tiers import WHOLE_GROUPS, View
 
-ROUNDS = 3
+ROUNDS = 4
 LEAST_MESSAGES = 30  # of each class, for scores to say anything about one message
 # A message is likely misfiled if it scores as all but this share of the other class do.
 SPAM_QUANTILE = 0.2
@@ -43,7 +43,7 @@ def likely_misfiled(folds: Folds) -> Array:
             members = np.flatnonzero(malicious[rows] == side)
             worst = members[np.argsort(-excess[members], kind="stable")[: int(MOST_MISFILED[side] * len(members))]]
             found[rows[worst[excess[worst] > 0]]] = True
-        if (found & ~before).sum() <= len(rows) // 1000:
+        if (found & ~before).sum() <= len(rows) // 5000:
             break
     return found
 

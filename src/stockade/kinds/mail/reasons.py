@@ -1,7 +1,7 @@
 """Why a message got its verdict, in words that an admin can act on. They tell only of the message itself."""
 
 from collections import Counter
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 
 import numpy as np
 
@@ -149,6 +149,7 @@ def reason_groups(scorer: Scorer, recipe: MailRecipe, row: SparseRows) -> set[st
     return {group for group, amount in evidence.items() if amount >= least}
 
 
+@lru_cache(maxsize=1 << 15)
 def _group_of(token: str) -> str:
     origin = origin_of(token)
     if origin == Origin.SIGN:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from stockade.kinds.mail.route import Relays
 from stockade.kinds.mail.site import Site
 from stockade.kinds.mail.tokens import Tokens
 from stockade.scorers.capped import LONGEST
+from stockade.scorers.sums import HIDDEN
 
 
 class Batch(NamedTuple):
@@ -77,6 +79,8 @@ class SiteRecipe(MailRecipe):
         return words
 
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:
+        if len(samples) == 1:
+            return self._encode_one(samples[0])
         site = self.site
         envelopes = [tokens.envelope for tokens in samples]
         return self.encode_batch(
@@ -89,6 +93,37 @@ class SiteRecipe(MailRecipe):
                 np.array([tokens.n_words for tokens in samples]),
             )
         )
+
+    def _encode_one(self, tokens: Tokens) -> SparseRows:
+        """What a batch of one would give, in a third of the calls to NumPy, which is where a server's time goes."""
+        latest, row = self._latest[0]
+        if latest is tokens and row is not None:  # as when a server asks for the reasons behind a score
+            return row
+        envelope = tokens.envelope
+        column_of = self.position.get
+        shown = set(map(column_of, chain(tokens.shown, self.site.route_tokens(envelope), self.site.sign_tokens(envelope))))
+        hidden = set(map(column_of, tokens.hidden))
+        if len(self.pairs):
+            n_tokens = len(self.vocabulary)
+            words = np.fromiter(map(column_of, tokens.opening, repeat(-(n_tokens**2))), np.int64, len(tokens.opening))
+            keys = words[:-1] * n_tokens + words[1:]  # negative if either word is unknown
+            found = self.pairs.searchsorted(keys)
+            columns = np.where(self._pairs_and_end[found] == keys, found + n_tokens, -1).tolist()
+            n_shown = max(tokens.n_shown_in_opening - 1, 0)
+            shown.update(columns[:n_shown])
+            hidden.update(columns[n_shown:])
+        shown -= {None, -1}
+        hidden = hidden.difference(shown, (None, -1))
+        indices = np.array([*shown, *hidden, self.n_columns - 1])
+        data = np.array([1] * len(shown) + [HIDDEN] * len(hidden) + [min(tokens.n_words, LONGEST)], np.int16)
+        order = indices.argsort()
+        row = SparseRows(data[order], indices[order], np.array([0, len(order)]), (1, self.n_columns))
+        self._latest[0] = (tokens, row)
+        return row
+
+    @cached_property
+    def _latest(self) -> list[tuple[Tokens | None, SparseRows | None]]:
+        return [(None, None)]
 
     def encode_batch(self, batch: Batch) -> SparseRows:
         """Each cell becomes one number, so that one sort orders the cells and brings repeats together, shown first."""
@@ -121,7 +156,7 @@ class SiteRecipe(MailRecipe):
 
     @cached_property
     def _pairs_and_end(self) -> Array:
-        return np.append(self.pairs, -1)
+        return np.append(self.pairs, len(self.vocabulary) ** 2)
 
     def store(self, archive: Archive) -> None:
         archive.put_lines("vocabulary", self.vocabulary)
