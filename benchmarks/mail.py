@@ -1,8 +1,12 @@
-"""The capped mail model beside a plain linear SVM and bogofilter (Debian's package), under padding."""
+"""The mail models beside bogofilter (Debian's package), on real messages with real edits."""
 
+import random
 import re
 import subprocess
+import sys
 import tempfile
+import warnings
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +15,27 @@ from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
 from stockade.auditing.baseline import threshold_for
-from stockade.kinds.mail.editor import edited_message
+from stockade.kinds.mail.attack import Editor, attack_message
+from stockade.kinds.mail.editor import edited_message, sender_fields, with_forged_header
+from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.kind import MAIL
+from stockade.kinds.mail.planning import planner_for
+from stockade.kinds.mail.reading.mime import parse_mail
 from stockade.kinds.mail.tokens import mail_tokens
 from stockade.kinds.mail.weights import token_weights
 from stockade.kinds.sources import Sources
 
-BUDGETS = (0, 10, 25, 1000)
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from random_edits import beaten_bounds
+from site_mail import cloned, received, reformatted
+
+RATE = 0.005
+N_WORDS = 1000
+N_EDITS = 25
+N_ATTACKED = 200  # of each random half's spam
+WORDS_ONLY = stockade.ThreatModel(
+    {f"{prefix}:*": {"fixed": True} for prefix in "name mailer header link url forged".split()}
+)
 
 
 def mbox(messages):
@@ -27,13 +45,20 @@ def mbox(messages):
 
 
 class Stockade:
-    def __init__(self, kind, spam, ham):
-        self.detector = stockade.train(malicious=spam, benign=ham, model=kind)
-        weight = dict(zip(self.detector.recipe.vocabulary, token_weights(self.detector.scorer), strict=True))
-        self.words = sorted((token for token in weight if ":" not in token and weight[token] < 0), key=weight.get)
+    def __init__(self, spam, ham, model):
+        self.detector = stockade.train(malicious=spam, benign=ham, model=model, n_jobs=1)
+        self.weight = dict(zip(self.detector.recipe.vocabulary, token_weights(self.detector.scorer), strict=False))
 
     def scores(self, messages):
         return self.detector.decision_function(messages)
+
+    def survives_edits(self, messages, cut):
+        """The audit's attack, with edits to the words of the body and the subject."""
+        recipe = self.detector.recipe
+        planner = planner_for(
+            self.detector.scorer.with_threshold(cut), recipe, EditRules.of(recipe.vocabulary, WORDS_ONLY)
+        )
+        return np.array([attack_message([planner], Editor(recipe, b""), own)[0].cost > N_EDITS for own in messages])
 
 
 class Bogofilter:
@@ -41,127 +66,224 @@ class Bogofilter:
 
     def __init__(self, spam, ham):
         self.folder = tempfile.TemporaryDirectory()
-        for flag, messages in (("-s", spam), ("-n", ham)):
-            self.run([flag], mbox(messages))
-        dump = subprocess.run(
-            ["bogoutil", "-d", f"{self.folder.name}/wordlist.db"], capture_output=True, check=True
-        ).stdout
-        counts = {
-            word: (int(bad), int(good))
-            for word, bad, good, *_ in map(str.split, dump.decode("ascii", "replace").splitlines())
+        self.run(["-s"], mbox(spam))
+        self.run(["-n"], mbox(ham))
+        dump = subprocess.run(["bogoutil", "-d", f"{self.folder.name}/wordlist.db"], capture_output=True, check=True)
+        lines = map(str.split, dump.stdout.decode("ascii", "replace").splitlines())
+        self.weight = {
+            word: np.log((int(bad) + 0.01) / len(spam) / ((int(good) + 0.01) / len(ham)))
+            for word, bad, good, *_ in lines
             if word.isalpha()
         }
-        self.words = sorted(counts, key=lambda word: (counts[word][0] + 0.01) / (counts[word][1] + 0.01))
 
     def run(self, flags, content):
-        return subprocess.run(
-            ["bogofilter", "-C", "-d", self.folder.name, "-M", *flags], input=content, capture_output=True
-        ).stdout
+        command = ["bogofilter", "-C", "-d", self.folder.name, "-M", *flags]
+        return subprocess.run(command, input=content, capture_output=True).stdout
 
     def scores(self, messages):
         scores = np.array(self.run(["-TT"], mbox(messages)).split(), float) - 0.5
         assert len(scores) == len(messages)
         return scores
 
+    def survives_edits(self, messages, cut):
+        """Padding alone, which is a weaker attack than Stockade meets."""
+        return self.scores(padded(messages, self.weight, N_EDITS)) > cut
 
-def padded(messages, words, count):
+
+def padded(messages, weight, count):
     """Each message with the best `count` words that it lacks added to its visible text."""
-    if not count:
-        return messages
+    words = sorted((token for token in weight if token.isalpha()), key=weight.get)[: count + 500]
     shown = (mail_tokens(message).shown for message in messages)
     return [
-        edited_message(message, [word for word in words[: count + 500] if word not in own][:count], [])
+        edited_message(message, [word for word in words if word not in own][:count], [])
         for message, own in zip(messages, shown, strict=True)
     ]
 
 
-def halves(spam, ham, seed):
+def under_headers(spam, ham):
+    """Each spam with what a ham's sender wrote in its header. The Received lines stay the spam's own."""
+    donors = random.Random(0).choices(ham, k=len(spam))
+    return [
+        with_forged_header(own, sender_fields(parse_mail(donor).fields))
+        for own, donor in zip(spam, donors, strict=True)
+    ]
+
+
+def under_headers_and_route(spam, ham):
+    """Each spam with a ham's whole header but for the subject and the body's type, as from a stolen account."""
+    kept = re.compile(rb"(?im)^(?:subject|content-[\w-]+):.*\n(?:[ \t].*\n)*")
+    swapped = []
+    for message, donor in zip(spam, random.Random(0).choices(ham, k=len(spam)), strict=True):
+        head, _, body = message.partition(b"\n\n")
+        borrowed = kept.sub(b"", donor.partition(b"\n\n")[0] + b"\n")
+        swapped.append(borrowed + b"".join(kept.findall(head + b"\n")) + b"\n" + body)
+    return swapped
+
+
+@cache
+def _examples(spam, ham):
+    examples = MAIL.read_unlabelled(Sources(malicious=spam, benign=ham, n_jobs=1))
+    assert len(examples) == len(spam + ham)
+    examples.sources[:] = np.arange(len(examples))
+    return examples
+
+
+def halves(spam, ham, seed, share=0.5):
     """Training spam and ham, then test spam and ham. Copies stay together; with no seed the split is by date."""
-    data = MAIL.read_training(Sources(malicious=spam, benign=ham))
     messages = spam + ham
-    assert len(data) == len(messages)
-    data.sources[:] = np.arange(len(data))
-    parts = data.split(0.5, seed or 0, data.fingerprints(), by_date=seed is None)
+    examples = _examples(tuple(spam), tuple(ham))
+    parts = examples.split(share, seed or 0, examples.fingerprints(), by_date=seed is None)
     return [
         [messages[index] for index in part.sources[part.malicious == side]] for part in parts for side in (True, False)
     ]
 
 
-def evaluate(title, splits, names):
-    results = {name: [] for name in names}
-    for spam, ham, test_spam, test_ham in splits:
-        for name in names:
-            model = Bogofilter(spam, ham) if name == "bogofilter" else Stockade(name, spam, ham)
-            benign, malicious = (
-                model.scores(test_ham),
-                [model.scores(padded(test_spam, model.words, count)) for count in BUDGETS],
-            )
-            cut = threshold_for(benign, 0.005) - 1e-9
-            accuracy = np.r_[malicious[0] > 0, benign <= 0].mean()
-            results[name].append(
-                [
-                    accuracy,
-                    (malicious[0] > 0).mean(),
-                    (benign > 0).mean(),
-                    *((scores > cut).mean() for scores in malicious),
-                ]
-            )
-    for name, runs in results.items():
-        figures = (
-            spread(values, 1 + (place == 2), 100).removesuffix(" ± 0.0").removesuffix(" ± 0.00")
-            for place, values in enumerate(np.transpose(runs))
-        )
-        row(title, name, *figures)
+def trained(name, spam, ham):
+    return Bogofilter(spam, ham) if name == "bogofilter" else Stockade(spam, ham, name)
 
 
-def disguises(spam, ham, test_spam, test_ham):
-    heading("Stronger attacks on the capped model, one split, own threshold", "Attack", "Caught %")
-    detector = stockade.train(malicious=spam, benign=ham)
-    result = stockade.audit(detector, malicious=test_spam, benign=test_ham, progress=False)
-    row(
-        f"None ({result.accuracy:.1%} accuracy, {result.false_positive_rate:.2%} FP)",
-        f"{100 * result.detection_rate:.1f}",
-    )
-    for name, found in {"Best padding": result, "Best padding and rewording": result.variants["rewording"]}.items():
-        row(
-            f"{name}, 10 / 25 edits (exact for {found.exact.mean():.0%})",
-            " / ".join(f"{100 * found.detection_after(k):.1f}" for k in (10, 25)),
-        )
-    own = re.compile(rb"(?im)^(?:subject|content-[\w-]+):.*\n(?:[ \t].*\n)*")
-    swapped = []
-    for message, honest in zip(test_spam, test_ham, strict=False):
-        head, _, body = message.partition(b"\n\n")
-        swapped.append(
-            own.sub(b"", honest.partition(b"\n\n")[0] + b"\n") + b"".join(own.findall(head + b"\n")) + b"\n" + body
-        )
-    row(
-        "A real ham's headers forged, apart from subject and content type",
-        f"{100 * (detector.decision_function(swapped) > 0).mean():.1f}",
-    )
+def under_attack(model, spam, ham, attacked):
+    """The shares caught at `RATE`, in the order of the table; then those of spam and ham at its own threshold."""
+    benign = model.scores(ham)
+    untouched = model.scores(spam)
+    cut = threshold_for(benign, RATE)
+    forged = under_headers(attacked, ham)
+    stolen = under_headers_and_route(attacked, ham)
+    caught = [
+        untouched > cut,
+        model.scores(padded(attacked, model.weight, N_WORDS)) > cut,
+        model.survives_edits(attacked, cut),
+        model.scores(forged) > cut,
+        model.survives_edits(forged, cut),
+        model.scores(stolen) > cut,
+        untouched > 0,
+        benign > 0,
+    ]
+    return [own.mean() for own in caught]
+
+
+def percentages(runs):
+    return [spread(values, 1, 100).removesuffix(" ± 0.0") for values in np.transpose(runs)]
+
+
+def corpus(folder):
+    return spamassassin(folder, "spam"), spamassassin(folder, "easy", "hard")
 
 
 def detection(folder, n_splits):
-    own = (f"Own threshold: {name} %" for name in ("accuracy", "caught", "FP"))
-    heading(
-        "Padding with each model's own best words",
-        "Data",
-        "Model",
-        *own,
-        "At 0.5% FP: caught %",
-        *(f"{count:,} words" for count in BUDGETS[1:]),
+    spam, ham = corpus(folder)
+    from_outside = [message for message in ham if mail_tokens(message).envelope.hops]
+    splits = {
+        "By date": [halves(spam, ham, None)],
+        "By date, without local ham": [halves(spam, from_outside, None)],
+        "Random halves": [halves(spam, ham, seed) for seed in range(n_splits)],
+    }
+    attacks = ("1,000 words", "25 edits", "Ham's headers", "Headers and 25 edits", "Ham's headers and route")
+    heading("Caught % at 0.5% false positives", "Split", "Model", "Untouched", *attacks)
+    own = {}
+    for title, parts in splits.items():
+        for name in ("tiered", "bogofilter") if "local" in title else ("tiered", "capped", "bogofilter"):
+            runs = []
+            for train_spam, train_ham, test_spam, test_ham in parts:
+                attacked = test_spam if len(parts) == 1 else random.Random(0).sample(test_spam, N_ATTACKED)
+                runs.append(under_attack(trained(name, train_spam, train_ham), test_spam, test_ham, attacked))
+            row(title, name, *percentages(runs)[:-2])
+            own[title, name] = 100 * np.array(runs)[:, -2:]
+    heading("At its own threshold", "Split", "Model", "Caught %", "Least", "Ham lost %", "Most")
+    for (title, name), runs in own.items():
+        caught, lost = runs.T
+        row(title, name, f"{caught.mean():.1f}", f"{caught.min():.1f}", f"{lost.mean():.2f}", f"{lost.max():.2f}")
+
+
+def whole_attacker(folder):
+    spam, ham, test_spam, test_ham = halves(*corpus(folder), None)
+    detector = stockade.train(malicious=spam, benign=ham, n_jobs=1)
+    result = stockade.audit(detector, malicious=test_spam, benign=test_ham, n_jobs=1)
+    budgets = (10, 25, 1000)
+    heading("The audit, by date", "Attacker", *(f"{count:,} edits" for count in budgets), "Exact for")
+    row(f"None, at {result.false_positive_rate:.2%} false positives", *[f"{100 * result.detection_rate:.1f}"] * 3, "")
+    for name, found in {"padding": result, **result.variants}.items():
+        shares = (f"{100 * found.detection_after(k):.1f} ({100 * (found.lower_bound > k).mean():.1f})" for k in budgets)
+        row(name.capitalize().replace("Rewording and", "Padding, rewording and"), *shares, f"{found.exact.mean():.0%}")
+    assert not result.n_refuted
+
+
+def proofs(folder):
+    spam, ham, test_spam, _ = halves(*corpus(folder), 0)
+    heading("Random edits against the proofs", "Model", "Edits", "Trials", "Passed below the bound")
+    for name in ("tiered", "capped"):
+        detector = stockade.train(malicious=spam, benign=ham, model=name, n_jobs=1)
+        for edits, rewording in {"padding": False, "padding and rewording": True}.items():
+            count, beaten = beaten_bounds(detector, test_spam + phishing_pot(folder)[:300], random.Random(0), rewording)
+            row(name, edits, f"{count:,}", len(beaten))
+
+
+def dirty(folder, n_splits):
+    heading("Dirty mailboxes", "Model", "Mailboxes", "Caught %", "Ham lost %", "Caught % at 0.5%")
+    runs = {}
+    for seed in range(n_splits):
+        spam, ham, test_spam, test_ham = halves(*corpus(folder), seed, share=0.25)
+        random.Random(seed).shuffle(spam)
+        random.Random(seed).shuffle(ham)
+        boxes = {"clean": (spam[:100], ham[:3000]), "dirty": (spam[:97] + ham[-3:], ham[:3000] + spam[-20:])}
+        for name in ("tiered", "bogofilter"):
+            for state, (junk, inbox) in boxes.items():
+                model = trained(name, junk, inbox)
+                malicious = model.scores(test_spam)
+                benign = model.scores(test_ham)
+                shares = (malicious > 0, benign > 0, malicious > threshold_for(benign, RATE))
+                runs.setdefault((name, state), []).append([own.mean() for own in shares])
+    for (name, state), own in runs.items():
+        row(name, state, *percentages(own))
+
+
+def present_day(folder):
+    """Ham is a mailing list and a shop's receipts; spam is phishing from another site."""
+    files = archive_files(folder, "modern_ham")
+    posts, receipts, bounces = (
+        [own for name, own in files.items() if f"{part}/" in name] for part in ("list", "templates", "bounces")
     )
-    spam, ham, names = (
-        spamassassin(folder, "spam"),
-        spamassassin(folder, "easy", "hard"),
-        ("capped", "svm", "bogofilter"),
-    )
-    evaluate(f"SpamAssassin, {n_splits} random halves", [halves(spam, ham, seed) for seed in range(n_splits)], names)
-    evaluate("SpamAssassin, by date", [halves(spam, ham, None)], names)
-    for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():
-        evaluate(f"{title} against that ham", [halves(phishing, ham, 0)], names[:2])
-    disguises(*halves(spam, ham, 0))
+    phishing = phishing_pot(folder)
+    hop = received("203.0.113.9", "mail.ledgerly.example", by="mail.lfdr.de").encode()
+    receipts = [hop + receipt for receipt in receipts]
+    heading("Present-day mail", "Receipts in training", "Mail", "Messages", "Flagged")
+    for title, known in {"none": [], "half": receipts[::2]}.items():
+        with warnings.catch_warnings(record=True) as notes:
+            warnings.simplefilter("always")
+            detector = stockade.train(malicious=phishing[::2], benign=posts[:1000] + known, n_jobs=1)
+        unseen = receipts[1::2] if known else receipts
+        sets = {
+            "Later list mail": posts[1000:],
+            "Other phishing": phishing[1::2],
+            "Bounces": bounces,
+            "Other receipts": unseen,
+        }
+        if known:
+            sets |= {
+                "Receipts trained on": known,
+                "Cloned receipts": [own for receipt in receipts for own in cloned(receipt)],
+            }
+        for name, messages in sets.items():
+            row(title, name, len(messages), int((detector.decision_function(messages) > 0).sum()))
+        forms = [detector.decision_function(reformatted(own)) > 0 for own in receipts + posts[1000::5]]
+        row(title, "Verdict changed by encoding or To", len(forms), sum(own.any() != own.all() for own in forms))
+        print(*(note.message for note in notes if "does not hold" in str(note.message)), file=sys.stderr)
+
+
+def cloned_receipts(folder):
+    """With the SpamAssassin corpus, whose spam has no such phishing to learn from."""
+    spam, ham = corpus(folder)
+    receipts = [own for name, own in archive_files(folder, "modern_ham").items() if "templates/" in name]
+    clones = [own for receipt in receipts for own in cloned(receipt)]
+    heading("Receipts of a known sender, and their clones", "Model", "Originals flagged", "Clones flagged")
+    for name in ("tiered", "capped", "bogofilter"):
+        model = trained(name, spam, ham + receipts)
+        row(name, *(f"{(model.scores(own) > 0).sum()} of {len(own)}" for own in (receipts, clones)))
+
+
+def other_phishing(folder):
     heading("Trained on SpamAssassin alone, at its own threshold", "Other mail", "Caught %")
-    detector = stockade.train(malicious=spam, benign=ham)
+    detector = stockade.train(malicious=corpus(folder)[0], benign=corpus(folder)[1], n_jobs=1)
     for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():
         row(title, f"{100 * (detector.decision_function(phishing) > 0).mean():.1f}")
 
@@ -203,29 +325,17 @@ def speed(folder):
         )
 
 
-def pdfs(folder):
-    files = [content for name, content in archive_files(folder, "benign_pdfs").items() if name.endswith(".pdf")]
-    heading(
-        f"Trained on PDFMalware2022; {len(files)} real benign PDFs",
-        "Model",
-        "Columns",
-        "Benign",
-        "Malicious",
-        "Unreadable",
-    )
-    structural = stockade.PdfFeatures().fit([]).get_feature_names_out()[:18].tolist()
-    for kind in ("hardened", "svm"):
-        for columns, ignore in {"all": [], "active content only": structural}.items():
-            verdicts = (
-                stockade.train(folder / "PDFMalware2022.csv.gz", label="class", ignore=ignore, model=kind)
-                .predict(files)
-                .tolist()
-            )
-            row(kind, columns, *map(verdicts.count, ("benign", "malicious", "unreadable")))
-
-
 if __name__ == "__main__":
-    given = options(__doc__, ("detection", "speed", "pdf"), splits=5)
-    parts = {"detection": lambda folder: detection(folder, given.splits), "speed": speed, "pdf": pdfs}
+    parts = {
+        "detection": lambda folder: detection(folder, given.splits),
+        "audit": whole_attacker,
+        "proofs": proofs,
+        "dirty": lambda folder: dirty(folder, given.splits // 2),
+        "clones": cloned_receipts,
+        "present": present_day,
+        "phishing": other_phishing,
+        "speed": speed,
+    }
+    given = options(__doc__, tuple(parts), splits=10)
     for part in given.only:
         parts[part](given.data)

@@ -101,7 +101,9 @@ class SiteRecipe(MailRecipe):
             return row
         envelope = tokens.envelope
         column_of = self.position.get
-        shown = set(map(column_of, chain(tokens.shown, self.site.route_tokens(envelope), self.site.sign_tokens(envelope))))
+        shown = set(
+            map(column_of, chain(tokens.shown, self.site.route_tokens(envelope), self.site.sign_tokens(envelope)))
+        )
         hidden = set(map(column_of, tokens.hidden))
         if len(self.pairs):
             n_tokens = len(self.vocabulary)
