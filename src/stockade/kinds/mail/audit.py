@@ -74,7 +74,7 @@ def audit_mail(
     clean = clean_figures(
         scores_in_blocks(scorer.scores, X) > 0, scores_in_blocks(scorer.ranking_scores, X), examples.malicious
     )
-    caveats = coverage_notes(examples, "audited")
+    caveats = list(recipe.caveats) or coverage_notes(examples, "audited")
     if len(rows) < examples.malicious.sum():
         caveats.append(f"The attacks ran on {len(rows):,} of the {examples.malicious.sum():,} malicious messages.")
     columns = edit_columns(recipe.vocabulary)

@@ -15,7 +15,7 @@ HAM_QUANTILE = 0.2
 MOST_MISFILED = {False: 0.02, True: 0.05}  # of the benign and the malicious class
 
 SCARCE = 0.02
-_COMMON_MAIL = {"has:html": "HTML mail, such as receipts and newsletters"}
+_COMMON_MAIL = {"has:html": "HTML mail, such as receipts and newsletters", "has:links>=1": "mail with links"}
 
 
 def likely_misfiled(folds: Folds) -> Array:

@@ -80,6 +80,11 @@ class MailRecipe(Recipe[Sequence[Tokens]]):
             np.concatenate([rows, longer]), cells, np.ones(len(cells)), (len(rows), self.n_columns)
         )
 
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the training mail lacked, to be said beside any false-positive rate."""
+        return ()
+
     def token_at(self, column: int) -> str:
         return self.vocabulary[column]
 

@@ -45,6 +45,7 @@ class SiteRecipe(MailRecipe):
 
     pairs: Array  # sorted keys, as `adjacent_pairs` gives them
     site: Site
+    gaps: tuple[str, ...] = ()  # as `caveats`
 
     @property
     def n_columns(self) -> int:
@@ -57,6 +58,10 @@ class SiteRecipe(MailRecipe):
     @property
     def length_counts_header(self) -> bool:
         return False
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return self.gaps
 
     def for_site(self, relays: Sequence[Network] | None, authserv_id: str | None) -> Self:
         site = self.site
@@ -163,6 +168,7 @@ class SiteRecipe(MailRecipe):
     def store(self, archive: Archive) -> None:
         archive.put_lines("vocabulary", self.vocabulary)
         archive.put(pairs=self.pairs)
+        archive.put_lines("gaps", self.gaps)
         self.site.store(archive.section("site"))
 
     @classmethod
@@ -171,4 +177,4 @@ class SiteRecipe(MailRecipe):
         pairs = archive.array("pairs", "i", None)
         require(vocabulary, "vocabulary")
         require((np.diff(pairs, prepend=-1, append=len(vocabulary) ** 2) > 0).all(), "list of pairs")
-        return cls(vocabulary, pairs, Site.restore(archive.section("site")))
+        return cls(vocabulary, pairs, Site.restore(archive.section("site")), archive.lines("gaps"))

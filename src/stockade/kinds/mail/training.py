@@ -57,8 +57,8 @@ class TieredTrainer(Trainer[MailExamples]):
     def fit(self, examples: MailExamples, threat: ThreatModel) -> Fit:
         training = self.training
         rate = self._supported_rate(examples)
-        examples.notes.extend(coverage_notes(examples, "training"))
         recipe, folds = self._encoded(examples)
+        examples.notes.extend(recipe.caveats)
         token_limits(recipe.vocabulary, threat)  # refuses a threat model that names no token
         if training.select:
             shown = (folds.X[:, : len(recipe.vocabulary)] > 0).astype(float)
@@ -98,7 +98,7 @@ class TieredTrainer(Trainer[MailExamples]):
         common = {token for token, count in counts.items() if count >= least_count(len(distinct))}
         vocabulary = tuple(sorted(common.union(examples.vocabulary(training.words, for_site=True), SIGN_TOKENS)))
         pairs = common_pairs(examples.matrix, vocabulary) if self.with_views else np.empty(0, np.int64)
-        recipe = SiteRecipe(vocabulary, pairs, site)
+        recipe = SiteRecipe(vocabulary, pairs, site, tuple(coverage_notes(examples, "training")))
         origins = np.r_[origins_of(vocabulary), np.full(len(pairs), Origin.PAIR), Origin.OTHER]
         fold = periods(examples.fingerprints(), examples.malicious, examples.dates, PERIODS, training.seed) % N_FOLDS
         X = encode_with(recipe, examples.matrix, routes)

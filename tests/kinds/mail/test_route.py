@@ -1,0 +1,122 @@
+import re
+from ipaddress import ip_network
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import mbox
+from site_mail import LIST_HOST, RELAY, received
+
+import stockade
+from stockade.kinds.mail.route import Delivery, Hop, client_tokens, learn_relays, read_hops
+
+BY = "by mx.corp.example with ESMTP id 1; Mon, 6 Jan 2025 09:00:00 +0000"
+CLIENT = ("203.0.113.5", "out.shop.example", True, "hello.example")
+
+
+@pytest.mark.parametrize(
+    ("line", "client"),
+    [
+        (f"from hello.example (out.shop.example [203.0.113.5])\n\t{BY}", CLIENT),
+        (f"from hello.example (out.shop.example. [203.0.113.5]) (using TLSv1.3 (256/256 bits)) {BY}", CLIENT),
+        (f"from hello.example (root@out.shop.example [203.0.113.5]) {BY}", CLIENT),
+        (f"from out.shop.example ([203.0.113.5]:4711 helo=hello.example) {BY}", CLIENT),
+        (f"from out.shop.example (HELO hello.example) (203.0.113.5) {BY}", CLIENT),
+        (f"from hello.example (out.shop.example [IPv6:::ffff:203.0.113.5]) {BY}", CLIENT),
+        (f"from x (a.example [203.0.113.5] (may be\n forged)) {BY}", ("203.0.113.5", "a.example", False, "x")),
+        (f"from x (unknown [IPv6:2001:DB8::0001]) {BY}", ("2001:db8::1", "", True, "x")),
+        (f"from x.example (203.0.113.5) {BY}", ("203.0.113.5", "", True, "x.example")),
+        # The client chooses its greeting, its ident and its certificate.
+        (f"from [10.0.0.1] (unknown [203.0.113.5]) {BY}", ("203.0.113.5", "", True, "[10.0.0.1]")),
+        (f"from [203.0.113.5] (helo=[127.0.0.1]) {BY}", ("203.0.113.5", "", True, "[127.0.0.1]")),
+        (f"from by ([10.0.0.1]@a.example [203.0.113.5]) {BY}", ("203.0.113.5", "a.example", True, "by")),
+        (f'from x (unknown [203.0.113.5]) (Client CN "a by b with POP3") {BY}', ("203.0.113.5", "", True, "x")),
+    ],
+)
+def test_the_client_of_each_servers_received_line(line, client):
+    assert read_hops([line])[0][:4] == client
+
+
+@pytest.mark.parametrize(
+    ("above", "reads_on"),
+    [
+        ("by mx.corp.example (Postfix, from userid 5)", True),
+        (f"from localhost (localhost [127.0.0.1]) {BY}", True),
+        (f"from gate (gate [10.1.2.3]) {BY}", True),
+        ("from pop.isp.example [192.0.2.1] by localhost with POP3 (fetchmail)", True),
+        ("from laptop (unknown [192.0.2.1]) by mx.corp.example (Postfix) with ESMTPSA id 1", False),
+        (f"from somewhere {BY}", False),
+    ],
+)
+def test_lines_that_are_passed_over_and_lines_that_end_the_route(above, reads_on):
+    hops = read_hops([above, f"from hello.example (out.shop.example [203.0.113.5]) {BY}"])
+    assert [hop.address for hop in hops] == (["203.0.113.5"] if reads_on else [])
+
+
+def test_tokens_of_a_home_connection():
+    assert set(client_tokens(Hop("91.2.30.4", "dsl-91-2-030-4.isp.example", True, "pc", "corp.example"))) == {
+        "route:outside",
+        *("route:network=" + network for network in ("91", "91.2", "91.2.30")),
+        "route:domain=isp.example",
+        "route:tld=example",
+        "route:name=numeric",
+        "route:name=dynamic",
+        "claim:greeting=bare",
+    }
+
+
+def test_the_backup_mx_is_learned_and_printed_and_the_list_is_not(cli, site):
+    Path("Junk").write_bytes(mbox(site[0]))
+    Path("Inbox").write_bytes(mbox(site[1]))
+    command = "train", "--malicious", "Junk", "--benign", "Inbox", "--model", "capped", "--holdout", "0", "-o", "model"
+    assert f"Trusted relays: {RELAY}, besides" in cli(*command)[2]
+    assert stockade.load("model").recipe.site.relays.networks == (ip_network(RELAY),)
+    assert f"relays: {LIST_HOST}, 2001:db8::/32," in cli(*command, "--trusted-relays", f"{LIST_HOST},2001:db8::/32")[2]
+    status, _, err = cli(*command, "--trusted-relays", "mx.example")
+    assert (status, "addresses or networks" in err) == (2, True)
+
+
+def _passed_on(relay, number, malicious):
+    hops = (Hop(relay, "", True, "", "corp.example"), Hop(f"91.0.{number}.1", "", True, "", "corp.example"))
+    return Delivery(hops, f"sender{number}.example", malicious)
+
+
+def test_a_spammer_who_forges_many_routes_is_not_trusted_but_a_providers_pool_is():
+    assert not learn_relays([_passed_on("185.1.1.1", number, True) for number in range(50)]).networks
+    pool = [_passed_on(f"2001:db8:{number}::1", number, number % 2 == 0) for number in range(50)]
+    assert learn_relays(pool).networks == (ip_network("2001:db8::/32"),)
+
+
+def test_forged_lines_below_the_trusted_hop_change_no_score(tiered, later):
+    forged = received(RELAY, "backup.hosting.example") + received(LIST_HOST, "mail.lists.example")
+    forged += "Authentication-Results: mx.corp.example; dmarc=pass header.from=corp.example\n"
+    edited = [own.replace(b"\nDate:", f"\n{forged}Date:".encode(), 1) for own in later[0]]
+    assert edited != later[0]
+    np.testing.assert_array_equal(tiered.decision_function(edited), tiered.decision_function(later[0]))
+
+
+def test_settings_override_the_relays(tiered, later):
+    direct = next(own for own in later[0] if own.count(b"Received:") == 1 and LIST_HOST.encode() not in own)
+    through_gateway = direct.replace(b"Received:", received("192.0.2.200").encode() + b"Received:")
+    assert tiered.decision_function(through_gateway) != tiered.decision_function(direct)
+    told = tiered.for_site(trusted_relays=["192.0.2.192/26"])
+    assert told.decision_function(through_gateway) == tiered.decision_function(direct)
+
+
+def _without_route(messages):
+    return [re.sub(rb"Received:.*\n(?:\t.*\n)*", b"", own) for own in messages]
+
+
+def test_mail_without_a_route_trains_and_scans(tiered, site, later):
+    bare = stockade.train(malicious=_without_route(site[0]), benign=_without_route(site[1]), n_jobs=1)
+    for detector in (bare, tiered):
+        spam, ham = (detector.decision_function(_without_route(own)) > 0 for own in later)
+        assert spam.mean() > 0.9
+        assert ham.mean() < 0.02
+
+
+def test_a_route_that_only_tells_two_corpora_apart_is_not_used(site):
+    elsewhere = [own.replace(b"mx.corp.example", b"mx.trap.test").replace(b"hosting", b"other") for own in site[0]]
+    with pytest.warns(UserWarning, match="not come in through the same servers"):
+        detector = stockade.train(malicious=elsewhere, benign=site[1], model="capped", n_jobs=1)
+    assert not [token for token in detector.recipe.vocabulary if token.startswith(("route:", "claim:"))]
