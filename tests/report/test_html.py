@@ -1,7 +1,9 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
+from lightgbm import LGBMClassifier
 from matplotlib import pyplot
 from playwright.sync_api import sync_playwright
 from samples import traffic
@@ -56,6 +58,22 @@ def test_one_record_gives_text_json_notebook_and_plots(result):
     assert shares.tolist() == [(result.hardness > budget).mean() for budget in budgets]
     assert result.plot_roc().lines[0].get_ydata().tolist() == record["roc"]["detection_rate"]
     pyplot.close("all")
+
+
+def test_the_report_says_what_was_audited_and_what_to_do(tmp_path):
+    X = traffic(0).drop(columns="protocol")
+    malicious = X.pop("class") == "malicious"
+    labels = np.where(malicious, np.where(X["signed"], "smurf", "<b>worm</b>"), "normal")
+    model = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(X, malicious)
+    found = audit(model, X, labels, threshold=0.45, baseline=model, report=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert f"{found.date:%Y-%m-%d}" in page
+    assert "LGBMClassifier(n_estimators=5" in page
+    assert ">0.45<" in page
+    assert f'<td>smurf</td><td class="short">{(labels == "smurf").sum()}</td>' in page
+    assert "<b>" not in page
+    assert "Against the baseline" in page
+    assert "TieredClassifier(accurate=model)" in page
 
 
 @pytest.mark.parametrize("caught", [0, 7, 40])

@@ -82,7 +82,10 @@ def _image(ax: Axes) -> str:
 
 
 def _threshold(audit: Audit) -> str:
-    return "the model's own" if audit.threshold is None else f"{audit.threshold:g}"
+    if audit.threshold is None:
+        return "the model's own"
+    as_trained = audit.origin == "detector" and audit.threshold == 0
+    return "0, as trained" if as_trained else f"{audit.threshold:g}"
 
 
 def _weakened(baseline: Baseline) -> list[tuple[str, float, float]]:

@@ -56,12 +56,12 @@ def standing(audit: "Audit") -> list[str]:
     budgets = _leading_budgets(audit)
     proven = [float((strongest.lower_bound > budget).mean()) for budget in budgets]
     if proven != [strongest.detection_after(budget) for budget in budgets]:
-        floor = _listed(list(map(percent, proven))) if any(proven) else "nothing"
-        sentences = [f"A better attack may exist: {floor} is proven."]
+        floor = f"what is proven is {_listed(list(map(percent, proven)))}" if any(proven) else "nothing is proven"
+        sentences = [f"A better attack may exist: {floor}."]
     elif (strongest.unresolved & (strongest.lower_bound <= budgets[-1])).any():
         sentences = [f"That much is proven. The truth may be higher: on some {audit.unit}s no evasion was found."]
     else:
-        sentences = ["These figures are exact."]
+        sentences = ["These figures are exact." if strongest.exact.all() else "These shares are proven."]
     if count := audit.n_guessed_ranges:
         columns = "1 column comes" if count == 1 else f"{count:,} columns come"
         sentences.append(
