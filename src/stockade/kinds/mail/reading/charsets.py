@@ -71,7 +71,8 @@ def decode(content: bytes, codec: str) -> str:
     if codec == "iso-2022-cn":  # Python has no such codec, and HZ is the same characters between other shifts
         shifted = content.replace(_GB2312_DESIGNATION, b"").replace(b"\x0e", b"~{").replace(b"\x0f", b"~}")
         return shifted.decode("hz", "replace")
-    return content.decode(codec, "replace")
+    text = content.decode(codec, "replace")
+    return text.encode(errors="replace").decode() if codec == "utf-7" else text  # which can spell a lone surrogate
 
 
 def encode(text: str, codec: str) -> bytes | None:

@@ -27,7 +27,7 @@ _SELECTOR = re.compile(rf"""(?:[^,"'(\[\\]++|{_STRING}|\\.|\((?:[^()]++|\([^()]*
 _EVERY_SCREEN = re.compile(r"(?:^|,)\s*+(?:only\s++)?(?:all|screen)\s*+(?:,|$)|^\s*$")
 _NO_SCREEN = re.compile(r"\s*+(?:only\s++)?(?:print|speech)\b[^,]*+")
 _DARK_MODE = re.compile(r"\s*+(?:(?:only\s++)?screen\s++and\s*+)?\(\s*+prefers-color-scheme\s*+:\s*+dark\s*+\)\s*+")
-_GENERATED_TEXT = re.compile(r"::?(?:before|after|marker)\s*$", re.IGNORECASE)
+_GENERATED_TEXT = re.compile(r"::?(?:before|after|marker)", re.IGNORECASE)
 _STEP = re.compile(r"[\s>+~]+|:")
 _DEEP_ELEMENT = ">".join("*" * USUAL_DEPTH)
 _COLOURING = ("color", "background", "--", "-webkit-text-fill-color", "filter")
@@ -94,16 +94,15 @@ def _rules(element: Element, sheets: Sheets, allowance: Allowance) -> Iterator[_
         element.text, _within(_Context(), f"@media {element.attr('media') or ''}"), allowance
     ):
         own = declarations(block)
+        contents = [value for name, value, _ in own if name == "content" and value.startswith(("'", '"'))]
+        if contents and _GENERATED_TEXT.search(context.selector):
+            sheets.generated_text.extend(contents)
+        own = tuple([declaration for declaration in own if declaration.name != "content"])
         if context.dark:  # the client darkens the page too, so these colours are not judged against white
             own = tuple(declaration for declaration in own if not declaration.name.startswith(_COLOURING))
         for selector in _SELECTOR.findall(context.selector) if own else ():
             if not allowance.spend_on_styles(len(own) + 5):
                 raise _TooCostly
-            if _GENERATED_TEXT.search(selector[-20:]):
-                sheets.generated_text.extend(
-                    value for name, value, _ in own if name == "content" and value[:1] in "'\""
-                )
-                continue
             if len(selector) > MAX_SELECTOR_CHARACTERS:
                 raise _TooCostly
             selector = re.sub(r"(?i):(?:any-)?link\b", "[href]", selector).strip()

@@ -134,7 +134,7 @@ def declarations(style: str) -> tuple[Declaration, ...]:
     """Those that bear on whether text is seen."""
     kept = []
     for name, value, important, *_ in _Declarations.parse(style).all:  # type: ignore[attr-defined]
-        if name in _PROPERTIES or name.startswith("--"):
+        if name in _PROPERTIES or (name.startswith("--") and len(name) < MAX_VALUE_CHARACTERS):
             if "\\" in value:
                 value = _ESCAPE.sub(_unescaped, value)
             if name != "content" and len(value) > MAX_VALUE_CHARACTERS:

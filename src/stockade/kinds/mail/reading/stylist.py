@@ -71,7 +71,7 @@ class Stylist:
         n_steps = (1 + n_matched + style.count(";") + len(look.variables) // 2) * (1 + len(matched.sometimes))
         if not self._allowance.spend_on_styles(4 + n_steps + len(style) // 100):
             return doubted(look), None
-        is_small = len(style) + 20 * n_matched < _REMEMBERED_CHARACTERS
+        is_small = len(style) + 20 * (n_matched + len(look.variables)) < _REMEMBERED_CHARACTERS
         styled = (_remembered if is_small else _styled)(look, matched, implied, style)
         return (look, styled[1]) if styled[0] == look else styled  # the same object, so that keys below it repeat
 
