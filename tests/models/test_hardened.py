@@ -89,11 +89,12 @@ def test_wide_sparse_input_stays_sparse():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_the_hardness_used_for_tuning_is_the_audits(form):
+@pytest.mark.parametrize("rules", [{}, {"x[567]": {"group": "three"}, "x[89]": {"max_change": 0.3, "integer": False}}])
+def test_the_hardness_used_for_tuning_is_the_audits(form, rules):
     X, y = words(7)
-    threat = ThreatModel({"x[12]": {"direction": "add"}, 3: {"fixed": True}, 4: {"direction": "remove"}})
+    threat = ThreatModel({"x[12]": {"direction": "add"}, 3: {"fixed": True}, 4: {"direction": "remove"}, **rules})
     model = SVC(kernel="linear").fit(X, y)
     costs = greedy_costs(
         form(X[y == 1]), model.coef_[0], model.decision_function(X[y == 1]), threat.resolve(Columns.seen_in(X))
     )
-    np.testing.assert_array_equal(costs, np.minimum(audit(model, X, y, threat).hardness, 10))
+    np.testing.assert_array_equal(costs, np.minimum(audit(model, X, y, threat).hardness, 8 if rules else 10))

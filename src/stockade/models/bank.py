@@ -17,7 +17,8 @@ N_CHAINS = 8  # fixed, so that the thread count cannot change a warm start
 
 def fit_bank(task: Task, subsets: Sequence[Array], kernel: Kernel, C: float, n_jobs: int | None) -> Bank:
     """Each fit starts from the one before it in its chain."""
-    rows, linear = task.rows, kernel.name == "linear"
+    rows = task.rows
+    linear = kernel.name == "linear"
     uses = np.zeros((len(subsets), len(task.scale)), bool)
     for member, features in enumerate(subsets):
         uses[member, task.limits.columns_of(features)] = True
@@ -29,18 +30,15 @@ def fit_bank(task: Task, subsets: Sequence[Array], kernel: Kernel, C: float, n_j
         chain, member = job
         X = rows.X[:, np.flatnonzero(uses[member])]
         solution = solve_svm(X, rows.signs, C * rows.weights, kernel, start=starts.get(chain))
-        starts[chain], bias[member] = solution.coefs, solution.bias
+        starts[chain] = solution.coefs
+        bias[member] = solution.bias
         fitted[member] = (rows.X.T @ solution.coefs) * uses[member] if linear else solution.coefs
 
     chains = np.array_split(np.arange(len(subsets)), N_CHAINS)
     with thread_map(n_jobs) as run:
         for turn in range(len(chains[0])):
-            list(
-                run(
-                    fit,
-                    [(chain, members[turn]) for chain, members in enumerate(chains) if turn < len(members)],
-                )
-            )
+            jobs = [(chain, members[turn]) for chain, members in enumerate(chains) if turn < len(members)]
+            list(run(fit, jobs))
             report_progress("Fitting the SVMs", turn + 1, len(chains[0]))
     if linear:
         return LinearScorer(weights=fitted * task.scale, bias=bias)

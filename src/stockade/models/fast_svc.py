@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stockade.core.arrays import Array, is_sparse, squared_norms
+from stockade.core.arrays import Array, Matrix, is_sparse, squared_norms
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.kernels import Kernel
@@ -90,7 +90,7 @@ class FastSVC(Classifier):
         return self._orientation * self.scorer_.weights
 
     @property
-    def support_vectors_(self) -> Any:
+    def support_vectors_(self) -> Matrix:
         if not isinstance(self.scorer_, KernelScorer):
             raise AttributeError("A linear model keeps only coef_; its support vectors are X[support_].")
         return self.scorer_.vectors
@@ -128,18 +128,21 @@ class FastSVC(Classifier):
         )
         with thread_map(self.n_jobs if len(rows) ** 2 > THREADS_PAY_ABOVE else 1) as run:
             solution = grow_svm(*problem, max_gap=self.max_gap, tol=self.tol, run=run)
-            coefs, bias = solution.coefs, solution.bias
+            coefs = solution.coefs
+            bias = solution.bias
             if self.kernel != "linear" and np.count_nonzero(coefs) > (self.max_support_vectors or np.inf):
                 coefs, bias = reduce_support(*problem, solution, self.max_support_vectors or 0, run)
-        self.duality_gap_, self.n_violators_, self.n_iter_ = (
-            solution.duality_gap,
-            solution.n_violators,
-            np.array([solution.steps]),
-        )
-        support, second_class = np.flatnonzero(coefs), rows.signs == self._orientation
+        self.duality_gap_ = solution.duality_gap
+        self.n_violators_ = solution.n_violators
+        self.n_iter_ = np.array([solution.steps])
+        # As in scikit-learn, support vectors are listed by class, and then in the order of X.
+        second_class = rows.signs == self._orientation
+        support = np.flatnonzero(coefs)
         support = support[np.lexsort((rows.origin[support], second_class[support]))]
-        self.support_, self.n_support_ = rows.origin[support], np.bincount(second_class[support], minlength=2)
-        self.dual_coef_, vectors = self._orientation * coefs[None, support], rows.X[support]
+        self.support_ = rows.origin[support]
+        self.n_support_ = np.bincount(second_class[support], minlength=2)
+        self.dual_coef_ = self._orientation * coefs[None, support]
+        vectors = rows.X[support]
         if self.kernel == "linear":
             self.scorer_ = LinearScorer(weights=(vectors.T @ coefs[support])[None], bias=np.array([bias]))
         else:
@@ -151,8 +154,10 @@ class FastSVC(Classifier):
             return 1 / width if self.gamma == "auto" else float(self.gamma)
         cells = rows.weights.sum() * width
         mean = (rows.weights @ rows.X).sum() / cells
-        centred, shift = (rows.X, mean**2) if is_sparse(rows.X) else (rows.X - mean, 0.0)
-        variance = rows.weights @ squared_norms(centred) / cells - shift
+        if is_sparse(rows.X):  # centring would fill it
+            variance = rows.weights @ squared_norms(rows.X) / cells - mean**2
+        else:
+            variance = rows.weights @ squared_norms(rows.X - mean) / cells
         return float(1 / (width * variance)) if variance > 0 else 1.0
 
     def _class_weights(self, rows: TrainingSet) -> Array:
@@ -165,13 +170,13 @@ class FastSVC(Classifier):
             raise StockadeError(f"class_weight must give the classes {quote_some(self.classes_)} weights above zero.")
         return factors[position]
 
-    def _scores(self, X: Any, signs_only: bool) -> Array:
+    def _scores(self, X: Matrix, signs_only: bool) -> Array:
         scorer = self.scorer_
         if not isinstance(scorer, KernelScorer) or X.shape[0] * scorer.coefs.size < THREADS_PAY_ABOVE:
             return scorer.scores(X)
         with thread_map(self.n_jobs) as run:
 
-            def scores(rows: Any, dtype: Any) -> Array:
+            def scores(rows: Matrix, dtype: type[np.floating]) -> Array:
                 return kernel_sums(rows, scorer.vectors, scorer.coefs[0], scorer.kernel, run, dtype) + scorer.bias
 
             if not signs_only or is_sparse(X) or is_sparse(scorer.vectors) or scorer.kernel.name != "rbf":

@@ -1,4 +1,4 @@
-"""The default model: a linear SVM trained against the worst edits that a threat model allows."""
+"""A linear SVM trained against the worst edits that a threat model allows."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -13,7 +13,7 @@ from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
 from stockade.models.base import Classifier, require_count, require_number
 from stockade.models.strength import METHODS, StrengthSearch, fit_linear
-from stockade.models.thresholds import benign_rows_needed
+from stockade.models.thresholds import benign_rows_needed, refitted_threshold
 from stockade.models.training_set import Task, TrainingSet
 from stockade.scorers.banks import LinearScorer
 from stockade.solvers.hardened import HardenedProblem, Rooms
@@ -109,25 +109,32 @@ class HardenedSVC(Classifier):
         rows = task.rows
         if not is_sparse(rows.X) and np.count_nonzero(rows.X) < SPARSE_BELOW * rows.X.size:
             rows = replace(rows, X=sparse.csr_array(rows.X))
-        rooms, n_needed = Rooms.of(rows.X, task.limits), self._benign_rows_needed(rows)
+        rooms = Rooms.of(rows.X, task.limits)
         methods = METHODS if self.method == "auto" else (self.method,)
+        method = methods[0]
         strength = 0.0 if self.strength == "auto" else float(self.strength)
-        method, threshold, self.cv_results_ = methods[0], 0.0, []
+        threshold = 0.0
+        self.cv_results_ = []
         with thread_map(self.n_jobs) as run:
             if self.strength == "auto" or self.max_fpr is not None:
-                sample = rows.sample(max(TUNING_ROWS, 100 * n_needed), task.seed)
+                sample = rows.sample(max(TUNING_ROWS, 100 * self._benign_rows_needed(rows)), task.seed)
                 search = StrengthSearch(sample, task.limits, rooms, self.C, self.n_folds, self.max_fpr, task.seed, run)
-                trial = (
-                    search.choose(methods, self.accuracy_tolerance)
-                    if self.strength == "auto"
-                    else search.attempt(method, strength)
-                )
-                method, strength, threshold = trial.method, trial.strength, trial.threshold
+                if self.strength == "auto":
+                    trial = search.choose(methods, self.accuracy_tolerance)
+                else:
+                    trial = search.attempt(method, strength)
+                method = trial.method
+                strength = trial.strength
+                threshold = trial.threshold
                 self.cv_results_ = list(map(asdict, search.trials))
-            fit = fit_linear(
-                HardenedProblem(rows.X, rows.signs, self.C * rows.weights, rooms), method, strength, None, 1e-6
-            )
-        self.method_, self.strength_ = method if strength else "plain", strength
+            problem = HardenedProblem(rows.X, rows.signs, self.C * rows.weights, rooms)
+            fit = fit_linear(problem, method, strength, None, 1e-6)
+        if self.max_fpr is not None:
+            benign = rows.signs < 0
+            scores = rows.X @ fit.weights + fit.bias
+            threshold = refitted_threshold(threshold, scores[benign], rows.weights[benign], self.max_fpr)
+        self.method_ = method if strength else "plain"
+        self.strength_ = strength
         self.scorer_ = LinearScorer(weights=fit.weights[None] * task.scale, bias=np.array([fit.bias - threshold]))
 
     def _benign_rows_needed(self, rows: TrainingSet) -> int:

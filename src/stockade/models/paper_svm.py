@@ -1,7 +1,6 @@
 """The settings that the first paper's models share."""
 
 from dataclasses import replace
-from typing import Any
 
 from stockade.core.arrays import Array
 from stockade.core.errors import require_choice
@@ -15,6 +14,8 @@ PAPER_C = {"linear": 1.0, "rbf": 100.0}
 
 
 class PaperSVM(Learner):
+    """A learner made of linear or RBF SVMs, with the paper's penalty unless `C` is given."""
+
     kernel: str
     C: float | None
     gamma: float
@@ -31,11 +32,13 @@ class PaperSVM(Learner):
         return Kernel(self.kernel, float(self.gamma))
 
     @property
-    def _penalty(self) -> Any:
+    def _penalty(self) -> float:
         return PAPER_C[self.kernel] if self.C is None else self.C
 
 
 class SearchingSVM(PaperSVM):
+    """One that orders its features by Algorithm 1."""
+
     security_weight: float
     search: str
     shortlist_size: int
@@ -58,6 +61,5 @@ class SearchingSVM(PaperSVM):
         settings = SearchSettings(self._kernel, self._penalty, self.security_weight, shortlist, backward, self.n_folds)
         if self.checkpoint is not None and self.random_state is None:  # a resumed search needs the same folds
             task = replace(task, seed=0)
-        return feature_order(
-            task, settings, task.limits.n_features - smallest if backward else largest, self.n_jobs, self.checkpoint
-        )
+        n_steps = task.limits.n_features - smallest if backward else largest
+        return feature_order(task, settings, n_steps, self.n_jobs, self.checkpoint)

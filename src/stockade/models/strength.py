@@ -8,16 +8,20 @@ from scipy import sparse
 from scipy.optimize import isotonic_regression
 
 from stockade.core.arrays import Array, Matrix, dense, is_sparse
+from stockade.core.cover import greedy_cover
 from stockade.core.limits import Limits
 from stockade.core.progress import report_progress
 from stockade.core.threads import Mapper
-from stockade.models.thresholds import benign_rows_needed, threshold_at  # noqa: F401
+from stockade.models.thresholds import threshold_at
 from stockade.models.training_set import TrainingSet
 from stockade.solvers.hardened import HardenedProblem, LinearFit, Rooms
 
 TUNING_TOLERANCE = 3e-5
 METHODS = ("worst-case", "bounded")
-GROWTH, MAX_STEPS = 1.5, 16
+GROWTH = 1.5  # of the strength, from one trial to the next
+MAX_STEPS = 16
+REFINEMENTS = 2
+SLACK = 1e-12
 ROWS_WORTH_REPEATING = 3000  # smaller sets get several rounds of folds, which steadies the choice
 MAX_REPEATS = 4
 AMPLE_GAIN = 2.5  # times the plain model's hardness
@@ -40,11 +44,16 @@ class Trial:
 def fit_linear(
     problem: HardenedProblem, method: str, strength: float, start: LinearFit | None, tol: float
 ) -> LinearFit:
-    fit = problem.solve(1 / strength if strength else np.inf, method == "worst-case" and strength > 0, start, tol)
-    return replace(fit, bias=problem.accurate_bias(fit)) if strength else fit
+    """The hardened model at one strength, or at 0 the plain SVM."""
+    if not strength:
+        return problem.solve(np.inf, False, start, tol)
+    fit = problem.solve(1 / strength, method == "worst-case", start, tol)
+    return replace(fit, bias=problem.accurate_bias(fit))
 
 
 class StrengthSearch:
+    """Trials of the hardened model on fixed folds, each starting from the solutions of the one before."""
+
     def __init__(
         self,
         rows: TrainingSet,
@@ -56,25 +65,24 @@ class StrengthSearch:
         seed: int,
         run: Mapper,
     ) -> None:
-        self.limits, self.rooms, self.max_fpr, self.run = limits, rooms, max_fpr, run
+        self.limits = limits
+        self.rooms = rooms
+        self.max_fpr = max_fpr
+        self.run = run
         self.repeats = int(np.clip(round(ROWS_WORTH_REPEATING / len(rows)), 1, MAX_REPEATS))
         shares = [share for repeat in range(self.repeats) for share in rows.held_out_shares(n_folds, seed + repeat)]
         self.held = [rows.weighted(share) for share in shares]
         parts = (rows.weighted(1 - share) for share in shares)
         self.problems = [HardenedProblem(part.X, part.signs, C * part.weights, rooms) for part in parts]
         self.fits: dict[str, list[LinearFit]] = {}  # the latest of each method, as warm starts
-        self.trials: list[Trial] = []
+        self.trials: list[Trial] = []  # weakest first
 
     def attempt(self, method: str, strength: float) -> Trial:
-        starts: Sequence[LinearFit | None] = (
-            self.fits.get(method) or self.fits.get("plain") or [None] * len(self.problems)
-        )
-        jobs = zip(self.problems, starts, strict=True)
-        fits = self.fits[method] = list(
-            self.run(lambda job: fit_linear(job[0], method, strength, job[1], TUNING_TOLERANCE), jobs)
-        )
+        """Fit every fold at this strength, and note the figures of the held-out rows."""
+        fits = self._fit_folds(method, strength)
         scores = [held.X @ fit.weights + fit.bias for held, fit in zip(self.held, fits, strict=True)]
-        pooled, weights = np.concatenate(scores), np.concatenate([held.weights for held in self.held])
+        pooled = np.concatenate(scores)
+        weights = np.concatenate([held.weights for held in self.held])
         malicious = np.concatenate([held.signs > 0 for held in self.held])
         threshold = 0.0
         if self.max_fpr is not None:
@@ -88,37 +96,55 @@ class StrengthSearch:
         trial = Trial(
             method,
             strength,
-            float(np.average(right, weights=weights)),
-            float(np.mean(by_class)),
-            float(np.mean(hardness)),
-            threshold,
+            accuracy=float(np.average(right, weights=weights)),
+            balanced_accuracy=float(np.mean(by_class)),
+            hardness=float(np.mean(hardness)),
+            threshold=threshold,
         )
         self.trials = sorted([*self.trials, trial], key=lambda trial: trial.strength)
         return trial
 
+    def _fit_folds(self, method: str, strength: float) -> list[LinearFit]:
+        starts = self.fits.get(method) or self.fits.get("plain")
+
+        def fit(fold: int) -> LinearFit:
+            return fit_linear(self.problems[fold], method, strength, starts[fold] if starts else None, TUNING_TOLERANCE)
+
+        self.fits[method] = list(self.run(fit, range(len(self.problems))))
+        return self.fits[method]
+
     def choose(self, methods: Sequence[str], tolerance: float) -> Trial:
         """For each method, strengthen until accuracy or hardness has clearly turned; then refine near the best."""
         plain = self.attempt("plain", 0.0)
-        if not (self.limits.rises | self.limits.falls).any():
+        if not self.limits.movable.any():
             return plain
-        weights = self.fits["plain"][0].weights
-        largest_gain = (np.stack([weights, -weights]) / self.rooms.unit_weight).max()
         for done, method in enumerate(methods):
-            # Start where the bound begins to bite. The second hinge makes weights about three times as large.
-            weakest = (0.4 if method == "worst-case" else 1.2) / max(largest_gain, 0.05 / np.median(self.limits.cost))
+            weakest = self._weakest(method)
             for step in range(MAX_STEPS):
                 report_progress("Hardening", done + step / max(step + 3, 9), len(methods) + 0.3)
-                self.attempt(method, float(weakest * GROWTH**step))
-                hardness = [trial.hardness for trial in self._path(method)]
-                stalled = step >= 5 and max(hardness[-2:]) <= 1.01 * max(hardness[:-2])
-                if stalled or (step >= 1 and self._losses(method)[-1] > 2 * tolerance + 0.002):
+                self.attempt(method, weakest * GROWTH**step)
+                if self._has_turned(method, tolerance):
                     break
-        for _ in range(2):
+        for _ in range(REFINEMENTS):
             best = self._best(methods, tolerance)
             if stronger := [trial for trial in self._path(best.method) if trial.strength > best.strength]:
                 self.attempt(best.method, float(np.sqrt(best.strength * stronger[0].strength)))
         report_progress("Hardening", 1, 1)
         return self._best(methods, tolerance)
+
+    def _weakest(self, method: str) -> float:
+        """The strength at which the bound begins to bite. The second hinge makes weights three times as large."""
+        weights = self.fits["plain"][0].weights
+        largest_gain = (np.stack([weights, -weights]) / self.rooms.unit_weight).max()
+        bite = 0.4 if method == "worst-case" else 1.2
+        return float(bite / max(largest_gain, 0.05 / np.median(self.limits.cost)))
+
+    def _has_turned(self, method: str, tolerance: float) -> bool:
+        """Whether the last two steps added no hardness, or the last lost far more accuracy than is allowed."""
+        hardness = [trial.hardness for trial in self._path(method)]
+        stalled = len(hardness) > 5 and max(hardness[-2:]) <= 1.01 * max(hardness[:-2])
+        too_costly = len(hardness) > 1 and self._losses(method)[-1] > 2 * tolerance + 0.002
+        return stalled or too_costly
 
     def _path(self, method: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.method == method]
@@ -128,8 +154,12 @@ class StrengthSearch:
 
         Half the loss of balanced accuracy counts too: with a rare class, a small loss can hide many misses.
         """
-        figures = np.array([(t.accuracy, t.balanced_accuracy / 2) for t in (self.trials[0], *self._path(method))])
-        return isotonic_regression((figures[0] - figures[1:]).max(axis=1)).x
+        plain = self.trials[0]
+        losses = [
+            max(plain.accuracy - trial.accuracy, (plain.balanced_accuracy - trial.balanced_accuracy) / 2)
+            for trial in self._path(method)
+        ]
+        return isotonic_regression(losses).x
 
     def _best(self, methods: Sequence[str], tolerance: float) -> Trial:
         """The hardest trial within the tolerance.
@@ -138,19 +168,17 @@ class StrengthSearch:
         since folds understate the cost of great strength: a plain model gains more from the rows that they lack.
         """
         plain = self.trials[0]
-        losses = {plain: 0.0} | {
-            trial: loss
-            for method in methods
-            for trial, loss in zip(self._path(method), self._losses(method), strict=True)
-        }
-        for allowed in (tolerance + min(losses.values()), tolerance):
-            within = [
-                t for t, loss in losses.items() if max(loss - allowed, plain.accuracy - t.accuracy - tolerance) <= 1e-12
-            ]
-            best = max(within, key=lambda trial: trial.hardness, default=plain)
-            if best.hardness >= AMPLE_GAIN * plain.hardness:
-                break
-        return best
+        losses = {plain: 0.0}
+        for method in methods:
+            losses.update(zip(self._path(method), self._losses(method), strict=True))
+        accurate = [trial for trial in losses if plain.accuracy - trial.accuracy <= tolerance + SLACK]
+
+        def hardest(allowed_loss: float) -> Trial:
+            within = [trial for trial in accurate if losses[trial] <= allowed_loss + SLACK]
+            return max(within, key=lambda trial: trial.hardness, default=plain)
+
+        keeping_surplus = hardest(min(losses.values()) + tolerance)
+        return keeping_surplus if keeping_surplus.hardness >= AMPLE_GAIN * plain.hardness else hardest(tolerance)
 
     def _hardness(self, held: TrainingSet, weights: Array, scores: Array) -> float:
         rows = np.flatnonzero(held.signs > 0)[:ATTACKED_ROWS]
@@ -159,24 +187,28 @@ class StrengthSearch:
 
 
 def greedy_costs(X: Matrix, weights: Array, scores: Array, limits: Limits) -> Array:
-    """The cost of evading a linear model, by edits in order of gain per cost. No way out costs every feature."""
-    wanted = np.where(weights > 0, limits.lower, limits.upper)
-    movable = np.where(weights > 0, limits.falls[limits.owner], limits.rises[limits.owner])
-    # A category's best value is its lightest column.
-    lowest = np.where(
-        np.diff(limits.first) > 1,
-        np.minimum.reduceat(weights, limits.first[:-1]),
-        (weights * wanted)[limits.first[:-1]],
-    )
-    features = np.flatnonzero(movable[limits.first[:-1]])
-    present = X @ sparse.csr_array(
-        (weights, (np.arange(len(weights)), limits.owner)), shape=(len(weights), limits.n_features)
-    )
-    if is_sparse(X):
+    """The cost of evading a linear model, by edits in order of gain per cost. No way out costs every edit."""
+    first = limits.first[:-1]
+    # A number's lowest term is at one end of its range, and a category's is that of its lightest column.
+    at_ends = (weights * np.where(weights > 0, limits.lower, limits.upper))[first]
+    lowest = np.where(np.diff(limits.first) > 1, np.minimum.reduceat(weights, first), at_ends)
+    by_feature = (weights, (np.arange(len(weights)), limits.owner))
+    present = X @ sparse.csr_array(by_feature, shape=(len(weights), limits.n_features))
+
+    features = np.flatnonzero(np.where(weights[first] > 0, limits.falls, limits.rises))
+    if is_sparse(X) and not limits.grouped:
         absent_best = features[np.argsort(lowest[features] / limits.cost[features])[:ATTACKED_FEATURES]]
         features = np.union1d(absent_best, np.intersect1d(features, present.indices))
-    gains, costs = np.maximum(dense(present[:, features]) - lowest[features], 0), limits.cost[features]
-    order = np.argsort(-gains / costs, axis=1)
-    gains = np.take_along_axis(gains, order, axis=1)
-    needed = np.cumsum(gains, axis=1) - gains < scores[:, None]
-    return np.where(gains.sum(axis=1) < scores, limits.cost.sum(), (costs[order] * needed).sum(axis=1))
+    gains = np.maximum(dense(present[:, features]) - lowest[features], 0)
+    stepped = limits.stepped[features]
+    if stepped.any():
+        columns = first[features[stepped]]
+        steps = limits.longest_step(dense(X[:, columns]), features[stepped])
+        gains[:, stepped] = np.minimum(gains[:, stepped], steps * np.abs(weights[columns]))
+
+    costs = limits.cost[features]
+    if limits.grouped:
+        every_gain = np.zeros((len(gains), limits.n_features))
+        every_gain[:, features] = gains
+        gains, costs = limits.per_edit(every_gain)
+    return np.minimum(greedy_cover(gains, costs, scores)[1], limits.edit_costs.sum())

@@ -68,7 +68,8 @@ class RandomSubspaceSVC(Classifier, PaperSVM):
             require_number("max_features", self.max_features, 0, 1)
 
     def _fit(self, task: Task) -> None:
-        random, count = np.random.default_rng(task.seed), task.limits.n_features
+        random = np.random.default_rng(task.seed)
+        count = task.limits.n_features
         size = max(min(2, count), int(count * self.max_features))
         self.subsets_ = np.sort([random.choice(count, size, replace=False) for _ in range(self.n_estimators)])
         bank = fit_bank(task, list(self.subsets_), self._kernel, self._penalty, self.n_jobs)

@@ -89,7 +89,8 @@ class TrainingSet:
         """
         shares = (deal(self.fold_keys, self.signs > 0, seed) % n_folds == np.arange(n_folds)[:, None]) * 1.0
         for sign, name in ((1, "malicious"), (-1, "benign")):
-            members, count = self.signs == sign, self.count(sign)
+            members = self.signs == sign
+            count = self.count(sign)
             if count < MIN_ROWS_PER_CLASS:
                 raise StockadeError(f"Too few {name} training rows for the folds: {count}; add more {name} rows.")
             if not shares[:, members].any(axis=1).all():

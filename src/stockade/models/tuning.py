@@ -30,11 +30,13 @@ def tuned_settings(
     """The most accurate settings in five folds on up to 2,000 distinct rows. Ties go to the smaller C and gamma."""
     weights = np.ones(len(malicious)) if weights is None else weights
     rows = TrainingSet.merged(X, malicious, weights, groups).sample(MAX_ROWS, seed)
-    shares, gammas = rows.held_out_shares(5, seed), GAMMA_GRID[:1] if kernel == "linear" else GAMMA_GRID
+    shares = rows.held_out_shares(5, seed)
+    gammas = GAMMA_GRID[:1] if kernel == "linear" else GAMMA_GRID
 
     def correct_by_C(job: tuple[float, Array]) -> list[float]:
         gamma, share = job
-        coefs, correct = None, []
+        coefs = None
+        correct = []
         for C in C_GRID:  # held-out rows have no penalty, so they are scored but not fitted
             penalties = C * rows.weights * (1 - share)
             fit = solve_svm(
@@ -44,7 +46,8 @@ def tuned_settings(
             correct.append((rows.weights * share) @ ((fit.scores > 0) == (rows.signs > 0)))
         return correct
 
-    jobs, results = [(gamma, share) for gamma in gammas for share in shares], []
+    jobs = [(gamma, share) for gamma in gammas for share in shares]
+    results = []
     with thread_map(n_jobs) as run, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         for result in run(correct_by_C, jobs):
@@ -52,4 +55,7 @@ def tuned_settings(
             report_progress("Tuning", len(results), len(jobs))
     totals = np.reshape(results, (len(gammas), len(shares), -1)).sum(axis=1).T
     by_C, by_gamma = np.unravel_index(totals.round(6).argmax(), totals.shape)
-    return {"C": float(C_GRID[by_C])} | ({} if kernel == "linear" else {"gamma": float(gammas[by_gamma])})
+    settings = {"C": float(C_GRID[by_C])}
+    if kernel != "linear":
+        settings["gamma"] = float(gammas[by_gamma])
+    return settings

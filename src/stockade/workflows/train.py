@@ -79,6 +79,7 @@ class EstimatorTrainer(Trainer[Examples]):
         settings = {**self.estimator.detector_settings(training.tune), **training.settings}
         self.estimator.set_params(random_state=training.seed, n_jobs=training.n_jobs, **settings)
         self.estimator.check_parameters()
+        self.max_fpr: float | None = self.estimator.get_params().get("max_fpr")
 
     def fit(self, examples: Examples, threat: ThreatModel) -> Fit:
         training = self.training
@@ -96,6 +97,8 @@ class EstimatorTrainer(Trainer[Examples]):
             malicious = malicious[kept]
             weights = rows_of(weights, kept)
             groups = rows_of(groups, kept)
+        if self.max_fpr is not None and reserved.any():  # the reserved rows set the threshold, so few others will do
+            estimator.set_params(max_fpr=supported_rate(self.max_fpr, int((~malicious).sum())))
         if training.tune:
             self._tune(X, malicious, weights, groups, examples.notes)
         if "threat" in estimator.get_params():
@@ -118,17 +121,13 @@ class EstimatorTrainer(Trainer[Examples]):
         recipe = problem.recipe.for_scorer(scorer).without_disguises(scorer, problem.limits)
         return Fit(recipe, scorer, problem.fingerprints)
 
-    @property
-    def _max_fpr(self) -> float | None:
-        return self.estimator.get_params().get("max_fpr")
-
     def _reserved_rows(self, examples: Examples) -> Array:
         """Marks benign rows that selection must not see. What it keeps is no fair sample to set a threshold on."""
         benign = ~examples.malicious
-        if not self.training.select or self._max_fpr is None:
+        if not self.training.select or self.max_fpr is None:
             return np.zeros(len(benign), bool)
         most = min(0.5, 1 - MIN_PER_CLASS / benign.sum())
-        share = min(max(RESERVED_SHARE, 5 * benign_rows_needed(self._max_fpr) / benign.sum()), most)
+        share = min(max(RESERVED_SHARE, 5 * benign_rows_needed(self.max_fpr) / benign.sum()), most)
         keys = examples.fingerprints() if examples.groups is None else examples.groups.astype(np.uint64)
         reserved = benign & hold_out(keys, examples.malicious, share, self.training.seed + 1)
         return reserved & ((benign & ~reserved).sum() >= MIN_PER_CLASS)
@@ -146,7 +145,7 @@ class EstimatorTrainer(Trainer[Examples]):
 
     def _reset_threshold(self, scorer: Scorer, X: Matrix, examples: Examples, benign: Array) -> tuple[Scorer, float]:
         """The scorer with its threshold set on these benign rows, and the rate that they support."""
-        rate = supported_rate(self._max_fpr or DEFAULT_FPR, len(benign))
+        rate = supported_rate(self.max_fpr or DEFAULT_FPR, len(benign))
         weights = np.ones(len(benign)) if examples.weights is None else examples.weights[benign]
         scorer = scorer.with_threshold(threshold_at(scorer.scores(X[benign]), weights, rate))
         examples.notes.append(f"{len(benign):,} benign {examples.unit}s were kept from --select, to set the threshold.")
