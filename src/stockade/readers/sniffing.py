@@ -50,7 +50,7 @@ def is_pdf(content: bytes) -> bool:
     A stray line such as `To: x` does not make a PDF a message. A sender or a MIME header does, so that mail which
     quotes a PDF stays mail. Code that judges PDFs must therefore ask `opens_as_pdf`.
     """
-    return not is_delivered_mail(content) and opens_as_pdf(content)
+    return opens_as_pdf(content) and not is_delivered_mail(content)
 
 
 def _start_of_text(content: bytes) -> int:

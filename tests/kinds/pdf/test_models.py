@@ -56,6 +56,17 @@ def test_an_audit_measures_the_model_that_a_scan_uses(detector):
         assert stockade.audit(detector, public_table()[:20], n_jobs=1).detection_rate == 1
 
 
+def test_a_tables_escaped_names_teach_the_counts_that_files_give():
+    table = public_table().astype({"launch": str})
+    table.loc[table.index % 10 == 0, "launch"] = "1(1)"
+    document = pikepdf.open(io.BytesIO(pdf()))
+    document.Root.Action = pikepdf.Name.Launch
+    file = io.BytesIO()
+    document.save(file)
+    trained = stockade.train(table, label="Class", n_jobs=1)
+    assert trained.predict([file.getvalue(), pdf()]).tolist() == ["malicious", "benign"]
+
+
 def test_a_model_trained_on_files_ignores_their_size_too():
     small = [pdf(1 + n % 2, script=n % 3 > 0) for n in range(30)]
     long = [pdf(20 + n) for n in range(30)]

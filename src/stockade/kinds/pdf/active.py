@@ -5,10 +5,12 @@ letters, and passes any attack that is padded. Size and object counts still tell
 detector that is trained on one keeps its model of all columns for rows, and has this one beside it for files.
 """
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from stockade.core.errors import StockadeError
 from stockade.kinds.base import FitDetector
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 AIMED_FPR = 0.001
 MAX_CATCH_LOST = 0.03  # the share of detections that may be given up for it
 _JUST_ABOVE = 1e-6
+_COUNT_WITH_ESCAPES = re.compile(r"(\d{1,9})\(")
 
 
 def active_positions(examples: TableExamples) -> list[int]:
@@ -34,12 +37,30 @@ def active_positions(examples: TableExamples) -> list[int]:
     return [position for position in examples.used if position in positions]
 
 
+def counted_as_files(examples: TableExamples) -> TableExamples:
+    """With the active columns as the files themselves would give them, which is never blank or negative.
+
+    Tables made with PDFiD have `2(1)` for two names of which one is escaped, and -1 where it failed.
+    """
+    table = examples.table
+    cells = list(table.cells)
+    for position in active_positions(examples):
+        counts = table.numbers(position).values
+        if np.isnan(counts).any():
+            words = table.words(position)
+            matches = map(_COUNT_WITH_ESCAPES.match, words.texts)
+            counts = np.where(np.isnan(counts), words.mapped([int(own[1]) if own else 0 for own in matches]), counts)
+        cells[position] = pa.array(np.maximum(counts, 0))
+    return replace(examples, table=replace(table, cells=cells, grid=None))
+
+
 def fit_on_active_content(examples: TableExamples, training: Training, fit: FitDetector) -> Detector[TableRecipe]:
     """A detector of the active columns alone, which never flags a file that has none."""
     names = examples.table.names
     active = active_positions(examples)
     others = [position for position in examples.used if position not in active]
-    narrowed = replace(_without_inert_malicious(examples, active), unused=(*examples.unused, *others))
+    narrowed = _without_inert_malicious(counted_as_files(examples), active)
+    narrowed = replace(narrowed, unused=(*examples.unused, *others))
     threat = training.threat or examples.kind.default_threat
     threat = document_threat(threat, [names[own] for own in examples.used], [names[own] for own in active])
     training = replace(training, threat=threat)
@@ -74,7 +95,7 @@ def _without_inert_malicious(examples: TableExamples, active: list[int]) -> Tabl
     """A malicious file without active content could teach only that having none is suspect."""
     inert = np.ones(len(examples), bool)
     for position in active:
-        inert &= examples.table.numbers(position).values <= 0  # tables have -1 where their parser failed
+        inert &= examples.table.numbers(position).values == 0
     n_active = int((examples.malicious & ~inert).sum())
     if n_active < MIN_PER_CLASS:
         raise StockadeError(

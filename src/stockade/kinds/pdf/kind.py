@@ -12,7 +12,7 @@ from stockade.core.notes import Audience, speaking_to
 from stockade.core.threat import ThreatModel
 from stockade.kinds.base import FitDetector
 from stockade.kinds.detector import Detector
-from stockade.kinds.pdf.active import active_positions, fit_on_active_content, summary_for_files
+from stockade.kinds.pdf.active import active_positions, counted_as_files, fit_on_active_content, summary_for_files
 from stockade.kinds.pdf.attachments import features_of_pdfs_in
 from stockade.kinds.pdf.columns import PDF_COLUMNS
 from stockade.kinds.pdf.structure import pdf_features
@@ -85,7 +85,7 @@ class PdfKind(ExtractedKind):
         n_jobs: int,
     ) -> "Audit":
         if detector.for_documents is not None and not examples.from_documents:
-            as_files = replace(examples, from_documents=True, notes=[])
+            as_files = replace(counted_as_files(examples), from_documents=True, notes=[])
             for_files = super().audit(detector, as_files, attacker, (1,), n_jobs)
             examples.notes.insert(0, summary_for_files(for_files))  # of many notes, only the first are printed
         return super().audit(detector, examples, attacker, tries, n_jobs)
