@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from stockade import StockadeError, ThreatModel
+from stockade import ARECClassifier, HardenedSVC, StockadeError, ThreatModel
 from stockade.core.columns import Columns
 from stockade.core.threat import SETTINGS
 
@@ -41,6 +41,19 @@ def test_steps_blanks_and_groups():
     assert limits.blank.tolist() == [False, True, False, False]
     assert limits.cost_of(np.array([[1, 1, 0, 0], [0, 0, 1, 0], [1, 0, 1, 1]], bool)).tolist() == [2, 3, 4]
     assert ThreatModel.from_toml(threat.to_toml()) == threat
+
+
+@pytest.mark.parametrize("learner", [HardenedSVC, ARECClassifier])
+def test_training_leans_on_what_the_attacker_can_hardly_move(learner):
+    """Both halves of the columns tell the same. The rules make the first half the safer one."""
+    random = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    X = np.clip(0.35 + 0.3 * y[:, None] + random.normal(0, 0.15, (400, 8)), 0, 1)
+    short_steps = ThreatModel({column: {"max_change": 0.05} for column in range(4)})
+    one_group = ThreatModel({column: {"group": "together"} for column in range(4, 8)})
+    for threat in (short_steps, one_group):
+        weights = np.abs(learner(threat=threat, random_state=0, n_jobs=1).fit(X, y).scorer_.weights).mean(axis=0)
+        assert weights[:4].sum() > 1.5 * weights[4:].sum()
 
 
 def test_a_file_round_trips(tmp_path):
