@@ -87,7 +87,9 @@ def word_list(text: str) -> list[str]:
         return text.encode().translate(_ASCII_FOLDING).decode().split()
     if RIGHT_TO_LEFT_OVERRIDE in text:
         text = _as_displayed(text)
-    content = text.encode(errors="replace").translate(_ASCII_FOLDING)
+    content = text.replace("\xa0", " ").encode(errors="replace").translate(_ASCII_FOLDING)
+    if content.isascii():
+        return content.decode().split()
     if replacements := _ascii_replacements(content):
         for character, replacement in replacements:
             content = content.replace(character, replacement)

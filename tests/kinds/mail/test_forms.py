@@ -120,7 +120,9 @@ def test_subjects(subject):
 
 
 def test_raw_bytes_in_a_subject():
-    assert not parse_mail(sent(b"\n", "Café")).eight_bit_subject
+    for subject in ("Café", "Voilà", "Done ✅"):
+        mail = parse_mail(sent(b"\n", subject))
+        assert (mail.header("subject"), mail.eight_bit_subject) == (subject, False)
     mail = parse_mail(
         sent(part("", "Content-Type: text/plain; charset=koi8-r")).replace(b"Note", "приз".encode("koi8-r"))
     )

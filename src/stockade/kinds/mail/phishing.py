@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from itertools import islice
 
 from stockade.kinds.mail.reading.content import Content, read_content
 from stockade.kinds.mail.reading.links import domain_of, is_address, links_in
@@ -36,31 +35,32 @@ WORD_FORMS = {word + ending: name for name, words in WORD_GROUPS.items() for wor
 
 def link_features(content: Content) -> tuple[int, ...]:
     """In the order of `LINK_FEATURES`."""
-    links, html = content.links, any(part.media_type == "text/html" for part in content.mail.parts)
+    links = content.links
+    html = int(any(part.media_type == "text/html" for part in content.mail.parts))
+    script = int("script" in content.tags)
     if not links:
-        return 0, 0, 0, int(html), 0, int("script" in content.tags), 0, 0, 0
+        return 0, 0, 0, html, 0, script, 0, 0, 0
     hosts = [link.host for link in links]
-    distinct, labelled = set(hosts), {link for link in links if link.text}
+    distinct = set(hosts)
     domains = set(map(domain_of, distinct))
+    labelled = {(link.host, link.text) for link in links if link.text}
     commonest = Counter(hosts).most_common(1)[0][0] if labelled else ""
     return (
         int(any(map(is_address, distinct))),
-        int(
-            any(
-                shown.host != link.host
-                for link in labelled
-                if "." in link.text
-                for shown in islice(links_in(link.text), 1)
-            )
-        ),
-        int(any(_POINTING.search(link.text) for link in labelled if link.host != commonest)),
-        int(html),
+        int(any(_names_another_host(text, host) for host, text in labelled if "." in text)),
+        int(any(_POINTING.search(text) for host, text in labelled if host != commonest)),
+        html,
         max([host.count(".") for host in distinct]),
-        int("script" in content.tags),
+        script,
         len(links),
         len(domains),
         int(domains != {domain_of(content.sender)}),
     )
+
+
+def _names_another_host(text: str, host: str) -> bool:
+    named = next(links_in(text), None)
+    return named is not None and named.host != host
 
 
 def phishing_features(message: bytes) -> tuple[int, ...]:

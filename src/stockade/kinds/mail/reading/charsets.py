@@ -48,7 +48,7 @@ _OTHER_BYTE_ORDER = {
 }
 _META_CHARSET = re.compile(rb"""<meta[\s/][^<>]{0,300}?charset\s*+=[\s"']*+([\w.:-]{1,40})""", re.IGNORECASE)
 _ASCII_WORDS = re.compile(rb"[A-Za-z]{2}[ -@\n][A-Za-z]{2}|[a-z]{6}")
-_BEYOND_EUROPE = re.compile("[\u0530-\u1dff\u2c00-\U0010ffff]")
+_BEYOND_EUROPE = re.compile("[^\x00-\u052f\u1e00-\u2bff]")
 _GB2312_DESIGNATION = b"\x1b$)A"
 
 

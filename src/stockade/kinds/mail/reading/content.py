@@ -7,7 +7,7 @@ The first is `hidden` and the second `visible`.
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stockade.kinds.mail.reading.allowance import Allowance
 from stockade.kinds.mail.reading.headers import header_text
@@ -15,9 +15,11 @@ from stockade.kinds.mail.reading.links import Link, address_host, domain_of, is_
 from stockade.kinds.mail.reading.mime import Mail, parse_mail
 from stockade.kinds.mail.reading.parts import Part
 from stockade.kinds.mail.reading.tally import Tally
-from stockade.kinds.pdf.structure import PdfReading, read_pdfs
 from stockade.readers.sniffing import has_pdf_header, opens_as_pdf
 from stockade.readers.words import RIGHT_TO_LEFT_OVERRIDE
+
+if TYPE_CHECKING:
+    from stockade.kinds.pdf.structure import PdfReading
 
 __all__ = ["Content", "Link", "address_host", "domain_of", "is_address", "read_content"]
 
@@ -39,7 +41,7 @@ _FILTER_TAG = re.compile(
 _FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
 _MARKS = {"exclamation": "!", "exclamations": "!!", "dollars": "$$", "stars": "***", "percent": "%"}
 _PRICE = re.compile(r"\$\d")
-_PHONE_NUMBER = re.compile(r"-\d\d\d-\d\d\d\d")
+_PHONE_NUMBER = re.compile(r"-[0-9][0-9][0-9]-[0-9]{4}")
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f]")
 _BINARY = re.compile(rb"[\x01-\x08\x10-\x1a]")
 _FILE_TYPES = ("application/", "image/", "audio/", "video/", "font/", "model/")
@@ -66,7 +68,7 @@ class Content(NamedTuple):
     shown_words: list[str]  # in reading order, with repeats
     password_forms: list[Part]  # the HTML parts that ask for a password
     signs: set[str]  # of a message built to be misread, such as "ambiguous_mime"
-    pdfs: list[PdfReading]  # of the attached PDFs
+    pdfs: "list[PdfReading]"  # of the attached PDFs
 
 
 def read_content(message: bytes, *, training: bool = False) -> Content:
@@ -248,8 +250,6 @@ class _Evidence:
         self.extra_readings.append(self._words(text))
 
     def _add_links(self, links: Iterable[Link], extra: bool) -> None:
-        if self._n_links >= MAX_LINKS:
-            return
         new = list(islice(links, MAX_LINKS - self._n_links))
         self._n_links += len(new)
         if extra:
@@ -268,6 +268,8 @@ class _Evidence:
         return [content] if opens_as_pdf(content) else []
 
     def _pdfs(self, files: list[bytes]) -> None:
+        from stockade.kinds.pdf.structure import read_pdfs
+
         self.pdfs = read_pdfs(list(dict.fromkeys(files)))
         self._add_links(filter(None, (link_to(address) for pdf in self.pdfs for address in pdf.links)), extra=True)
 

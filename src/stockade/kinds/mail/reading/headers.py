@@ -11,6 +11,7 @@ from stockade.kinds.mail.reading.transfer import decode_base64
 
 MAX_HEADER_BYTES = 1 << 20
 MAX_FIELD_CHARACTERS = 4000
+SPACES = " \t\r\n"  # `str.strip` would also take \x85 and \xa0, which may end a UTF-8 character
 
 Field = tuple[str, str]  # the lower-case name, and the value as written
 
@@ -49,9 +50,10 @@ def header_readings(source: bytes, start: int, end: int) -> list[Header]:
     blank = _BLANK_LINE.search(source, start, limit)
     head_end, body_start = blank.span() if blank else (limit, limit)
     head = "\n" + source[start:head_end].decode("latin-1")
-    fields = [(name.lower(), value.rstrip()) for name, value in _LINE.findall(head.removesuffix("\n"))]
+    lines = _LINE.findall(head.removesuffix("\n"))
+    fields = [(name.lower(), value.rstrip(SPACES)) for name, value in lines if name]
     complete = blank is not None or limit == end
-    if complete and "" not in dict(fields):
+    if complete and len(fields) == len(lines):
         return [Header(fields, body_start)]
     return _irregular_readings(head, start, body_start, complete)
 
@@ -78,14 +80,14 @@ def _irregular_readings(head: str, start: int, body_start: int, complete: bool) 
             readings = [short, long]
         else:
             readings = [short]
-    strict = [(name.lower(), value.rstrip()) for name, value in _LINE.findall(head) if name]
+    strict = [(name.lower(), value.rstrip(SPACES)) for name, value in _LINE.findall(head) if name]
     if _mime_fields(strict) != _mime_fields(before + after):
         readings.append(readings[0]._replace(fields=strict))
     return readings
 
 
 def _loose_fields(head: str) -> list[Field]:
-    return [(name.lower(), value.rstrip()) for name, value in _LOOSE_FIELD.findall(head)]
+    return [(name.lower(), value.rstrip(SPACES)) for name, value in _LOOSE_FIELD.findall(head)]
 
 
 def _mime_fields(fields: list[Field]) -> list[Field]:

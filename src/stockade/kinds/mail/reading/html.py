@@ -29,7 +29,6 @@ _UNRENDERED = frozenset("title template noframes noembed datalist desc metadata 
 # What these hold is shown only by a client that lacks the element, or once the reader opens it.
 _FALLBACKS = frozenset("iframe object video audio canvas noscript svg math details dialog meter progress".split())
 _NOTED = frozenset("script form iframe img input meta embed object".split())
-_EMPTY = frozenset(("br", "img"))
 _CODE = frozenset(("script", "style"))
 _TARGETS = {"area": "href", "form": "action", "button": "formaction", "input": "formaction"}
 _SPECIAL = _UNRENDERED | _FALLBACKS | _NOTED | _CODE | {*_TARGETS, "a", "base"}
@@ -159,8 +158,12 @@ class _Walk:
                 flow = None
                 if style or tag in PRESENTATIONAL or (singled_out and node in singled_out):
                     inner, flow = styled(look, node, tag, style)
-                elif tag in _EMPTY and look.sight is _SHOWN:
-                    self._plain_empty(node, tag)
+                elif tag == "br" and look.sight is _SHOWN:
+                    show(PARAGRAPH_BREAK)
+                    continue
+                elif tag == "img" and look.sight is _SHOWN:
+                    if self._image(node) is None:
+                        self._pieces.add_gap(_LIKELY_GAP)
                     continue
                 if flow or tag in _SPECIAL or inner.sight is not _SHOWN or look.sight is not _SHOWN:
                     inner, closing = self._open(node, tag, look, inner, flow)
@@ -182,13 +185,6 @@ class _Walk:
         for _, _, closing in reversed(stack):
             if not isinstance(closing, bool):
                 self._close(closing)
-
-    def _plain_empty(self, element: Element, tag: str) -> None:
-        """An unstyled line break or image, which together are a quarter of the elements in mail."""
-        if tag == "br":
-            self._pieces.visible.append(PARAGRAPH_BREAK)
-        elif self._image(element) is None:
-            self._pieces.add_gap(_LIKELY_GAP)
 
     def _open(self, element: Element, tag: str, outer: Look, look: Look, flow: Flow | None) -> tuple[Look, _Opened]:
         address = ""

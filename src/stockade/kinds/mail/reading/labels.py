@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from stockade.core.errors import Unreadable
 from stockade.kinds.mail.reading.charsets import decode, likeliest_codec
-from stockade.kinds.mail.reading.headers import MAX_FIELD_CHARACTERS, MIME_FIELDS, Field, header_text
+from stockade.kinds.mail.reading.headers import MAX_FIELD_CHARACTERS, MIME_FIELDS, SPACES, Field, header_text
 from stockade.kinds.mail.reading.transfer import BASE64, ENCODED, QUOTED_PRINTABLE
 
 PLAIN = "text/plain"
 MAX_READINGS = 32  # of one field, and of one part
 MAX_CHARSETS = 4
 
+_REMEMBERED_CHARACTERS = 300
 _TOKEN = r"[!#-'*+\-.0-9^-~]++"
 _MEDIA_TYPE = re.compile(rf"(?<![!#-'*+\-.0-9^-~])({_TOKEN})\s*+/\s*+({_TOKEN})")
 _PARAMETER = re.compile(r'(?<=[;\s])([^\s;="]++)\s*+=\s*+(?:"((?:[^"\\]++|\\.?)*+)"?|([^;]*+))', re.DOTALL)
@@ -45,7 +46,7 @@ class Labels(NamedTuple):
 
 def labels_of(fields: list[Field], default_type: str) -> Labels:
     own = tuple([field for field in fields if field[0] in MIME_FIELDS])
-    if len(own) <= len(MIME_FIELDS) and sum([len(value) for _, value in own]) < 300:
+    if len(own) <= len(MIME_FIELDS) and sum([len(value) for _, value in own]) < _REMEMBERED_CHARACTERS:
         return _remembered_labels(own, default_type)
     return _labels(own, default_type)
 
@@ -136,7 +137,7 @@ def _parameters(value: str, comments_first: bool = True) -> dict[str, list[str]]
             name = name.lower()
             if name.partition("*")[0] not in _PARAMETERS_READ:
                 continue
-            text = _QUOTED_PAIR.sub(r"\1", quoted) if "\\" in quoted else quoted or bare.strip()
+            text = _QUOTED_PAIR.sub(r"\1", quoted) if "\\" in quoted else quoted or bare.strip(SPACES)
             if "*" in name:
                 sections.append((name, text))
                 continue

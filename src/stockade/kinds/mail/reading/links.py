@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, starmap
+from operator import methodcaller
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -12,19 +13,21 @@ if TYPE_CHECKING:
 MAX_URL_CHARACTERS = 2000
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
-_AUTHORITY = r"""((?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
-_PATH = rf"""(?=([^\s<>"]{{0,{MAX_URL_CHARACTERS}}}))"""
+_AUTHORITY = r"""(?P<authority>(?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
+_PATH = rf"""(?=(?P<path>[^\s<>"]{{0,{MAX_URL_CHARACTERS}}}))"""
 _URL = re.compile(
-    rf":(?:(?<=[Tt][Tt][Pp]:)|(?<=[Tt][Tt][Pp][Ss]:))(?:[/\\]++|(?=[\w-]{{1,63}}\.\w)){_AUTHORITY}{_PATH}"
+    rf":(?:(?<=[Tt][Tt][Pp]:)|(?<=[Tt][Tt][Pp](?P<secure>[Ss]):))(?:[/\\]++|(?=[\w-]{{1,63}}\.\w)){_AUTHORITY}{_PATH}"
 )
-_BARE_URL = re.compile(rf"(www\.(?<![/\w.]www\.)[^\s/\\?#<>\"')\]]{{1,300}}){_PATH}")
-_PLAIN_HOST = r"(?:[a-z0-9-]{1,63}\.){1,10}[a-z]{2,24}"
+_BARE_URL = re.compile(rf"(?P<authority>www\.(?<![/\w.]www\.)[^\s/\\?#<>\"')\]]{{1,300}}){_PATH}(?P<secure>)")
+_LINK_PIECES = methodcaller("group", "secure", "authority", "path")
+_PLAIN_HOST = r"(?:[a-z0-9-]{1,63}+\.){1,10}+[a-z]{2,24}+"
 _PLAIN_AUTHORITY = re.compile(_PLAIN_HOST)
 _PLAIN_URL = re.compile(rf"https?://({_PLAIN_HOST})(?=[/?#]|\Z)")
 _WRITTEN_AUTHORITY = re.compile(r"[a-z]*:[/\\]*+([^/\\?#]*)")
 _HOST_START = re.compile(r"(?:.*@)?[\w.-]*", re.DOTALL)
 _SCHEME = re.compile(r"[a-z][a-z0-9+-]*+:(?!\d+(?:/|$))", re.IGNORECASE)
 _SCHEMELESS = re.compile(r"(?:[\w-]{1,63}\.){1,20}(?:[^\W\d_]{2,24}|xn--[\w-]+|(?<=\d\.)\d{1,3})\.?(?=[:/?#]|\Z)")
+_WEB_SCHEMES = ("http:", "https:")
 _FILE_ENDINGS = frozenset(
     "htm html shtml php asp aspx jsp cgi cfm pl gif jpg jpeg png css js pdf doc txt xml exe".split()
 )
@@ -43,12 +46,15 @@ class Link(NamedTuple):
 
 def links_in(text: str) -> Iterator[Link]:
     """Those that a client would make of plain text."""
-    for found in chain(_URL.finditer(text), _BARE_URL.finditer(text)):
-        authority, path = found.groups()
-        host, disguised = _host_in_text(authority)
-        if host:
-            scheme = "https" if text[found.start() - 1 : found.start() + 1].lower() == "s:" else "http"
-            yield Link(host, "", disguised, f"{scheme}://{authority}{path}")
+    matches = chain(_URL.finditer(text), _BARE_URL.finditer(text))
+    return filter(None, starmap(_link_in_text, map(_LINK_PIECES, matches)))
+
+
+@lru_cache(maxsize=1 << 12)
+def _link_in_text(secure: str | None, authority: str, path: str) -> Link | None:
+    """Remembered, since lists and signatures repeat their links in every message."""
+    host, disguised = _host_in_text(authority)
+    return Link(host, "", disguised, f"{'https' if secure else 'http'}://{authority}{path}") if host else None
 
 
 @lru_cache(maxsize=1 << 12)
@@ -66,13 +72,19 @@ def link_to(address: str, label: str = "", base: str = "") -> Link | None:
     if plain := _PLAIN_URL.match(address):
         return Link(plain[1], label, False, address[:MAX_URL_CHARACTERS])
     written = address.translate(_IGNORED_BY_BROWSERS).strip(_SPACE_AND_CONTROLS)
-    if not _SCHEME.match(written) and not base:
+    scheme = _SCHEME.match(written)
+    if not scheme and not base:
         named = _SCHEMELESS.match(written)
         if named and named[0].rpartition(".")[2].lower() not in _FILE_ENDINGS:
             written = f"http://{written}"
         elif written[:2].replace("\\", "/") == "//":
             written = f"http:{written}"
-    host, url = _browsers_host(written, "" if _SCHEME.match(written) else base[:MAX_URL_CHARACTERS])
+    host = ""
+    url = ""
+    if written[:6].lower().startswith(_WEB_SCHEMES):
+        host, url = _browsers_host(written)
+    elif base and not scheme:
+        host, url = _browsers_host(written, base[:MAX_URL_CHARACTERS])
     if host:
         authority = _WRITTEN_AUTHORITY.match(written.lower())
         return Link(host, label, _is_disguised(authority[1] if authority else ""), url[:MAX_URL_CHARACTERS])
@@ -95,9 +107,8 @@ def _browsers_host(address: str, base: str = "") -> tuple[str, str]:
         url = URL(address, base or None)
     except ValueError:
         return "", ""
-    if url.protocol not in ("http:", "https:"):
-        return "", ""
-    return url.hostname.rstrip(".,;!")[-300:], url.href
+    href = url.href
+    return (url.hostname.rstrip(".,;!")[-300:], href) if href.startswith(_WEB_SCHEMES) else ("", "")
 
 
 def _is_disguised(authority: str) -> bool:

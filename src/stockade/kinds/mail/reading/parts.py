@@ -71,7 +71,9 @@ class Part:
     @property
     def is_page(self) -> bool:
         """Whether a client or a browser would lay it out as HTML."""
-        return self.media_type in _PAGE_TYPES or (self.filename.lower().endswith(_PAGE_ENDINGS) and not self.shows_text)
+        if self.media_type in _PAGE_TYPES:
+            return True
+        return self.filename != "" and self.filename.lower().endswith(_PAGE_ENDINGS) and not self.shows_text
 
     @property
     def shows_text(self) -> bool:

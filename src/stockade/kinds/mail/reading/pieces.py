@@ -64,8 +64,10 @@ class Pieces:
         self._add_either("", text, matters=self._follows_letter())
 
     def add_gap(self, gap: Gap) -> None:
-        matters = gap.other is not None and (bool(self._others) or self._follows_letter())
-        self._add_either(gap.usual, gap.other or "", matters)
+        if gap.other is not None and self._follows_letter():
+            self._add_either(gap.usual, gap.other, matters=True)
+        elif gap.usual:
+            self.visible.append(gap.usual)
         self._hidden.append(PARAGRAPH_BREAK)
 
     def close_gap(self, gap: Gap, first: int) -> None:

@@ -19,10 +19,9 @@ _DEFAULTS = {
     "mark": "color:#000;background:#ff0;",
     "bdo": "unicode-bidi:bidi-override;",
 }
-# Elements whose tag gives them a style, or two of whose attributes do. `x-font` is a `font` that was renamed.
-PRESENTATIONAL: dict[str, tuple[str, str] | None] = dict.fromkeys(_DEFAULTS)
-PRESENTATIONAL |= dict.fromkeys(_TABLE_PARTS, ("bgcolor", "background"))
-PRESENTATIONAL |= dict.fromkeys(("font", "x-font"), ("color", "size"))
+_FONTS = ("font", "x-font")  # the second is a `font` that was renamed
+_HINTS = dict.fromkeys(_TABLE_PARTS, ("bgcolor", "background")) | dict.fromkeys(_FONTS, ("color", "size"))
+PRESENTATIONAL = frozenset((*_DEFAULTS, *_FONTS, "body"))  # styled even without a `style` attribute
 
 _REMEMBERED_CHARACTERS = 1000
 _UNMATCHED = Matched()
@@ -34,7 +33,7 @@ class Stylist:
     """Styles the elements of one page, working out each combination of look and style once.
 
     Attributes:
-        singled_out: The elements that a rule reaches, or that have a `hidden` or `dir` attribute.
+        singled_out: The elements that a rule reaches, or that have an attribute that stands for a style.
     """
 
     def __init__(self, document: Node, matched: dict[Element, Matched], allowance: Allowance) -> None:
@@ -45,18 +44,19 @@ class Stylist:
         self._marked: dict[Element, str] = {}
         for element in document.select("[hidden],[dir=rtl i],bdo[dir]"):
             self._marked[element] = _marked_style(element)
+        for element in (*self._marked, *document.select("[bgcolor],[background]")):
             self.singled_out.setdefault(element, _UNMATCHED)
 
     def styled(self, look: Look, element: Element, tag: str, style: str | None) -> Styled:
-        matched = self.singled_out.get(element) if self.singled_out else None
-        if names := PRESENTATIONAL.get(tag):
-            first = element.attr(names[0])
-            second = element.attr(names[1])
-            if not (style or matched or first or second or tag == "body"):
-                return look, None
-        else:
-            first = None
-            second = "no address" if tag == "a" and element.attr("href") is None else None
+        matched = self.singled_out.get(element)
+        first = None
+        second = None
+        if tag in _FONTS or (matched and tag in _HINTS):
+            first_name, second_name = _HINTS[tag]
+            first = element.attr(first_name)
+            second = element.attr(second_name)
+        elif tag == "a" and element.attr("href") is None:
+            first = "no address"
         marked = self._marked.get(element, "") if self._marked else ""
         key = id(look), id(matched), tag, style, first, second, marked
         styled = self._known.get(key)
@@ -67,6 +67,8 @@ class Stylist:
         return styled
 
     def _worked_out(self, look: Look, matched: Matched, implied: str, style: str) -> Styled:
+        if matched is _UNMATCHED and not style and not implied:
+            return look, None
         n_matched = len(matched.always) + sum(map(len, matched.sometimes))
         n_steps = (1 + n_matched + style.count(";") + len(look.variables) // 2) * (1 + len(matched.sometimes))
         if not self._allowance.spend_on_styles(4 + n_steps + len(style) // 100):
@@ -87,7 +89,7 @@ def _implied_style(element: Element, tag: str) -> str:
             style += f"background-color:{colour};"
         if attribute("background"):
             style += "background-image:url();"
-    elif tag in PRESENTATIONAL:
+    elif tag in _FONTS:
         if colour := attribute_colour(attribute("color")):
             style += f"color:{colour};"
         if attribute("size"):
