@@ -71,7 +71,8 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
             yield file
             return
         try:
-            yield stack.enter_context(opener(file))  # type: ignore[misc]
+            file = stack.enter_context(opener(file))
+            yield file
         except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             if isinstance(error, OSError) and error.errno is not None:  # the system's fault, not the file's
                 raise

@@ -25,7 +25,8 @@ EVIDENCE_STEPS = 40
 
 def _logistic(scores: Array, malicious: Array, weights: Array) -> tuple[float, Array]:
     """The loss, and its slope in each score."""
-    return weights @ np.logaddexp(0, np.where(malicious, -scores, scores)), weights * (expit(scores) - malicious)
+    losses = np.logaddexp(0, np.where(malicious, -scores, scores))
+    return float(weights @ losses), weights * (expit(scores) - malicious)
 
 
 def _minimum(objective: Callable[[Array], tuple[float, Array]], size: int, max_steps: int) -> Array:
@@ -39,7 +40,8 @@ def solve_wording(X: Matrix, malicious: Array, weights: Array) -> tuple[Array, f
     def objective(point: Array) -> tuple[float, Array]:
         coefs = point[1:]
         loss, slopes = _logistic(X @ coefs + point[0], malicious, weights)
-        return loss + WORDING_PENALTY / 2 * coefs @ coefs, np.r_[slopes.sum(), slopes @ X + WORDING_PENALTY * coefs]
+        gradient = np.r_[slopes.sum(), slopes @ X + WORDING_PENALTY * coefs]
+        return loss + WORDING_PENALTY / 2 * float(coefs @ coefs), gradient
 
     point = _minimum(objective, 1 + X.shape[1], WORDING_STEPS)
     return point[1:], float(point[0])
@@ -57,7 +59,7 @@ def solve_evidence(
         loss, slopes = _logistic(words @ (softness * np.logaddexp(0, leanings)) + point[0], malicious, weights)
         by_word = (slopes @ words) * expit(leanings)
         gradient = np.r_[slopes.sum(), by_word.sum() * WORD_BIAS_STEP, by_word @ runs + EVIDENCE_PENALTY * coefs]
-        return loss + EVIDENCE_PENALTY / 2 * coefs @ coefs, gradient
+        return loss + EVIDENCE_PENALTY / 2 * float(coefs @ coefs), gradient
 
     point = _minimum(objective, 2 + runs.shape[1], EVIDENCE_STEPS)
     return point[2:], float(point[1] * WORD_BIAS_STEP)

@@ -86,8 +86,8 @@ def as_raw(recipe: TableRecipe) -> TableRecipe:
         np.interp(recipe.average[column], knots[1], knots[0]) if knots.size else 0.0
         for column, knots in zip(recipe.first, recipe.knots, strict=False)
     ]
-    middles = np.where(recipe.columns.integer, np.round(middles), middles)
-    return replace(recipe, raw=True, average=np.array(middles), knots=(np.empty((2, 0)),) * len(middles))
+    average = np.where(recipe.columns.integer, np.round(middles), middles)
+    return replace(recipe, raw=True, average=average, knots=(np.empty((2, 0)),) * len(middles))
 
 
 def _numeric(table: Table, position: int, malicious: Array) -> _Feature:

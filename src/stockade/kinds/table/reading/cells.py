@@ -88,7 +88,7 @@ class Words:
     def of(cls, column: Column) -> "Words":
         encoded = pc.dictionary_encode(as_text(column))
         distinct = cls.of_cells(encoded.dictionary.to_pylist())
-        return cls(distinct.texts, distinct.codes[np.from_dlpack(encoded.indices)])
+        return cls(distinct.texts, distinct.codes[np.from_dlpack(encoded.indices).astype(np.intp)])
 
     @classmethod
     def of_cells(cls, cells: Iterable[object]) -> "Words":

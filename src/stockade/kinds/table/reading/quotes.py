@@ -55,7 +55,7 @@ def mend_quotes(block: bytes, separator: str, is_last: bool, are_rows: Callable[
     patterns = _patterns(separator)
     finished: list[bytes] = []
     current: list[bytes] = []  # the parts of the row that starts at `row_start`
-    lone = []
+    lone: list[bytes] = []
     row_start = position = 0
     while (quote := _end_of(patterns.standard, block, position)) < len(block):
         line_start = max(block.rfind(b"\n", position, quote), block.rfind(b"\r", position, quote)) + 1

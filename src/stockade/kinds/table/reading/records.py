@@ -51,8 +51,9 @@ def _records(lines: bytes, source: str, n_lines_before: int) -> list[Record]:
         try:
             value, position = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            in_list = text[start] == "[" and isinstance(error, json.JSONDecodeError)
-            raise _not_a_record(text, error.pos if in_list else start, source, n_lines_before) from None
+            if text[start] == "[" and isinstance(error, json.JSONDecodeError):
+                start = error.pos
+            raise _not_a_record(text, start, source, n_lines_before) from None
         if not (isinstance(value, dict) or is_records(value)):
             raise _not_a_record(text, start, source, n_lines_before)
         records += [value] if isinstance(value, dict) else value

@@ -39,7 +39,7 @@ def fit_text(
     wording = np.empty(len(texts))
     for held, fold_model in enumerate(fold_models):
         rows = np.flatnonzero(fold == held)
-        own = [texts[row] for row in rows]
+        own = [texts[row] for row in rows.tolist()]
         evidence[rows] = fold_model.evidence(own)
         wording[rows] = fold_model.wording(own)
     return FittedText(model, evidence, wording)

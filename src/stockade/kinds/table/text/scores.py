@@ -27,7 +27,7 @@ def with_text_scores(
     cells = list(table.cells)
     learned = sorted([*examples.used, *(text.position for text in examples.texts)])
     weights = np.ones(len(table)) if examples.weights is None else examples.weights
-    features = []
+    features: list[TextFeature] = []
     for position, is_url in examples.texts:
         keys = word_keys(table.words(position)) if examples.groups is None else examples.groups
         texts = read_texts(table, position)

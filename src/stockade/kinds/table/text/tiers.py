@@ -72,7 +72,7 @@ def guard_costs(guard: Tier, text: TextFeature, texts: Sequence[str], evidence: 
     if not limits.falls[text.evidence]:
         costs[firing] = np.inf
         return costs
-    sets = WordSets.of([texts[row] for row in firing], text.model.is_url)
+    sets = WordSets.of([texts[row] for row in firing.tolist()], text.model.is_url)
     by_word = text.model.word_evidence(sets.words)
     excess = guard.scorer.scores(sets.sums(by_word)[:, None])
     for place, row in enumerate(firing):
