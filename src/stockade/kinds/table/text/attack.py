@@ -128,7 +128,8 @@ class TextRows:
         return replace(audit_texts(target, attacker), roc=roc, n_trained_on=n_trained_on, origin="detector")
 
     def _column(self, text: TextFeature, texts: Sequence[str]) -> TextColumn:
-        word, joiner = (URL_PIECE, "/") if text.model.is_url else (WORD, " ")
+        word = URL_PIECE if text.model.is_url else WORD
+        joiner = "/" if text.model.is_url else " "
         name = self.recipe.names[text.evidence]
         return TextColumn(name, texts, word=word.pattern, joiner=joiner, throughout=True, fold=fold_word)
 
@@ -159,7 +160,8 @@ class TextRows:
         reasons = []
         for row, is_flagged in enumerate(flagged.tolist()):
             own = sets.members[sets.starts[row] : sets.starts[row + 1]]
-            support, sign = (against, 1) if is_flagged else (in_favour, -1)
+            support = against if is_flagged else in_favour
+            sign = 1 if is_flagged else -1
             best = own[np.argsort(-support[own], kind="stable")[:N_REASONS]]
             reasons.append(
                 [Reason(name, sets.words[word], sign * support[word].item()) for word in best if support[word]]

@@ -20,6 +20,8 @@ def with_text_scores(
     examples: TableExamples, training: Training, with_wording: bool
 ) -> tuple[TableExamples, tuple[TextFeature, ...]]:
     """A text's evidence takes its place, and its wording follows the last column."""
+    if not examples.texts:
+        return examples, ()
     from stockade.kinds.table.text.fitting import fit_text
 
     table = examples.table
