@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from functools import cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ from stockade.kinds.mail.reading.mime import parse_mail
 from stockade.kinds.mail.tokens import mail_tokens
 from stockade.kinds.mail.weights import token_weights
 from stockade.kinds.sources import Sources
+from stockade.training.options import Training
+from stockade.workflows.train import fit_detector
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from random_edits import beaten_bounds
@@ -32,10 +35,13 @@ from site_mail import cloned, received, reformatted
 RATE = 0.005
 N_WORDS = 1000
 N_EDITS = 25
-N_ATTACKED = 200  # of each random half's spam
+N_ATTACKED = 400  # of a split's spam, or at least 80 of each of several
 WORDS_ONLY = stockade.ThreatModel(
     {f"{prefix}:*": {"fixed": True} for prefix in "name mailer header link url forged".split()}
 )
+
+
+scanned = lru_cache(maxsize=8000)(mail_tokens)
 
 
 def mbox(messages):
@@ -45,12 +51,17 @@ def mbox(messages):
 
 
 class Stockade:
-    def __init__(self, spam, ham, model):
-        self.detector = stockade.train(malicious=spam, benign=ham, model=model, n_jobs=1)
+    """Trains and scans as the commands do, but reads each message of the corpus only once."""
+
+    def __init__(self, known, spam, ham, model):
+        examples, places = read_once(*known)
+        part = examples.take(np.array([places[message] for message in spam + ham]))
+        part = replace(part, malicious=np.arange(len(part)) < len(spam), notes=[])
+        self.detector = fit_detector(part, Training(model, n_jobs=1))
         self.weight = dict(zip(self.detector.recipe.vocabulary, token_weights(self.detector.scorer), strict=False))
 
     def scores(self, messages):
-        return self.detector.decision_function(messages)
+        return self.detector.scorer.scores(self.detector.recipe.encode_samples(list(map(scanned, messages))))
 
     def survives_edits(self, messages, cut):
         """The audit's attack, with edits to the words of the body and the subject."""
@@ -93,7 +104,7 @@ class Bogofilter:
 def padded(messages, weight, count):
     """Each message with the best `count` words that it lacks added to its visible text."""
     words = sorted((token for token in weight if token.isalpha()), key=weight.get)[: count + 500]
-    shown = (mail_tokens(message).shown for message in messages)
+    shown = (scanned(message).shown for message in messages)
     return [
         edited_message(message, [word for word in words if word not in own][:count], [])
         for message, own in zip(messages, shown, strict=True)
@@ -121,25 +132,24 @@ def under_headers_and_route(spam, ham):
 
 
 @cache
-def _examples(spam, ham):
+def read_once(spam, ham):
+    """The examples, with each message in place of its source, and each message's row."""
     examples = MAIL.read_unlabelled(Sources(malicious=spam, benign=ham, n_jobs=1))
     assert len(examples) == len(spam + ham)
-    examples.sources[:] = np.arange(len(examples))
-    return examples
+    examples.sources[:] = spam + ham
+    return examples, {message: place for place, message in enumerate(spam + ham)}
 
 
-def halves(spam, ham, seed, share=0.5):
+def halves(known, seed, share=0.5, wanted=lambda message: True):
     """Training spam and ham, then test spam and ham. Copies stay together; with no seed the split is by date."""
-    messages = spam + ham
-    examples = _examples(tuple(spam), tuple(ham))
+    examples = read_once(*known)[0]
+    examples = examples.take(np.flatnonzero(examples.malicious | list(map(wanted, examples.sources))))
     parts = examples.split(share, seed or 0, examples.fingerprints(), by_date=seed is None)
-    return [
-        [messages[index] for index in part.sources[part.malicious == side]] for part in parts for side in (True, False)
-    ]
+    return [part.sources[part.malicious == side].tolist() for part in parts for side in (True, False)]
 
 
-def trained(name, spam, ham):
-    return Bogofilter(spam, ham) if name == "bogofilter" else Stockade(spam, ham, name)
+def trained(name, known, spam, ham):
+    return Bogofilter(spam, ham) if name == "bogofilter" else Stockade(known, spam, ham, name)
 
 
 def under_attack(model, spam, ham, attacked):
@@ -167,26 +177,27 @@ def percentages(runs):
 
 
 def corpus(folder):
-    return spamassassin(folder, "spam"), spamassassin(folder, "easy", "hard")
+    return tuple(spamassassin(folder, "spam")), tuple(spamassassin(folder, "easy", "hard"))
 
 
 def detection(folder, n_splits):
-    spam, ham = corpus(folder)
-    from_outside = [message for message in ham if mail_tokens(message).envelope.hops]
+    known = corpus(folder)
     splits = {
-        "By date": [halves(spam, ham, None)],
-        "By date, without local ham": [halves(spam, from_outside, None)],
-        "Random halves": [halves(spam, ham, seed) for seed in range(n_splits)],
+        "By date": [halves(known, None)],
+        "By date, without local ham": [
+            halves(known, None, wanted=lambda message: bool(scanned(message).envelope.hops))
+        ],
+        "Random halves": [halves(known, seed) for seed in range(n_splits)],
     }
     attacks = ("1,000 words", "25 edits", "Ham's headers", "Headers and 25 edits", "Ham's headers and route")
     heading("Caught % at 0.5% false positives", "Split", "Model", "Untouched", *attacks)
     own = {}
     for title, parts in splits.items():
-        for name in ("tiered", "bogofilter") if "local" in title else ("tiered", "capped", "bogofilter"):
+        for name in ("tiered", "capped", "bogofilter") if title == "By date" else ("tiered", "bogofilter"):
             runs = []
             for train_spam, train_ham, test_spam, test_ham in parts:
-                attacked = test_spam if len(parts) == 1 else random.Random(0).sample(test_spam, N_ATTACKED)
-                runs.append(under_attack(trained(name, train_spam, train_ham), test_spam, test_ham, attacked))
+                attacked = random.Random(0).sample(test_spam, max(N_ATTACKED // len(parts), 80))
+                runs.append(under_attack(trained(name, known, train_spam, train_ham), test_spam, test_ham, attacked))
             row(title, name, *percentages(runs)[:-2])
             own[title, name] = 100 * np.array(runs)[:, -2:]
     heading("At its own threshold", "Split", "Model", "Caught %", "Least", "Ham lost %", "Most")
@@ -196,9 +207,11 @@ def detection(folder, n_splits):
 
 
 def whole_attacker(folder):
-    spam, ham, test_spam, test_ham = halves(*corpus(folder), None)
-    detector = stockade.train(malicious=spam, benign=ham, n_jobs=1)
-    result = stockade.audit(detector, malicious=test_spam, benign=test_ham, n_jobs=1)
+    spam, ham, test_spam, test_ham = halves(corpus(folder), None)
+    detector = Stockade(corpus(folder), spam, ham, "tiered").detector
+    result = stockade.audit(
+        detector, malicious=random.Random(0).sample(test_spam, N_ATTACKED // 2), benign=test_ham, n_jobs=1
+    )
     budgets = (10, 25, 1000)
     heading("The audit, by date", "Attacker", *(f"{count:,} edits" for count in budgets), "Exact for")
     row(f"None, at {result.false_positive_rate:.2%} false positives", *[f"{100 * result.detection_rate:.1f}"] * 3, "")
@@ -209,12 +222,14 @@ def whole_attacker(folder):
 
 
 def proofs(folder):
-    spam, ham, test_spam, _ = halves(*corpus(folder), 0)
+    spam, ham, test_spam, _ = halves(corpus(folder), 0)
     heading("Random edits against the proofs", "Model", "Edits", "Trials", "Passed below the bound")
     for name in ("tiered", "capped"):
-        detector = stockade.train(malicious=spam, benign=ham, model=name, n_jobs=1)
+        detector = Stockade(corpus(folder), spam, ham, name).detector
         for edits, rewording in {"padding": False, "padding and rewording": True}.items():
-            count, beaten = beaten_bounds(detector, test_spam + phishing_pot(folder)[:300], random.Random(0), rewording)
+            count, beaten = beaten_bounds(
+                detector, test_spam[::2] + phishing_pot(folder)[:100], random.Random(0), rewording
+            )
             row(name, edits, f"{count:,}", len(beaten))
 
 
@@ -222,13 +237,13 @@ def dirty(folder, n_splits):
     heading("Dirty mailboxes", "Model", "Mailboxes", "Caught %", "Ham lost %", "Caught % at 0.5%")
     runs = {}
     for seed in range(n_splits):
-        spam, ham, test_spam, test_ham = halves(*corpus(folder), seed, share=0.25)
+        spam, ham, test_spam, test_ham = halves(corpus(folder), seed, share=0.25)
         random.Random(seed).shuffle(spam)
         random.Random(seed).shuffle(ham)
         boxes = {"clean": (spam[:100], ham[:3000]), "dirty": (spam[:97] + ham[-3:], ham[:3000] + spam[-20:])}
         for name in ("tiered", "bogofilter"):
             for state, (junk, inbox) in boxes.items():
-                model = trained(name, junk, inbox)
+                model = trained(name, corpus(folder), junk, inbox)
                 malicious = model.scores(test_spam)
                 benign = model.scores(test_ham)
                 shares = (malicious > 0, benign > 0, malicious > threshold_for(benign, RATE))
@@ -276,14 +291,14 @@ def cloned_receipts(folder):
     receipts = [own for name, own in archive_files(folder, "modern_ham").items() if "templates/" in name]
     clones = [own for receipt in receipts for own in cloned(receipt)]
     heading("Receipts of a known sender, and their clones", "Model", "Originals flagged", "Clones flagged")
-    for name in ("tiered", "capped", "bogofilter"):
-        model = trained(name, spam, ham + receipts)
+    for name in ("tiered", "bogofilter"):
+        model = trained(name, (spam, ham + tuple(receipts)), spam, ham + tuple(receipts))
         row(name, *(f"{(model.scores(own) > 0).sum()} of {len(own)}" for own in (receipts, clones)))
 
 
 def other_phishing(folder):
     heading("Trained on SpamAssassin alone, at its own threshold", "Other mail", "Caught %")
-    detector = stockade.train(malicious=corpus(folder)[0], benign=corpus(folder)[1], n_jobs=1)
+    detector = Stockade(corpus(folder), *corpus(folder), "tiered").detector
     for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():
         row(title, f"{100 * (detector.decision_function(phishing) > 0).mean():.1f}")
 
@@ -330,7 +345,7 @@ if __name__ == "__main__":
         "detection": lambda folder: detection(folder, given.splits),
         "audit": whole_attacker,
         "proofs": proofs,
-        "dirty": lambda folder: dirty(folder, given.splits // 2),
+        "dirty": lambda folder: dirty(folder, 3),
         "clones": cloned_receipts,
         "present": present_day,
         "phishing": other_phishing,

@@ -128,13 +128,19 @@ def _attackers(recipe: MailRecipe, threat: ThreatModel) -> tuple[EditRules, dict
     whole = given
     variants = {}
     if threat.default.get("direction") == "add":
-        whole = EditRules.of(recipe.vocabulary, ThreatModel(threat.features, **threat.default | {"direction": "both"}))
+        whole = EditRules.of(recipe.vocabulary, _with_rewording(threat))
         variants["rewording alone"] = whole.allowing(padding=False, forging=False)
         variants["rewording"] = whole.allowing(forging=False)
     if whole.may_forge:
         variants["forged headers alone"] = whole.allowing(padding=False, rewording=False)
         variants["rewording and forged headers" if whole.reworded_origins else "forged headers"] = whole
     return given.allowing(forging=False), variants
+
+
+def _with_rewording(threat: ThreatModel) -> ThreatModel:
+    default = dict(threat.default)
+    default["direction"] = "both"
+    return ThreatModel(threat.features, **default)
 
 
 def _best_header(planner: Planner, examples: MailExamples, messages: Array) -> bytes:

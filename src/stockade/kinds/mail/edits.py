@@ -20,6 +20,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.columns import Columns
+from stockade.core.errors import StockadeError
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
 from stockade.kinds.mail.origins import FORGEABLE, Origin, origins_of
@@ -70,9 +71,11 @@ def edit_columns(vocabulary: Sequence[str]) -> Columns:
 def edit_limits(vocabulary: Sequence[str], threat: ThreatModel) -> Limits:
     """The threat model, narrowed to the edits that can be made in a message."""
     limits = threat.resolve(edit_columns(vocabulary))
+    if len(np.unique(limits.group)) < limits.n_features:
+        raise StockadeError("In mail each edit moves one token; leave the groups out of the threat model.")
     origins = origins_of(vocabulary)
     addable = np.isin(origins, _ADDABLE)
-    for column in np.flatnonzero(origins == Origin.URL):
+    for column in np.flatnonzero(origins == Origin.URL).tolist():
         addable[column] = vocabulary[column].removeprefix("url:").isalpha()
     return limits._replace(
         rises=limits.rises & np.r_[addable, True, True] & (limits.upper >= 1),
@@ -138,7 +141,7 @@ class EditRules:
     def _starting_with(self, starts: Sequence[str]) -> Array:
         marked = np.zeros(len(self.vocabulary), bool)
         labelled = np.flatnonzero(~np.isin(self.origins, _ADDABLE))
-        marked[labelled] = [self.vocabulary[column].startswith(tuple(starts)) for column in labelled]
+        marked[labelled] = [self.vocabulary[column].startswith(tuple(starts)) for column in labelled.tolist()]
         return marked
 
     @cached_property
@@ -166,7 +169,9 @@ class EditRules:
 
     @cached_property
     def _moved_by_a_new_part(self) -> list[str]:
-        return [self.vocabulary[column] for column in np.flatnonzero(self._starting_with(_MOVED_BY_A_NEW_PART))]
+        return [
+            self.vocabulary[column] for column in np.flatnonzero(self._starting_with(_MOVED_BY_A_NEW_PART)).tolist()
+        ]
 
     def unspaced_words(self, tokens: Tokens) -> list[str]:
         """Pairs of characters overlap, so rewording one can end or begin any number of others."""

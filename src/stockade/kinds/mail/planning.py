@@ -132,7 +132,7 @@ class SumsPlanner(Planner):
         unusable[self.tokens_in(row)] = True
         made = NO_EDITS
         for group in [*np.flatnonzero(~self._reads_words)[:, None], np.flatnonzero(self._reads_words)]:
-            firing = [tier for tier in group if self._tiers[tier].score_of(sums[tier]) + excess[tier] > 0]
+            firing = [int(tier) for tier in group if self._tiers[tier].score_of(sums[tier]) + excess[tier] > 0]
             if not firing:
                 continue
             plans = [self._cheapest(lead, group, sums, excess, row, barred, unusable) for lead in firing]

@@ -120,7 +120,7 @@ class KnownSenders:
 
     def signs(self, envelope: Envelope) -> list[str]:
         """The names of the signs of impersonation that a message shows."""
-        signs = []
+        signs: list[str] = []
         if envelope.mailbox not in self.shared_mailboxes:
             signs += self._name_signs(envelope.name, envelope.domain)
         if envelope.domain not in self.domains:

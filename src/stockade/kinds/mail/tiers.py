@@ -36,10 +36,10 @@ _NEVER_CREDITED = (Origin.MARK, Origin.LAYOUT, Origin.ADDRESSING, Origin.URL)
 # The groups of each view. The one that holds the layout has a ceiling.
 _ROUTE = (Origin.ROUTE,)
 _LINKS = (Origin.LINK, Origin.URL)
-_MARKS = (Origin.MARK, Origin.ECHO, Origin.ATTACHMENT)
+_MARKS = (Origin.MARK, Origin.ATTACHMENT)
 _SENDER = (Origin.CLAIM, Origin.DOMAIN, Origin.ADDRESSING)
 _PADDABLE = (Origin.NAME, Origin.MAILER, Origin.HEADER)
-TEXT_GROUPS = ((Origin.WORD,), (Origin.SUBJECT,), (Origin.PAIR,), _LINKS, _MARKS, (Origin.LAYOUT,))
+TEXT_GROUPS = ((Origin.WORD,), (Origin.SUBJECT,), (Origin.PAIR,), _LINKS, (*_MARKS, Origin.ECHO), (Origin.LAYOUT,))
 ENVELOPE_GROUPS = (_ROUTE, _SENDER, _PADDABLE, _LINKS, _MARKS, _FORMATTING)
 WHOLE_GROUPS = ((Origin.WORD,), (Origin.SUBJECT,), *ENVELOPE_GROUPS)
 

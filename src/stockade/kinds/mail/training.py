@@ -1,10 +1,10 @@
 """Training the tiered mail model, and the capped one, which is its guard alone."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from ipaddress import ip_network
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,14 +31,14 @@ from stockade.kinds.mail.thresholds import shared_cuts
 from stockade.kinds.mail.tiers import CAPS, ENVELOPE_GROUPS, TEXT_GROUPS, VIEW_FORM_CEILING, Guard, View, sign_scorer
 from stockade.models.thresholds import benign_rows_needed
 from stockade.scorers.base import Scorer
-from stockade.scorers.capped import CappedScorer
+from stockade.scorers.sums import SumScorer
 from stockade.scorers.tiers import Curve, Tier, Tiers
-from stockade.scorers.view import ViewScorer
 from stockade.training.options import Training
+
+Fitted = TypeVar("Fitted", bound=SumScorer)
 
 DEFAULT_FPR = 0.005
 SHARES = {"guard": 0.28, "text": 0.28, "envelope": 0.44}  # of the false positives
-_FORM_CAPS = {"guard": CAPS.form, "text": VIEW_FORM_CEILING, "envelope": VIEW_FORM_CEILING}
 SIGN_SHARE = 0.3  # of the false positives, that one sign may cost before it loses weight
 # Without a sign the tier stands far below the others, so that it puts no floor under the score.
 _SIGN_CURVE = Curve.through(np.array([-FIRES_ABOVE, WEAK - FIRES_ABOVE, 0, 1]), np.array([-20.0, -1, 0, 4]))
@@ -64,7 +64,7 @@ class TieredTrainer(Trainer[MailExamples]):
             shown = (folds.X[:, : len(recipe.vocabulary)] > 0).astype(float)
             kept = training.selected_rows(shown, examples.malicious, examples.notes, {})
             folds = folds.without(~np.isin(np.arange(len(examples)), kept))
-        report_progress("Fitting", 0, 1)
+        report_progress("Fitting", 0, 4)
         misfiled = likely_misfiled(folds)
         note_misfiled(examples, misfiled)
         folds = folds.without(misfiled)
@@ -129,37 +129,47 @@ class TieredTrainer(Trainer[MailExamples]):
         sign_weights = _sign_weights(signs, rate)
         columns = [recipe.position[token] for token in SIGN_TOKENS]
         by_signs = sign_scorer(recipe.n_columns, dict(zip(columns, sign_weights, strict=True)), -FIRES_ABOVE)
-        fitters: dict[str, Callable[[Part], CappedScorer | ViewScorer]] = {"guard": Guard(folds)}
-        if self.with_views:
-            fitters["text"] = View(folds, TEXT_GROUPS)
-            if "route:outside" in recipe.position:
-                fitters["envelope"] = View(folds, ENVELOPE_GROUPS, needs_route=True)
-        n_tiers = len(fitters)
-        held_out = {}
-        scorers = {}
-        for name in list(fitters):
-            fit = fitters.pop(name)  # and with it, its copy of the rows
-            held_out[name] = folds.held_out_scores(fit, folds.benign)
-            scorers[name] = fit(folds.part())
-            report_progress("Fitting", len(scorers), n_tiers)
-        held_out["guard"] += signs @ sign_weights
-        scorers["guard"] = replace(scorers["guard"], weights=scorers["guard"].slopes + by_signs.weights)
-        cuts = shared_cuts(held_out, SHARES, rate)
-        tiers = []
-        for name, scorer in scorers.items():
-            # Never below the hinge's own zero, nor so low that formatting alone could reach it.
-            threshold = max(cuts[name].threshold, 0.0, scorer.bias + _FORM_CAPS[name])
-            on_guard_scale = Curve.through(np.array([0, cuts[name].slope]), np.array([0, cuts["guard"].slope]))
-            tiers.append(Tier(name, scorer.with_threshold(threshold), on_guard_scale))
+        guard, held_out = _fitted(Guard(folds), folds)
+        guard = replace(guard, weights=guard.weights + by_signs.weights)
+        fits = {"guard": _TierFit(guard, held_out + signs @ sign_weights, guard.bias + CAPS.form)}
         if not self.with_views:
-            return tiers[0].scorer
-        return Tiers((*tiers, Tier("signs", by_signs, _SIGN_CURVE)), recipe.n_columns)
+            return _thresholded(fits, rate)[0].scorer
+        views = {"text": TEXT_GROUPS}
+        if "route:outside" in recipe.position:
+            views["envelope"] = ENVELOPE_GROUPS
+        for name, groups in views.items():
+            report_progress("Fitting", 1 + len(fits), 2 + len(views))
+            view, held_out = _fitted(View(folds, groups, needs_route=name == "envelope"), folds)
+            fits[name] = _TierFit(view, held_out, view.bias + VIEW_FORM_CEILING)
+        return Tiers((*_thresholded(fits, rate), Tier("signs", by_signs, _SIGN_CURVE)), recipe.n_columns)
 
 
 class CappedTrainer(TieredTrainer):
     """`--model capped`: the guard alone."""
 
     with_views = False
+
+
+class _TierFit(NamedTuple):
+    scorer: SumScorer
+    held_out: Array  # the benign messages' scores
+    by_form: float  # the highest score that formatting alone can give
+
+
+def _fitted(fit: Callable[[Part], Fitted], folds: Folds) -> tuple[Fitted, Array]:
+    """The scorer of all the mail, and the benign messages' out-of-fold scores."""
+    return fit(folds.part()), folds.held_out_scores(fit, folds.benign)
+
+
+def _thresholded(fits: Mapping[str, _TierFit], rate: float) -> list[Tier]:
+    """No threshold is below the hinge's own zero: on easy mail that would spend false positives for nothing."""
+    cuts = shared_cuts({name: fit.held_out for name, fit in fits.items()}, SHARES, rate)
+    tiers = []
+    for name, fit in fits.items():
+        scorer = fit.scorer.with_threshold(max(cuts[name].threshold, 0.0, fit.by_form))
+        on_guard_scale = Curve.through(np.array([0, cuts[name].slope]), np.array([0, cuts["guard"].slope]))
+        tiers.append(Tier(name, scorer, on_guard_scale))
+    return tiers
 
 
 def _given_relays(given: str | Sequence[str] | None) -> Relays | None:

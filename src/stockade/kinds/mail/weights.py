@@ -70,4 +70,4 @@ def never_rewarded(scorer: Scorer) -> Array:
 
 @never_rewarded.register
 def _linear_evidence(scorer: LinearScorer) -> Array:
-    return (scorer.weights >= 0).all(axis=0)
+    return scorer.weights.min(axis=0) >= 0
