@@ -7,7 +7,7 @@ import pytest
 
 # Numba's cache misses a change to a function that is called from another file, so it is keyed on all of them.
 _compiled = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "src").rglob("*.py"))]
-_digest = hashlib.sha256(b"".join(text for text in _compiled if b"@compiled" in text)).hexdigest()[:12]
+_digest = hashlib.sha256(b"".join(text for text in _compiled if b"stockade.core.jit" in text)).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), f"stockade-tests-{_digest}")))
 os.environ.setdefault("MPLBACKEND", "agg")
 
