@@ -56,7 +56,8 @@ class BoostedTrees:
 
     def held_out_scores(self, folds: Folds, fold: int) -> Array:
         booster = self._grown(self.rows.take(np.flatnonzero(folds.of_row != fold)))
-        return booster.predict(_for_lightgbm(self.rows.X[folds.held_out(fold)]), raw_score=True, num_threads=1)
+        held_out = _for_lightgbm(self.rows.X[folds.held_out(fold)])
+        return np.asarray(booster.predict(held_out, raw_score=True, num_threads=1))
 
     def scorer(self) -> Scorer:
         return read_lightgbm(self._grown(self.rows).model_to_string())

@@ -12,7 +12,7 @@ from stockade.core.splits import shuffled
 from stockade.core.threads import thread_map
 from stockade.models.base import Classifier, require_count, require_number
 from stockade.models.training_set import Task, TrainingSet
-from stockade.scorers.banks import KernelScorer, LinearScorer
+from stockade.scorers.banks import Bank, KernelScorer, LinearScorer
 from stockade.solvers.kernel_sums import kernel_sums
 from stockade.solvers.margin_growth import grow_svm
 from stockade.solvers.reduced_set import reduce_support
@@ -48,6 +48,7 @@ class FastSVC(Classifier):
     True
     """
 
+    scorer_: Bank
     cross_validates = False
 
     def __init__(

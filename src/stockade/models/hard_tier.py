@@ -81,7 +81,7 @@ class BankDesign:
     def fit(self, lesson: Lesson, trial: bool) -> Experts:
         # A threshold that rests on fewer than a few rows would follow their noise.
         rate = max(lesson.max_fpr, 3 / np.count_nonzero(~lesson.malicious))
-        affordable = min(MAX_POINTS // lesson.binned.bins.count, np.count_nonzero(lesson.malicious) // ROWS_PER_EXPERT)
+        affordable = min(MAX_POINTS // lesson.binned.bins.count, int(lesson.malicious.sum()) // ROWS_PER_EXPERT)
         schedule = replace(
             self.schedule,
             mass=min(self.schedule.mass * rate, 0.4),

@@ -147,7 +147,7 @@ def _fit_bins(tally: Tally, categorical: Array, n_bins: int, max_columns: int | 
     lone = (kept & ~categorical & (tally.n_distinct == 1))[tally.column]
     all_cuts = [cuts[numeric], tally.value[lone]]
     all_columns = [column[numeric], tally.column[lone]]
-    for position in np.flatnonzero(kept & categorical):
+    for position in np.flatnonzero(kept & categorical).tolist():
         all_cuts.append(tally.category_cuts(position))
         all_columns.append(np.full(len(all_cuts[-1]), position))
     column = np.concatenate(all_columns)

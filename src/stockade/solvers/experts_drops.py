@@ -24,7 +24,7 @@ def largest_drops(experts: Experts, rows: Array, chosen: Array, limits: Limits) 
 @compiled
 def _drops(points: Array, chosen: Array, present: Array, lowest: Array, highest: Array, blank: Array) -> Array:
     """A cell can reach the bins from `lowest` to `highest`, and its column's `blank` unless that is -1."""
-    drops = np.empty(present.shape, np.int64)
+    drops = np.empty_like(present)
     for row in range(len(drops)):
         own = points[chosen[row]]
         for place in range(drops.shape[1]):
