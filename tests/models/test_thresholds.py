@@ -72,3 +72,12 @@ def test_tiers_flag_when_any_fires_and_survive_storage_and_a_new_threshold():
 def test_a_tier_that_always_abstains_or_ties_flags_none_of_those_rows():
     benign = np.c_[np.random.default_rng(0).normal(size=500), np.full(500, -np.inf), np.full(500, 0.3)]
     assert 0 < np.mean(one_tier_for_each_column(benign, 0.02).scores(benign) > 0) <= 0.02
+
+
+def test_a_tier_that_gives_way_is_the_first_that_a_higher_threshold_silences():
+    benign = np.random.default_rng(0).normal(size=(5000, 2))
+    candidates = [Candidate(str(own), ITSELF, benign[:, own], 1, np.array([own]), gives_way=own > 0) for own in (0, 1)]
+    model = fit_tiers(candidates, 2, 0.01)
+    rows = np.array([[4.5, 0], [0, 30], [0, 3]])
+    assert (model.scores(rows) > 0).all()
+    assert (model.with_threshold(2.5).scores(rows) > 0).tolist() == [True, False, False]

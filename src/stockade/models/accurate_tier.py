@@ -68,7 +68,7 @@ class BoostedTrees:
         leaf_rows = max(1, round(LEAF_ROWS / weights.mean()))
         column_share = 0.6 if rows.X.shape[1] > NARROW else 1.0
         settings = {**BOOSTING, "min_data_in_leaf": leaf_rows, "feature_fraction": column_share, "seed": self.seed}
-        if len(self.rows) < FEW_ROWS:
+        if self.rows.count(1) + self.rows.count(-1) < FEW_ROWS:
             settings |= SMOOTHER
         X = _for_lightgbm(rows.X)
         categories = np.flatnonzero(self.categorical).tolist()

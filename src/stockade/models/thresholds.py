@@ -14,7 +14,8 @@ DEFAULT_FPR = 0.01
 TAIL_ROWS = 5  # above the last few benign scores, their share is taken to fall exponentially
 STEADY_ROWS = 3
 N_KNOTS = 40
-FLATTENING = 0.5  # the level from which a tier that gives way falls behind the others
+FLAT_FROM = 0.7  # the level, at about half the false positives, from which a tier that gives way falls behind
+FLATNESS = 0.15
 ROUNDING = 1e-9  # scores this close, relative to their size, count as tied
 
 
@@ -126,12 +127,12 @@ def fit_tiers(candidates: Sequence[Candidate], n_columns: int, max_fpr: float, w
 
 
 def _flattened(curve: Curve) -> Curve:
-    """The curve, with the levels above zero growing only as their logarithm."""
-    levels = FLATTENING * np.geomspace(0.25, 1e5, 20)
-    levels = np.r_[levels[levels < curve.outputs[-1]], curve.outputs[-1]]
-    kept = curve.inputs <= 0
-    inputs = np.r_[curve.inputs[kept], np.interp(levels, curve.outputs, curve.inputs)]
-    return Curve(inputs, np.r_[curve.outputs[kept], FLATTENING * np.log1p(levels / FLATTENING)])
+    """The curve, with the levels above `FLAT_FROM` growing only as their logarithm."""
+    excess = np.r_[0.0, FLATNESS * np.geomspace(0.5, 1e8, 24)]
+    excess = excess[FLAT_FROM + excess < curve.outputs[-1]]
+    kept = curve.outputs < FLAT_FROM
+    inputs = np.r_[curve.inputs[kept], np.interp(FLAT_FROM + excess, curve.outputs, curve.inputs)]
+    return Curve(inputs, np.r_[curve.outputs[kept], FLAT_FROM + FLATNESS * np.log1p(excess / FLATNESS)])
 
 
 def shared_cuts(

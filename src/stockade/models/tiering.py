@@ -15,9 +15,10 @@ from stockade.scorers.tiers import Curve
 
 ACCURATE = "accurate"
 HARD = "hard"
-HARD_SHARES = (0.9, 0.75, 0.6, 0.45, 0.33, 0.2)  # of the false positives
-EXCHANGE_RATE = 10.0  # one point of detection is worth about 10% more edits
-MAX_LOSS = 0.02  # of detection, whatever the gain
+HARD_SHARES = (0.9, 0.75, 0.6, 0.45, 0.33, 0.22)  # of the false positives
+FEW_BENIGN = 1000  # with more, the first is not offered: the accurate tier would be too weak at stricter thresholds
+EXCHANGE_RATE = 16.0  # one point of detection is worth about 16% more edits
+MAX_LOSS = 0.015  # of detection, whatever the gain
 NEARBY_RATES = (0.7, 0.85, 1.0, 1.2, 1.4)  # times the target. Their mean is steadier than any one
 
 
@@ -99,7 +100,8 @@ def budget_shares(tiers: list[FittedTier], malicious: Array, weights: Array, max
             figures.append(np.average([caught, edits], axis=1, weights=weights[malicious]))
         return np.mean(figures, axis=0)
 
-    detection, edits = np.transpose([outcome(share) for share in HARD_SHARES])
+    offered = HARD_SHARES if len(benign_weights) < FEW_BENIGN else HARD_SHARES[1:]
+    detection, edits = np.transpose([outcome(share) for share in offered])
     worth = EXCHANGE_RATE * detection + np.log(edits + 1e-9)
-    best = HARD_SHARES[np.argmax(np.where(detection >= detection.max() - MAX_LOSS, worth, -np.inf))]
+    best = offered[np.argmax(np.where(detection >= detection.max() - MAX_LOSS, worth, -np.inf))]
     return [1 - best, best]
