@@ -10,6 +10,7 @@ from corpora import spamassassin
 from harness import heading, options, row
 
 import stockade
+from stockade.server.copies import sketch_of
 from stockade.server.corrections import Corrections
 from stockade.server.judge import Judge
 from stockade.server.settings import Settings
@@ -57,8 +58,10 @@ def honest_users(detector, messages, is_spam, before):
 
 
 def wrong_reports(detector, messages, is_spam, before, n_draws):
-    title = "Fifty wrong reports by one user"
-    heading(title, "Reports", "Detection on other mail, points", "False positives on other mail, points")
+    """The corpus holds some messages many times over, and a report is meant to cover those."""
+    identities = np.array([sketch_of(message).identity for message in messages])
+    columns = ("Detection", "False positives", "Detection, repeats left out", "False positives, repeats left out")
+    heading("Fifty wrong reports by one user", "Reports", *columns)
     pools = {"Spam called ham": [is_spam], "Ham called spam": [~is_spam], "Half of each": [is_spam, ~is_spam]}
     for name, classes in pools.items():
         changes = []
@@ -66,12 +69,13 @@ def wrong_reports(detector, messages, is_spam, before, n_draws):
             random = np.random.default_rng(seed)
             draws = [random.choice(np.flatnonzero(own), N_WRONG // len(classes), replace=False) for own in classes]
             chosen = np.concatenate(draws)
-            others = np.setdiff1d(np.arange(len(messages)), chosen)
             with learning(detector) as judge:
                 for place in chosen:
                     judge.corrections.report(messages[place], "ham" if is_spam[place] else "spam", "eve")
-                change = np.array([judge(messages[place]).spam for place in others], int) - before[others]
-            changes.append([100 * change[is_spam[others]].mean(), 100 * change[~is_spam[others]].mean()])
+                points = 100 * (np.array([judge(message).spam for message in messages], int) - before)
+            others = ~np.isin(np.arange(len(messages)), chosen)
+            distinct = ~np.isin(identities, identities[chosen])
+            changes.append([points[kept & own].mean() for kept in (others, distinct) for own in (is_spam, ~is_spam)])
         cells = (f"{np.mean(own):+.2f} ({max(own, key=abs):+.2f})" for own in zip(*changes, strict=True))
         row(name, *cells)
 

@@ -196,5 +196,5 @@ def main(folder, parts, n_per_round):
 
 
 if __name__ == "__main__":
-    arguments = options(__doc__, ("peers", "load", "http"), round=10_000)
+    arguments = options(__doc__, ("peers", "load", "http"), round=4_000)
     main(arguments.data, arguments.only, arguments.round)
