@@ -109,7 +109,7 @@ FORMS = {
     "padded soft breaks": lambda text: quoted(text, "= \t\n"),
     "uuencode": lambda text: part(uuencoded(text), PLAIN, "Content-Transfer-Encoding: x-uuencode"),
     "uuencode in the text": lambda text: part(uuencoded(text), PLAIN),
-    "format=flowed": lambda text: part(split(text, " \n"), f"{PLAIN}; format=flowed; delsp=yes"),
+    "format=flowed": lambda text: part(split(re.sub(" +\n", "\n", text), " \n"), f"{PLAIN}; format=flowed; delsp=yes"),
     "comment before the type": lambda text: part(text, "Content-Type: (x) text/plain; charset=utf-8"),
     "spaces in the type": lambda text: part(text, "Content-Type: text / plain; charset=utf-8"),
     "made-up type": lambda text: encoded(text, "Content-Type: texte/plain; charset=utf-8", B64),

@@ -88,6 +88,11 @@ def test_the_wreckage_of_a_misread_text_does_not_dilute_it(name):
     assert len(content.visible) < 10
 
 
+@pytest.mark.parametrize("name", ["Arabic marks", "empty images", "NULs", "text/enriched", "preamble"])
+def test_no_form_hides_a_phone_number(name):
+    assert read_content(sent(FORMS[name]("call 1-800-555-0100"))).marks == {"phone_number"}
+
+
 def test_bytes_that_no_reading_explains_are_a_sign():
     assert read_content(sent(encoded(random.Random(0).randbytes(600), PLAIN, B64))).signs == {"unexplained_bytes"}
     assert not read_content(sent(part("привет мир, как дела".encode("koi8-r") * 20, PLAIN))).signs

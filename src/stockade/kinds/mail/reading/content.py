@@ -41,7 +41,8 @@ _FILTER_TAG = re.compile(
 _FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
 _MARKS = {"exclamation": "!", "exclamations": "!!", "dollars": "$$", "stars": "***", "percent": "%"}
 _PRICE = re.compile(r"\$\d")
-_PHONE_NUMBER = re.compile(r"-[0-9][0-9][0-9]-[0-9]{4}")
+_UNSEEN = r"[^\x00-\x7f]?"  # such as a zero-width space between digits
+_PHONE_NUMBER = re.compile(rf"-[0-9]{_UNSEEN}(?:[0-9]{_UNSEEN}){{2}}-(?:[0-9]{_UNSEEN}){{4}}")
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f]")
 _BINARY = re.compile(rb"[\x01-\x08\x10-\x1a]")
 _FILE_TYPES = ("application/", "image/", "audio/", "video/", "font/", "model/")
@@ -168,12 +169,9 @@ class _Evidence:
         if part.media_type in _MARKED_UP:
             variants += self._page(part, text, extra=True)
         words = self._words(shown)
-        distinct = set(words) if variants else set()
-        for variant in variants:
-            self._extra(variant)
-            own = set(self.extra_readings[-1])
-            if part.shows_text and len(distinct - own) > max(FEW_WORDS, len(distinct) * SMALL_SHARE):
-                words = self._agreed(words, own)
+        if variants:
+            self.marks.update(*map(_marks_in, variants))
+            words = self._weighed(words, [self._words(variant) for variant in variants], part.shows_text)
         for rival in part.rivals:
             rivals_text = self._texts(rival)[0] if _is_text(rival) else ""
             words = self._agreed(words, set(self._words(self._laid_out(rival, rivals_text, extra=True)[0])))
@@ -183,6 +181,17 @@ class _Evidence:
             self.shown_words += words
         else:
             self.hidden_words += words
+
+    def _weighed(self, words: list[str], variants: list[list[str]], credited: bool) -> list[str]:
+        """What is left of the likeliest reading's words beside the others: all, those in common, or none."""
+        distinct = set(words)
+        common = distinct.intersection(*variants)
+        if not credited or len(distinct) - len(common) <= max(FEW_WORDS, len(distinct) * SMALL_SHARE):
+            self.extra_readings += variants
+            return words
+        # One of them is a misreading. A model may look only at the first words, so the most like text goes first.
+        self.extra_readings += sorted([words, *variants], key=_n_plain_words, reverse=True)
+        return [word for word in words if word in common] if 2 * len(common) > len(distinct) else []
 
     def _agreed(self, words: list[str], others: set[str]) -> list[str]:
         """The words that another reading shows too. The rest can only count against the message."""
@@ -272,6 +281,10 @@ class _Evidence:
 
         self.pdfs = read_pdfs(list(dict.fromkeys(files)))
         self._add_links(filter(None, (link_to(address) for pdf in self.pdfs for address in pdf.links)), extra=True)
+
+
+def _n_plain_words(words: list[str]) -> int:
+    return sum(len(word) > 3 and word.isascii() and word.isalpha() for word in set(words))
 
 
 def _is_text(part: Part) -> bool:
