@@ -113,6 +113,18 @@ def test_a_service_may_write_under_its_users_names():
         assert known.signs(mail_tokens(message(From=f"Pat Example <{mailbox}>")).envelope) == signs
 
 
+def test_a_persons_second_address_is_a_weak_sign_and_a_services_is_a_strong_one():
+    def envelope(sender, **fields):
+        return mail_tokens(message(From=sender, **fields)).envelope
+
+    posted = {"List_Post": "<mailto:dev@lists.example>", "Return_Path": "<bounce@lists.example>"}
+    senders = ["Al Bo <al@home.example>", "Corner Shop <orders@mailer.example>", "Pat Example <pat@example.com>"]
+    known = KnownSenders.learn([*map(envelope, senders * 3), envelope("Cy <cy@x.example>", **posted)])
+    assert known.signs(envelope("Al Bo <al@work.example>")) == ["known_name"]
+    assert known.signs(envelope("Corner Shop <orders@work.example>")) == ["trusted_name"]
+    assert known.signs(envelope("Pat Example <pat@home.example>", **posted)) == ["known_name"]
+
+
 def test_cloned_receipts_are_caught_and_the_originals_pass(tiered, receipts):
     assert len(receipts) > 20
     assert (tiered.decision_function(receipts) <= 0).all()

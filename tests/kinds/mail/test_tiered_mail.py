@@ -180,7 +180,7 @@ def test_explanations_and_headers_tell_nothing_that_the_model_stores(cli, tiered
     stockade.save(tiered, "model")
     Path("fraud.eml").write_bytes(message("are you at your desk", From=f"{COLLEAGUES[0]} <boss@freemail.example>"))
     text = cli("scan", "model", "fraud.eml", "--explain")[1]
-    assert "the name of a colleague or a regular sender, used from another domain (+1.50)" in text
+    assert "the name of a colleague or a regular service, used from another domain (+1.50)" in text
     record = json.loads(cli("scan", "model", "fraud.eml", "--explain", "--json")[1])
     assert record["reasons"][0]["feature"] == "sign:trusted_name"
     assert not any(secret in text + json.dumps(record) for secret in ("corp.example", RELAY))

@@ -41,6 +41,11 @@ def name_key(name: str) -> str:
     return ""
 
 
+def _is_role(mailbox: str) -> bool:
+    """As in orders@ or no-reply@. People have several addresses, and a service seldom does."""
+    return not _ROLE_WORDS.isdisjoint(word_list(mailbox.partition("@")[0]))
+
+
 def _skeleton(word: str) -> str:
     return word.translate(_SIMILAR_SIGNS).replace("rn", "m").replace("vv", "w")
 
@@ -75,9 +80,10 @@ class KnownSenders:
     imitated: frozenset[str] = frozenset()  # those that wrote directly, and not through a list
     brands: frozenset[str] = frozenset()  # the labels of the site's own domains, and of those named as their sender is
     names: frozenset[str] = frozenset()  # keys of the display names of direct mail
-    trusted_names: frozenset[str] = frozenset()  # those of brands, colleagues and regular senders
+    trusted_names: frozenset[str] = frozenset()  # those of brands, colleagues and regular services
     uses: frozenset[str] = frozenset()  # "key@domain", for wherever one of the names was seen
     shared_mailboxes: frozenset[str] = frozenset()  # lists and services that write under many names
+    lists: frozenset[str] = frozenset()  # the envelope domains of discussion lists, where people use other addresses
 
     @classmethod
     def learn(cls, benign: Sequence[Envelope]) -> Self:
@@ -92,6 +98,7 @@ class KnownSenders:
         recipients = Counter(envelope.recipient_domain for envelope in direct)
         own = {domain for domain, count in recipients.items() if domain and count >= OWN_SHARE * len(direct)}
 
+        services = {name_key(sent.name) for sent in direct if _is_role(sent.mailbox)}
         brands = set(map(_label, own))
         names = set()
         trusted = set()
@@ -103,7 +110,8 @@ class KnownSenders:
                 brands.add(label)
             if is_brand or len(words) > 1:
                 names.add(key)
-                if is_brand or domain in own or (count >= REGULAR_MESSAGES and len(domains_of[key]) == 1):
+                is_regular = key in services and count >= REGULAR_MESSAGES and len(domains_of[key]) == 1
+                if is_brand or is_regular or domain in own:
                     trusted.add(key)
         commonest = Counter(envelope.domain for envelope in direct).most_common(MAX_IMITATED)
         return cls(
@@ -116,22 +124,26 @@ class KnownSenders:
             trusted_names=frozenset(trusted),
             uses=frozenset(f"{key}@{domain}" for key in names for domain in domains_of[key]),
             shared_mailboxes=frozenset(shared),
+            lists=frozenset(sent.bounce_domain for sent in benign if sent.from_list and sent.bounce_domain),
         )
 
     def signs(self, envelope: Envelope) -> list[str]:
         """The names of the signs of impersonation that a message shows."""
         signs: list[str] = []
         if envelope.mailbox not in self.shared_mailboxes:
-            signs += self._name_signs(envelope.name, envelope.domain)
+            signs += self._name_signs(envelope)
         if envelope.domain not in self.domains:
             signs += self._domain_signs(envelope.host, envelope.domain)
         return signs
 
-    def _name_signs(self, name: str, domain: str) -> Iterable[str]:
+    def _name_signs(self, envelope: Envelope) -> Iterable[str]:
+        name = envelope.name
+        domain = envelope.domain
+        is_posted = envelope.from_list and envelope.bounce_domain in self.lists
         key = name_key(name)
         quoted = domain_of(address_host(name)) if "@" in name else domain
         if key in self.names and f"{key}@{domain}" not in self.uses:
-            yield "trusted_name" if key in self.trusted_names else "known_name"
+            yield "trusted_name" if key in self.trusted_names and not is_posted else "known_name"
         elif domain not in self.domains and (quoted in self.imitated or not self.brands.isdisjoint(key.split())):
             yield "known_name"
 

@@ -16,7 +16,7 @@ class Sign(NamedTuple):
 
 # A reason names no stored sender: anyone who can send mail may get to read it.
 SIGNS = {
-    "trusted_name": Sign(STRONG, "SENDER", "the name of a colleague or a regular sender, used from another domain"),
+    "trusted_name": Sign(STRONG, "SENDER", "the name of a colleague or a regular service, used from another domain"),
     "known_name": Sign(WEAK, "SENDER", "the name of a known sender, used from another domain"),
     "lookalike_domain": Sign(STRONG, "SENDER", "the sender's domain looks like a known one, and is not"),
     "similar_domain": Sign(WEAK, "SENDER", "the sender's domain has a known one's name in it"),
