@@ -148,7 +148,9 @@ class Model:
             np.flatnonzero(np.isin(values, self.X[name].dropna())) if values is CATEGORIES else values
             for name, values in self.domains.items()
         ]
-        return np.array(list(product(*([*values, np.nan] if self.takes_blanks else values for values in options))))
+        blankable = self.X.isna().any() | self.takes_blanks
+        options = [[*values, np.nan] if blank else values for values, blank in zip(options, blankable, strict=True)]
+        return np.array(list(product(*options)))
 
     def frame(self, numbers):
         cells = dict(zip(self.domains, numbers.T, strict=True))

@@ -163,7 +163,8 @@ class Audit(Hardness):
     @property
     def strongest_name(self) -> str | None:
         """The variant or the number of tries that does the most harm, if any does more than the stated attacker."""
-        everyone = {None: self, **self._stronger}
+        everyone: dict[str | None, Hardness] = {None: self}
+        everyone.update(self._stronger.items())
         return min(everyone, key=lambda name: np.minimum(everyone[name].credited, self.most_edits).sum())
 
     def with_families(self, labels: Array) -> Self:
@@ -186,7 +187,7 @@ class Audit(Hardness):
 
     def with_proofs_checked(self) -> Self:
         """If any confirmed evasion costs less than its bound, no bound can be trusted and all are dropped."""
-        everyone = [self, *self._stronger.values()]
+        everyone: list[Hardness] = [self, *self._stronger.values()]
         refuted = np.any([found.hardness < found.lower_bound - 1e-6 for found in everyone], axis=0)
         return self._without_proofs(int(refuted.sum())) if refuted.any() else self
 

@@ -221,7 +221,7 @@ class _Resolution:
         names = self.plain["group"]
         leader = np.arange(len(names))
         leaders: dict[str, int] = {}
-        for feature in np.flatnonzero(movable & (names != "")):
+        for feature in np.flatnonzero(movable & (names != "")).tolist():
             leader[feature] = leaders.setdefault(names[feature], feature)
         return np.unique(leader, return_inverse=True)[1]
 
