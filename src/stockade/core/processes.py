@@ -21,7 +21,7 @@ _shared: Any = None  # in a local worker
 
 
 @contextmanager
-def cluster(scheduler: object) -> Iterator[None]:
+def cluster(scheduler: Any) -> Iterator[None]:
     """Run the enclosed searches, comparisons, audits and scans on a Dask cluster, given its address or a `Client`."""
     if scheduler is None:
         yield

@@ -7,7 +7,6 @@ from stockade.core.files import PathLike, replace_atomically
 from stockade.report.terminal import aligned, finite
 from stockade.workflows.compare import FIGURES, Comparison
 
-
 _HEADINGS = (
     "Model",
     "Accuracy %",
