@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,8 @@ from stockade.scorers.capped import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT,
 from stockade.scorers.view import NO_CEILING, ViewScorer
 from stockade.solvers import capped
 from stockade.solvers.view import solve_view
+
+Groups: TypeAlias = tuple[tuple[Origin, ...], ...]
 
 CAPS = Caps(credit=1.5, sender_credit=0.7, form=1.0)
 MAX_CREDIT = 0.02  # for a word, or any other token that padding can add
@@ -39,9 +42,16 @@ _LINKS = (Origin.LINK, Origin.URL)
 _MARKS = (Origin.MARK, Origin.ATTACHMENT)
 _SENDER = (Origin.CLAIM, Origin.DOMAIN, Origin.ADDRESSING)
 _PADDABLE = (Origin.NAME, Origin.MAILER, Origin.HEADER)
-TEXT_GROUPS = ((Origin.WORD,), (Origin.SUBJECT,), (Origin.PAIR,), _LINKS, (*_MARKS, Origin.ECHO), (Origin.LAYOUT,))
-ENVELOPE_GROUPS = (_ROUTE, _SENDER, _PADDABLE, _LINKS, _MARKS, _FORMATTING)
-WHOLE_GROUPS = ((Origin.WORD,), (Origin.SUBJECT,), *ENVELOPE_GROUPS)
+TEXT_GROUPS: Groups = (
+    (Origin.WORD,),
+    (Origin.SUBJECT,),
+    (Origin.PAIR,),
+    _LINKS,
+    (*_MARKS, Origin.ECHO),
+    (Origin.LAYOUT,),
+)
+ENVELOPE_GROUPS: Groups = (_ROUTE, _SENDER, _PADDABLE, _LINKS, _MARKS, _FORMATTING)
+WHOLE_GROUPS: Groups = ((Origin.WORD,), (Origin.SUBJECT,), *ENVELOPE_GROUPS)
 
 
 def _only(X: Matrix, wanted: Array) -> Matrix:
@@ -108,7 +118,7 @@ class View:
     """Fits a tier that reads only some groups of tokens, so that edits to the others cannot touch it."""
 
     folds: Folds
-    groups: tuple[tuple[Origin, ...], ...]
+    groups: Groups
     needs_route: bool = False
 
     @cached_property
