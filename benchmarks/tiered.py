@@ -1,5 +1,6 @@
 """The tiered model beside default LightGBM and the linear hardened model, each with its default settings."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -184,6 +185,7 @@ def print_scoring(folder):
     singles = X[:2000, None]
     jobs = {
         "A million rows, `predict`": (theirs.predict, ours.predict, [million]),
+        "A million rows, scores": (partial(theirs.predict, raw_score=True), ours.decision_function, [million]),
         "One row, `predict`": (theirs.predict, ours.predict, singles),
         "One row, `Booster.predict` and `scorer_.scores`": (theirs.booster_.predict, ours.scorer_.scores, singles),
     }

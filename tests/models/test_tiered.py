@@ -50,6 +50,7 @@ def test_it_catches_what_trees_do_and_takes_more_edits_than_the_linear_model(mod
     expected = caught_at_one_percent(trees.predict(new, raw_score=True), truth)
     assert caught_at_one_percent(model.decision_function(new), truth) > expected - 0.015
     assert 0.003 < model.predict(new[~truth]).mean() < 0.016
+    np.testing.assert_array_equal(model.predict(new), model.scorer_.scores(new) > 0)
     linear = HardenedSVC(max_fpr=0.01, random_state=0, n_jobs=1).fit(X, y)
     ours, theirs = (audit(own, new[:300], truth[:300], time_limit=0).lower_bound.mean() for own in (model, linear))
     assert ours > 1.5 * theirs

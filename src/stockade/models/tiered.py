@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stockade.core.arrays import Array, Matrix
+from stockade.core.arrays import Array, Matrix, is_sparse, row_blocks
 from stockade.core.columns import Columns, default_names
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
@@ -17,6 +17,7 @@ from stockade.core.label_words import BENIGN_WORDS, MALICIOUS_WORDS
 from stockade.core.limits import Limits
 from stockade.core.notes import audience
 from stockade.core.text import fold_text
+from stockade.core.threads import thread_map
 from stockade.core.threat import ThreatModel
 from stockade.models.accurate_tier import AccurateTrainer, BoostedTrees, GivenRows, OwnClassifier
 from stockade.models.base import Classifier, canonical, checked_groups, require_number
@@ -40,6 +41,7 @@ from stockade.scorers.tiers import Curve, Tiers
 MIN_ROWS = 30  # of each class, for trees and experts
 MANY_ROWS = 20_000  # fewer folds will do
 FEW_PATTERNS = 500
+BLOCK_CELLS = 1 << 18
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
@@ -220,6 +222,15 @@ class TieredClassifier(Classifier):
             return canonical(validate_data(self, X, reset=False, **_MATRIX))
         validate_data(self, X, reset=False, skip_check_array=True)
         return check_array(encode_frame(X, self.columns_.levels), input_name="X", **_MATRIX)
+
+    def _scores(self, X: Matrix, signs_only: bool) -> Array:
+        """Large inputs go to the threads in blocks that stay in the processor's cache."""
+        if is_sparse(X) or X.size <= BLOCK_CELLS:
+            return self.scorer_.scores(X)
+        judge = self.scorer_.flags if signs_only else self.scorer_.scores
+        # The user's own classifier may not be safe on threads.
+        with thread_map(self.n_jobs if self.accurate is None else 1) as run:
+            return np.concatenate(list(run(lambda block: judge(X[block]), row_blocks(*X.shape, BLOCK_CELLS))))
 
     def predict_proba(self, X: Any) -> Array:
         """The chance of each class, calibrated on out-of-fold scores for the training set's mix of classes.

@@ -104,6 +104,15 @@ class Tiers(Scorer):
     def scores(self, X: Matrix) -> Array:
         return reduce(np.fmax, self.tier_levels(X))  # a tier that makes NaN of a blank leaves the row to the others
 
+    def flags(self, X: Matrix) -> Array:
+        """Whether each score is above zero. A row that one tier flags is not shown to those before it."""
+        flagged = np.zeros(X.shape[0], bool)
+        for tier in reversed(self.tiers):
+            undecided = np.flatnonzero(~flagged)
+            rows = X[undecided] if flagged.any() else X
+            flagged[undecided] = tier.scorer.scores(tier.view(rows)) > 0
+        return flagged
+
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, tiers=tuple(tier.with_cut(tier.curve.inverse(threshold)) for tier in self.tiers))
 
