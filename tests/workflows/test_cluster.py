@@ -47,6 +47,16 @@ def test_the_search_equals_the_local_one_even_when_a_worker_is_killed(client):
     assert remote.feature_order_.tolist() == local.feature_order_.tolist()
 
 
+def test_the_tiered_model_equals_the_local_one(client):
+    X, y = words(0, 400, 14)
+    local = stockade.TieredClassifier(random_state=0).fit(X, y)
+    before = tasks_run(client)
+    with stockade.cluster(client):
+        remote = stockade.TieredClassifier(random_state=0).fit(X, y)
+    assert tasks_run(client) > before + 12
+    np.testing.assert_array_equal(remote.decision_function(X), local.decision_function(X))
+
+
 def test_audits_and_comparisons_equal_the_local_ones(client, monkeypatch):
     monkeypatch.setattr(auditing, "BLOCK_CELLS", 1)
     X, y = words(1, 400, 30)

@@ -228,9 +228,10 @@ class TieredClassifier(Classifier):
         if is_sparse(X) or X.size <= BLOCK_CELLS:
             return self.scorer_.scores(X)
         judge = self.scorer_.flags if signs_only else self.scorer_.scores
+        blocks = row_blocks(X.shape[0], X.shape[1], BLOCK_CELLS)
         # The user's own classifier may not be safe on threads.
         with thread_map(self.n_jobs if self.accurate is None else 1) as run:
-            return np.concatenate(list(run(lambda block: judge(X[block]), row_blocks(*X.shape, BLOCK_CELLS))))
+            return np.concatenate(list(run(lambda block: judge(X[block]), blocks)))
 
     def predict_proba(self, X: Any) -> Array:
         """The chance of each class, calibrated on out-of-fold scores for the training set's mix of classes.
