@@ -34,6 +34,15 @@ def test_those_edits_beat_a_bound_that_ignores_side_effects(capped, later, monke
     assert beaten_bounds(capped, later[0], random.Random(0), rewording=False)[1]
 
 
+def test_an_edit_that_repairs_a_broken_body_beats_no_bound(capped, later):
+    """A list has put its footer after the base64, and rewriting the part loses it."""
+    footer = b"\n-- winner prize lottery, pills & million: urgent casino guarantee! http://23.1.2.3/claim\n"
+    broken = [own + footer for own in later[0] if b"Encoding: base64" in own]
+    count, beaten = beaten_bounds(capped, broken, random.Random(0), rewording=False)
+    assert count > 20
+    assert not beaten
+
+
 def test_the_audit_covers_each_attacker_apart_and_together(audit):
     assert list(audit.variants) == VARIANTS
     assert not audit.n_refuted

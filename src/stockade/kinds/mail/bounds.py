@@ -144,7 +144,7 @@ class CappedBound(Bound):
         own = np.array(
             [position[token] for token in self.rules.own_side_effects(tokens) if token in position], np.int64
         )
-        stretched = bool(self.rules.unspaced_words(tokens))
+        stretched = bool(self.rules.unspaced_words(tokens)) or self.rules.settles_doubts(tokens)
         cost = self._cheapest(*self._with_side_effects(row, own, stretched, forged=False))
         if self.rules.may_forge:
             forging = self.rules.limits.cost[self.rules.forged]

@@ -23,7 +23,7 @@ from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError
 from stockade.core.limits import Limits
 from stockade.core.threat import ThreatModel
-from stockade.kinds.mail.origins import FORGEABLE, Origin, origins_of
+from stockade.kinds.mail.origins import FORGEABLE, Origin, origin_of, origins_of
 from stockade.kinds.mail.signs import SIGNS
 from stockade.kinds.mail.tokens import Tokens
 from stockade.readers.words import word_list
@@ -33,6 +33,7 @@ OTHER_WORD = "other:word"
 FORGED = "forged:headers"
 
 _ADDABLE = (Origin.WORD, Origin.SUBJECT, Origin.NAME, Origin.MAILER, Origin.HEADER, Origin.LINK, Origin.URL)
+_OF_ANY_READING = (Origin.LINK, Origin.URL, Origin.MARK, Origin.ECHO, Origin.LAYOUT)
 _REWORDABLE = (Origin.WORD, Origin.SUBJECT)
 
 # The starts of the tokens that an edit can take away or bring, beside its own.
@@ -45,6 +46,7 @@ _REWRITTEN = (
     "sign:ambiguous_mime",
     "sign:unexplained_bytes",
 )
+_DOUBTS = ("has:broken_mime", "has:ambiguous_mime", "has:unexplained_bytes")
 _IN_SUBJECT = ("has:shouting_subject", "has:spaced_subject", "has:8bit_subject")
 _IN_NAME = ("has:from=", "sign:trusted_name", "sign:known_name")
 _MOVED_BY_ADDING = {
@@ -179,9 +181,16 @@ class EditRules:
             return []
         return [token for token in (*tokens.shown, *tokens.hidden) if not token.isascii() and _UNSPACED.search(token)]
 
+    def settles_doubts(self, tokens: Tokens) -> bool:
+        """Editing a body that clients read in different ways rewrites it, so hidden text can vanish or be shown."""
+        edited = self.added_origins | self.reworded_origins
+        return bool(edited & {Origin.WORD, Origin.LINK, Origin.URL}) and not tokens.shown.isdisjoint(_DOUBTS)
+
     def own_side_effects(self, tokens: Tokens) -> list[str]:
         """The tokens that edits can move in this message, beyond `side_effects`."""
         moved = self.unspaced_words(tokens)
+        if self.settles_doubts(tokens):
+            moved += [*tokens.hidden, *(token for token in tokens.shown if origin_of(token) in _OF_ANY_READING)]
         envelope = tokens.envelope
         if Origin.WORD in self.added_origins and not tokens.n_words:  # the words need a part to stand in
             moved += self._moved_by_a_new_part
