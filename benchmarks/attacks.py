@@ -1,7 +1,7 @@
 """The audit's speed and strength, beside SecML and ART.
 
-The peers need their own environment:
-    python3 -m venv .venv-peers && .venv-peers/bin/pip install -r benchmarks/requirements-peers.txt
+The peers need their own environment, on Python 3.10:
+    python3.10 -m venv .venv-peers && .venv-peers/bin/pip install -r benchmarks/requirements-peers.txt
 """
 
 import json
@@ -11,9 +11,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from corpora import encoded, pu3, table
+from corpora import pu3
 from harness import fastest, heading, options, row
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import SVC
 
 from stockade import audit
@@ -50,34 +49,6 @@ def against_peers(folder, python, n_rows):
             row(kernel, *rates, name, *speed, f"{edits[np.isfinite(edits)].mean():.2f}", np.isinf(edits).sum(), proven)
 
 
-def default_audits(folder):
-    heading("Default audits", "Model", "Malicious rows", "Seconds", "Accuracy %", "FP %", "Mean edits", "Exact %")
-    train, _, test = pu3(folder, 0)
-    jobs = [("Linear SVM, PU3", SVC(kernel="linear"), train, test, 10_000)]
-    jobs.append(("100-tree forest, PU3", RandomForestClassifier(random_state=0), train, test, 1000))
-    for name in ("Spambase", "Drebin-215"):
-        data = table(folder, name)
-        jobs.append(
-            (f"100-tree forest, {name}", RandomForestClassifier(random_state=0), *encoded(*data.hold_out(0.4, 0)), 1000)
-        )
-    for name, model, train, (X, y), count in jobs:
-        rows = np.r_[np.resize(np.flatnonzero(y), count), np.flatnonzero(y == 0)]
-        run = fastest(partial(audit, model.fit(*train), X[rows], y[rows], progress=False))
-        result = run.result
-        rates = (f"{100 * rate:.1f}" for rate in (model.score(X, y), result.false_positive_rate))
-        row(
-            name,
-            f"{count:,}",
-            f"{run.wall:.2f}",
-            *rates,
-            f"{result.mean_over_detected:.2f}",
-            f"{100 * result.exact.mean():.0f}",
-        )
-
-
 if __name__ == "__main__":
-    given = options(__doc__, ("peers", "audits"), peer_python=".venv-peers/bin/python", rows=100)
-    if "peers" in given.only:
-        against_peers(given.data, given.peer_python, given.rows)
-    if "audits" in given.only:
-        default_audits(given.data)
+    given = options(__doc__, peer_python=".venv-peers/bin/python", rows=100)
+    against_peers(given.data, given.peer_python, given.rows)

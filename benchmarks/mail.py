@@ -335,9 +335,8 @@ def speed(folder):
         run = script(
             STOCKADE, "train", "--malicious", f"{scratch}/spam", "--benign", f"{scratch}/ham", "-o", f"{scratch}/large"
         )
-        print(
-            f"\n`stockade train` on them, with its audit: {run.wall:.0f} s and {run.result:.0f} MB in the main process."
-        )
+        heading("Training on them, with the audit", "Job", "Seconds", "Peak MB of the main process")
+        row("`stockade train` on the same messages, with its audit", f"{run.wall:.0f}", f"{run.result:,.0f}")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,15 @@ import stockade
 from stockade.kinds.table.reading.tables import read_tables
 from stockade.training.selection import SELECTORS, Selection
 
-SIZES, WIDTH = (300, 3000, 30_000), 40  # rows; there is a message or a PDF for every ten
+SIZES = (300, 3000, 30_000)  # rows; there is a message or a PDF for every ten
+WIDTH = 40
+TITLES = {
+    "models": "Models and attacks",
+    "selectors": "Selectors",
+    "tables": "Reading tables",
+    "documents": "Mail and PDFs",
+    "commands": "Commands",
+}
 SKLEARN_TRAIN = """import pandas, pickle; from sklearn.linear_model import LogisticRegressionCV as Model
 table = pandas.read_csv(sys.argv[1]); y = table.pop("class")
 pickle.dump(Model().fit(table, y), open(sys.argv[2], "wb"))"""
@@ -98,7 +106,7 @@ def models(n_rows, scratch):
         "greedy, RBF": (kernel, {"attack": "greedy"}),
         "query-only, linear": (one, {"attack": "query", "query_budget": 300}),
         "AREC, 1 s of MILP": (arec, {"time_limit": 1}),
-        "forest, 1 s of MILP": (forest, {"time_limit": 1}),
+        "forest, 1 s of proofs": (forest, {"time_limit": 1}),
     }
     for name, (model, settings) in attacks.items():
         # The least that a plain greedy attack asks: every single edit of every malicious row, three times.
@@ -137,7 +145,7 @@ def mail_of(n_rows, folder):
     return spam[: n_rows // 20], ham[: n_rows // 20]
 
 
-def readers(n_rows, scratch, folder):
+def tables(n_rows, scratch):
     frame = frame_of(n_rows)
     path = scratch / "table.xlsx"
 
@@ -154,6 +162,9 @@ def readers(n_rows, scratch, folder):
     for name, (write, read) in formats.items():
         write(path)
         yield f"Read {name}", "pandas", numbers, seconds(partial(read, path))
+
+
+def documents(n_rows, scratch, folder):
     spam, ham = mail_of(n_rows, folder)
     (scratch / "box").write_bytes(mbox(spam + ham))
 
@@ -231,15 +242,16 @@ def measured(job):
 
 
 if __name__ == "__main__":
-    given = options(__doc__, ("models", "selectors", "readers", "commands"))
+    given = options(__doc__, tuple(TITLES))
     parts = {
         "models": models,
         "selectors": selectors,
-        "readers": partial(readers, folder=given.data),
+        "tables": tables,
+        "documents": partial(documents, folder=given.data),
         "commands": partial(commands, folder=given.data),
     }
-    heading("Seconds; speed against the baseline; MB", "Job", "Baseline", *(f"{size:,} rows" for size in SIZES))
     for part in given.only:
+        heading(TITLES[part], "Job", "Baseline", *(f"{size:,} rows" for size in SIZES))
         cells = defaultdict(list)
         for size in SIZES:
             with tempfile.TemporaryDirectory() as scratch:
