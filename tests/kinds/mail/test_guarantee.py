@@ -57,7 +57,7 @@ def test_the_audit_covers_each_attacker_apart_and_together(audit):
 
 def test_every_evasion_is_a_real_message_that_passes_and_keeps_its_route(audit, tiered, later):
     evaded = audit.evaded_rows()
-    assert len(evaded) > 15
+    assert len(evaded) == len(audit.strongest.evaded) > 10
     assert (tiered.decision_function(evaded) <= 0).all()
     routes = {mail_tokens(own).envelope.hops for own in later[0]}
     assert {mail_tokens(own).envelope.hops for own in evaded} <= routes

@@ -93,6 +93,7 @@ def test_the_audit_against_trying_every_edit_on_the_real_message(detector):
     adds, removals = ["agenda", "budget", "meeting", "review"], ["winner", "prize", "lottery", "casino", "bonus"]
     threat = ThreatModel({token: {"fixed": False} for token in adds + removals}, fixed=True)
     spam = [message(" ".join(removals[:count] + ["claim"] * (count % 2) + ["the", "and"])) for count in range(1, 6)]
+    detector = detector.with_threshold(detector.decision_function(spam[1])[0] - 0.03)  # these few words flag nothing
 
     def passes(content, edits):
         edited = edited_message(content, [e for e in edits if e in adds], [e for e in edits if e in removals])

@@ -28,6 +28,7 @@ WORD_SPREAD = 0.05
 OTHER_SPREAD = 0.15
 ROUTE_SPREAD = 0.2
 CREDIT_SPREAD = 1.0
+FEW_MESSAGES = 2000  # with fewer the spreads widen, or the mail could not outweigh the prior
 GUARD_PSEUDO_COUNT = 0.5
 VIEW_PSEUDO_COUNT = 0.2
 VIEW_FORM_CEILING = 0.5
@@ -78,6 +79,7 @@ class Guard:
         folds = self.folds
         counts = part.counts.sum(axis=0)
         priors = self._priors(capped.log_odds_of(part.counts, part.totals, GUARD_PSEUDO_COUNT), counts)
+        priors = priors._replace(spreads=priors.spreads * max(1, (FEW_MESSAGES / len(part.rows)) ** 0.5))
         weights, bias = capped.solve_capped(
             self._X, folds.lengths, folds.malicious, part.rows, counts, priors, CAPS, folds.seed
         )

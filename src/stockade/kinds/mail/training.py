@@ -31,6 +31,7 @@ from stockade.kinds.mail.thresholds import shared_cuts
 from stockade.kinds.mail.tiers import CAPS, ENVELOPE_GROUPS, TEXT_GROUPS, VIEW_FORM_CEILING, Guard, View, sign_scorer
 from stockade.models.thresholds import benign_rows_needed
 from stockade.scorers.base import Scorer
+from stockade.scorers.capped import FORM
 from stockade.scorers.sums import SumScorer
 from stockade.scorers.tiers import Curve, Tier, Tiers
 from stockade.training.options import Training
@@ -131,7 +132,8 @@ class TieredTrainer(Trainer[MailExamples]):
         by_signs = sign_scorer(recipe.n_columns, dict(zip(columns, sign_weights, strict=True)), -FIRES_ABOVE)
         guard, held_out = _fitted(Guard(folds), folds)
         guard = replace(guard, weights=guard.weights + by_signs.weights)
-        fits = {"guard": _TierFit(guard, held_out + signs @ sign_weights, guard.bias + CAPS.form)}
+        most_form = min(CAPS.form, guard.weights[guard.roles == FORM].sum())
+        fits = {"guard": _TierFit(guard, held_out + signs @ sign_weights, guard.bias + most_form)}
         if not self.with_views:
             return _thresholded(fits, rate)[0].scorer
         views = {"text": TEXT_GROUPS}
