@@ -6,6 +6,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 
+class ListedNote(str):
+    """One entry of a list that the user needs whole, however alike its entries are."""
+
+
 class Audience:
     """The default, for a Python caller."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, Unreadable
+from stockade.core.notes import ListedNote
 from stockade.core.threat import ThreatModel
 from stockade.kinds.base import Kind, Problem
 from stockade.kinds.documents import LabelledDocuments
@@ -55,9 +56,9 @@ class MailExamples(Examples):
 
     def note_each(self, rows: Array, what: str) -> None:
         """Tell the user of these messages, one to a line."""
-        self.notes.extend(f"{what}: {source}" for source in self.sources[rows[:MAX_LISTED]])
+        self.notes.extend(ListedNote(f"{what}: {source}") for source in self.sources[rows[:MAX_LISTED]])
         if len(rows) > MAX_LISTED:
-            self.notes.append(f"{what}: {len(rows) - MAX_LISTED:,} more.")
+            self.notes.append(ListedNote(f"{what}: {len(rows) - MAX_LISTED:,} more."))
 
     def vocabulary(self, size: int | None, *, for_site: bool = False) -> tuple[str, ...]:
         """The tokens that are worth learning from."""
