@@ -161,7 +161,7 @@ def _as_displayed(text: str) -> str:
     return "".join(levels[0][1])
 
 
-def kind_of(token: str) -> str:
+def prefix_of(token: str) -> str:
     """A token's prefix; empty for a word of the body."""
     return token.partition(":")[0] if ":" in token else ""
 
@@ -169,7 +169,7 @@ def kind_of(token: str) -> str:
 def worth_learning(token: str) -> bool:
     """Numbers and dates change by the month, and very long words are encoded noise."""
     word = token.split(":", 1)[-1]
-    if kind_of(token) in ("link", "from", "has", "form", "header", "attachment"):
+    if prefix_of(token) in ("link", "from", "has", "form", "header", "attachment"):
         return len(word) <= 80
     return (
         SHORTEST <= len(word) <= LONGEST or (len(word) == 1 and not word.isascii()) or word in "$%"
