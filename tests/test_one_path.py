@@ -3,6 +3,9 @@
 import email.message
 import inspect
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -236,3 +239,14 @@ def test_any_model_trains_scans_and_is_attacked_on_mail(mail, model):
     assert verdict.explanation.reasons
     evasions = stockade.audit(detector, malicious=mail[0][:5]).evaded_rows()
     assert detector.predict(evasions).tolist() == ["benign"] * 5
+
+
+def test_a_system_without_openmp_is_told_what_to_install(files):
+    Path("broken").mkdir()
+    Path("broken/lightgbm.py").write_text("raise OSError('libgomp.so.1: cannot open shared object file')")
+    command = [sys.executable, "-m", "stockade", "train", "table.csv", "--label", "class", "-o", "model"]
+    environment = os.environ | {"PYTHONPATH": "broken"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 2
+    assert "install OpenMP" in result.stderr.splitlines()[-1]
+    assert subprocess.run([*command, "--model", "hardened"], env=environment, capture_output=True).returncode == 0

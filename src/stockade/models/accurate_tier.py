@@ -1,9 +1,10 @@
 """The accurate tier: our gradient-boosted trees, or the user's own classifier."""
 
 from dataclasses import dataclass, replace
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol, Self
 
-import lightgbm
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
@@ -34,6 +35,20 @@ BOOSTING = {
 }
 FEW_ROWS = 1000  # from fewer, the best cuts are mostly noise, and random ones average to a smoother score
 SMOOTHER = {"extra_trees": True, "min_data_in_leaf": 3, "num_leaves": 16, "lambda_l2": 1.0}
+
+
+def _load_lightgbm() -> ModuleType:
+    """Its wheels leave OpenMP to the system, and a slim container or a new Mac has none."""
+    try:
+        return import_module("lightgbm")
+    except OSError as error:
+        raise StockadeError(
+            f"LightGBM cannot be loaded ({str(error)[:80]}); "
+            "install OpenMP (libgomp1 on Debian, libomp from Homebrew), or use --model hardened."
+        ) from None
+
+
+lightgbm = _load_lightgbm()
 
 
 class AccurateTrainer(Protocol):

@@ -12,6 +12,7 @@ from stockade.core.arrays import Array, Matrix, is_sparse
 from stockade.core.columns import Columns, default_names
 from stockade.core.hashing import hash_rows
 from stockade.foreign.lightgbm_trees import read_lightgbm
+from stockade.models.accurate_tier import lightgbm
 from stockade.models.base import Classifier, canonical
 from stockade.models.categories import code_levels, marked_columns
 
@@ -42,8 +43,6 @@ class PlainTrees(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on a matrix in which a category is a code. There are no folds for `groups` to shape."""
-        import lightgbm
-
         X, y = validate_data(self, X, y, **_MATRIX)
         X = canonical(X)
         malicious, weights = self._labelled(y, sample_weight)
