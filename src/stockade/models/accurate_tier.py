@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,9 @@ from stockade.models.categories import FrameDecoder
 from stockade.models.folds import Folds
 from stockade.models.training_set import TrainingSet
 from stockade.scorers.base import Scorer
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
 
 N_TREES = 140
 LEAF_ROWS = 10
@@ -77,7 +80,7 @@ class BoostedTrees:
     def scorer(self) -> Scorer:
         return read_lightgbm(self._grown(self.rows).model_to_string())
 
-    def _grown(self, rows: TrainingSet) -> lightgbm.Booster:
+    def _grown(self, rows: TrainingSet) -> "Booster":
         weights = rows.weights / min(1.0, rows.weights.mean())
         # LightGBM counts a merged row once, however many copies it stands for.
         leaf_rows = max(1, round(LEAF_ROWS / weights.mean()))
