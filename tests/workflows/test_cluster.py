@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from sklearn.ensemble import RandomForestClassifier
 import stockade
 from stockade import ARECClassifier, StockadeError
 from stockade.auditing import run as auditing
+from stockade.core.processes import map_batches
 from stockade.core.progress import listening
+from stockade.models import folds
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +58,41 @@ def test_the_tiered_model_equals_the_local_one(client):
         remote = stockade.TieredClassifier(random_state=0).fit(X, y)
     assert tasks_run(client) > before + 12
     np.testing.assert_array_equal(remote.decision_function(X), local.decision_function(X))
+
+
+def texts_table():
+    rows = traffic(0)[:150]
+    random = np.random.default_rng(0)
+    wordings = [["see", "you", "at", "lunch", "now", "free"], ["claim", "your", "prize", "now", "free", "at"]]
+    is_first = rows["class"] == rows["class"].iloc[0]
+    return rows.assign(message=[" ".join(random.choice(wordings[side], 7)) for side in is_first])
+
+
+@pytest.mark.parametrize(
+    ("kind", "fitters"), [("texts", {"_Corpus", "HardTrainer", "TierFits"}), ("mail", {"View", "Guard"})]
+)
+def test_train_sends_every_fold_to_the_cluster_and_saves_the_local_model(
+    client, cli, mail, tmp_path, monkeypatch, kind, fitters
+):
+    texts_table().to_csv("table.csv", index=False)
+    (tmp_path / "spam").write_bytes(mbox(mail[0]))
+    (tmp_path / "ham").write_bytes(mbox(mail[1]))
+    data = {"texts": ("table.csv", "--label", "class"), "mail": ("--malicious", "spam", "--benign", "ham")}[kind]
+    assert cli("train", *data, "--holdout", 0, "-o", "local")[0] == 0
+
+    sent = Counter()
+
+    def sending(fit, shared, jobs):
+        sent.update({type(shared[0] if kind == "mail" else shared).__name__: len(jobs)})
+        return map_batches(fit, shared, jobs)
+
+    monkeypatch.setattr(folds, "map_batches", sending)
+    before = tasks_run(client)
+    assert cli("train", *data, "--holdout", 0, "-o", "remote", "--scheduler", client.scheduler.address)[0] == 0
+    assert set(sent) == fitters
+    assert tasks_run(client) >= before + sent.total() >= before + 15
+    scanned = ["table.csv"] if kind == "texts" else ["spam", "ham"]
+    assert cli("scan", "remote", *scanned, "--json")[:2] == cli("scan", "local", *scanned, "--json")[:2]
 
 
 def test_audits_and_comparisons_equal_the_local_ones(client, monkeypatch):

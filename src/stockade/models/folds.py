@@ -1,6 +1,7 @@
 """Folds for a model that is fitted once on each of them, and once more on all rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeVar
@@ -52,19 +53,30 @@ class Folds:
         return pooled
 
 
+def map_fits(
+    fit: Callable[[Shared, Job], Result], shared: Shared, jobs: Iterable[Job], n_jobs: int | None
+) -> Generator[Result, None, None]:
+    """`fit(shared, job)` for each job, on the cluster if there is one and otherwise on threads."""
+    if on_cluster():
+        yield from map_batches(partial(_on_one_thread, fit), shared, jobs)
+        return
+    with thread_map(n_jobs) as run:
+        yield from run(partial(fit, shared), jobs)
+
+
+def _on_one_thread(fit: Callable[[Shared, Job], Result], shared: Shared, job: Job) -> Result:
+    """A worker's BLAS must add up in the same order as it does here, however the worker was started."""
+    with thread_map(1):
+        return fit(shared, job)
+
+
 def run_fits(
     task: str, fit: Callable[[Shared, Job], Result], shared: Shared, jobs: Sequence[Job], n_jobs: int | None
 ) -> list[Result]:
-    """`fit(shared, job)` for each job, on the cluster if there is one and otherwise on threads."""
-
-    def gathered(results: Iterable[Result]) -> list[Result]:
-        done: list[Result] = []
+    """`map_fits`, with its progress reported as `task`."""
+    done: list[Result] = []
+    with closing(map_fits(fit, shared, jobs, n_jobs)) as results:
         for result in results:
             done.append(result)
             report_progress(task, len(done), len(jobs))
-        return done
-
-    if on_cluster():
-        return gathered(map_batches(fit, shared, jobs))
-    with thread_map(n_jobs) as run:
-        return gathered(run(partial(fit, shared), jobs))
+    return done

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.threads import thread_map
 from stockade.kinds.mail.encoding import blocks_of, scores_in_blocks
+from stockade.models.folds import map_fits
 from stockade.scorers.sums import SumScorer
 
 N_FOLDS = 5
@@ -66,12 +66,14 @@ class Folds:
         parts = [self.part(held) for held in range(N_FOLDS)]
         # With too few distinct messages a class can lie in one fold, and then only the whole can be fitted.
         parts = [part if part.totals.all() else self.part() for part in parts]
-
-        def score(held: int) -> Array:
-            return scores_in_blocks(fit(parts[held]).scores, self.X, rows[own_fold == held])
-
+        jobs = [(part, rows[own_fold == held]) for held, part in enumerate(parts)]
         scores = np.empty(len(rows))
-        with thread_map(self.n_jobs) as run:
-            for held, own in enumerate(run(score, range(N_FOLDS))):
-                scores[own_fold == held] = own
+        for held, own in enumerate(map_fits(_scores_after_fit, (fit, self.X), jobs, self.n_jobs)):
+            scores[own_fold == held] = own
         return scores
+
+
+def _scores_after_fit(shared: tuple[Callable[[Part], SumScorer], Matrix], job: tuple[Part, Array]) -> Array:
+    fit, X = shared
+    part, rows = job
+    return scores_in_blocks(fit(part).scores, X, rows)

@@ -160,7 +160,8 @@ class _TierFit(NamedTuple):
 
 def _fitted(fit: Callable[[Part], Fitted], folds: Folds) -> tuple[Fitted, Array]:
     """The scorer of all the mail, and the benign messages' out-of-fold scores."""
-    return fit(folds.part()), folds.held_out_scores(fit, folds.benign)
+    held_out = folds.held_out_scores(fit, folds.benign)  # first, so that a cluster is not sent what a fit has cached
+    return fit(folds.part()), held_out
 
 
 def _thresholded(fits: Mapping[str, _TierFit], rate: float) -> list[Tier]:

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
 from stockade.core.splits import deal, shuffled
-from stockade.core.threads import thread_map
 from stockade.kinds.table.text.grams import LONGEST_RUN, N_BUCKETS, hashed_runs, text_blocks
 from stockade.kinds.table.text.model import SOFTNESS, TextModel, WordSets, fold_wording, word_damping
+from stockade.models.folds import map_fits
 from stockade.solvers.texts import solve_evidence, solve_wording
 
 N_FOLDS = 5
@@ -33,8 +33,7 @@ def fit_text(
     own_weights = np.bincount(learned.copy_of, weights, len(learned.rows) + 1)[:-1]
     fold = deal(keys, malicious, seed) % N_FOLDS
     shares = [fold[learned.rows] != held for held in range(N_FOLDS + 1)]
-    with thread_map(n_jobs) as run:
-        *fold_models, model = run(lambda share: corpus.fit(own_weights * share), shares)
+    *fold_models, model = map_fits(_Corpus.fit, corpus, [own_weights * share for share in shares], n_jobs)
     evidence = np.empty(len(texts))
     wording = np.empty(len(texts))
     for held, fold_model in enumerate(fold_models):
