@@ -67,6 +67,15 @@ def test_every_spelling_gives_the_same_scores_row_by_row(detector, scores, tmp_p
         np.testing.assert_allclose(scores(loaded, SPELLINGS[name](FRAME[:1])), expected[:1], atol=1e-9, err_msg=name)
 
 
+@pytest.mark.parametrize("separator", ",;")
+def test_whole_numbers_with_three_decimals_keep_their_point(scores, tmp_path, separator):
+    frame = FRAME.assign(bytes=(FRAME["bytes"] // 20).astype(float))
+    text = frame.to_csv(index=False, sep=separator, float_format="%.3f")
+    (tmp_path / "train.csv").write_text(text)
+    trained = stockade.train(tmp_path / "train.csv", label="class", model="svm")
+    np.testing.assert_allclose(scores(trained, text), trained.decision_function(frame), atol=1e-9)
+
+
 def test_odd_cells_change_only_their_own_rows(detector, scores):
     odd = FRAME.astype({"rate": object})
     odd.loc[:4, "rate"] = ["Infinity", "-inf", "1e999", "7,5", "high"]

@@ -137,7 +137,8 @@ class TableRecipe(Recipe[Table]):
 
     def verbatim(self, table: Table) -> Array:
         """The positions of the columns whose cells this recipe may not read as plain numbers."""
-        plain = [feature for feature in self.numeric.tolist() if "." not in self.spellings[feature].thousands(",")]
+        spellings = self.spellings
+        plain = [f for f in self.numeric.tolist() if "." not in spellings[f].thousands(table.separator)]
         return np.delete(self.locate(table), plain)
 
     def values(self, table: Table, notes: list[str] | None = None) -> Array:

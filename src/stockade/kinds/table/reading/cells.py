@@ -72,9 +72,16 @@ def parse_number(text: str, thousands: str = ",") -> float | None:
     return comma if "." in thousands else point
 
 
+def is_number(text: str) -> bool:
+    """Whether `parse_number` reads a folded cell. Plain numbers and most words are told without asking it."""
+    if len(text) <= LONGEST_NUMBER and _PLAIN.fullmatch(text):
+        return True
+    return (not "a" <= text[:1] <= "z" or text.startswith("inf")) and parse_number(text) is not None
+
+
 def is_value(text: str) -> bool:
     """Whether a folded cell is a number or a flag."""
-    return text in FLAGS or parse_number(text) is not None
+    return text in FLAGS or is_number(text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,20 +139,22 @@ def numbers(column: Column, thousands: str = ",") -> Numbers:
 
 
 def _floats(column: Column) -> Array:
-    values = column.cast(pa.float64(), safe=False)
+    if column.type == pa.int8() and not column.null_count:  # a call to Arrow takes longer than a short column does
+        return np.from_dlpack(column).astype(np.float64)
+    values = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
     return np.from_dlpack(pc.fill_null(values, np.nan) if values.null_count else values)
 
 
 def _all_plain(column: Column) -> Array | None:
     """The values if every cell is a plain number or empty. A cast that fails is slow, so a few cells go first."""
     try:
-        _floats(_without_empty_cells(column[:50]))
-        return _floats(_without_empty_cells(column))
+        _floats(without_empty_cells(column[:50]))
+        return _floats(without_empty_cells(column))
     except pa.ArrowInvalid:
         return None
 
 
-def _without_empty_cells(column: Column) -> Column:
+def without_empty_cells(column: Column) -> Column:
     if cell_lengths(column).all():
         return column
     return pc.if_else(pc.equal(column, ""), None, column)

@@ -54,12 +54,19 @@ def utf8_chunks(file: BinaryIO) -> Iterator[bytes]:
     is_utf8 = encoding == "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)(_WINDOWS_1252 if is_utf8 else "replace")
     while chunk:
-        if is_utf8 and chunk.isascii() and not decoder.getstate()[0]:
+        if is_utf8 and not decoder.getstate()[0] and _is_clean_utf8(chunk):
             yield chunk
         else:
             yield decoder.decode(chunk).replace("\ufeff", "").encode()
         chunk = file.read(BLOCK_BYTES)
     yield decoder.decode(b"", final=True).encode()
+
+
+def _is_clean_utf8(chunk: bytes) -> bool:
+    try:
+        return chunk.isascii() or "\ufeff" not in chunk.decode()
+    except UnicodeDecodeError:
+        return False
 
 
 def with_last(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:

@@ -1,8 +1,10 @@
 """CSV and its relatives as a stream of tables. Whatever is not read as a row is named in a note."""
 
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import BinaryIO
 
@@ -23,6 +25,7 @@ from stockade.kinds.table.reading.table import Table
 
 MAX_COLUMNS = 200_000
 THREAD_BYTES = 1 << 19  # the share of a block that one of Arrow's threads takes
+ARROW_BYTES = 1 << 21  # up to here Arrow finishes before Numba would have loaded
 
 # Given a table without rows, the positions of the columns whose cells must stay as they were written.
 Verbatim = Callable[[Table], Iterable[int]]
@@ -32,8 +35,9 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def stream_delimited(
-    file: BinaryIO, source: str, header: bool | None, expected: Collection[str], verbatim: Verbatim | None
+    file: BinaryIO, source: str, header: bool | None, expected: Collection[str], verbatim: Verbatim | None, typed: bool
 ) -> Iterator[Table]:
+    """With `typed`, plain numbers always come as numbers. Without it, they come as text where that is quicker."""
     blocks = with_last(line_blocks(file, source))
     first, is_last = next((block, is_last) for block, is_last in blocks if is_last or not block.isspace())
     if not _is_text(first[:4000].decode(errors="ignore")):
@@ -42,11 +46,15 @@ def stream_delimited(
     layout = find_layout(first, source, header, expected)
     skipped = list(islice(_LINE_END.finditer(first), layout.skipped_lines))
     first = first[skipped[-1].end() :] if skipped else first
-    plain = set(layout.plain_number_columns())
-    if verbatim and plain:
-        outline = Table.of(layout.names, [pa.array([], pa.string())] * len(layout.names), source)
-        plain -= set(verbatim(replace(outline, has_header=layout.header is not None)))
-    yield from RowReader(layout, source, plain).tables(chain([(first, is_last)], blocks))
+    typed = typed or "numba" in sys.modules or len(first) > ARROW_BYTES
+    as_written = set(verbatim(_outline(layout, source))) if verbatim and typed else set()
+    yield from RowReader(layout, source, typed, as_written).tables(chain([(first, is_last)], blocks))
+
+
+def _outline(layout: Layout, source: str) -> Table:
+    """The file as a table without rows."""
+    outline = Table.of(layout.names, [pa.array([], pa.string())] * len(layout.names), source)
+    return replace(outline, has_header=layout.header is not None, separator=layout.separator)
 
 
 def _is_text(head: str) -> bool:
@@ -64,18 +72,18 @@ def _require_few_columns(block: bytes, source: str) -> None:
 class RowReader:
     """Reads the blocks of one file below its header.
 
-    The `plain` columns go straight to numbers, which is quicker, for as long as they hold nothing else.
+    With `typed`, columns of plain numbers go straight to numbers; `verbatim` ones only if that changes no cell.
     """
 
-    def __init__(self, layout: Layout, source: str, plain: Iterable[int] = (), quoted: bool = True) -> None:
+    def __init__(
+        self, layout: Layout, source: str, typed: bool = False, verbatim: Collection[int] = (), quoted: bool = True
+    ) -> None:
         self._layout = layout
         self._source = source
+        self._typed = typed
+        self._verbatim = verbatim
         self._quoted = quoted
         self._keys = list(map(str, range(layout.width)))
-        self._as_text = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(self._keys, pa.string()), check_utf8=False
-        )
-        self._plain = set(map(str, plain))
         self._unfinished = b""  # a row that goes on in the next block
         self._n_rows = 0
         self._notes: dict[str, str] = {}  # the first of each sort
@@ -96,9 +104,10 @@ class RowReader:
                     self._note("closing", f"what follows the data is left out: {quote_some(closing, 2)}")
             cells = self._data_rows(self._cells(block, is_last))
             if len(cells[0]) or is_last:
-                table = Table.of(layout.names, list(map(compacted, cells)), self._source, self._n_rows + 1)
+                table = Table.of(layout.names, cells, self._source, self._n_rows + 1)
                 notes = tuple(self._notes.values())[n_told:]
-                yield replace(table, has_header=layout.header is not None, separator=layout.separator, notes=notes)
+                has_header = layout.header is not None
+                yield replace(table, has_header=has_header, separator=layout.separator, is_parsed=True, notes=notes)
                 self._n_rows += len(table)
                 n_told += len(notes)
 
@@ -108,32 +117,52 @@ class RowReader:
     def _cells(self, block: bytes, is_last: bool) -> list[Column]:
         self._unfinished = b""
         has_quotes = self._quoted and b'"' in block
-        if (cells := self._cells_if_regular(block, has_quotes)) is not None:
-            return cells
         if has_quotes:
+            if not self._has_odd_quotes(block) and (cells := self._cells_if_regular(block, has_quotes)):
+                return cells
             block, self._unfinished, lone = mend_quotes(block, self._layout.separator, is_last, self._layout.are_rows)
             require_short_row(self._unfinished, self._source)
             if lone:
                 self._note("quote", f"a quote that encloses no cell is read as text: {lone[0].decode()[:40]!r}")
-        return self._cells_with_care(block)
+            return self._typed_cells(block, has_quotes, may_span_lines=True) or self._cells_with_care(block)
+        return self._cells_if_regular(block, has_quotes) or self._cells_with_care(block)
+
+    def _has_odd_quotes(self, block: bytes) -> bool:
+        """Whether a quote follows a backslash, or a separator and a space. NumPy is quicker at this than `in`."""
+        data = np.frombuffer(block, np.uint8)
+        quotes = np.flatnonzero(data == ord('"'))
+        before = data[quotes - 1]
+        spaced = quotes[before == ord(" ")]
+        return bool((before == ord("\\")).any() or (data.take(spaced - 2) == ord(self._layout.separator)).any())
+
+    @cached_property
+    def _as_text(self) -> pyarrow.csv.ConvertOptions:
+        return pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._keys, pa.string()), check_utf8=False)
 
     def _parse_options(self) -> pyarrow.csv.ParseOptions:
         return pyarrow.csv.ParseOptions(delimiter=self._layout.separator, quote_char='"' if self._quoted else False)
 
-    def _cells_if_regular(self, block: bytes, has_quotes: bool) -> list[Column] | None:
-        """The usual block, in which each line is one whole row, on all of Arrow's threads."""
-        separator = self._layout.separator
-        if has_quotes and (b'\\"' in block or f'{separator} "'.encode() in block):
+    def _typed_cells(self, block: bytes, has_quotes: bool, may_span_lines: bool = False) -> list[Column] | None:
+        if not self._typed:
             return None
+        from stockade.kinds.table.reading.regular import typed_cells
+
+        layout = self._layout
+        cells = typed_cells(
+            block, layout.separator, layout.width, self._verbatim, quoted=has_quotes, may_span_lines=may_span_lines
+        )
+        # A repeat of the header is known by its spelling.
+        return None if cells is None or self._rows_like_header(cells) else cells
+
+    def _cells_if_regular(self, block: bytes, has_quotes: bool) -> list[Column] | None:
+        """The usual block, in which each line is one whole row."""
+        if cells := self._typed_cells(block, has_quotes):
+            return cells
         share = max(THREAD_BYTES, 1024 * len(self._keys))
         options = pyarrow.csv.ReadOptions(block_size=share, column_names=self._keys)
-        types = {key: pa.float64() if key in self._plain else pa.string() for key in self._keys}
-        converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], check_utf8=False)
         try:
-            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), options, self._parse_options(), converting)
-        except pa.ArrowInvalid as error:
-            if column := re.match(r"In CSV column #(\d+)", str(error)):
-                self._plain.discard(column[1])
+            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), options, self._parse_options(), self._as_text)
+        except pa.ArrowInvalid:
             return None
         cells = [column.chunk(0) for column in parsed.combine_chunks().columns] if parsed.num_rows else None
         if has_quotes and cells and any(map(_holds_line_break, cells)):
@@ -175,26 +204,40 @@ class RowReader:
             if self._layout.header is None:
                 raise StockadeError(f"{self._source} has values in a last column that starts empty; give it a header.")
             self._note("unnamed", "the last columns have no name and few values, and are left out")
-        kept = _filled(cells[0])
-        for column in cells[1:]:
+        if any(not column.null_count and column.type != pa.string() for column in cells):
+            return cells[:count]  # every row has a number, so it is neither
+        first, *others = sorted(cells, key=lambda column: column.type == pa.string())  # numbers are quicker to ask
+        kept = _filled(first)
+        for column in others:
             if not kept.false_count:
                 break
             kept = pc.or_(kept, _filled(column))
         if repeats := self._header_repeats(cells):
             self._note("header", "the header comes again further down, and is left out there")
             kept = pc.and_not(kept, pa.array(np.isin(np.arange(len(kept)), repeats)))
-        return [column.filter(kept) if kept.false_count else column for column in cells[:count]]
+        return [compacted(column.filter(kept) if kept.false_count else column) for column in cells[:count]]
+
+    @cached_property
+    def _spelled_names(self) -> Column:
+        names = self._layout.names
+        return pa.array({spelled for name in names for spelled in (name, f" {name}", name.lower(), name.upper())})
+
+    @cached_property
+    def _worded(self) -> list[int]:
+        """Where the header has words. A header of numbers alone cannot be told from a row."""
+        return [position for position, name in enumerate(self._layout.header or ()) if name and not is_value(name)]
+
+    def _rows_like_header(self, cells: list[Column]) -> list[int]:
+        """Those with the name of some column under the header's first word."""
+        if not self._worded or any(cells[position].type != pa.string() for position in self._worded):
+            return []
+        return pc.indices_nonzero(pc.is_in(cells[self._worded[0]], self._spelled_names)).to_pylist()
 
     def _header_repeats(self, cells: list[Column]) -> list[int]:
         """Rows that repeat the header or its units, as they do where files were joined."""
-        header = self._layout.header
-        # A header of numbers alone cannot be told from a row.
-        position = next((position for position, name in enumerate(header or ()) if name and not is_value(name)), None)
-        if header is None or position is None or any(column.type != pa.string() for column in cells):
-            return []
-        names = {spelled for name in self._layout.names for spelled in (name, f" {name}", name.lower(), name.upper())}
+        header = self._layout.header or []
         repeats = []
-        for index in pc.indices_nonzero(pc.is_in(cells[position], pa.array(names))).to_pylist():
+        for index in self._rows_like_header(cells):
             row = _folded_row(cells, index)
             if row == header:
                 repeats.append(index)

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import pairwise
+from functools import cache, cached_property, lru_cache
+from itertools import filterfalse, pairwise
 from statistics import median_high
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from stockade.core.columns import default_names
 from stockade.core.errors import StockadeError
 from stockade.core.text import fold_text
 from stockade.kinds.table.reading import cells
-from stockade.kinds.table.reading.cells import NO_NUMBER, parse_number
+from stockade.kinds.table.reading.cells import NO_NUMBER, is_number
 from stockade.kinds.table.reading.quotes import mend_quotes
 
 SEPARATORS = "\t;|, "  # in order of preference: a comma or a space may also stand inside cells
@@ -26,8 +26,8 @@ SAMPLE_CELLS = 1000  # likewise, for the rows whose cells are looked at
 Row = list[str]
 
 _UNIT = re.compile(r"[\[(].*[\])]|%|[mµμn]?s|sec(ond)?s?|[kmg]?(b|bytes?|bits?)(/s|ps)?|count")
-_PLAIN_NUMBER = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)?")
 _LINE = re.compile(rb"[\s,;]*+[^\r\n]++(?:\r\n?|\n)")  # with the empty rows before it
+_ONE_COLUMN = (0.5, 0)  # the regularity of lines that are not cut at all
 _is_value = lru_cache(maxsize=4096)(cells.is_value)
 
 
@@ -65,16 +65,6 @@ class Layout:
     def is_numeric(self, position: int) -> bool:
         return self._numeric[position]
 
-    def plain_number_columns(self) -> list[int]:
-        """Those whose first cells lose nothing as floats and leave no doubt of the mark. Digits are smaller as text."""
-        if self.separator not in ",\t " or len(self.sample) < 10:
-            return []
-        return [
-            position
-            for position in range(len(self.names))
-            if _are_plain_numbers([row[position] for row in self.sample])
-        ]
-
     def are_rows(self, lines: bytes) -> bool:
         """Whether each line, cut at every separator, has the table's width and the sort of cells that it has."""
         rows = []
@@ -95,15 +85,14 @@ class Layout:
 
 def find_layout(block: bytes, source: str, header: bool | None, expected: Collection[str]) -> Layout:
     """`expected` holds folded names that the caller is looking for; finding them marks a header."""
-    by_separator = _candidate_records(block)
-    separator = max(by_separator, key=lambda separator: _regularity(by_separator[separator], separator))
-    records = by_separator[separator]
+    separator, records = _likeliest_records(block)
     if not records:
         raise StockadeError(f"{source} is empty; give a table with at least one row.")
     width = _usual_width(records)
     start = _table_start(records, width)
     looked_at = records[start : start + max(13, SAMPLE_CELLS // width)]
-    top, *body = ([fold_text(cell) for cell in record.cells] for record in looked_at if len(record.cells) == width)
+    fold = cache(fold_text)
+    top, *body = (list(map(fold, record.cells)) for record in looked_at if len(record.cells) == width)
     if not (_is_header(top, body, expected) if header is None else header):
         # With no header to mark the start, a short row of numbers is broken data and not a title.
         first = next(
@@ -120,16 +109,20 @@ def find_layout(block: bytes, source: str, header: bool | None, expected: Collec
     return Layout(separator, last_line, _numbered_twins(names), width, top, units, body)
 
 
-def _candidate_records(block: bytes) -> dict[str, list[Record]]:
-    """The first rows under each separator that occurs in them."""
+def _likeliest_records(block: bytes) -> tuple[str, list[Record]]:
+    """Of the separators that occur in the first rows, the one that cuts them best, and those rows."""
     end = 0
     for count in range(SAMPLE_LINES):
         if not (line := _LINE.match(block, end)) or (end > SAMPLE_BYTES and count > 12):
             break
         end = line.end()
     present = [separator for separator in SEPARATORS if block.find(separator.encode(), 0, end) >= 0]
-    # A tab is always tried: in a table of one column it leaves every line whole.
-    return {separator: _records(block, end, separator) for separator in dict.fromkeys(["\t", *present])}
+    by_separator = {separator: _records(block, end, separator) for separator in present}
+    regularity = {separator: _regularity(records, separator) for separator, records in by_separator.items()}
+    best = max(present, key=regularity.__getitem__, default="\t")
+    if "\t" not in present and regularity.get(best, _ONE_COLUMN) <= _ONE_COLUMN:
+        return "\t", _records(block, end, "\t")  # which leaves every line whole
+    return best, by_separator[best]
 
 
 def _records(block: bytes, end: int, separator: str) -> list[Record]:
@@ -160,9 +153,9 @@ def _regularity(records: list[Record], separator: str) -> tuple[float, int]:
     """Higher for a separator that cuts most rows to one width, and into cells that are numbers."""
     width = _usual_width(records) if records else 1
     if width == 1:
-        return 0.5, 0
+        return _ONE_COLUMN
     rows = [record.cells for record in records if len(record.cells) == width]
-    n_numbers = sum(parse_number(cell.strip().replace(",", "", 1)) is not None for cell in rows[len(rows) // 2])
+    n_numbers = sum(is_number(cell.strip().replace(",", "", 1)) for cell in rows[len(rows) // 2])
     if separator == " " and n_numbers < width / 2:
         return 0.0, 0
     return len(rows) / len(records) + 0.25 * (n_numbers > 0), width if separator == "," and width > 2 * n_numbers else 0
@@ -170,20 +163,20 @@ def _regularity(records: list[Record], separator: str) -> tuple[float, int]:
 
 def _table_start(records: list[Record], width: int) -> int:
     """Skip titles: rows of another width, and rows with a cell or two above a full one."""
-    filled = [sum(map(bool, map(str.strip, row))) if len(row) == width else 0 for _, _, row in records]
+    if len(records[0].cells) == width and _n_filled(records[0].cells) > 2:
+        return 0
+    filled = [_n_filled(row) if len(row) == width else 0 for _, _, row in records]
     usual = median_high(filter(None, filled))
     return next(index for index, count in enumerate(filled) if count > min(2, usual // 2))
 
 
+def _n_filled(row: Row) -> int:
+    return sum(map(bool, map(str.strip, row)))
+
+
 def _filled_columns(rows: list[Row], width: int) -> list[Row]:
-    return [[row[position] for row in rows if row[position] not in NO_NUMBER] for position in range(width)]
-
-
-def _are_plain_numbers(column: Row) -> bool:
-    if all(len(cell) < 2 for cell in column) or not all(map(_PLAIN_NUMBER.fullmatch, column)):
-        return False
-    pointed = [cell for cell in column if "." in cell]
-    return not pointed or any(cells.readings(cell)[1] is None for cell in pointed)
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    return [list(filterfalse(NO_NUMBER.__contains__, column)) for column in columns]
 
 
 def _is_numeric(column: Row) -> bool:

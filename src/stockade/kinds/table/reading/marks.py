@@ -38,6 +38,13 @@ def marks_in(column: Column) -> Marks:
     return Marks(lead, unclear, pc.ascii_is_decimal(column).true_count > 0)
 
 
+def points_parsed(column: Column) -> int:
+    """How many cells showed a decimal point before they became floats, up to as many as `marks_in` would count."""
+    if not pa.types.is_floating(column.type):
+        return 0
+    return min(pc.not_equal(column, pc.floor(column)).true_count, SAMPLE_CELLS)
+
+
 def plainly_has_points(column: Column) -> bool:
     """A quick test that settles most columns: no cell has a comma, and an early one can only have a decimal point."""
     if may_hold(column, ","):

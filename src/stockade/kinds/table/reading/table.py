@@ -17,7 +17,7 @@ from stockade.core.text import fold_text
 from stockade.kinds.table.reading.cells import Numbers, Words, numbers
 from stockade.kinds.table.reading.columns import Column, as_text, joined
 from stockade.kinds.table.reading.frames import FEW_ROWS, PLAIN_NUMBERS, Frame, frame_of
-from stockade.kinds.table.reading.marks import marks_in, plainly_has_points
+from stockade.kinds.table.reading.marks import marks_in, plainly_has_points, points_parsed
 
 IN_MEMORY = "X"  # the source of rows that did not come from a file
 
@@ -33,6 +33,7 @@ class Table:
     row: Array  # per row: its number among the data rows of its source, from 1
     has_header: bool = True
     separator: str = ","
+    is_parsed: bool = False  # whether its floats were text with a decimal point
     omits_zeros: bool = False  # as LIBSVM does: a column that is absent is all zeros, and the label comes first
     omits_blanks: bool = False  # as JSON does: a column that is blank in every row may be absent
     notes: tuple[str, ...] = ()  # what the reader left out or mended
@@ -147,7 +148,7 @@ class Table:
 
     def _settled_mark(self, position: int) -> str:
         column = self.cells[position]
-        if plainly_has_points(column):
+        if column.type != pa.string() or plainly_has_points(column):
             return "."
         marks = marks_in(column)
         with_commas = [text for text in marks.unclear if "," in text]
@@ -164,7 +165,8 @@ class Table:
 
     @cached_property
     def _comma_lead(self) -> int:
-        return sum(marks_in(column).lead for column in self.cells if _is_mostly_numbers(column))
+        lead = sum(marks_in(column).lead for column in self.cells if _is_mostly_numbers(column))
+        return lead - sum(map(points_parsed, self.cells)) if self.is_parsed else lead
 
 
 def _is_mostly_numbers(column: Column) -> bool:

@@ -19,27 +19,34 @@ HEAD_BYTES = 1 << 18
 
 
 def stream_table(
-    source: object, header: bool | None = None, expected: Iterable[str] = (), verbatim: Verbatim | None = None
+    source: object,
+    header: bool | None = None,
+    expected: Iterable[str] = (),
+    verbatim: Verbatim | None = None,
+    typed: bool = False,
 ) -> Iterator[Table]:
-    """A file in pieces, or a dataframe whole. `expected` names help to recognise a header."""
+    """A file in pieces, or a dataframe whole. `expected` names help to recognise a header.
+
+    With `typed`, the types of the columns depend on the file alone, and not on which parser is quicker for it.
+    """
     if not isinstance(source, str | os.PathLike):
         yield Table.from_python(source)
         return
     with open_bytes(source) as file:
         try:
-            yield from _pieces(file, str(source), header, set(map(fold_text, expected)), verbatim)
+            yield from _pieces(file, str(source), header, set(map(fold_text, expected)), verbatim, typed)
         except (zipfile.BadZipFile, NotImplementedError) as error:
             raise StockadeError(f"{source} cannot be unpacked ({error}); copy or compress it again.") from None
 
 
 def _pieces(
-    file: BinaryIO, source: str, header: bool | None, expected: set[str], verbatim: Verbatim | None
+    file: BinaryIO, source: str, header: bool | None, expected: set[str], verbatim: Verbatim | None, typed: bool
 ) -> Iterator[Table]:
     head, file = with_head(file, HEAD_BYTES)
     if is_container(head):
         head, file = with_head(unpacked(file, source), HEAD_BYTES)
     if not (found := format_of(head)):
-        yield from stream_delimited(file, source, header, expected, verbatim)
+        yield from stream_delimited(file, source, header, expected, verbatim, typed)
         return
     try:
         yield from found.read(file, source)
@@ -58,7 +65,9 @@ def read_tables(
     verbatim: Verbatim | None = None,
 ) -> Table:
     """Whole files, stacked."""
-    files = [file for source in sources for file in _whole(stream_table(source, header, expected, verbatim))]
+    files = [
+        file for source in sources for file in _whole(stream_table(source, header, expected, verbatim, typed=True))
+    ]
     if not sum(map(len, files)):
         raise StockadeError(f"{files[0].sources[0] if files else 'The data'} has no rows; give a table with data.")
     table = concatenate(files)
