@@ -56,6 +56,14 @@ def fastest(function, repeats=3):
     return min(runs, key=lambda run: run.wall)
 
 
+def in_turns(*functions, seconds=0.5):
+    """The best wall time of each function. They take turns, so that a slow spell of the machine hits all alike."""
+    rounds = []
+    while len(rounds) < 3 or np.sum(rounds[1:]) < seconds:
+        rounds.append([timed(function).wall for function in functions])
+    return np.min(rounds, axis=0).tolist()
+
+
 def peak_megabytes(process="self"):
     """Linux only. Unlike getrusage, this does not carry over from the parent process."""
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 1024

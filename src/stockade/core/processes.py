@@ -78,7 +78,7 @@ class Remote(Generic[Shared]):
 
     def map(self, function: Callable[[Shared, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         ahead = 4 * max(1, sum(self.client.nthreads().values()))
-        return _in_order(
+        return in_order(
             (self.client.submit(_call_boxed, function, self.shared, _Box(batch), pure=False) for batch in batches),
             ahead,
         )
@@ -136,7 +136,7 @@ def _local(
         return
     pool = ProcessPoolExecutor(workers, initializer=_keep, initargs=(shared,), env={"OPENBLAS_NUM_THREADS": "1"})
     try:
-        yield from _in_order((pool.submit(_call, function, batch) for batch in batches), 3 * workers)
+        yield from in_order((pool.submit(_call, function, batch) for batch in batches), 3 * workers)
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -147,7 +147,7 @@ class _Future(Protocol[Promised]):
     def result(self) -> Promised: ...
 
 
-def _in_order(futures: Iterator[_Future[Result]], ahead: int) -> Iterator[Result]:
+def in_order(futures: Iterator[_Future[Result]], ahead: int) -> Iterator[Result]:
     """Keeps only a few batches in flight, so memory stays flat however many there are."""
     pending: deque[_Future[Result]] = deque()
     for future in futures:

@@ -4,15 +4,16 @@ import csv
 import io
 import random
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from stockade.kinds.table.reading import decoding
+from stockade.kinds.table.reading import decoding, delimited
 from stockade.kinds.table.reading.columns import as_text
 from stockade.kinds.table.reading.regular import typed_cells
-from stockade.kinds.table.reading.tables import read_tables
+from stockade.kinds.table.reading.tables import read_tables, stream_table
 
 JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(?P<rest>(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?)")
 
@@ -93,6 +94,30 @@ def test_a_column_may_change_its_type_between_blocks(tmp_path, monkeypatch):
         (tmp_path / "table").write_text("a,b\n" + "".join(f"{cell},x\n" for cell in [*cells, last]))
         expected = [float(cell or "nan") for cell in cells] + [value]
         np.testing.assert_array_equal(read_tables([tmp_path / "table"]).numbers(0).values, expected)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pieces_that_are_read_ahead_lose_no_row(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(delimited, "PIECE_BYTES", 60 + 50 * seed)
+    monkeypatch.setattr(delimited, "PIECE_BYTES_PER_COLUMN", 1)
+    chance = random.Random(seed)
+    # A piece that lies inside this cell looks regular by itself.
+    texts = ["word"] * 30 + ["a, b", "rows:\n" + "1,like these\n" * 60]
+    rows = [[str(number), chance.choice(texts)] for number in range(400)]
+    with (tmp_path / "table").open("w", newline="") as file:
+        csv.writer(file).writerows([["number", "text"], *rows])
+    table = read_tables([tmp_path / "table"])
+    assert np.transpose([as_text(column).to_pylist() for column in table.cells]).tolist() == rows
+    assert table.row.tolist() == list(range(1, 401))
+
+
+def test_a_scan_reads_the_same_values_with_either_parser(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "sys", SimpleNamespace(modules={}))  # as before Numba is loaded
+    (tmp_path / "table").write_text("a,b,c\n" + '1,-2.5,"30"\n,,\n0,,1e3\n' * 5)
+    [as_texts], [typed] = (stream_table(tmp_path / "table", typed=typed) for typed in (False, True))
+    assert (as_texts.cells[1].type, typed.cells[1].type) == (pa.string(), pa.float64())
+    for position in range(3):
+        np.testing.assert_array_equal(as_texts.numbers(position).values, typed.numbers(position).values)
 
 
 def test_parsed_columns_still_show_the_files_decimal_mark(tmp_path):

@@ -13,18 +13,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from stockade.core.ahead import map_ahead
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.kinds.table.reading.cells import compacted, is_value
 from stockade.kinds.table.reading.closing import without_closing_lines
 from stockade.kinds.table.reading.columns import Column, may_hold
-from stockade.kinds.table.reading.decoding import line_blocks, require_short_row, with_last
+from stockade.kinds.table.reading.decoding import cut_finer, line_blocks, require_short_row, with_last
 from stockade.kinds.table.reading.layout import Layout, find_layout
 from stockade.kinds.table.reading.quotes import mend_quotes
 from stockade.kinds.table.reading.table import Table
 
 MAX_COLUMNS = 200_000
 THREAD_BYTES = 1 << 19  # the share of a block that one of Arrow's threads takes
+PIECE_BYTES = 1 << 20  # what the compiled loops make of so many stays in the cache
+PIECE_BYTES_PER_COLUMN = 1 << 13  # but each column of each piece takes some Python
+MOST_THREADS = 4
 ARROW_BYTES = 1 << 21  # up to here Arrow finishes before Numba would have loaded
 
 # Given a table without rows, the positions of the columns whose cells must stay as they were written.
@@ -96,13 +100,8 @@ class RowReader:
                 "units", f"the row under the header is taken for units: {quote_some(filter(None, layout.units))}"
             )
         n_told = 0
-        for block, is_last in blocks:
-            block = self._unfinished + block
-            if is_last:
-                block, closing = without_closing_lines(block, layout)
-                if closing:
-                    self._note("closing", f"what follows the data is left out: {quote_some(closing, 2)}")
-            cells = self._data_rows(self._cells(block, is_last))
+        for block, is_last, regular in self._read_ahead(blocks):
+            cells = self._data_rows(self._cells(block, is_last, regular))
             if len(cells[0]) or is_last:
                 table = Table.of(layout.names, cells, self._source, self._n_rows + 1)
                 notes = tuple(self._notes.values())[n_told:]
@@ -114,18 +113,33 @@ class RowReader:
     def _note(self, sort: str, note: str) -> None:
         self._notes.setdefault(sort, f"In {self._source}, {note}.")
 
-    def _cells(self, block: bytes, is_last: bool) -> list[Column]:
+    def _read_ahead(self, blocks: Iterator[tuple[bytes, bool]]) -> Iterator[tuple[bytes, bool, list[Column] | None]]:
+        """Each block with its cells, if it is regular by itself. Threads work on the next while one is being used."""
+        if not self._typed:
+            return ((block, is_last, self._cells_if_regular(block)) for block, is_last in blocks)
+        pieces = cut_finer(blocks, max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self._layout.width))
+        n_threads = min(pa.cpu_count(), MOST_THREADS)
+        return map_ahead(lambda piece: (*piece, self._cells_if_regular(piece[0])), pieces, n_threads)
+
+    def _cells(self, block: bytes, is_last: bool, regular: list[Column] | None) -> list[Column]:
+        """`regular` holds unless the block starts within a row or ends with closing lines."""
+        rows = self._unfinished + block
+        is_as_read = not self._unfinished
         self._unfinished = b""
-        has_quotes = self._quoted and b'"' in block
-        if has_quotes:
-            if not self._has_odd_quotes(block) and (cells := self._cells_if_regular(block, has_quotes)):
-                return cells
-            block, self._unfinished, lone = mend_quotes(block, self._layout.separator, is_last, self._layout.are_rows)
-            require_short_row(self._unfinished, self._source)
-            if lone:
-                self._note("quote", f"a quote that encloses no cell is read as text: {lone[0].decode()[:40]!r}")
-            return self._typed_cells(block, has_quotes, may_span_lines=True) or self._cells_with_care(block)
-        return self._cells_if_regular(block, has_quotes) or self._cells_with_care(block)
+        if is_last:
+            rows, closing = without_closing_lines(rows, self._layout)
+            if closing:
+                self._note("closing", f"what follows the data is left out: {quote_some(closing, 2)}")
+                is_as_read = False
+        if cells := (regular if is_as_read else self._cells_if_regular(rows)):
+            return cells
+        if not (self._quoted and b'"' in rows):
+            return self._cells_with_care(rows)
+        rows, self._unfinished, lone = mend_quotes(rows, self._layout.separator, is_last, self._layout.are_rows)
+        require_short_row(self._unfinished, self._source)
+        if lone:
+            self._note("quote", f"a quote that encloses no cell is read as text: {lone[0].decode()[:40]!r}")
+        return self._typed_cells(rows, has_quotes=True, may_span_lines=True) or self._cells_with_care(rows)
 
     def _has_odd_quotes(self, block: bytes) -> bool:
         """Whether a quote follows a backslash, or a separator and a space. NumPy is quicker at this than `in`."""
@@ -154,8 +168,11 @@ class RowReader:
         # A repeat of the header is known by its spelling.
         return None if cells is None or self._rows_like_header(cells) else cells
 
-    def _cells_if_regular(self, block: bytes, has_quotes: bool) -> list[Column] | None:
-        """The usual block, in which each line is one whole row."""
+    def _cells_if_regular(self, block: bytes) -> list[Column] | None:
+        """The usual block, in which each line is one whole row. This changes no state, so any thread may ask."""
+        has_quotes = self._quoted and b'"' in block
+        if has_quotes and self._has_odd_quotes(block):
+            return None
         if cells := self._typed_cells(block, has_quotes):
             return cells
         share = max(THREAD_BYTES, 1024 * len(self._keys))

@@ -27,6 +27,7 @@ Row = list[str]
 
 _UNIT = re.compile(r"[\[(].*[\])]|%|[mµμn]?s|sec(ond)?s?|[kmg]?(b|bytes?|bits?)(/s|ps)?|count")
 _LINE = re.compile(rb"[\s,;]*+[^\r\n]++(?:\r\n?|\n)")  # with the empty rows before it
+_FOLDED = re.compile(r"[!-&(-@\[-~]*+")  # ASCII without spaces, capitals and apostrophes
 _ONE_COLUMN = (0.5, 0)  # the regularity of lines that are not cut at all
 _is_value = lru_cache(maxsize=4096)(cells.is_value)
 
@@ -91,8 +92,7 @@ def find_layout(block: bytes, source: str, header: bool | None, expected: Collec
     width = _usual_width(records)
     start = _table_start(records, width)
     looked_at = records[start : start + max(13, SAMPLE_CELLS // width)]
-    fold = cache(fold_text)
-    top, *body = (list(map(fold, record.cells)) for record in looked_at if len(record.cells) == width)
+    top, *body = _folded([record.cells for record in looked_at if len(record.cells) == width])
     if not (_is_header(top, body, expected) if header is None else header):
         # With no header to mark the start, a short row of numbers is broken data and not a title.
         first = next(
@@ -107,6 +107,12 @@ def find_layout(block: bytes, source: str, header: bool | None, expected: Collec
     units = body.pop(0) if len(records) > start + 1 and _is_units_row(body) else None
     last_line = records[start + (units is not None)].last_line
     return Layout(separator, last_line, _numbered_twins(names), width, top, units, body)
+
+
+def _folded(rows: list[Row]) -> list[Row]:
+    """Cells repeat, and most rows have none that folding would change."""
+    fold = cache(fold_text)
+    return [row if _FOLDED.fullmatch("".join(row)) else list(map(fold, row)) for row in rows]
 
 
 def _likeliest_records(block: bytes) -> tuple[str, list[Record]]:

@@ -23,7 +23,7 @@ POINT, MINUS, PLUS, ZERO, SMALL_E, CAPITAL_E = b".-+0eE"
 WHOLE_DIGITS = 10  # Arrow prints a longer whole number with an exponent
 MOST_DIGITS = 18  # that fit in an integer
 
-_EACH_BYTE = 0x0101010101010101
+EACH_BYTE = 0x0101010101010101
 _TENS = np.array([float(10**power) for power in range(23)])  # all that a float holds exactly
 _FIVES = 5 ** np.arange(len(_TENS))
 
@@ -38,7 +38,7 @@ def word_at(words: Array, at: int) -> uint64:
 @inlined
 def _non_digits(digits: uint64) -> uint64:
     """A one in each byte that is above nine. A byte after the first of those may get one too."""
-    return (((digits + uint64(118 * _EACH_BYTE)) | digits) >> uint64(7)) & uint64(_EACH_BYTE)
+    return (((digits + uint64(118 * EACH_BYTE)) | digits) >> uint64(7)) & uint64(EACH_BYTE)
 
 
 @inlined
@@ -63,11 +63,14 @@ def _point_bits(n_whole: int, n_decimals: int, leads_with_zero: bool) -> int:
 
 @inlined
 def short_number(word: uint64, length: int) -> tuple[float, int]:
-    """The value and bits of up to eight digits with at most one point. The bits are 0 for any other cell.
+    """The value and bits of a number of up to eight bytes without an exponent. The bits are 0 for any other cell.
 
     It has no branch, so the processor reads several cells at once.
     """
-    digits = word ^ uint64(ZERO * _EACH_BYTE)
+    is_negative = word & uint64(255) == uint64(MINUS)
+    fits = length <= 8
+    length -= is_negative
+    digits = (word >> uint64(8 * is_negative)) ^ uint64(ZERO * EACH_BYTE)
     leads_with_zero = digits & uint64(255) == uint64(0)
     digits <<= uint64(-8 * length & 63)  # the cell now ends the word, with zeros before it
     point = _non_digits(digits)
@@ -75,12 +78,13 @@ def short_number(word: uint64, length: int) -> tuple[float, int]:
     n_decimals = _bytes_above(point)
     n_whole = length - n_decimals - has_point
 
-    fits = (length <= 8) & (n_whole > 0) & ((n_whole == 1) | (not leads_with_zero)) & (has_point == (n_decimals > 0))
+    fits &= (n_whole > 0) & ((n_whole == 1) | (not leads_with_zero)) & (has_point == (n_decimals > 0))
     fits &= (point & (point - uint64(1)) == uint64(0)) & (digits & point * uint64(255) == point * uint64(POINT ^ ZERO))
     before = point - uint64(has_point)
     digits = (digits & ~(before | point * uint64(255))) | (digits & before) << uint64(8)
     bits = _point_bits(n_whole, n_decimals, leads_with_zero) if has_point else WHOLE
-    return _eight_digits(digits) / _TENS[uint64(n_decimals)], bits * fits
+    fits &= (digits != uint64(0)) | (not is_negative)
+    return _eight_digits(digits) * (1 - 2 * is_negative) / _TENS[uint64(n_decimals)], bits * fits
 
 
 @inlined
@@ -88,7 +92,7 @@ def _with_digits(words: Array, at: int, number: int) -> tuple[int, int]:
     """Append the digits from `at` on to `number`. Also returns where they stop."""
     count = 8
     while count == 8:
-        digits = word_at(words, at) ^ uint64(ZERO * _EACH_BYTE)
+        digits = word_at(words, at) ^ uint64(ZERO * EACH_BYTE)
         others = _non_digits(digits)
         count = 7 - _bytes_above(others & (~others + uint64(1))) if others else 8
         if count:

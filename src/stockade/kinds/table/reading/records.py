@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -16,6 +17,9 @@ from stockade.kinds.table.reading.objects import Record, is_records
 from stockade.kinds.table.reading.table import Table
 
 SAMPLE_BYTES = 1 << 14  # of the records from which the fields and their types are guessed
+# Each field costs Arrow some time in each part that it reads, so records with many are read in longer parts.
+FIELDS_PER_BLOCK = 200
+MOST_BLOCKS = 16
 
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\x1e]++|(?:#|//|```)[^\r\n]*+)*+")
 _DECODER = json.JSONDecoder(strict=False)
@@ -26,8 +30,11 @@ def json_lines(file: BinaryIO, source: str) -> Iterator[Table]:
     frames = []
     schema = None
     n_lines = 0
-    for block in line_blocks(file, source):
+    blocks = line_blocks(file, source)
+    for block in blocks:
         schema = schema or _schema_of(_records(block[: block.find(b"\n", SAMPLE_BYTES) + 1 or None], source, n_lines))
+        if schema and (n_more := min(len(schema) // FIELDS_PER_BLOCK, MOST_BLOCKS - 1)):
+            block = b"".join([block, *islice(blocks, n_more)])
         frame = _regular_frame(block, schema)
         if frame is None:
             records = _records(block, source, n_lines)
@@ -97,8 +104,9 @@ def _regular_frame(block: bytes, schema: pa.Schema | None) -> Frame | None:
     if schema is None or sum(map(_n_leaves, schema.types)) * block.count(b"\n") > 2 * len(block):
         return None
     parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+    reading = pyarrow.json.ReadOptions(block_size=max(1 << 20, len(block) // 4 + 1))
     try:
-        return of_arrow(pyarrow.json.read_json(pa.BufferReader(block), parse_options=parsing))
+        return of_arrow(pyarrow.json.read_json(pa.BufferReader(block), reading, parsing))
     except pa.ArrowException:
         return None
 

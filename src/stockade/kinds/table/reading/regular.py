@@ -30,10 +30,11 @@ def typed_cells(
         return None
     data = np.frombuffer(block.ljust(16, b"\n"), np.uint8)
     fences = np.empty(2 * len(data) + 2, np.int32)  # at most two for a byte; what is not filled takes no memory
-    n_rows = loops.find_fences(data, ord(separator), width, quoted, may_span_lines, fences)
+    words = _overlapping_words(data)
+    n_rows = loops.find_fences(data, words, ord(separator), width, quoted, may_span_lines, fences)
     if not n_rows:
         return None
-    lines = _Lines(data, _overlapping_words(data), fences[: n_rows * (width + 1)].reshape(n_rows, width + 1), quoted)
+    lines = _Lines(data, words, fences[: n_rows * (width + 1)].reshape(n_rows, width + 1), quoted)
     cells = lines.digits()
     cells |= lines.numbers([position for position in range(width) if position not in cells], verbatim, separator)
     return [cells[position] if position in cells else lines.texts(position) for position in range(width)]

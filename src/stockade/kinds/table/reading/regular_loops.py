@@ -7,7 +7,7 @@ from numpy import uint64
 
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled, inlined
-from stockade.kinds.table.reading.number_loops import TEXT, ZERO, any_number, short_number, word_at
+from stockade.kinds.table.reading.number_loops import EACH_BYTE, TEXT, ZERO, any_number, short_number, word_at
 
 QUOTE, LINE_FEED, RETURN = b'"\n\r'
 TILE_ROWS = 256  # so many lines stay in the cache while their columns are read in turn
@@ -16,6 +16,13 @@ TILE_ROWS = 256  # so many lines stay in the cache while their columns are read 
 @inlined
 def _ends_line(byte: int) -> bool:
     return (byte == LINE_FEED) | (byte == RETURN)
+
+
+@inlined
+def _holds(word: uint64, byte: int) -> bool:
+    """Whether one of the word's eight bytes is this one."""
+    differences = word ^ uint64(byte * EACH_BYTE)
+    return (differences - uint64(EACH_BYTE)) & ~differences & uint64(EACH_BYTE) << uint64(7) != uint64(0)
 
 
 @inlined
@@ -35,7 +42,9 @@ def _closing_quote(data: Array, opening: int, may_span_lines: bool) -> int:
 
 
 @compiled
-def find_fences(data: Array, separator: int, width: int, quoted: bool, may_span_lines: bool, fences: Array) -> int:
+def find_fences(
+    data: Array, words: Array, separator: int, width: int, quoted: bool, may_span_lines: bool, fences: Array
+) -> int:
     """Fill in `width + 1` positions for each row, between which its cells lie. Empty lines are skipped.
 
     Returns the number of rows, or 0 if one has another width or a quoted cell does not end properly.
@@ -45,25 +54,36 @@ def find_fences(data: Array, separator: int, width: int, quoted: bool, may_span_
     fences[0] = -1
     at = 0
     while at < len(data):
-        byte = data[uint64(at)]
         # Separators come at no steady pace, so they are counted without a branch.
-        fences[uint64(count)] = at
-        count += byte == separator
-        if byte <= QUOTE:
-            starts_cell = fences[count - 1] == at - 1
-            if _ends_line(byte):
-                first = n_rows * (width + 1)
-                if count > first + 1 or not starts_cell:
-                    if count != first + width:
-                        return 0
-                    n_rows += 1
-                    count += 2
-                fences[count - 1] = at
-            elif byte == QUOTE and quoted and starts_cell:
-                at = _closing_quote(data, at, may_span_lines)
-                following = data[at + 1]
-                if at < 0 or not (following == separator or _ends_line(following)):
+        while at < len(words):
+            word = words[uint64(at)]
+            if _holds(word, LINE_FEED) | _holds(word, RETURN) | _holds(word, QUOTE):
+                break
+            for _ in range(8):
+                fences[uint64(count)] = at
+                count += data[uint64(at)] == separator
+                at += 1
+        while True:
+            byte = data[uint64(at)]
+            fences[uint64(count)] = at
+            count += byte == separator
+            if _ends_line(byte) | (byte == QUOTE):
+                break
+            at += 1
+
+        starts_cell = fences[count - 1] == at - 1
+        if byte != QUOTE:
+            first = n_rows * (width + 1)
+            if count > first + 1 or not starts_cell:
+                if count != first + width:
                     return 0
+                n_rows += 1
+                count += 2
+            fences[count - 1] = at
+        elif quoted and starts_cell:
+            at = _closing_quote(data, at, may_span_lines)
+            if at < 0 or not (data[at + 1] == separator or _ends_line(data[at + 1])):
+                return 0
         at += 1
     return n_rows
 
