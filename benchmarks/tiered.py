@@ -4,11 +4,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from corpora import SECURITY_TABLES, mnist, table
-from harness import fastest, heading, isolated, options, row, spread, timed
+from harness import fastest, heading, in_turns, isolated, options, row, spread, timed
 from lightgbm import LGBMClassifier
 from scipy import sparse
 
+import stockade
 from stockade import HardenedSVC, ThreatModel, TieredClassifier, audit
 from stockade.auditing.baseline import threshold_for
 from stockade.auditing.strategy import proven_bounds
@@ -25,6 +27,7 @@ UNFAMILIAR = {
     "NSL-KDD": ["nsl_kdd/KDDTest+.csv.gz"],
 }
 ATTACKED_ROWS = 500  # of each split's malicious rows, evenly spaced
+SCORED = ("Spambase", "Drebin-215", "Mimicus", "NSL-KDD", "Phishing pages")
 MODELS = ("LightGBM", "Hardened", "Tiered")
 
 
@@ -175,29 +178,70 @@ def train_whole(folder, name):
     fitted("Tiered", table(folder, name), ThreatModel(), 0)
 
 
-def print_scoring(folder):
-    problem = TABLE.problem(table(folder, "NSL-KDD"), Training(), ThreatModel(), Wants(raw=True))
-    X = np.ascontiguousarray(problem.X)
-    y = table(folder, "NSL-KDD").malicious
-    theirs = lightgbm(X[::4], y[::4], problem.categorical)
-    ours = TieredClassifier(categorical_features=problem.categorical, n_jobs=1, random_state=0).fit(X[::4], y[::4])
-    million = np.resize(X, (1_000_000, X.shape[1]))
-    singles = X[:2000, None]
-    jobs = {
-        "A million rows, `predict`": (theirs.predict, ours.predict, [million]),
-        "A million rows, scores": (partial(theirs.predict, raw_score=True), ours.decision_function, [million]),
-        "One row, `predict`": (theirs.predict, ours.predict, singles),
-        "One row, `Booster.predict` and `scorer_.scores`": (theirs.booster_.predict, ours.scorer_.scores, singles),
-    }
-    heading("Scoring", "NSL-KDD", "LightGBM, µs a row", "Tiered, µs a row", "Speed-up")
-    for title, (*functions, batches) in jobs.items():
-        n_rows = sum(map(len, batches))
-        micros = [fastest(lambda f=f, b=batches: list(map(f, b))).cpu / n_rows * 1e6 for f in functions]
-        row(title, *(f"{own:.1f}" for own in micros), f"{micros[0] / micros[1]:.1f}x")
+class Contest(NamedTuple):
+    """Both models, fitted on one table as a dataframe, and its benign rows, on which no tier can be skipped."""
+
+    theirs: LGBMClassifier
+    ours: TieredClassifier
+    detector: Detector
+    benign: pd.DataFrame
+
+
+def contest(folder, name):
+    data = table(folder, name)
+    recipe = TABLE.problem(data, Training(), ThreatModel(), Wants(raw=True)).recipe
+    cells = zip(recipe.values(data.table).T, recipe.columns.levels, strict=True)
+    columns = [
+        pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), levels) if levels else own
+        for own, levels in cells
+    ]
+    frame = pd.DataFrame(dict(enumerate(columns))).add_prefix("f")
+    learned = slice(None, None, 1 + len(frame) // 32_000)
+    theirs = LGBMClassifier(n_jobs=1, verbose=-1).fit(frame[learned], data.malicious[learned])
+    ours = TieredClassifier(n_jobs=1, random_state=0).fit(frame[learned], data.malicious[learned])
+    detector = stockade.train(frame[learned].assign(label=data.malicious[learned]), label="label")
+    return Contest(theirs, ours, detector, frame[~data.malicious])
+
+
+def speeds(theirs, jobs, n_rows):
+    """LightGBM's microseconds a row, and then how many times as fast each job is."""
+    seconds, *others = in_turns(theirs, *jobs)
+    return f"{seconds / n_rows * 1e6:,.1f}", *(f"{seconds / own:.1f}x" for own in others)
+
+
+def one_row_speeds(theirs, ours, detector, benign):
+    frames = [benign[start : start + 1] for start in range(50)]
+    records = benign[:50].to_dict("records")
+
+    def each(function, rows):
+        return lambda: list(map(function, rows))
+
+    jobs = [each(function, frames) for function in (ours.predict, ours.predict_proba, detector.predict)]
+    jobs += [each(lambda one: list(stockade.scan(detector, one)), rows) for rows in (frames, records)]
+    return speeds(each(partial(theirs.booster_.predict, num_threads=1), frames), jobs, 50)
+
+
+def bulk_speeds(theirs, ours, benign, n_rows):
+    frame = benign.iloc[np.arange(n_rows) % len(benign)]
+    jobs = [partial(function, frame) for function in (ours.predict, ours.decision_function)]
+    return speeds(partial(theirs.predict, frame), jobs, n_rows)
+
+
+def print_scoring(folder, n_rows):
+    contests = {name: contest(folder, name) for name in SCORED}
+    ways = "`predict`", "`predict_proba`", "`Detector.predict`", "`scan`", "`scan`, a dict"
+    heading("Scoring one row", "Table", "`Booster.predict`, µs", *ways)
+    for name, own in contests.items():
+        row(name, *one_row_speeds(*own))
+    heading("Scoring many rows", "Table", "LightGBM, µs a row", "`predict`", "`decision_function`")
+    for name, own in contests.items():
+        row(name, *bulk_speeds(own.theirs, own.ours, own.benign, n_rows))
 
 
 if __name__ == "__main__":
-    given = options(__doc__, (*SECURITY_TABLES, "add-only", "MNIST", "scoring", "memory"), splits=5)
+    given = options(
+        __doc__, (*SECURITY_TABLES, "add-only", "MNIST", "scoring", "memory"), splits=5, scored_rows=1_000_000
+    )
     names = [name for name in given.only if name in SECURITY_TABLES]
     if names:
         found = {name: over_splits(given.data, name, ThreatModel(), given.splits) for name in names}
@@ -212,7 +256,7 @@ if __name__ == "__main__":
     if "MNIST" in given.only:
         print_mnist(given.data, given.splits)
     if "scoring" in given.only:
-        print_scoring(given.data)
+        print_scoring(given.data, given.scored_rows)
     if "memory" in given.only:
         heading("Memory", "Data", "Peak MB, reading included")
         row("NSL-KDD, all rows", f"{isolated(train_whole, given.data, 'NSL-KDD')[1]:.0f}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,11 +14,14 @@ from stockade.core.text import word_for
 Levels: TypeAlias = tuple[tuple[object, ...], ...]  # for each column; empty for one of numbers
 
 MAX_CODE = 100_000
+FEW_ROWS = 32
+_PLAIN_CELLS = frozenset({float, int, bool, str, type(None)})
 _BLANKS = {"", "nan", "None", "<NA>", "NaT"}
 
 
 def is_frame(X: object) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    # pandas builds `dtypes` anew whenever an instance is asked for it.
+    return hasattr(X, "columns") and (hasattr(type(X), "dtypes") or hasattr(X, "dtypes"))
 
 
 def marked_columns(chosen: Sequence[int | str] | Array | None, names: Sequence[str]) -> Array:
@@ -67,17 +71,50 @@ def code_levels(X: Matrix, marked: Array) -> Levels:
 
 def encode_frame(frame: Any, levels: Levels) -> Array:
     """An unknown category, or a word where a number belongs, counts as a blank."""
+    if 0 < len(frame) <= FEW_ROWS and (X := _encode_by_row(frame, levels)) is not None:
+        return X
     if not any(levels) and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
         return np.asarray(frame, np.float64)
-    X = np.empty(frame.shape)
+    X = np.empty(frame.shape, order="F")
     for position, (name, own) in enumerate(zip(frame.columns, levels, strict=True)):
-        cells = np.asarray(frame[name])
+        column = frame[name]
         if own:
-            codes = {level: code for code, level in enumerate(own)}
-            X[:, position] = [codes.get(word_for(cell), np.nan) for cell in cells.tolist()]
+            X[:, position] = _column_codes(column, own)
         else:
+            cells = np.asarray(column)
             X[:, position] = cells if cells.dtype.kind in "biuf" else _numbers(cells.tolist())
     return X
+
+
+def _encode_by_row(frame: Any, levels: Levels) -> Array | None:
+    """Taking one column from a frame costs more than scoring a row, so all go at once. None if any cell is odd."""
+    if hasattr(frame, "iloc"):
+        cells = frame.to_numpy(object, copy=True)
+    elif hasattr(frame, "rows"):  # Polars
+        cells = np.array(frame.rows(), object)
+    else:
+        return None
+    if cells.shape[1:] != (len(levels),) or not _PLAIN_CELLS.issuperset(map(type, cells.flat)):
+        return None
+    for position in compress(range(len(levels)), levels):
+        cells[:, position] = _codes(cells[:, position], levels[position])
+    try:
+        return cells.astype(np.float64)
+    except ValueError:
+        return None
+
+
+def _column_codes(column: Any, own: Sequence[object]) -> Array:
+    """Each distinct cell is looked up once, unless cells of any type may be there, of which True equals 1."""
+    if not hasattr(column, "factorize") or column.dtype == object:
+        return _codes(np.asarray(column), own)
+    places, distinct = column.factorize(use_na_sentinel=False)
+    return _codes(np.asarray(distinct), own)[places]
+
+
+def _codes(cells: Array, own: Sequence[object]) -> Array:
+    codes = dict(zip(own, range(len(own)), strict=True))
+    return np.array([codes.get(word_for(cell), np.nan) for cell in cells.tolist()], np.float64)
 
 
 @dataclass(frozen=True, eq=False)

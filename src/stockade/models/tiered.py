@@ -23,6 +23,7 @@ from stockade.models.accurate_tier import AccurateTrainer, BoostedTrees, GivenRo
 from stockade.models.base import Classifier, canonical, checked_groups, require_number
 from stockade.models.calibration import fit_log_odds
 from stockade.models.categories import (
+    FEW_ROWS,
     FrameDecoder,
     Levels,
     code_levels,
@@ -217,11 +218,18 @@ class TieredClassifier(Classifier):
         return self.held_out_detection_ == 0
 
     def checked(self, X: Any) -> Matrix:
-        check_is_fitted(self, "scorer_")
+        """scikit-learn's checks take far longer than scoring a row, so a frame gets them only if they may object."""
+        if not hasattr(self, "scorer_"):
+            check_is_fitted(self, "scorer_")
         if not is_frame(X):
             return canonical(validate_data(self, X, reset=False, **_MATRIX))
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return check_array(encode_frame(X, self.columns_.levels), input_name="X", **_MATRIX)
+        names = X.columns.tolist() if hasattr(X.columns, "tolist") else list(X.columns)
+        if not hasattr(self, "feature_names_in_") or names != self.feature_names_in_.tolist():
+            validate_data(self, X, reset=False, skip_check_array=True)
+        values = encode_frame(X, self.columns_.levels)
+        if 0 < len(values) <= FEW_ROWS and not np.isinf(values).any():
+            return values
+        return check_array(values, input_name="X", **_MATRIX)
 
     def _scores(self, X: Matrix, signs_only: bool) -> Array:
         """Large inputs go to the threads in blocks that stay in the processor's cache."""
@@ -231,7 +239,7 @@ class TieredClassifier(Classifier):
         blocks = row_blocks(X.shape[0], X.shape[1], BLOCK_CELLS)
         # The user's own classifier may not be safe on threads.
         with thread_map(self.n_jobs if self.accurate is None else 1) as run:
-            return np.concatenate(list(run(lambda block: judge(X[block]), blocks)))
+            return np.concatenate(list(run(lambda block: judge(np.ascontiguousarray(X[block])), blocks)))
 
     def predict_proba(self, X: Any) -> Array:
         """The chance of each class, calibrated on out-of-fold scores for the training set's mix of classes.
@@ -240,7 +248,7 @@ class TieredClassifier(Classifier):
         """
         scores = self.decision_function(X) * self._orientation
         log_odds = self._orientation * Curve(*self.log_odds_)(scores)
-        return expit(np.c_[-log_odds, log_odds])
+        return expit(log_odds[:, None] * (-1, 1))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,11 +3,11 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, inlined
 from stockade.scorers.experts import UNIT
 
 
-@compiled
+@inlined
 def _bin_of(cell: float, place: int, first_cut: Array, cuts: Array) -> int:
     if np.isnan(cell):
         return first_cut[place + 1] + 2 * place + 1
@@ -27,7 +27,7 @@ def locate(X: Array, columns: Array, first_cut: Array, cuts: Array) -> Array:
     return found
 
 
-@compiled
+@inlined
 def _highest(found: Array, count: int, start: Array, changes: Array, bias: Array, sums: Array) -> float:
     """The score of a row whose cells other than zero fall in the first `count` bins of `found`."""
     for expert in range(len(sums)):
@@ -51,10 +51,11 @@ def dense_scores(
     for row in range(len(X)):
         count = 0
         for place in range(len(columns)):
-            cell = X[row, columns[place]]
-            if cell != 0:
-                found[count] = _bin_of(cell, place, first_cut, cuts)
-                count += 1
+            found[np.uint64(count)] = place
+            count += X[row, np.uint64(columns[place])] != 0  # no branch, since zeros come at no steady pace
+        for entry in range(count):
+            place = found[entry]
+            found[entry] = _bin_of(X[row, np.uint64(columns[place])], place, first_cut, cuts)
         scores[row] = _highest(found, count, start, changes, bias, sums[min(row, len(sums) - 1)])
     return scores
 

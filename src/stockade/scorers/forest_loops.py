@@ -6,7 +6,8 @@ from stockade.core.arrays import Array
 from stockade.core.jit import compiled, inlined
 from stockade.scorers.forest import Nodes
 
-BLOCK = 128
+BLOCK = 256
+PADDING = 8  # without it, the columns of a block would compete for the same places in the cache
 SWEPT_NODES = 300  # a larger tree is quicker to walk row by row
 SWEPT_ROWS = 16  # and so are fewer rows
 
@@ -27,7 +28,7 @@ def goes_right(nodes: Nodes, node: int, cell: float) -> int:
 def dense_sums(nodes: Nodes, used_columns: Array, X: Array) -> Array:
     """The sum of each row's leaves. `nodes` name their columns by place in `used_columns`."""
     sums = np.zeros(len(X))
-    block = np.empty((len(used_columns), min(BLOCK, len(X))))
+    block = np.empty((len(used_columns), min(BLOCK, len(X)) + PADDING))
     for start in range(0, len(X), BLOCK):
         stop = min(start + BLOCK, len(X))
         for row in range(start, stop):
@@ -41,7 +42,7 @@ def dense_sums(nodes: Nodes, used_columns: Array, X: Array) -> Array:
 def sparse_sums(nodes: Nodes, n_used: int, indptr: Array, places: Array, cells: Array) -> Array:
     """The same for CSR rows, whose entries have a place of -1 in a column that no node tests."""
     sums = np.zeros(len(indptr) - 1)
-    block = np.zeros((n_used, min(BLOCK, len(sums))))
+    block = np.zeros((n_used, min(BLOCK, len(sums)) + PADDING))
     for start in range(0, len(sums), BLOCK):
         stop = min(start + BLOCK, len(sums))
         for row in range(start, stop):
@@ -56,6 +57,23 @@ def sparse_sums(nodes: Nodes, n_used: int, indptr: Array, places: Array, cells: 
     return sums
 
 
+@inlined
+def _sweep_cuts(nodes: Nodes, node: int, cells: Array, at: Array, sides: Array) -> None:
+    """Move on the rows that stand at a node with several cuts. NaN is above none of them."""
+    blank_side = int(nodes.missing_right[node])
+    for row in range(len(at)):
+        sides[row] = blank_side if np.isnan(cells[row]) else 0
+    for cut in range(nodes.first_cut[node], nodes.first_cut[node + 1]):
+        edge = nodes.cuts[cut]
+        for row in range(len(at)):
+            sides[row] ^= cells[row] > edge
+    left = nodes.children[node, 0]
+    right = nodes.children[node, 1]
+    for row in range(len(at)):
+        child = right if sides[row] else left
+        at[row] = child if at[row] == node else at[row]
+
+
 @compiled
 def _add_trees(nodes: Nodes, block: Array, sums: Array) -> None:
     """Add every tree's leaf to the sums of one block of rows.
@@ -65,6 +83,7 @@ def _add_trees(nodes: Nodes, block: Array, sums: Array) -> None:
     """
     count = len(sums)
     at = np.empty(count, np.int64)
+    sides = np.empty(count, np.int64)
     for tree in range(len(nodes.roots)):
         root = nodes.roots[tree]
         end = nodes.roots[tree + 1] if tree + 1 < len(nodes.roots) else len(nodes.column)
@@ -84,9 +103,7 @@ def _add_trees(nodes: Nodes, block: Array, sums: Array) -> None:
                 left = nodes.children[node, 0]
                 right = nodes.children[node, 1]
                 if nodes.first_cut[node + 1] - nodes.first_cut[node] > 1:
-                    for row in range(count):
-                        if at[row] == node:
-                            at[row] = right if goes_right(nodes, node, block[column, row]) else left
+                    _sweep_cuts(nodes, node, block[column], at, sides)
                 elif nodes.missing_right[node]:  # NaN fails every comparison
                     for row in range(count):
                         child = left if block[column, row] <= cut else right

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stockade.core.errors import StockadeError
 from stockade.kinds.sources import as_tables
+from stockade.kinds.table.reading.objects import is_table
 from stockade.kinds.table.reading.tables import stream_table
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.readers.documents import ONE_DOCUMENT_ENDINGS, is_documents, path_of, read_documents, require_paths
@@ -27,7 +28,7 @@ def separate_inputs(inputs: Iterable[object]) -> Iterator[object]:
 
 def holds_rows(item: object) -> bool:
     """Whether one input is a table, in memory or in a file."""
-    if not is_documents(item):
+    if is_table(item) or not is_documents(item):  # the first is the quicker test
         return True
     path = path_of(item)
     if path is None or Path(path).is_dir() or path.lower().endswith(ONE_DOCUMENT_ENDINGS) or split_labels(path)[1]:
