@@ -11,9 +11,8 @@ RIGHT_TO_LEFT_OVERRIDE = "\u202e"
 END_OF_OVERRIDE = "\u202c"
 PARAGRAPH_BREAK = "\x1c"  # white space that ends an override, and leaves ASCII text ASCII
 
-_ASCII_FOLDING = bytes(ord(c.lower()) if c.isalnum() or c in "$%" else ord(" ") for c in map(chr, range(128))) + bytes(
-    range(128, 256)
-)
+_FOLDED_ASCII = "".join(c.lower() if c.isalnum() or c in "$%" else " " for c in map(chr, range(128)))
+_INTO_LINES = _FOLDED_ASCII.replace(" ", "\n").encode() + bytes(range(128, 256))
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han: no spaces, so pairs of characters stand for words.
 _UNSPACED = "([\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f]+)"
 _LATIN_NAME = r"LATIN .*?(?:LETTER|CAPITAL) (?:SMALL CAPITAL |DOTLESS |SCRIPT )?([A-Z])(?: WITH|$)"
@@ -46,7 +45,7 @@ class _Folding(dict[int, str]):
 
 def _folded(character: str) -> str:
     if character.isascii():
-        return chr(_ASCII_FOLDING[ord(character)])
+        return _FOLDED_ASCII[ord(character)]
     category = unicodedata.category(character)
     name = unicodedata.name(character, "")
     if category == "Cf" or character in _BLANK_LETTERS or name.startswith(("COMBINING", "VARIATION SELECTOR")):
@@ -82,25 +81,32 @@ _FOLDING = _Folding()
 
 
 def word_list(text: str) -> list[str]:
-    """Lower case, without accents or invisible characters, and with look-alike letters as Latin ones."""
+    return word_lines(text).decode().split()
+
+
+def word_lines(text: str) -> bytes:
+    """Lower case, without accents or invisible characters, and with look-alike letters as Latin ones.
+
+    The words come as UTF-8, with one or more line breaks between them.
+    """
     if text.isascii():
-        return text.encode().translate(_ASCII_FOLDING).decode().split()
+        return text.encode().translate(_INTO_LINES)
     if RIGHT_TO_LEFT_OVERRIDE in text:
         text = _as_displayed(text)
-    content = text.replace("\xa0", " ").encode(errors="replace").translate(_ASCII_FOLDING)
+    content = text.replace("\xa0", " ").encode(errors="replace").translate(_INTO_LINES)
     if content.isascii():
-        return content.decode().split()
+        return content
     if replacements := _ascii_replacements(content):
         for character, replacement in replacements:
             content = content.replace(character, replacement)
-        return content.decode().split()
+        return content
     words = []
     for run in content.decode().split():
         if run.isascii():
             words.append(run)
         else:
             words += _remembered_words(run) if len(run) < _REMEMBERED_CHARACTERS else _words_in(run)
-    return words
+    return "\n".join(words).encode()
 
 
 def _ascii_replacements(content: bytes) -> list[tuple[bytes, bytes]]:
@@ -114,7 +120,8 @@ def _ascii_replacements(content: bytes) -> list[tuple[bytes, bytes]]:
 
 @lru_cache(maxsize=1 << 12)
 def _replacement(character: str) -> tuple[bytes, bytes]:
-    return character.encode(), unicodedata.normalize("NFKC", character).translate(_FOLDING).encode()
+    folded = unicodedata.normalize("NFKC", character).translate(_FOLDING)
+    return character.encode(), folded.replace(" ", "\n").encode()
 
 
 def _words_in(run: str) -> list[str]:

@@ -69,24 +69,26 @@ def sketch_of(message: bytes) -> Sketch:
     sender = _text_hash(" ".join(map(str, addresses(headers.get("from", "")))))
     subject = _text_hash(content.subject)
     parent = _text_hash(headers.get("in-reply-to") or headers.get("references", ""))
-    heading = f"{sender} {subject} {len(content.words)}\n"
+    all_words = content.words
+    shown_words = all_words[: content.wording.n_shown]
+    heading = f"{sender} {subject} {len(all_words)}\n"
     # Numbers and codes are left out, since they are what differs between the copies of a campaign.
-    words = _hashes(filter(str.isalpha, content.shown_words[:MAX_WORDS]))
+    words = _hashes(filter(str.isalpha, shown_words[:MAX_WORDS]))
     pairs = words[:-1] * _PAIR_MIXER + words[1:]
-    payload = _payload(content)
+    payload = _payload(content, shown_words[MAX_WORDS:])
     features = np.sort(np.concatenate([words, pairs, payload]))
     distinct = np.append(features[:1], features[1:][features[1:] != features[:-1]])
     return Sketch(_digest(heading.encode() + body), sender, parent, distinct, payload)
 
 
-def _payload(content: Content) -> Array:
+def _payload(content: Content, words_past_limit: list[str]) -> Array:
     """What a reader could be led to. Text past the limit counts here, so that nothing hides in it."""
     found = {crc32(f"link:{link.host}".encode(errors="replace")) for link in content.links}
     for part in content.mail.parts:
         if part.filename or not part.media_type.startswith("text/"):
             found.add(crc32(part.content()))
-    if len(content.shown_words) > MAX_WORDS:
-        found.add(crc32(" ".join(content.shown_words[MAX_WORDS:]).encode(errors="replace")))
+    if words_past_limit:
+        found.add(crc32(" ".join(words_past_limit).encode(errors="replace")))
     return np.array(sorted(found), "<u4")
 
 

@@ -40,7 +40,7 @@ def test_no_form_hides_a_word(name):
 )
 def test_a_valid_form_gives_the_text_and_nothing_else(name):
     content = read_content(sent(FORMS[name](TEXT)))
-    assert (content.shown_words, content.hidden, content.signs) == (TEXT.split(), set(), set())
+    assert (content.words, content.hidden, content.signs) == (TEXT.split(), set(), set())
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ class _Attack:
         if start is None or self._offer(opening):
             return
         barred = np.zeros(planner.n_tokens, bool)
-        if "has:html" not in start.tokens.shown:
+        if "has:html" not in start.tokens.others:
             barred = np.isin(planner.rules.origins, (Origin.LINK, Origin.URL))
         excess = np.zeros(len(planner.margins(start.row)))
         for _ in range(ATTEMPTS):

@@ -46,7 +46,7 @@ _REWRITTEN = (
     "sign:ambiguous_mime",
     "sign:unexplained_bytes",
 )
-_DOUBTS = ("has:broken_mime", "has:ambiguous_mime", "has:unexplained_bytes")
+_DOUBTS = frozenset(("has:broken_mime", "has:ambiguous_mime", "has:unexplained_bytes"))
 _IN_SUBJECT = ("has:shouting_subject", "has:spaced_subject", "has:8bit_subject")
 _IN_NAME = ("has:from=", "sign:trusted_name", "sign:known_name")
 _MOVED_BY_ADDING = {
@@ -184,7 +184,7 @@ class EditRules:
     def settles_doubts(self, tokens: Tokens) -> bool:
         """Editing a body that clients read in different ways rewrites it, so hidden text can vanish or be shown."""
         edited = self.added_origins | self.reworded_origins
-        return bool(edited & {Origin.WORD, Origin.LINK, Origin.URL}) and not tokens.shown.isdisjoint(_DOUBTS)
+        return bool(edited & {Origin.WORD, Origin.LINK, Origin.URL}) and not _DOUBTS.isdisjoint(tokens.others)
 
     def own_side_effects(self, tokens: Tokens) -> list[str]:
         """The tokens that edits can move in this message, beyond `side_effects`."""

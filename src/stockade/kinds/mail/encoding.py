@@ -8,10 +8,12 @@ from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
 from stockade.core.sparse_rows import row_of_each_cell, with_scipy
+from stockade.kinds.mail.cells import Batch, Cells
 from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.matrix import TokenMatrix, least_count
-from stockade.kinds.mail.recipe import Cells, MailRecipe, PresenceRecipe
-from stockade.kinds.mail.site_recipe import Batch, SiteRecipe, adjacent_pairs
+from stockade.kinds.mail.recipe import MailRecipe, PresenceRecipe
+from stockade.kinds.mail.site_recipe import SiteRecipe, adjacent_pairs
+from stockade.readers.lexicon import Lexicon
 
 BLOCK_MESSAGES = 1000
 MAX_PAIRS = 100_000
@@ -29,8 +31,24 @@ def scores_in_blocks(score: Callable[[Matrix], Array], X: Matrix, rows: Array | 
     return np.concatenate([np.empty(0), *(score(X[block]) for block in blocks)])
 
 
-def _cells(matrix: Matrix, moved: Array) -> Cells:
-    return Cells(row_of_each_cell(matrix), moved[matrix.indices])
+def _token_cells(mail: TokenMatrix, moved: Array, more: Sequence[Cells] = ()) -> Cells:
+    """`moved` holds the column that each of the mail's tokens has in a vocabulary."""
+    shown = Cells.of(row_of_each_cell(mail.shown), moved[mail.shown.indices])
+    hidden = Cells.of(row_of_each_cell(mail.hidden), moved[mail.hidden.indices], is_hidden=True)
+    return Cells(*map(np.concatenate, zip(shown, hidden, *more, strict=True)))
+
+
+def _opening_cells(mail: TokenMatrix, moved: Array) -> Cells:
+    opening = mail.opening
+    rows = row_of_each_cell(opening)
+    is_hidden = np.arange(len(rows)) - opening.indptr[rows] >= mail.sizes.n_shown[rows]
+    return Cells.of(rows, moved[opening.indices], is_hidden)
+
+
+def _listed_cells(token_lists: Sequence[Sequence[str]], recipe: MailRecipe) -> Cells:
+    rows = np.arange(len(token_lists)).repeat(list(map(len, token_lists)))
+    columns = [recipe.position.get(token, -1) for tokens in token_lists for token in tokens]
+    return Cells.of(rows, np.array(columns, np.int32))
 
 
 @singledispatch
@@ -41,8 +59,7 @@ def encode_examples(recipe: MailRecipe, examples: MailExamples) -> Matrix:
 @encode_examples.register
 def _with_presence(recipe: PresenceRecipe, examples: MailExamples) -> Matrix:
     mail = examples.matrix
-    moved = mail.columns_in(recipe.position)
-    return recipe.encode_cells(_cells(mail.shown, moved), _cells(mail.hidden, moved), mail.sizes.length)
+    return recipe.encode_cells(_token_cells(mail, mail.columns_in(recipe.lexicon)), mail.sizes.length)
 
 
 @encode_examples.register
@@ -54,33 +71,26 @@ def _with_site(recipe: SiteRecipe, examples: MailExamples) -> Matrix:
 
 def encode_with(recipe: SiteRecipe, mail: TokenMatrix, of_site: Sequence[Sequence[str]]) -> Matrix:
     """`of_site` holds the tokens of each message's envelope."""
-    moved = mail.columns_in(recipe.position)
+    moved = mail.columns_in(recipe.lexicon)
     blocks = []
     for rows in blocks_of(np.arange(len(of_site))):
         part = mail.take(rows)
-        batch = Batch(
-            shown=_cells(part.shown, moved),
-            hidden=_cells(part.hidden, moved),
-            of_site=recipe.cells(of_site[rows[0] : rows[-1] + 1]),
-            opening=_cells(part.opening, moved),
-            n_shown_in_opening=part.sizes.n_shown_in_opening,
-            lengths=part.sizes.n_words,
-        )
-        X = recipe.encode_batch(batch)
+        tokens = _token_cells(part, moved, [_listed_cells(of_site[rows[0] : rows[-1] + 1], recipe)])
+        X = recipe.encode_batch(Batch(tokens, _opening_cells(part, moved)), part.sizes.n_words)
         blocks.append(sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape))
     return sparse.vstack(blocks, format="csr")
 
 
 def common_pairs(mail: TokenMatrix, vocabulary: Sequence[str]) -> Array:
     """The keys of the pairs of words that several distinct messages share; if too many, the commonest."""
-    moved = mail.columns_in({token: column for column, token in enumerate(vocabulary)})
+    moved = mail.columns_in(Lexicon(vocabulary))
     n_keys = len(vocabulary) ** 2
     distinct = mail.distinct_rows()
     found = []
     for rows in blocks_of(distinct):
-        opening = _cells(mail.opening[rows], moved)
-        ends, keys = adjacent_pairs(opening, len(vocabulary))
-        codes = np.sort(opening.rows[ends] * n_keys + keys)
+        opening = mail.opening[rows]
+        pairs = adjacent_pairs(Cells.of(row_of_each_cell(opening), moved[opening.indices]), len(vocabulary))
+        codes = np.sort(pairs.rows * n_keys + pairs.columns)
         found.append(codes[np.diff(codes, prepend=-1) > 0] % n_keys)
     keys, counts = np.unique(np.concatenate(found), return_counts=True)
     common = np.flatnonzero(counts >= least_count(len(distinct)))

@@ -25,6 +25,8 @@ KEPT_BYTES = 256 << 20  # of malicious training messages, for an audit to edit
 MAX_LISTED = 100  # messages, for one cause
 MAX_FORWARDED = 50  # in one message
 
+_NO_WORDS = np.empty(0, np.int32)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MailExamples(Examples):
@@ -115,7 +117,7 @@ class _Collector:
         self.n_forwards = 0
 
     def keep(self, found: Digest, source: str, malicious: bool, message: bytes) -> Digest:
-        self.digests.append(found._replace(shown="", hidden="", opening="", header=b""))
+        self.digests.append(found._replace(lines=b"", opening=_NO_WORDS, header=b""))
         self.malicious.append(malicious)
         self.sources.append(source)
         self.room -= len(message)

@@ -116,7 +116,7 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
     def signs(self, detector: Detector[MailRecipe], samples: Sequence[Tokens]) -> tuple[str, ...]:
         (tokens,) = samples
         named = reason_groups(detector.scorer, detector.recipe, detector.recipe.encode_samples(samples))
-        if "has:hidden_text" in tokens.shown:
+        if "has:hidden_text" in tokens.others:
             named.add("HIDDEN_TEXT")
         return tuple(sorted(named)) or ("STRUCTURE",)
 

@@ -1,10 +1,9 @@
 """Many messages' tokens as sparse matrices, and choosing a vocabulary from them."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, repeat
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,17 +16,19 @@ from stockade.kinds.mail.envelope import Envelope
 from stockade.kinds.mail.fingerprints import date_of, fingerprint_of, identity_of
 from stockade.kinds.mail.reading.content import Content
 from stockade.kinds.mail.tokens import SITE_PREFIXES, tokens_of
+from stockade.readers.lexicon import Lexicon, as_lines, numbered, strings_in
 from stockade.readers.words import worth_learning
 
 MAX_VOCABULARY = 100_000
+NUMBERED_TOGETHER = 2000  # messages
 
 
 class Digest(NamedTuple):
-    """One message, with its tokens joined so that they pass cheaply between processes."""
+    """One message, with its tokens as lines so that they pass cheaply between processes."""
 
-    shown: str
-    hidden: str
-    opening: str
+    lines: bytes  # its distinct tokens, the shown ones first
+    n_shown: int  # of those
+    opening: Array  # its first words, as places among the lines
     sizes: tuple[int, int, int]  # as the fields of `Sizes`
     fingerprint: int
     identity: int
@@ -38,11 +39,13 @@ class Digest(NamedTuple):
 
 def digest(content: Content) -> Digest:
     tokens = tokens_of(content)
+    wording = tokens.wording
+    other_lines, n_others = as_lines(dict.fromkeys(tokens.others))
     return Digest(
-        shown="\n".join([token for token in tokens.shown if "\n" not in token]),
-        hidden="\n".join(tokens.hidden),
-        opening="\n".join(tokens.opening),
-        sizes=(tokens.length, tokens.n_words, tokens.n_shown_in_opening),
+        lines=other_lines + wording.lines,
+        n_shown=n_others + wording.n_visible,
+        opening=tokens.opening + n_others,
+        sizes=(tokens.length, tokens.n_words, wording.n_shown),
         fingerprint=fingerprint_of(content),
         identity=identity_of(content),
         date=date_of(content),
@@ -56,32 +59,30 @@ class Sizes(NamedTuple):
 
     length: Array
     n_words: Array
-    n_shown_in_opening: Array
+    n_shown: Array  # words of the shown text, with repeats
 
 
 class _GrowingRows:
     """Rows of column numbers, in arrays that take four bytes for each."""
 
-    def __init__(self, number: Mapping[str, int]) -> None:
-        self.number = number
+    def __init__(self) -> None:
         self.columns = array("i")
         self.ends = array("i", [0])
 
-    def add(self, joined: str) -> None:
-        if joined:
-            self.columns.extend(map(self.number.__getitem__, joined.split("\n")))
+    def add(self, columns: Array) -> None:
+        self.columns.frombytes(columns.tobytes())
         self.ends.append(len(self.columns))
 
-    def matrix(self) -> Matrix:
-        parts = (np.ones(len(self.columns), np.int8), np.asarray(self.columns), np.asarray(self.ends))
-        return sparse.csr_array(parts, shape=(len(self.ends) - 1, len(self.number)))
+    def matrix(self, moved: Array, width: int) -> Matrix:
+        parts = (np.ones(len(self.columns), np.int8), moved[np.asarray(self.columns)], np.asarray(self.ends))
+        return sparse.csr_array(parts, shape=(len(self.ends) - 1, width))
 
 
 @dataclass(frozen=True, eq=False)
 class TokenMatrix:
     """Presence of each token, with one row for each message."""
 
-    tokens: Sequence[str]
+    lines: bytes  # the token of each column
     shown: Matrix
     hidden: Matrix
     opening: Matrix  # its cells are in reading order and repeat, so it is only ever cut into rows
@@ -90,22 +91,33 @@ class TokenMatrix:
 
     @classmethod
     def of(cls, digests: Iterable[Digest]) -> Self:
-        number: dict[str, int] = defaultdict(count().__next__)
-        shown = _GrowingRows(number)
-        hidden = _GrowingRows(number)
-        opening = _GrowingRows(number)
+        """Tokens are numbered within each block of messages, and then the blocks' numbers are brought together."""
+        shown = _GrowingRows()
+        hidden = _GrowingRows()
+        opening = _GrowingRows()
         sizes = []
         fingerprints = []
-        for message in digests:
-            shown.add(message.shown)
-            hidden.add(message.hidden)
-            opening.add(message.opening)
-            sizes.append(message.sizes)
-            fingerprints.append(message.fingerprint)
+        lines_of_blocks = [b""]
+        n_numbered = 0
+        stream = iter(digests)
+        while block := list(islice(stream, NUMBERED_TOGETHER)):
+            numbers, lines, totals = numbered([message.lines for message in block])
+            numbers += n_numbered
+            start = 0
+            for message, (end, _, _) in zip(block, totals, strict=True):
+                own = numbers[start:end]
+                shown.add(own[: message.n_shown])
+                hidden.add(own[message.n_shown :])
+                opening.add(own[message.opening])
+                sizes.append(message.sizes)
+                fingerprints.append(message.fingerprint)
+                start = end
+            lines_of_blocks.append(lines)
+            n_numbered += totals[-1][1]
+        moved, lines, totals = numbered(lines_of_blocks)
+        matrices = [rows.matrix(moved, totals[-1][1]) for rows in (shown, hidden, opening)]
         by_size = Sizes(*np.array(sizes, np.int64).reshape(-1, 3).T)
-        return cls(
-            list(number), shown.matrix(), hidden.matrix(), opening.matrix(), by_size, np.array(fingerprints, np.uint64)
-        )
+        return cls(lines, matrices[0], matrices[1], matrices[2], by_size, np.array(fingerprints, np.uint64))
 
     def take(self, rows: Array) -> Self:
         return replace(
@@ -117,13 +129,13 @@ class TokenMatrix:
             fingerprints=self.fingerprints[rows],
         )
 
-    def columns_in(self, position: Mapping[str, int]) -> Array:
+    def columns_in(self, lexicon: Lexicon) -> Array:
         """Each token's column in another vocabulary, or -1."""
-        return np.fromiter(map(position.get, self.tokens, repeat(-1)), np.int64, len(self.tokens))
+        return lexicon.positions(self.lines)
 
     def over(self, vocabulary: Sequence[str]) -> "Presence":
         """The same messages, with exactly these tokens as columns."""
-        moved = self.columns_in({token: column for column, token in enumerate(vocabulary)}).astype(np.int32)
+        moved = self.columns_in(Lexicon(vocabulary))
         known = np.flatnonzero(moved >= 0).astype(np.int32)
         mapping = sparse.csr_array((np.ones(len(known)), (known, moved[known])), shape=(len(moved), len(vocabulary)))
         return Presence((self.shown @ mapping).sorted_indices(), (self.hidden @ mapping).sorted_indices())
@@ -136,15 +148,16 @@ class TokenMatrix:
         """Tokens that several distinct messages share, in sorted order; if too many, the most informative."""
         distinct = self.distinct_rows()
         present = self.shown[distinct] + self.hidden[distinct]
-        counts = np.zeros(len(self.tokens), np.int64)
+        tokens = strings_in(self.lines)
+        counts = np.zeros(len(tokens), np.int64)
         np.add.at(counts, present.indices, 1)
         common = np.flatnonzero(counts >= least_count(len(distinct))).tolist()
-        kept = [column for column in common if _is_wanted(self.tokens[column], for_site)]
-        kept.sort(key=self.tokens.__getitem__)
+        kept = [column for column in common if _is_wanted(tokens[column], for_site)]
+        kept.sort(key=tokens.__getitem__)
         if len(kept) > size:
             worth = counts[kept] if malicious is None else information_gain(present[:, kept], malicious[distinct])
             kept = [kept[place] for place in np.sort(np.argsort(-worth, kind="stable")[:size])]
-        return [self.tokens[column] for column in kept]
+        return [tokens[column] for column in kept]
 
 
 class Presence(NamedTuple):

@@ -69,6 +69,7 @@ def phishing_features(message: bytes) -> tuple[int, ...]:
 
 def phishing_row(content: Content) -> tuple[int, ...]:
     """In the order of `PHISHING_COLUMNS`."""
-    counts = Counter(map(WORD_FORMS.get, content.words))
-    counts["ssn_words"] += " ".join(content.words).count("social security")
+    words = content.words
+    counts = Counter(map(WORD_FORMS.get, words))
+    counts["ssn_words"] += " ".join(words).count("social security")
     return *link_features(content), *(counts[name] for name in WORD_GROUPS)

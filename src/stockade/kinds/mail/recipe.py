@@ -1,11 +1,10 @@
 """From a message's tokens to a scorer's columns, with NumPy alone, so that a filter can start quickly."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, repeat
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,9 +14,11 @@ from stockade.core.errors import Unreadable
 from stockade.core.sparse_rows import SparseRows
 from stockade.core.threat import ThreatModel
 from stockade.kinds.base import Recipe
+from stockade.kinds.mail.cells import Cells, batch_of, rows_of
 from stockade.kinds.mail.reading.content import Content, read_content
 from stockade.kinds.mail.tokens import Tokens
 from stockade.kinds.mail.weights import never_rewarded
+from stockade.readers.lexicon import Lexicon
 from stockade.readers.sniffing import is_pdf
 from stockade.scorers.base import Scorer
 
@@ -36,13 +37,6 @@ def read_message(message: bytes, *, training: bool = False) -> Content:
     return read_content(message, training=training)
 
 
-class Cells(NamedTuple):
-    """Tokens of many messages, in the order of the messages. An unknown token's column is -1."""
-
-    rows: Array
-    columns: Array
-
-
 @dataclass(frozen=True, eq=False)
 class MailRecipe(Recipe[Sequence[Tokens]]):
     """What every mail model has: a vocabulary, whose tokens are the first columns."""
@@ -53,10 +47,9 @@ class MailRecipe(Recipe[Sequence[Tokens]]):
     def position(self) -> dict[str, int]:
         return dict(zip(self.vocabulary, range(len(self.vocabulary)), strict=True))
 
-    def cells(self, token_lists: Sequence[Collection[str]]) -> Cells:
-        counts = list(map(len, token_lists))
-        known = map(self.position.get, chain.from_iterable(token_lists), repeat(-1))
-        return Cells(np.arange(len(counts)).repeat(counts), np.fromiter(known, np.int64, sum(counts)))
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.vocabulary)
 
     @property
     @abstractmethod
@@ -120,20 +113,14 @@ class PresenceRecipe(MailRecipe):
         return replace(self, suspicious=never_rewarded(scorer))
 
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:
-        shown = self.cells([tokens.shown for tokens in samples])
-        hidden = self.cells([tokens.hidden for tokens in samples])
-        return self.encode_cells(shown, hidden, np.array([tokens.length for tokens in samples]))
+        batch = batch_of(samples, [[]] * len(samples), self.lexicon)
+        return self.encode_cells(batch.tokens, np.array([tokens.length for tokens in samples]))
 
-    def encode_cells(self, shown: Cells, hidden: Cells, lengths: Array) -> SparseRows:
-        counts = np.concatenate([shown.columns >= 0, (hidden.columns >= 0) & self.suspicious[hidden.columns]])
-        rows = np.concatenate([shown.rows, hidden.rows])[counts]
-        columns = np.concatenate([shown.columns, hidden.columns])[counts]
-        data = np.ones(len(rows))
-        if self.with_length:
-            rows = np.concatenate([rows, np.arange(len(lengths))])
-            columns = np.concatenate([columns, np.full(len(lengths), len(self.vocabulary))])
-            data = np.concatenate([data, lengths])
-        return SparseRows.of_cells(rows, columns, data, (len(lengths), self.n_columns))
+    def encode_cells(self, tokens: Cells, lengths: Array) -> SparseRows:
+        counts = ~tokens.is_hidden | self.suspicious[tokens.columns]
+        counted = Cells.of(tokens.rows[counts], tokens.columns[counts])
+        shape = (len(lengths), self.n_columns)
+        return rows_of([counted.packed()], shape, lengths if self.with_length else None, np.float64)
 
     def store(self, archive: Archive) -> None:
         archive.metadata["with_length"] = self.with_length

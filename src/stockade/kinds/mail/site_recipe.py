@@ -3,40 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, repeat
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array
 from stockade.core.sparse_rows import SparseRows
 from stockade.kinds.mail.authentication import Network
-from stockade.kinds.mail.recipe import Cells, MailRecipe
+from stockade.kinds.mail.cells import Batch, Cells, batch_of, rows_of
+from stockade.kinds.mail.recipe import MailRecipe
 from stockade.kinds.mail.route import Relays
 from stockade.kinds.mail.site import Site
 from stockade.kinds.mail.tokens import Tokens
 from stockade.scorers.capped import LONGEST
-from stockade.scorers.sums import HIDDEN
 
 
-class Batch(NamedTuple):
-    """Messages whose tokens are already columns of the vocabulary."""
-
-    shown: Cells
-    hidden: Cells
-    of_site: Cells
-    opening: Cells  # the first words in order, with repeats
-    n_shown_in_opening: Array  # the rest are hidden
-    lengths: Array
-
-
-def adjacent_pairs(opening: Cells, n_tokens: int) -> tuple[Array, Array]:
-    """Where each pair of known words ends, and its key."""
-    rows, columns = opening
-    known = columns >= 0
-    ends = np.flatnonzero(known[1:] & known[:-1] & (rows[1:] == rows[:-1])) + 1
-    return ends, columns[ends - 1] * n_tokens + columns[ends]
+def adjacent_pairs(opening: Cells, n_tokens: int) -> Cells:
+    """Each pair of known words, with its key in place of a column. It is hidden if its second word is."""
+    places, columns = opening
+    firsts = columns[:-1]
+    seconds = columns[1:]
+    is_pair = ((firsts | seconds) >= 0) & (places[1:] - places[:-1] <= 1)
+    return Cells(places[1:][is_pair], (firsts * np.int64(n_tokens) + seconds)[is_pair])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,82 +74,18 @@ class SiteRecipe(MailRecipe):
         return words
 
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:
-        if len(samples) == 1:
-            return self._encode_one(samples[0])
         site = self.site
-        envelopes = [tokens.envelope for tokens in samples]
-        return self.encode_batch(
-            Batch(
-                self.cells([tokens.shown for tokens in samples]),
-                self.cells([tokens.hidden for tokens in samples]),
-                self.cells([site.route_tokens(envelope) + site.sign_tokens(envelope) for envelope in envelopes]),
-                self.cells([tokens.opening if len(self.pairs) else () for tokens in samples]),
-                np.array([tokens.n_shown_in_opening for tokens in samples]),
-                np.array([tokens.n_words for tokens in samples]),
-            )
-        )
+        of_site = [site.route_tokens(tokens.envelope) + site.sign_tokens(tokens.envelope) for tokens in samples]
+        batch = batch_of(samples, of_site, self.lexicon)
+        return self.encode_batch(batch, [tokens.n_words for tokens in samples])
 
-    def _encode_one(self, tokens: Tokens) -> SparseRows:
-        """What a batch of one would give, in a third of the calls to NumPy, which is where a server's time goes."""
-        latest, row = self._latest[0]
-        if latest is tokens and row is not None:  # as when a server asks for the reasons behind a score
-            return row
-        envelope = tokens.envelope
-        column_of = self.position.get
-        shown = set(
-            map(column_of, chain(tokens.shown, self.site.route_tokens(envelope), self.site.sign_tokens(envelope)))
-        )
-        hidden = set(map(column_of, tokens.hidden))
-        if len(self.pairs):
-            n_tokens = len(self.vocabulary)
-            words = np.fromiter(map(column_of, tokens.opening, repeat(-(n_tokens**2))), np.int64, len(tokens.opening))
-            keys = words[:-1] * n_tokens + words[1:]  # negative if either word is unknown
-            found = self.pairs.searchsorted(keys)
-            columns = np.where(self._pairs_and_end[found] == keys, found + n_tokens, -1).tolist()
-            n_shown = max(tokens.n_shown_in_opening - 1, 0)
-            shown.update(columns[:n_shown])
-            hidden.update(columns[n_shown:])
-        shown -= {None, -1}
-        hidden = hidden.difference(shown, (None, -1))
-        indices = np.array([*shown, *hidden, self.n_columns - 1])
-        data = np.array([1] * len(shown) + [HIDDEN] * len(hidden) + [min(tokens.n_words, LONGEST)], np.int16)
-        order = indices.argsort()
-        row = SparseRows(data[order], indices[order], np.array([0, len(order)]), (1, self.n_columns))
-        self._latest[0] = (tokens, row)
-        return row
-
-    @cached_property
-    def _latest(self) -> list[tuple[Tokens | None, SparseRows | None]]:
-        return [(None, None)]
-
-    def encode_batch(self, batch: Batch) -> SparseRows:
-        """Each cell becomes one number, so that one sort orders the cells and brings repeats together, shown first."""
-        n_rows = len(batch.lengths)
-        width = self.n_columns
-        rows = np.concatenate([batch.shown.rows, batch.of_site.rows, batch.hidden.rows])
-        columns = np.concatenate([batch.shown.columns, batch.of_site.columns, batch.hidden.columns])
-        codes = 2 * (rows * width + columns)
-        codes[len(codes) - len(batch.hidden.rows) :] += 1
-        row_starts = np.arange(n_rows + 1) * width
-        codes = np.concatenate([codes[columns >= 0], self._pair_codes(batch), 2 * row_starts[1:] - 2])
-        codes.sort()
-        places = codes >> 1
-        first = np.ones(len(codes), bool)
-        np.not_equal(places[1:], places[:-1], out=first[1:])
-        places = places[first]
-        data = (1 - 2 * (codes[first] & 1)).astype(np.int16)
-        starts = places.searchsorted(row_starts)
-        data[starts[1:] - 1] = np.minimum(batch.lengths, LONGEST)
-        return SparseRows(data, places % width, starts, (n_rows, width))
-
-    def _pair_codes(self, batch: Batch) -> Array:
-        ends, keys = adjacent_pairs(batch.opening, len(self.vocabulary))
+    def encode_batch(self, batch: Batch, lengths: ArrayLike) -> SparseRows:
+        places, keys = adjacent_pairs(batch.opening, len(self.vocabulary))
         found = self.pairs.searchsorted(keys)
-        known = self._pairs_and_end[found] == keys
-        ends = ends[known]
-        rows = batch.opening.rows[ends]
-        is_hidden = ends - batch.opening.rows.searchsorted(rows) >= batch.n_shown_in_opening[rows]
-        return 2 * (rows * self.n_columns + len(self.vocabulary) + found[known]) + is_hidden
+        pairs = Cells(places, np.where(self._pairs_and_end[found] == keys, found + len(self.vocabulary), -1))
+        kept_lengths = np.minimum(lengths, LONGEST)
+        shape = (len(kept_lengths), self.n_columns)
+        return rows_of([batch.tokens.packed(), pairs.packed()], shape, kept_lengths, np.int16)
 
     @cached_property
     def _pairs_and_end(self) -> Array:

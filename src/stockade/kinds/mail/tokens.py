@@ -10,11 +10,14 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from stockade.core.arrays import Array
 from stockade.kinds.mail.attachments import attachment_signs
 from stockade.kinds.mail.envelope import Envelope, read_envelope
 from stockade.kinds.mail.phishing import LINK_FEATURES, WORD_FORMS, link_features
 from stockade.kinds.mail.reading.content import Content, read_content
 from stockade.kinds.mail.reading.links import address_host, domain_of, is_address
+from stockade.kinds.mail.reading.wording import Wording
+from stockade.readers.lexicon import Lexicon
 from stockade.readers.words import word_list
 
 OPENING_WORDS = 400  # pairs of words come from these
@@ -39,18 +42,36 @@ _REPEATS = re.compile(r"([aA9])(?=\1)")
 _RUNS = re.compile(r"[A-Za-z0-9]+")
 _PATH = re.compile(r"[^/]*/*[^/?#]*([^?#]{0,200})[^?#]*(\?)?")
 _PATH_WORD = re.compile(r"(?<![a-z0-9])[a-z]{2,24}(?![a-z0-9])")
-_GROUP_WORDS = frozenset(WORD_FORMS)
+_NOTABLE_WORDS = (*WORD_FORMS, "gtube")
+_NOTABLE = Lexicon(_NOTABLE_WORDS)
 
 
 class Tokens(NamedTuple):
-    shown: set[str]
-    hidden: set[str]  # words that a reader may not see: they can count against a message, never for it
+    """The words of a message's body, its other tokens, and its envelope."""
+
+    wording: Wording
+    others: list[str]  # with repeats
     length: int  # for models of format 1: the words, and the tokens of `_labelled_tokens`
-    n_words: int  # distinct and shown, in the body
-    opening: list[str]  # the first words in order, the shown ones first
-    n_shown_in_opening: int
     envelope: Envelope
     is_test: bool  # whether it holds `GTUBE`
+
+    @property
+    def shown(self) -> set[str]:
+        return self.wording.visible.union(self.others)
+
+    @property
+    def hidden(self) -> set[str]:
+        return self.wording.hidden
+
+    @property
+    def n_words(self) -> int:
+        """Distinct and shown, in the body."""
+        return self.wording.n_visible
+
+    @property
+    def opening(self) -> Array:
+        """The numbers of the first words, in order: the shown ones first."""
+        return self.wording.sequence(OPENING_WORDS)
 
 
 def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
@@ -58,22 +79,24 @@ def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
 
 
 def tokens_of(content: Content) -> Tokens:
-    shown = content.visible.union(_labelled_tokens(content))
-    length = len(shown)
-    shown.update(
-        ["has:" + sign for sign in _signs(content)],
-        _habits(content),
-        _field_tokens(tuple([name for name, _ in content.mail.fields])),
-        *[_url_tokens(link.host, link.url) for link in content.links],
-    )
+    wording = content.wording
+    tokens = _labelled_tokens(content)
+    length = wording.n_visible + len(set(tokens))
+    notable = _notable_words(wording)
+    tokens += ["has:" + sign for sign in _signs(content, notable)]
+    tokens += _habits(content)
+    tokens += _field_tokens(tuple([name for name, _ in content.mail.fields]))
+    for link in content.links:
+        tokens += _url_tokens(link.host, link.url)
     if content.signs or content.mail.attachments:
-        shown.update("sign:" + sign for sign in content.signs | attachment_signs(content))
-    opening = content.words[:OPENING_WORDS]
-    n_shown = min(len(content.shown_words), OPENING_WORDS)
-    is_test = "gtube" in content.visible and GTUBE in content.mail.source
-    return Tokens(
-        shown, content.hidden, length, len(content.visible), opening, n_shown, read_envelope(content), is_test
-    )
+        tokens += ["sign:" + sign for sign in content.signs | attachment_signs(content)]
+    is_test = "gtube" in notable and GTUBE in content.mail.source
+    return Tokens(wording, tokens, length, read_envelope(content), is_test)
+
+
+def _notable_words(wording: Wording) -> list[str]:
+    places = _NOTABLE.positions(wording.visible_lines)
+    return [_NOTABLE_WORDS[place] for place in places[places >= 0].tolist()]
 
 
 def _labelled_tokens(content: Content) -> list[str]:
@@ -145,11 +168,11 @@ def _form(text: str) -> str:
     return _REPEATS.sub("", text.translate(_CLASSES))[:20]
 
 
-def _signs(content: Content) -> list[str]:
+def _signs(content: Content, notable_words: list[str]) -> list[str]:
     mail = content.mail
     headers = mail.headers
     subject = content.subject
-    signs = [WORD_FORMS[word] for word in _GROUP_WORDS & content.visible]
+    signs = [WORD_FORMS[word] for word in notable_words if word in WORD_FORMS]
     for name, value in zip(LINK_FEATURES, link_features(content), strict=True):
         if value:
             signs += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]

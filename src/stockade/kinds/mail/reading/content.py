@@ -6,15 +6,20 @@ The first is `hidden` and the second `visible`.
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from stockade.core.bulk import count_messages
 from stockade.kinds.mail.reading.allowance import Allowance
 from stockade.kinds.mail.reading.headers import header_text
 from stockade.kinds.mail.reading.links import Link, address_host, domain_of, is_address, is_script, link_to, links_in
 from stockade.kinds.mail.reading.mime import Mail, parse_mail
 from stockade.kinds.mail.reading.parts import Part
 from stockade.kinds.mail.reading.tally import Tally
+from stockade.kinds.mail.reading.wording import Wording
+from stockade.readers.lexicon import numbered
 from stockade.readers.sniffing import has_pdf_header, opens_as_pdf
 from stockade.readers.words import RIGHT_TO_LEFT_OVERRIDE
 
@@ -49,9 +54,9 @@ _FILE_TYPES = ("application/", "image/", "audio/", "video/", "font/", "model/")
 _MARKED_UP = ("text/enriched", "text/richtext")
 # What mail programs write in a preamble, for readers that know no MIME.
 _NOTICE_WORDS = frozenset(
-    "a all an and are be capable cryptographically does encapsulated encoded format formatted if in is it legible mail "
-    "may message messages mime multi multipart not of openpgp or part parts portions program readable reader rfc "
-    "signed since some text this understand unreadable without you your".split()
+    b"a all an and are be capable cryptographically does encapsulated encoded format formatted if in is it legible mail "
+    b"may message messages mime multi multipart not of openpgp or part parts portions program readable reader rfc "
+    b"signed since some text this understand unreadable without you your".split()
 )
 
 
@@ -59,17 +64,27 @@ class Content(NamedTuple):
     mail: Mail
     subject: str
     sender: str  # the host of the From address
-    visible: set[str]
-    hidden: set[str]
-    words: list[str]  # all of them, with repeats: the shown ones first
+    wording: Wording
     links: list[Link]
     tags: set[str]
     cloaks: bool
     marks: set[str]  # punctuation that the words lose
-    shown_words: list[str]  # in reading order, with repeats
     password_forms: list[Part]  # the HTML parts that ask for a password
     signs: set[str]  # of a message built to be misread, such as "ambiguous_mime"
     pdfs: "list[PdfReading]"  # of the attached PDFs
+
+    @property
+    def visible(self) -> set[str]:
+        return self.wording.visible
+
+    @property
+    def hidden(self) -> set[str]:
+        return self.wording.hidden
+
+    @property
+    def words(self) -> list[str]:
+        """All of them, with repeats: the shown ones first."""
+        return self.wording.in_order()
 
 
 def read_content(message: bytes, *, training: bool = False) -> Content:
@@ -77,32 +92,21 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
 
     At scan time it is not: a spammer could forge the wrapping to have their text skipped.
     """
+    count_messages()
     mail = parse_mail(message)
     if training and (wrapped := next((part for part in mail.messages if part.label.filtered), None)):
         mail = parse_mail(wrapped.content())
     evidence = _Evidence(training)
     evidence.read(mail)
-    visible = set(evidence.shown_words)
-    hidden = set(evidence.hidden_words) - visible
-    words = evidence.shown_words + evidence.hidden_words
-    for reading in evidence.extra_readings:
-        new = set(reading).difference(visible, hidden)
-        hidden |= new
-        # A reading that is mostly new keeps its order and repeats. Another adds each new word once.
-        is_new_text = 2 * len(new) > len(set(reading))
-        words += reading if is_new_text else [word for word in dict.fromkeys(reading) if word in new]
     return Content(
         mail,
         _FILTER_TAG.sub("", mail.header("subject")),
         address_host(mail.headers.get("from", "")),
-        visible,
-        hidden,
-        words,
+        Wording(b"\n".join(evidence.shown_words), b"\n".join(evidence.hidden_words), evidence.extra_readings),
         evidence.links,
         evidence.tags,
         evidence.cloaks,
         evidence.marks,
-        evidence.shown_words,
         evidence.password_forms,
         evidence.signs,
         evidence.pdfs,
@@ -113,12 +117,13 @@ class _Evidence:
     """Gathers words, links and signs from each reading of each part.
 
     A further reading adds only what is new, so that it does not multiply the counts of words and links.
+    The words of each text are kept as `word_lines` gives them.
     """
 
     def __init__(self, training: bool) -> None:
-        self.shown_words: list[str] = []
-        self.hidden_words: list[str] = []
-        self.extra_readings: list[list[str]] = []  # the words of each
+        self.shown_words: list[bytes] = []
+        self.hidden_words: list[bytes] = []
+        self.extra_readings: list[bytes] = []
         self.links: list[Link] = []
         self.tags: set[str] = set()
         self.marks: set[str] = set()
@@ -142,8 +147,9 @@ class _Evidence:
                 pdfs += self._pdf_in(part)
         for aside in mail.asides:
             words = self._words(aside)
-            is_notice = "mime" in words
-            self.extra_readings.append([word for word in words if not (is_notice and word in _NOTICE_WORDS)])
+            if b"mime" in words.split():
+                words = b"\n".join([word for word in words.split() if word not in _NOTICE_WORDS])
+            self.extra_readings.append(words)
             self.marks.update(_marks_in(aside))
             self._add_links(links_in(aside), extra=True)
         for epilogue in mail.epilogues:
@@ -174,29 +180,28 @@ class _Evidence:
             words = self._weighed(words, [self._words(variant) for variant in variants], part.shows_text)
         for rival in part.rivals:
             rivals_text = self._texts(rival)[0] if _is_text(rival) else ""
-            words = self._agreed(words, set(self._words(self._laid_out(rival, rivals_text, extra=True)[0])))
+            words = self._agreed(words, self._words(self._laid_out(rival, rivals_text, extra=True)[0]))
         if part.extra:
             self.extra_readings.append(words)
         elif part.shows_text:
-            self.shown_words += words
+            self.shown_words.append(words)
         else:
-            self.hidden_words += words
+            self.hidden_words.append(words)
 
-    def _weighed(self, words: list[str], variants: list[list[str]], credited: bool) -> list[str]:
+    def _weighed(self, words: bytes, variants: list[bytes], credited: bool) -> bytes:
         """What is left of the likeliest reading's words beside the others: all, those in common, or none."""
-        distinct = set(words)
-        common = distinct.intersection(*variants)
-        if not credited or len(distinct) - len(common) <= max(FEW_WORDS, len(distinct) * SMALL_SHARE):
+        n_distinct, n_lacking = _n_distinct_and_lacking(words, variants) if credited else (0, 0)
+        if n_lacking <= max(FEW_WORDS, n_distinct * SMALL_SHARE):
             self.extra_readings += variants
             return words
         # One of them is a misreading. A model may look only at the first words, so the most like text goes first.
         self.extra_readings += sorted([words, *variants], key=_n_plain_words, reverse=True)
-        return [word for word in words if word in common] if 2 * len(common) > len(distinct) else []
+        return _in_all(words, variants) if 2 * n_lacking < n_distinct else b""
 
-    def _agreed(self, words: list[str], others: set[str]) -> list[str]:
+    def _agreed(self, words: bytes, others: bytes) -> bytes:
         """The words that another reading shows too. The rest can only count against the message."""
         self.extra_readings.append(words)
-        return [word for word in words if word in others]
+        return _in_all(words, [others])
 
     def _texts(self, part: Part) -> list[str]:
         """A part's text as most clients decode it, and then as others might."""
@@ -228,7 +233,7 @@ class _Evidence:
         self.marks.update(_marks_in(shown))
         if RIGHT_TO_LEFT_OVERRIDE in shown:
             as_stored = shown.replace(RIGHT_TO_LEFT_OVERRIDE, "")
-            if self._words(as_stored) != self._words(shown):
+            if self._words(as_stored).split() != self._words(shown).split():
                 self.signs.add("direction_override")
                 texts.append(as_stored)
         return texts
@@ -244,7 +249,7 @@ class _Evidence:
         if extra:
             self._extra(page.hidden)
         else:
-            self.hidden_words += self._words(page.hidden)
+            self.hidden_words.append(self._words(page.hidden))
         anchors = page.anchors[:MAX_LINKS]
         if any(is_script(address) for address, _ in anchors if not address.startswith("http")):
             self.tags.add("script")
@@ -283,8 +288,24 @@ class _Evidence:
         self._add_links(filter(None, (link_to(address) for pdf in self.pdfs for address in pdf.links)), extra=True)
 
 
-def _n_plain_words(words: list[str]) -> int:
-    return sum(len(word) > 3 and word.isascii() and word.isalpha() for word in set(words))
+def _n_plain_words(words: bytes) -> int:
+    return sum(len(word) > 3 and word.isalpha() for word in set(words.split()))
+
+
+def _n_distinct_and_lacking(words: bytes, others: list[bytes]) -> tuple[int, int]:
+    """How many distinct words there are, and how many of those some other reading lacks."""
+    numbers, _, totals = numbered([words, *others])
+    n_distinct = totals[0][1]
+    is_common = np.ones(n_distinct, bool)
+    for (start, _, _), (end, _, _) in pairwise(totals):
+        is_common &= np.bincount(numbers[start:end], minlength=n_distinct)[:n_distinct] > 0
+    return n_distinct, n_distinct - np.count_nonzero(is_common)
+
+
+def _in_all(words: bytes, others: list[bytes]) -> bytes:
+    """Without the words that some other reading lacks."""
+    common = set(words.split()).intersection(*map(bytes.split, others))
+    return b"\n".join([word for word in words.split() if word in common])
 
 
 def _is_text(part: Part) -> bool:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from stockade.core.errors import Unreadable
-from stockade.readers.words import word_list
+from stockade.readers.words import word_lines
 
-MAX_LISTED_WORDS = 500_000
+MAX_LISTED_CHARACTERS = 3_000_000
 MAX_DISTINCT_WORDS = 2_000_000
 MAX_WORDS = 20_000_000
 PIECE_CHARACTERS = 1 << 17
@@ -18,28 +18,31 @@ class Tally:
     """Counts the words of one message, over all of its parts and readings."""
 
     def __init__(self) -> None:
+        self._n_characters = 0
         self._n_words = 0
         self._n_distinct = 0
 
-    def words(self, text: str) -> list[str]:
-        """In order. Once the message has given very many, repeats are dropped."""
-        if len(text) <= PIECE_CHARACTERS and self._n_words < MAX_LISTED_WORDS:
-            words = word_list(text)
-            self._n_words += len(words)
-            return words
-        words = []
-        distinct: dict[str, None] = {}
+    def words(self, text: str) -> bytes:
+        """As `word_lines` gives them. Once the message has had very much text, repeats are dropped."""
+        if len(text) <= PIECE_CHARACTERS and self._n_characters < MAX_LISTED_CHARACTERS:
+            lines = word_lines(text)
+            self._n_characters += len(lines)
+            return lines
+        listed = []
+        distinct: dict[bytes, None] = {}
         for piece in _pieces(text):
-            own = word_list(piece)
-            if self._n_words < MAX_LISTED_WORDS:
-                words += own
+            lines = word_lines(piece)
+            words = lines.split()
+            if self._n_characters < MAX_LISTED_CHARACTERS:
+                listed.append(lines)
             else:
-                distinct.update(dict.fromkeys(own))
-            self._n_words += len(own)
+                distinct.update(dict.fromkeys(words))
+            self._n_characters += len(lines)
+            self._n_words += len(words)
             if self._n_words > MAX_WORDS or self._n_distinct + len(distinct) > MAX_DISTINCT_WORDS:
                 raise Unreadable(f"it is over the limit of {MAX_WORDS:,} words, or {MAX_DISTINCT_WORDS:,} different")
         self._n_distinct += len(distinct)
-        return [*words, *distinct]
+        return b"\n".join([*listed, *distinct])
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -1,0 +1,63 @@
+"""The words of a message's body, as numbers. They become strings only for a caller that asks."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.readers.lexicon import numbered, strings_in
+
+
+class Wording:
+    """Built from `word_lines` of the shown text, of the hidden text, and of each further reading.
+
+    Attributes:
+        lines: The distinct words in the order of their numbers, which puts the visible ones first.
+        n_visible: How many of them every client shows.
+        n_distinct: How many there are.
+        n_shown: The length of the shown text in words, with repeats.
+    """
+
+    def __init__(self, shown: bytes, hidden: bytes, readings: Sequence[bytes]) -> None:
+        self._numbers, self.lines, self._totals = numbered([shown, hidden, *readings])
+        self.n_shown, self.n_visible, self._n_visible_bytes = self._totals[0]
+        self.n_distinct = self._totals[-1][1]
+
+    @property
+    def visible_lines(self) -> bytes:
+        return self.lines[: self._n_visible_bytes]
+
+    @property
+    def hidden_lines(self) -> bytes:
+        return self.lines[self._n_visible_bytes :]
+
+    @cached_property
+    def visible(self) -> set[str]:
+        return set(strings_in(self.visible_lines))
+
+    @cached_property
+    def hidden(self) -> set[str]:
+        """Words that a reader may not see: they can count against a message, never for it."""
+        return set(strings_in(self.hidden_lines))
+
+    def sequence(self, most: int | None = None) -> Array:
+        """The words' numbers in reading order, with repeats: the shown text, the hidden text, and further readings.
+
+        A reading that is mostly new keeps its order and repeats. Another adds each new word once.
+        """
+        length, n_distinct, _ = self._totals[1]
+        if n_distinct == self.n_distinct or (most is not None and length >= most):
+            return self._numbers[:length][:most]
+        pieces = [self._numbers[:length]]
+        for (start, n_before, _), (end, n_after, _) in pairwise(self._totals[1:]):
+            if n_after > n_before:
+                reading = self._numbers[start:end]
+                is_new_text = 2 * (n_after - n_before) > len(set(reading.tolist()))
+                pieces.append(reading if is_new_text else np.arange(n_before, n_after, dtype=reading.dtype))
+        return np.concatenate(pieces)[:most]
+
+    def in_order(self) -> list[str]:
+        """The words of `sequence`."""
+        return list(map(strings_in(self.lines).__getitem__, self.sequence().tolist()))
