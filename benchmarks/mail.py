@@ -185,7 +185,7 @@ def detection(folder, n_splits):
     splits = {
         "By date": [halves(known, None)],
         "By date, without local ham": [
-            halves(known, None, wanted=lambda message: bool(scanned(message).envelope.hops))
+            halves(known, None, wanted=lambda message: any(scanned(message).envelope.hops))
         ],
         "Random halves": [halves(known, seed) for seed in range(n_splits)],
     }

@@ -3,6 +3,7 @@
 In bulk a compiled hash table does it, with no Python object for a line. Until then a dict gives the same numbers.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache, cached_property
@@ -41,36 +42,58 @@ class Numbering(NamedTuple):
 
     numbers: Array  # one for each line
     distinct: bytes  # the lines that they stand for
-    totals: list[list[int]]  # at the end of each text: lines, distinct lines, and bytes of `distinct`
+    # At the end of each text:
+    n_lines: Sequence[int]
+    n_distinct: Sequence[int]
+    n_bytes: Sequence[int]  # of `distinct`
 
 
 def numbered(texts: Sequence[bytes]) -> Numbering:
-    if is_bulk():
-        ends = np.array(list(accumulate([len(text) + 1 for text in texts])))
-        numbers, distinct, totals = _loops().number_lines(b"\n".join(texts) + b"\n", ends, _loops().KEY)
-        return Numbering(numbers, distinct.tobytes(), totals.tolist())
+    return _numbered_in_loops(texts) if is_bulk() else _numbered_by_dict(texts)
+
+
+def _numbered_in_loops(texts: Sequence[bytes]) -> Numbering:
+    loops = _loops()
+    lines = b"\n".join([*texts, b""])
+    numbers = np.empty(len(lines) // 2, np.int32)
+    distinct = bytearray(len(lines))
+    totals = array("q", (0, 0, 0)) * len(texts)
+    totals[::3] = array("q", map(len, texts))
+    loops.number_lines(lines, loops.KEY, numbers, distinct, totals)
+    return Numbering(numbers[: totals[-3]], bytes(distinct[: totals[-1]]), totals[::3], totals[1::3], totals[2::3])
+
+
+def _numbered_by_dict(texts: Sequence[bytes]) -> Numbering:
     number_of: dict[bytes, int] = defaultdict(count().__next__)
-    found: list[int] = []
-    counts = []
+    numbers: list[int] = []
+    n_lines = []
+    n_distinct = []
     for text in texts:
-        found += map(number_of.__getitem__, filter(None, text.split(b"\n")))
-        counts.append((len(found), len(number_of)))
+        numbers += map(number_of.__getitem__, filter(None, text.split(b"\n")))
+        n_lines.append(len(numbers))
+        n_distinct.append(len(number_of))
     n_letters = [0, *accumulate(map(len, number_of))]
-    totals = [[n_lines, n_distinct, n_letters[n_distinct] + n_distinct] for n_lines, n_distinct in counts]
-    return Numbering(np.array(found, np.int32), b"\n".join([*number_of, b""]), totals)
+    n_bytes = [n_letters[so_far] + so_far for so_far in n_distinct]
+    return Numbering(np.array(numbers, np.int32), b"\n".join([*number_of, b""]), n_lines, n_distinct, n_bytes)
 
 
 class Lexicon:
     """A fixed list of strings, none with a line break, in which lines are looked up."""
 
     def __init__(self, strings: Sequence[str]) -> None:
+        self._strings = strings
         self._lines = "\n".join([*strings, ""]).encode(errors="surrogatepass")
 
     def positions(self, lines: bytes) -> Array:
         """The place of each line in the list, or -1. The last line too must end with a break."""
         if is_bulk():
-            return _loops().find_lines(np.frombuffer(lines, np.uint8), *self._table)
+            places = np.empty(len(lines) // 2, np.int32)
+            return places[: _loops().find_lines(lines, places, *self._table)]
         return np.fromiter(map(self._position.get, filter(None, lines.split(b"\n")), repeat(-1)), np.int32)
+
+    def among(self, lines: bytes) -> list[str]:
+        """The strings that some line spells."""
+        return [self._strings[place] for place in set(self.positions(lines).tolist()) if place >= 0]
 
     @cached_property
     def _position(self) -> dict[bytes, int]:

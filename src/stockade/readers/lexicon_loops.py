@@ -4,6 +4,7 @@ A slot holds the top half of a line's hash, and beneath it the line's number plu
 """
 
 import secrets
+from array import array
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _BREAK = ord("\n")
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 _ONE = np.uint64(1)
-_FIRST_SLOTS = 2048
+_FIRST_SLOTS = 1024
 
 
 @inlined
@@ -54,9 +55,7 @@ def _following(place: np.uint64, slots: Array) -> np.uint64:
 
 
 @inlined
-def _place_of(
-    text: Array, start: int, code: np.uint64, slots: Array, known: Array, starts: Array
-) -> np.uint64:
+def _place_of(text: Array, start: int, code: np.uint64, slots: Array, known: Array, starts: Array) -> np.uint64:
     """The slot that holds this line, or the empty one where it belongs."""
     place = _home(code, slots)
     while slots[place]:
@@ -116,24 +115,25 @@ def _number_until_full(
 
 
 @compiled
-def number_lines(lines: bytes, ends: Array, key: int) -> tuple[Array, Array, Array]:
-    """The fields of a `Numbering` of the texts that end at `ends`, each with a line break."""
+def number_lines(lines: bytes, key: int, numbers: Array, distinct_lines: bytearray, totals: "array[int]") -> None:
+    """Fill in the fields of a `Numbering`. Each text's first total comes in as its size, without its line break.
+
+    The caller makes the arrays, since Numba takes longer to hand one back than to number a short message.
+    """
     text = np.frombuffer(lines, np.uint8)
+    distinct = np.frombuffer(distinct_lines, np.uint8)
     slots = np.zeros(_FIRST_SLOTS, np.uint64)
-    numbers = np.empty(len(text) // 2, np.int32)
-    starts = np.empty(len(text) // 2, np.int32)
-    distinct = np.empty(len(text), np.uint8)
+    starts = np.empty(len(numbers), np.int32)
     total = np.zeros(3, np.int64)
-    totals = np.empty((len(ends), 3), np.int64)
     start = 0
-    for index in range(len(ends)):
-        while start < ends[index]:
+    for first in range(0, len(totals), 3):
+        stop = start + totals[first] + 1
+        while start < stop:
             if 2 * total[1] >= len(slots):
                 slots = _doubled(slots)
-            start = _number_until_full(text, start, ends[index], key, slots, numbers, distinct, starts, total)
+            start = _number_until_full(text, start, stop, key, slots, numbers, distinct, starts, total)
         for column in range(3):
-            totals[index, column] = total[column]
-    return numbers[: total[0]], distinct[: total[2]], totals
+            totals[first + column] = total[column]
 
 
 @compiled
@@ -157,9 +157,9 @@ def index_lines(known: Array, key: int) -> tuple[Array, Array]:
 
 
 @compiled
-def find_lines(text: Array, known: Array, slots: Array, starts: Array, key: int) -> Array:
-    """The number of each line among the known ones, or -1."""
-    numbers = np.empty(len(text) // 2, np.int32)
+def find_lines(lines: bytes, numbers: Array, known: Array, slots: Array, starts: Array, key: int) -> int:
+    """Fill in the number of each line among the known ones, or -1. Returns how many lines there are."""
+    text = np.frombuffer(lines, np.uint8)
     n_lines = 0
     start = 0
     while start < len(text):
@@ -168,4 +168,4 @@ def find_lines(text: Array, known: Array, slots: Array, starts: Array, key: int)
             numbers[n_lines] = np.int64(slots[_place_of(text, start, code, slots, known, starts)] & _LOW_HALF) - 1
             n_lines += 1
         start = end + 1
-    return numbers[:n_lines]
+    return n_lines

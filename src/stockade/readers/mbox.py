@@ -28,9 +28,9 @@ _USUAL_LINE = re.compile(rb"From %s\n" % _USUAL)
 _PATCH = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")  # the fixed date of `git format-patch`
 _END_OF_HEADER = re.compile(rb"\n\r?\n")
 _LINE_ENDS = re.compile(rb"[\r\n]{0,8}")
-_CONTENT_LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,12})[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+_LENGTH_OR_END_OF_HEADER = re.compile(rb"\n(?:\r?\n|(?i:content-length):[ \t]*(\d{1,12})[ \t]*\r?(?=\n))")
 
-_FIRST_RELAY = re.compile(rb"\n(?:received|return-path|delivered-to):", re.IGNORECASE)
+_END_OF_LOCAL_HEADER = re.compile(rb"\n(?:\r?\n|(?i:received|return-path|delivered-to):)")
 _MOZILLA_ENVELOPE = re.compile(rb"From (?:-|\r?\n)")
 _MOZILLA_STATUS = re.compile(rb"\nX-Mozilla-Status: *([0-9A-Fa-f]{4})")
 _EXPUNGED = 0x0008
@@ -68,16 +68,14 @@ def gmail_labels(message: bytes) -> list[str]:
         return [text]
 
 
-def _header(message: bytes) -> bytes:
-    end = _END_OF_HEADER.search(message, 0, MAIL_HEADER_REACH)
+def _header(message: bytes, ending: re.Pattern[bytes] = _END_OF_HEADER) -> bytes:
+    end = ending.search(message, 0, MAIL_HEADER_REACH)
     return message[: end.start() if end else MAIL_HEADER_REACH]
 
 
 def _local_header(message: bytes) -> bytes:
     """The fields above those of the relays. The sender can forge any below, and would gladly be left out of a scan."""
-    header = _header(message)
-    relay = _FIRST_RELAY.search(header)
-    return header[: relay.start()] if relay else header
+    return _header(message, _END_OF_LOCAL_HEADER)
 
 
 class Mbox:
@@ -146,9 +144,11 @@ class Mbox:
     def _stated_end(self) -> int:
         """The last byte of the body by its `Content-Length`, or 0. Only a length that fits exactly is believed."""
         self._fill(MAIL_HEADER_REACH)
-        blank_line = _END_OF_HEADER.search(self._buffer, 0, MAIL_HEADER_REACH)
-        length = blank_line and _CONTENT_LENGTH.search(self._buffer, 0, blank_line.start())
-        if not blank_line or not length or int(length[1]) > self._max_bytes:
+        length = _LENGTH_OR_END_OF_HEADER.search(self._buffer, 0, MAIL_HEADER_REACH)
+        if not length or not length[1] or int(length[1]) > self._max_bytes:
+            return 0
+        blank_line = _END_OF_HEADER.search(self._buffer, length.end(), MAIL_HEADER_REACH)
+        if not blank_line:
             return 0
         end = blank_line.end() + int(length[1])
         self._fill(end + _LOOKAHEAD)
@@ -162,7 +162,7 @@ class Mbox:
 
 def _without_quoted_envelopes(message: bytes) -> bytes:
     """A parser would take such a line for the start of the body."""
-    found = _FIRST_ENVELOPE.match(message)
+    found = message.startswith(b">", message.find(b"\n") + 1) and _FIRST_ENVELOPE.match(message)
     if found and found["quoted"]:
         return message[: found.start("quoted")] + message[found.end("quoted") :]
     return message

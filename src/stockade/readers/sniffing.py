@@ -1,6 +1,7 @@
 """Telling mail and PDFs from their bytes. One file can be both: a viewer ignores what comes before a PDF's header."""
 
 import re
+from collections.abc import Iterator
 
 PDF_HEADER = b"%PDF-"
 PDF_HEADER_REACH = 1024  # every viewer finds a header this far in; some find it anywhere, or need none
@@ -12,8 +13,8 @@ _PDF_OBJECT = re.compile(rb"obj(?<=[\d\s\0]obj)[\s\0]{0,256}+[<%]")
 _PDF_ENDINGS = (b"endobj", b"startxref", b"trailer")
 
 _FIRST_LINE = re.compile(rb"From |[!-9;-~]{1,200}[ \t]{0,80}:")
-_END_OF_HEADER = re.compile(rb"\n\r?\n|\r\r")
-_FIELD_NAME = re.compile(rb"[\r\n]([a-z][a-z0-9-]{0,200}+)[ \t]{0,80}+:")
+_FIELD_NAME = re.compile(rb"([A-Za-z][A-Za-z0-9-]{0,200}+)[ \t]{0,80}+:")
+_NEXT_FIELD_OR_END = re.compile(rb"\n\r?\n|\r\r|[\r\n]" + _FIELD_NAME.pattern)
 _DELIVERY_FIELDS = frozenset(b"from received return-path delivered-to message-id mime-version content-type".split())
 _MAIL_FIELDS = _DELIVERY_FIELDS | frozenset(b"to cc subject date reply-to sender content-transfer-encoding".split())
 _ENOUGH_OTHER_FIELDS = 3
@@ -21,13 +22,13 @@ _ENOUGH_OTHER_FIELDS = 3
 
 def looks_like_mail(content: bytes) -> bool:
     """Whether the content starts with the header of a message. Its first few kilobytes are enough."""
-    names = _field_names(content)
+    names = set(_field_names(content))
     return bool(names & _MAIL_FIELDS) or len(names) >= _ENOUGH_OTHER_FIELDS
 
 
 def is_delivered_mail(content: bytes) -> bool:
     """Whether that header has a sender or MIME fields. A line such as `Date: May` may also be a table's title."""
-    return bool(_field_names(content) & _DELIVERY_FIELDS)
+    return not _DELIVERY_FIELDS.isdisjoint(_field_names(content))
 
 
 def opens_as_pdf(content: bytes) -> bool:
@@ -50,7 +51,7 @@ def is_pdf(content: bytes) -> bool:
     A stray line such as `To: x` does not make a PDF a message. A sender or a MIME header does, so that mail which
     quotes a PDF stays mail. Code that judges PDFs must therefore ask `opens_as_pdf`.
     """
-    return opens_as_pdf(content) and not is_delivered_mail(content)
+    return not is_delivered_mail(content) and opens_as_pdf(content)
 
 
 def _start_of_text(content: bytes) -> int:
@@ -58,11 +59,14 @@ def _start_of_text(content: bytes) -> int:
     return blank.end() if blank else 0
 
 
-def _field_names(content: bytes) -> set[bytes]:
+def _field_names(content: bytes) -> Iterator[bytes]:
     """The lower-case names in the header that the content starts with, if it starts with one."""
     start = _start_of_text(content)
     if not _FIRST_LINE.match(content, start):
-        return set()
-    blank_line = _END_OF_HEADER.search(content, start, MAIL_HEADER_REACH)
-    end = blank_line.start() if blank_line else MAIL_HEADER_REACH
-    return set(_FIELD_NAME.findall(b"\n" + content[start:end].lower()))
+        return
+    if first := _FIELD_NAME.match(content, start):
+        yield first[1].lower()
+    for found in _NEXT_FIELD_OR_END.finditer(content, start, MAIL_HEADER_REACH):
+        if not found[1]:
+            return
+        yield found[1].lower()

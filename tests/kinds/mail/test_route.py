@@ -34,7 +34,7 @@ CLIENT = ("203.0.113.5", "out.shop.example", True, "hello.example")
     ],
 )
 def test_the_client_of_each_servers_received_line(line, client):
-    assert read_hops([line])[0][:4] == client
+    assert next(read_hops([line]))[:4] == client
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_the_client_of_each_servers_received_line(line, client):
     ],
 )
 def test_lines_that_are_passed_over_and_lines_that_end_the_route(above, reads_on):
-    hops = read_hops([above, f"from hello.example (out.shop.example [203.0.113.5]) {BY}"])
+    hops = tuple(read_hops([above, f"from hello.example (out.shop.example [203.0.113.5]) {BY}"]))
     assert [hop.address for hop in hops] == (["203.0.113.5"] if reads_on else [])
 
 

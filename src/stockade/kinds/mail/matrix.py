@@ -49,7 +49,7 @@ def digest(content: Content) -> Digest:
         fingerprint=fingerprint_of(content),
         identity=identity_of(content),
         date=date_of(content),
-        envelope=tokens.envelope,
+        envelope=tokens.envelope.compact(),
         header=sender_fields(content.mail.fields),
     )
 
@@ -101,10 +101,10 @@ class TokenMatrix:
         n_numbered = 0
         stream = iter(digests)
         while block := list(islice(stream, NUMBERED_TOGETHER)):
-            numbers, lines, totals = numbered([message.lines for message in block])
-            numbers += n_numbered
+            numbering = numbered([message.lines for message in block])
+            numbers = numbering.numbers + n_numbered
             start = 0
-            for message, (end, _, _) in zip(block, totals, strict=True):
+            for message, end in zip(block, numbering.n_lines, strict=True):
                 own = numbers[start:end]
                 shown.add(own[: message.n_shown])
                 hidden.add(own[message.n_shown :])
@@ -112,12 +112,12 @@ class TokenMatrix:
                 sizes.append(message.sizes)
                 fingerprints.append(message.fingerprint)
                 start = end
-            lines_of_blocks.append(lines)
-            n_numbered += totals[-1][1]
-        moved, lines, totals = numbered(lines_of_blocks)
-        matrices = [rows.matrix(moved, totals[-1][1]) for rows in (shown, hidden, opening)]
+            lines_of_blocks.append(numbering.distinct)
+            n_numbered += numbering.n_distinct[-1]
+        merged = numbered(lines_of_blocks)
+        matrices = [rows.matrix(merged.numbers, merged.n_distinct[-1]) for rows in (shown, hidden, opening)]
         by_size = Sizes(*np.array(sizes, np.int64).reshape(-1, 3).T)
-        return cls(lines, matrices[0], matrices[1], matrices[2], by_size, np.array(fingerprints, np.uint64))
+        return cls(merged.distinct, matrices[0], matrices[1], matrices[2], by_size, np.array(fingerprints, np.uint64))
 
     def take(self, rows: Array) -> Self:
         return replace(

@@ -36,7 +36,7 @@ WORD_FORMS = {word + ending: name for name, words in WORD_GROUPS.items() for wor
 def link_features(content: Content) -> tuple[int, ...]:
     """In the order of `LINK_FEATURES`."""
     links = content.links
-    html = int(any(part.media_type == "text/html" for part in content.mail.parts))
+    html = int("text/html" in [part.media_type for part in content.mail.parts])
     script = int("script" in content.tags)
     if not links:
         return 0, 0, 0, html, 0, script, 0, 0, 0
@@ -44,11 +44,16 @@ def link_features(content: Content) -> tuple[int, ...]:
     distinct = set(hosts)
     domains = set(map(domain_of, distinct))
     labelled = {(link.host, link.text) for link in links if link.text}
-    commonest = Counter(hosts).most_common(1)[0][0] if labelled else ""
+    is_misleading = False
+    points_away = False
+    if labelled:
+        commonest = Counter(hosts).most_common(1)[0][0] if len(distinct) > 1 else hosts[0]
+        is_misleading = any(_names_another_host(text, host) for host, text in labelled if "." in text)
+        points_away = any(_POINTING.search(text) for host, text in labelled if host != commonest)
     return (
         int(any(map(is_address, distinct))),
-        int(any(_names_another_host(text, host) for host, text in labelled if "." in text)),
-        int(any(_POINTING.search(text) for host, text in labelled if host != commonest)),
+        int(is_misleading),
+        int(points_away),
         html,
         max([host.count(".") for host in distinct]),
         script,

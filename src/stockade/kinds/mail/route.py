@@ -6,10 +6,11 @@ all beneath may be forged. Within a true line, the client still chose its greeti
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from itertools import islice
 from typing import NamedTuple
 
 from stockade.kinds.mail.authentication import Network
@@ -48,28 +49,38 @@ class Hop(NamedTuple):
     receiver: str  # the registered domain of the server that wrote the line
 
 
-def read_hops(received: Iterable[str]) -> tuple[Hop, ...]:
+class Hops:
+    """`read_hops` for as far as a caller looks, which in a scan is seldom past the first."""
+
+    __slots__ = ("_received",)
+
+    def __init__(self, received: Sequence[str]) -> None:
+        self._received = received
+
+    def __iter__(self) -> Iterator[Hop]:
+        return islice(read_hops(self._received), MAX_HOPS)
+
+
+def read_hops(received: Iterable[str]) -> Iterator[Hop]:
     """The public clients from the top, as far as a line that logs a user in or does not say who the client was."""
-    hops = []
     for line in received:
         client = _CLIENT.match(line, 0, MAX_LINE_CHARACTERS)
         if not client:
             continue
+        first, comments, receiver = client.groups()
         # A " by " inside a comment is the client's own text, so what follows it proves nothing.
-        stated = _PROTOCOL.match(line, client.end()) if client[2].count("(") == client[2].count(")") else None
+        stated = _PROTOCOL.match(line, client.end()) if comments.count("(") == comments.count(")") else None
         protocol = stated[1].upper() if stated else ""
         if protocol.startswith(("POP", "IMAP", "LMTP", "LOCAL")):
             continue
-        hop = _hop(*client.groups())
-        if protocol.endswith(("SMTPA", "SMTPSA")) and (hop is None or not _is_private(hop.address)):
-            break
-        if hop is None and "SMTP" in protocol:
-            break
-        if hop is not None and not _is_private(hop.address):
-            hops.append(hop)
-            if len(hops) == MAX_HOPS:
-                break
-    return tuple(hops)
+        hop = _hop(first, comments, receiver)
+        if hop is None:
+            if "SMTP" in protocol:
+                return
+        elif not _is_private(hop.address):
+            if protocol.endswith(("SMTPA", "SMTPSA")):
+                return
+            yield hop
 
 
 @lru_cache(maxsize=1 << 12)
@@ -120,7 +131,7 @@ class Relays:
 
     networks: tuple[Network, ...] = ()
 
-    def client(self, hops: Sequence[Hop]) -> Hop | None:
+    def client(self, hops: Iterable[Hop]) -> Hop | None:
         """The first client that is not one of them."""
         for hop in hops:
             if not self._holds(hop.address):

@@ -31,7 +31,8 @@ class Site:
         if client is None:
             return []
         domain = domain_of(client.name)
-        skew = "unknown" if math.isnan(envelope.hours_ahead) else _SKEWS[bisect(_SKEW_HOURS, envelope.hours_ahead)]
+        hours_ahead = envelope.hours_ahead
+        skew = "unknown" if math.isnan(hours_ahead) else _SKEWS[bisect(_SKEW_HOURS, hours_ahead)]
         tokens = [*client_tokens(client), f"claim:from={domain == envelope.domain}", "claim:skew=" + skew]
         if envelope.bounce_domain:
             tokens.append(f"claim:bounce={domain == envelope.bounce_domain}")

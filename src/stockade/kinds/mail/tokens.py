@@ -7,7 +7,8 @@ tokens and on the lengths, so a new token takes a prefix that no length counts.
 import re
 import string
 from functools import lru_cache
-from itertools import pairwise
+from itertools import compress, pairwise
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from stockade.core.arrays import Array
@@ -16,6 +17,7 @@ from stockade.kinds.mail.envelope import Envelope, read_envelope
 from stockade.kinds.mail.phishing import LINK_FEATURES, WORD_FORMS, link_features
 from stockade.kinds.mail.reading.content import Content, read_content
 from stockade.kinds.mail.reading.links import address_host, domain_of, is_address
+from stockade.kinds.mail.reading.parts import Part
 from stockade.kinds.mail.reading.wording import Wording
 from stockade.readers.lexicon import Lexicon
 from stockade.readers.words import word_list
@@ -37,13 +39,17 @@ SENDER_FIELDS = (ORDERED_FIELDS | NOTED_FIELDS | {*PRESENCE_HEADERS, "return-pat
 
 _STEPS = {"most_dots": (3, 4), "links": (1, 3, 10, 30), "linked_domains": (2, 4)}
 _SHOUTING = re.compile(r"[A-Z]{4,}[ !]+[A-Z]{3}")
-_CLASSES = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 + "9" * 10)
-_REPEATS = re.compile(r"([aA9])(?=\1)")
-_RUNS = re.compile(r"[A-Za-z0-9]+")
+_ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
+_CLASSES = bytes.maketrans(_ALPHANUMERIC, b"a" * 26 + b"A" * 26 + b"9" * 10)
+_ONE_CLASS = bytes.maketrans(_ALPHANUMERIC, b"a" * len(_ALPHANUMERIC))
+_RUN = re.compile(r"a++|A++|9++|.", re.DOTALL)
 _PATH = re.compile(r"[^/]*/*[^/?#]*([^?#]{0,200})[^?#]*(\?)?")
 _PATH_WORD = re.compile(r"(?<![a-z0-9])[a-z]{2,24}(?![a-z0-9])")
-_NOTABLE_WORDS = (*WORD_FORMS, "gtube")
-_NOTABLE = Lexicon(_NOTABLE_WORDS)
+_NOTABLE_WORDS = Lexicon((*WORD_FORMS, "gtube"))
+_PRESENCE_TOKENS = {name: "header:" + name for name in PRESENCE_HEADERS}
+_LAID_OUT = ORDERED_FIELDS | NOTED_FIELDS
+_FIRST = itemgetter(0)
+_IS_DISGUISED = attrgetter("disguised")
 
 
 class Tokens(NamedTuple):
@@ -80,54 +86,46 @@ def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
 
 def tokens_of(content: Content) -> Tokens:
     wording = content.wording
-    tokens = _labelled_tokens(content)
+    attachments = content.mail.attachments
+    tokens = _labelled_tokens(content, attachments)
     length = wording.n_visible + len(set(tokens))
-    notable = _notable_words(wording)
-    tokens += ["has:" + sign for sign in _signs(content, notable)]
+    notable = _NOTABLE_WORDS.among(wording.visible_lines)
+    tokens += _signs(content, notable)
     tokens += _habits(content)
-    tokens += _field_tokens(tuple([name for name, _ in content.mail.fields]))
+    tokens += _tokens_of_layout(tuple(filter(_LAID_OUT.__contains__, map(_FIRST, content.mail.fields)))[:100])
     for link in content.links:
         tokens += _url_tokens(link.host, link.url)
-    if content.signs or content.mail.attachments:
+    if content.signs or attachments:
         tokens += ["sign:" + sign for sign in content.signs | attachment_signs(content)]
     is_test = "gtube" in notable and GTUBE in content.mail.source
     return Tokens(wording, tokens, length, read_envelope(content), is_test)
 
 
-def _notable_words(wording: Wording) -> list[str]:
-    places = _NOTABLE.positions(wording.visible_lines)
-    return [_NOTABLE_WORDS[place] for place in places[places >= 0].tolist()]
-
-
-def _labelled_tokens(content: Content) -> list[str]:
-    mail = content.mail
-    headers = mail.headers
+def _labelled_tokens(content: Content, attachments: list[Part]) -> list[str]:
+    headers = content.mail.headers
     tokens = ["subject:" + word for word in word_list(content.subject)]
-    tokens += ["name:" + word for word in word_list(mail.header("from").rpartition("<")[0])]
-    tokens += ["mailer:" + word for word in word_list(f"{headers.get('x-mailer', '')} {headers.get('user-agent', '')}")]
-    tokens += ["header:" + name for name in PRESENCE_HEADERS if name in headers]
+    tokens += _remembered_words("name:", content.author.rpartition("<")[0])
+    tokens += _remembered_words("mailer:", f"{headers.get('x-mailer', '')} {headers.get('user-agent', '')}")
+    tokens += filter(None, map(_PRESENCE_TOKENS.get, headers))
     tokens += ["link:" + domain_of(host) for host in {link.host for link in content.links} if not is_address(host)]
     if content.sender:
-        tokens += ["from:" + domain_of(content.sender), "from:." + content.sender.rpartition(".")[2]]
-    for part in mail.parts:
-        if part.filename or not part.media_type.startswith("text/"):
-            ending = part.filename.rpartition(".")[2].lower().strip()
-            tokens += ["attachment:" + part.media_type, "attachment:." + ending]
+        tokens += ("from:" + domain_of(content.sender), "from:." + content.sender.rpartition(".")[2])
+    for part in attachments:
+        ending = part.filename.rpartition(".")[2].lower().strip()
+        tokens += ("attachment:" + part.media_type, "attachment:." + ending)
     return tokens
 
 
-def _field_tokens(names: tuple[str, ...]) -> tuple[str, ...]:
-    return _tokens_of_layout(tuple(filter(_LAID_OUT.__contains__, names))[:100])
-
-
-_LAID_OUT = ORDERED_FIELDS | NOTED_FIELDS
+@lru_cache(maxsize=1 << 10)
+def _remembered_words(prefix: str, text: str) -> tuple[str, ...]:
+    return tuple([prefix + word for word in word_list(text)])
 
 
 @lru_cache(maxsize=1 << 10)
 def _tokens_of_layout(names: tuple[str, ...]) -> tuple[str, ...]:
     ordered = [name for name in names if name in ORDERED_FIELDS]
     present = ["field:" + name for name in names if name in NOTED_FIELDS]
-    return (*present, *(f"order:{first}>{second}" for first, second in pairwise(ordered)))
+    return (*present, *[f"order:{first}>{second}" for first, second in pairwise(ordered)])
 
 
 @lru_cache(maxsize=1 << 10)
@@ -151,21 +149,25 @@ def _habits(content: Content) -> list[str]:
         "form:date=" + _form(date[-12:]),
         "form:zone=" + date[-5:],
         "form:mailbox=" + _form(headers.get("from", "").rpartition("<")[2].partition("@")[0][:48]),
-        "form:to=" + _form(headers.get("to", "")[:24])[:3],
-        "form:id=" + _RUNS.sub("a", unique)[:12],
+        "form:to=" + _form(headers.get("to", "")[:24], 3),
+        "form:id=" + _form(unique, 12, _ONE_CLASS),
         f"form:own_id={domain_of(host.lower()) == domain_of(content.sender)}",
         "form:boundary=" + _form(mail.boundary[:48]),
     ]
     for part in mail.parts:
         if not part.extra:
-            habits += [f"form:{part.media_type}={part.encoding}", "form:charset=" + part.charset]
+            habits += (f"form:{part.media_type}={part.encoding}", "form:charset=" + part.charset)
     return habits
 
 
-@lru_cache(maxsize=1 << 12)
-def _form(text: str) -> str:
+def _form(text: str, length: int = 20, classes: bytes = _CLASSES) -> str:
     """Runs of capitals, small letters and digits become A, a and 9."""
-    return _REPEATS.sub("", text.translate(_CLASSES))[:20]
+    return _without_repeats(text.encode(errors="surrogatepass").translate(classes), length)
+
+
+@lru_cache(maxsize=1 << 12)
+def _without_repeats(classes: bytes, length: int) -> str:
+    return "".join(map(_FIRST, _RUN.findall(classes.decode(errors="surrogatepass"))[:length]))
 
 
 def _signs(content: Content, notable_words: list[str]) -> list[str]:
@@ -173,20 +175,18 @@ def _signs(content: Content, notable_words: list[str]) -> list[str]:
     headers = mail.headers
     subject = content.subject
     signs = [WORD_FORMS[word] for word in notable_words if word in WORD_FORMS]
-    for name, value in zip(LINK_FEATURES, link_features(content), strict=True):
-        if value:
-            signs += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]
+    signs += _link_signs(link_features(content))
     signs += [f"{tag}_tag" for tag in content.tags]
-    signs += [*content.marks, *content.signs, "from=" + _form(headers.get("from", "")[:24])[:3]]
-    reply_to = address_host(headers.get("reply-to", ""))
+    signs += content.marks
+    signs += content.signs
+    signs.append("from=" + _form(headers.get("from", "")[:24], 3))
+    reply_to = "reply-to" in headers and "list-id" not in headers and address_host(headers["reply-to"])
     recipients = headers.get("to", "") + headers.get("cc", "")
     conditions = {
         "hidden_text": content.cloaks,
         "html_only": [part.media_type for part in mail.parts if not part.extra] == ["text/html"],
-        "disguised_link": any(link.disguised for link in content.links),
-        "other_reply_domain": reply_to
-        and domain_of(reply_to) != domain_of(content.sender)
-        and "list-id" not in headers,
+        "disguised_link": any(map(_IS_DISGUISED, content.links)),
+        "other_reply_domain": reply_to and domain_of(reply_to) != domain_of(content.sender),
         "many_recipients": recipients.count("@") > 4,
         "undisclosed_recipients": "@" not in recipients or "ndisclosed" in recipients,
         "high_priority": headers.get("x-priority", "").startswith(("1", "2"))
@@ -197,4 +197,14 @@ def _signs(content: Content, notable_words: list[str]) -> list[str]:
         "8bit_subject": mail.eight_bit_subject,
         "broken_mime": mail.broken,
     }
-    return signs + [sign for sign, holds in conditions.items() if holds]
+    signs += compress(conditions, conditions.values())
+    return ["has:" + sign for sign in signs]
+
+
+@lru_cache(maxsize=1 << 10)
+def _link_signs(features: tuple[int, ...]) -> tuple[str, ...]:
+    signs: list[str] = []
+    for name, value in zip(LINK_FEATURES, features, strict=True):
+        if value:
+            signs += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]
+    return tuple(signs)

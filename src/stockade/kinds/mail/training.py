@@ -108,7 +108,7 @@ class TieredTrainer(Trainer[MailExamples]):
     def _routes(self, examples: MailExamples) -> tuple[Site, list[list[str]]]:
         """The site with its relays, and each message's route tokens, unless they would only tell two corpora apart."""
         deliveries = [
-            Delivery(envelope.hops, envelope.bounce_domain or envelope.domain, malicious)
+            Delivery(tuple(envelope.hops), envelope.bounce_domain or envelope.domain, malicious)
             for envelope, malicious in zip(examples.envelopes, examples.malicious.tolist(), strict=True)
         ]
         site = Site(self.relays or learn_relays(deliveries))

@@ -38,14 +38,13 @@ SMALL_SHARE = 0.1
 
 _FILTER_TAG = re.compile(
     (
-        r"^(?:\s*(?:[\[{(*<]+[^\]})*>]{0,20}(?:spam|junk|phish|extern|suspic|virus|bulk)[^\]})*>]{0,20}[\]})*>]+:?"
+        r"(?:\s*(?:[\[{(*<]+[^\]})*>]{0,20}(?:spam|junk|phish|extern|suspic|virus|bulk)[^\]})*>]{0,20}[\]})*>]+:?"
         r"|\[ext\]|(?:spam|junk)\b[ \d.()?]*:))+"
     ),
     re.IGNORECASE,
 )
 _FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
-_MARKS = {"exclamation": "!", "exclamations": "!!", "dollars": "$$", "stars": "***", "percent": "%"}
-_PRICE = re.compile(r"\$\d")
+_MONEY = (("dollars", re.compile(r"\$\$")), ("price", re.compile(r"\$\d")))
 _UNSEEN = r"[^\x00-\x7f]?"  # such as a zero-width space between digits
 _PHONE_NUMBER = re.compile(rf"-[0-9]{_UNSEEN}(?:[0-9]{_UNSEEN}){{2}}-(?:[0-9]{_UNSEEN}){{4}}")
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f]")
@@ -54,16 +53,18 @@ _FILE_TYPES = ("application/", "image/", "audio/", "video/", "font/", "model/")
 _MARKED_UP = ("text/enriched", "text/richtext")
 # What mail programs write in a preamble, for readers that know no MIME.
 _NOTICE_WORDS = frozenset(
-    b"a all an and are be capable cryptographically does encapsulated encoded format formatted if in is it legible mail "
-    b"may message messages mime multi multipart not of openpgp or part parts portions program readable reader rfc "
-    b"signed since some text this understand unreadable without you your".split()
+    b"a all an and are be capable cryptographically does encapsulated encoded format formatted if in is it legible "
+    b"mail may message messages mime multi multipart not of openpgp or part parts portions program readable reader "
+    b"rfc signed since some text this understand unreadable without you your".split()
 )
 
 
 class Content(NamedTuple):
     mail: Mail
-    subject: str
-    sender: str  # the host of the From address
+    tagged_subject: str
+    subject: str  # without another filter's tag
+    author: str  # the From field
+    sender: str  # the host of its address
     wording: Wording
     links: list[Link]
     tags: set[str]
@@ -98,9 +99,13 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
         mail = parse_mail(wrapped.content())
     evidence = _Evidence(training)
     evidence.read(mail)
+    subject = mail.header("subject")
+    tag = _FILTER_TAG.match(subject)
     return Content(
         mail,
-        _FILTER_TAG.sub("", mail.header("subject")),
+        subject,
+        subject[tag.end() :] if tag else subject,
+        mail.header("from"),
         address_host(mail.headers.get("from", "")),
         Wording(b"\n".join(evidence.shown_words), b"\n".join(evidence.hidden_words), evidence.extra_readings),
         evidence.links,
@@ -294,11 +299,11 @@ def _n_plain_words(words: bytes) -> int:
 
 def _n_distinct_and_lacking(words: bytes, others: list[bytes]) -> tuple[int, int]:
     """How many distinct words there are, and how many of those some other reading lacks."""
-    numbers, _, totals = numbered([words, *others])
-    n_distinct = totals[0][1]
+    numbering = numbered([words, *others])
+    n_distinct = numbering.n_distinct[0]
     is_common = np.ones(n_distinct, bool)
-    for (start, _, _), (end, _, _) in pairwise(totals):
-        is_common &= np.bincount(numbers[start:end], minlength=n_distinct)[:n_distinct] > 0
+    for start, end in pairwise(numbering.n_lines):
+        is_common &= np.bincount(numbering.numbers[start:end], minlength=n_distinct)[:n_distinct] > 0
     return n_distinct, n_distinct - np.count_nonzero(is_common)
 
 
@@ -324,9 +329,16 @@ def _is_noise(text: str) -> bool:
 
 
 def _marks_in(text: str) -> list[str]:
-    marks = [name for name, mark in _MARKS.items() if mark[0] in text and mark in text]
-    if "$" in text and _PRICE.search(text):
-        marks.append("price")
+    """A search for one character is many times faster than for more, so it comes first."""
+    marks = []
+    if "!" in text:
+        marks += ("exclamation", "exclamations") if "!!" in text else ("exclamation",)
+    if "$" in text:
+        marks += [name for name, pattern in _MONEY if pattern.search(text)]
+    if "*" in text and "***" in text:
+        marks.append("stars")
+    if "%" in text:
+        marks.append("percent")
     if _PHONE_NUMBER.search(text):
         marks.append("phone_number")
     return marks

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from itertools import repeat
 from typing import NamedTuple
 
 from stockade.core.errors import Unreadable
@@ -25,6 +26,7 @@ _TRANSPORT_FIELDS = frozenset(
     "received return-path delivered-to envelope-to mime-version sender bcc authentication-results".split()
 )
 _NAMING_FIELDS = ("subject", "from", "reply-to", "x-mailer", "user-agent")
+_OUTERMOST = Place()
 _BARE_CR = re.compile(rb"\r(?![\r\n])")
 _BARE_CR_BEFORE_STRUCTURE = re.compile(rb"\r(?:--|[Cc][Oo][Nn][Tt][Ee][Nn][Tt]-)")
 
@@ -72,7 +74,7 @@ class Mail(NamedTuple):
     @property
     def has_long_field(self) -> bool:
         """Whether a field that names the sender or the subject is too long to be read whole."""
-        return max([len(self.headers.get(name, "")) for name in _NAMING_FIELDS]) >= MAX_FIELD_CHARACTERS
+        return max(map(len, map(self.headers.get, _NAMING_FIELDS, repeat("")))) >= MAX_FIELD_CHARACTERS
 
     @property
     def eight_bit_subject(self) -> bool:
@@ -90,10 +92,10 @@ def parse_mail(content: bytes) -> Mail:
     if not own and _TRANSPORT_FIELDS.isdisjoint(dict(fields)):
         raise Unreadable("it is empty or not a mail message")
     structure = Structure()
-    parts = structure.parts(source, 0, len(source), headers, Place())
+    parts = structure.parts(source, 0, len(source), headers, _OUTERMOST)
     if b"\r" in source and _has_bare_cr(source, headers[0].body_start):
         lines = _with_lf(source)
-        parts += structure.parts(lines, 0, len(lines), header_readings(lines, 0, len(lines)), Place().doubted())
+        parts += structure.parts(lines, 0, len(lines), header_readings(lines, 0, len(lines)), _OUTERMOST.doubted())
     return Mail(
         source,
         fields,

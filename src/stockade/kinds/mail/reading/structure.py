@@ -84,6 +84,16 @@ class Structure:
         self._n_header_bytes += headers[-1].body_start - start
         if self._n_header_bytes > MAX_ALL_HEADERS_BYTES:
             raise Unreadable(f"its parts' headers are over the limit of {MAX_ALL_HEADERS_BYTES >> 20} MB")
+        header = headers[0]
+        labels = labels_of(header.fields, place.default_type)
+        if len(headers) == len(labels.readings) == 1 and header.regular:
+            span = Span(source, start, min(header.body_start, end), end, place.within)
+            return self._labelled(labels.readings[0], span, place)
+        return self._under_each_reading(source, start, end, headers, place)
+
+    def _under_each_reading(
+        self, source: bytes, start: int, end: int, headers: list[Header], place: Place
+    ) -> list[Part]:
         readings: dict[tuple[Label, int], list[Part]] = {}
         for header in headers:
             if header.stray_text:

@@ -45,6 +45,8 @@ class Sight(Enum):
     CLOAKED = "by no client, because of its style"
     UNRENDERED = "by no client, because of its element"
 
+    __hash__ = object.__hash__  # Enum's own is a call into Python, and looks are hashed often
+
 
 class Flow(Enum):
     """How an element parts the text around it."""

@@ -21,17 +21,19 @@ class Wording:
     """
 
     def __init__(self, shown: bytes, hidden: bytes, readings: Sequence[bytes]) -> None:
-        self._numbers, self.lines, self._totals = numbered([shown, hidden, *readings])
-        self.n_shown, self.n_visible, self._n_visible_bytes = self._totals[0]
-        self.n_distinct = self._totals[-1][1]
+        numbering = self._numbering = numbered([shown, hidden, *readings])
+        self.lines = numbering.distinct
+        self.n_visible = numbering.n_distinct[0]
+        self.n_distinct = numbering.n_distinct[-1]
+        self.n_shown = numbering.n_lines[0]
 
     @property
     def visible_lines(self) -> bytes:
-        return self.lines[: self._n_visible_bytes]
+        return self.lines[: self._numbering.n_bytes[0]]
 
     @property
     def hidden_lines(self) -> bytes:
-        return self.lines[self._n_visible_bytes :]
+        return self.lines[self._numbering.n_bytes[0] :]
 
     @cached_property
     def visible(self) -> set[str]:
@@ -47,13 +49,15 @@ class Wording:
 
         A reading that is mostly new keeps its order and repeats. Another adds each new word once.
         """
-        length, n_distinct, _ = self._totals[1]
-        if n_distinct == self.n_distinct or (most is not None and length >= most):
-            return self._numbers[:length][:most]
-        pieces = [self._numbers[:length]]
-        for (start, n_before, _), (end, n_after, _) in pairwise(self._totals[1:]):
+        numbers, _, n_lines, n_distinct, _ = self._numbering
+        if most is not None and n_lines[1] >= most:
+            return numbers[:most]
+        pieces = [numbers[: n_lines[1]]]
+        if n_distinct[1] == self.n_distinct:
+            return pieces[0]
+        for (start, end), (n_before, n_after) in zip(pairwise(n_lines[1:]), pairwise(n_distinct[1:]), strict=True):
             if n_after > n_before:
-                reading = self._numbers[start:end]
+                reading = numbers[start:end]
                 is_new_text = 2 * (n_after - n_before) > len(set(reading.tolist()))
                 pieces.append(reading if is_new_text else np.arange(n_before, n_after, dtype=reading.dtype))
         return np.concatenate(pieces)[:most]
