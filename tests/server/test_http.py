@@ -13,12 +13,14 @@ from serving import SMALL_LIMITS, serving, wait_until
 import stockade
 
 HTTP = ("--http", "127.0.0.1:0")
+# On a busy machine, this import alone can outlast the shortened timers.
+PRELUDE = f"{SMALL_LIMITS}; import stockade.kinds.mail.explanation"
 
 
 @pytest.fixture(scope="module")
 def server(mail_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
-    with serving(folder, mail_model, *HTTP, "--port", 0, "--learn", folder / "told", prelude=SMALL_LIMITS) as running:
+    with serving(folder, mail_model, *HTTP, "--port", 0, "--learn", folder / "told", prelude=PRELUDE) as running:
         yield running
 
 

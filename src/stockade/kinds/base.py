@@ -194,6 +194,6 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
     @abstractmethod
     def explain(self, detector: "Detector[OwnRecipe]", samples: Samples, scores: Array) -> "list[Explanation]": ...
 
-    def signs(self, detector: "Detector[OwnRecipe]", samples: Samples) -> tuple[str, ...]:
+    def signs(self, detector: "Detector[OwnRecipe]", samples: Samples, rows: Matrix) -> tuple[str, ...]:
         """Broad names for what flagged one document. They go into mail headers, so they give little away."""
         return (self.name.upper(),)

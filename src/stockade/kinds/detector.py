@@ -77,21 +77,22 @@ class Detector(Generic[OwnRecipe]):
             workers = n_jobs if run.worth_processes or on_cluster() else 1
             yield from map_batches(_judge_piece, (self, run.read, explain), run.pieces, workers)
 
-    def judge(self, reading: Reading, explain: bool = False) -> Verdicts:
+    def judge(self, reading: Reading, explain: bool = False, keep_rows: bool = False) -> Verdicts:
         """Score what was read. An input scores as its worst sample."""
         if reading.of_documents and self.for_documents is not None:
-            return self.for_documents.judge(reading, explain)
+            return self.for_documents.judge(reading, explain, keep_rows)
         notes: list[str] = []
         sample_scores = np.empty(0)
+        rows = None
         if reading.has_samples:
-            sample_scores = self.scorer.scores(self.recipe.encode_samples(reading.samples, notes))
-            sample_scores = self.kind.overruled(reading.samples, sample_scores)
+            rows = self.recipe.encode_samples(reading.samples, notes)
+            sample_scores = self.kind.overruled(reading.samples, self.scorer.scores(rows))
         scores = sample_scores
         if reading.owners is not None:
             scores = np.append(sample_scores, 0.0)[reading.worst_samples(sample_scores)]
             scores[list(reading.problems)] = np.inf
         explanations = self._explanations(reading, sample_scores) if explain else None
-        return Verdicts(reading.sources, scores, reading.problems, explanations, notes)
+        return Verdicts(reading.sources, scores, reading.problems, explanations, notes, rows if keep_rows else None)
 
     def _explanations(self, reading: Reading, sample_scores: Array) -> "list[Explanation]":
         from stockade.auditing.explanation import Explanation

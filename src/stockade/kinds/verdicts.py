@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, Matrix
 
 if TYPE_CHECKING:
     from stockade.auditing.explanation import Explanation
@@ -71,6 +71,7 @@ class Verdicts:
     problems: Mapping[int, str]
     explanations: "list[Explanation] | None"
     notes: list[str]
+    rows: "Matrix | None" = None  # the samples as the scorer took them, if asked for
 
     def __iter__(self) -> Iterator[Verdict]:
         for index, (source, score) in enumerate(zip(self.sources, self.scores.tolist(), strict=True)):

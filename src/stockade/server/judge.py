@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from stockade.core.bulk import expect_bulk
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.kinds.detector import Detector
@@ -124,6 +125,8 @@ class Judge:
 
     def prepared(self) -> "Judge":
         """Ready for workers to share: with its look-up tables built, and its index of reports up to date."""
+        if self.detector.kind.reads_documents:
+            expect_bulk()
         self.probe(n_rows=max(1, WARM_UP_CELLS // self.detector.recipe.n_columns))
         if self.corrections:
             self.corrections.prepare()
@@ -138,12 +141,12 @@ class Judge:
 
     def __call__(self, message: bytes) -> Judgement:
         reading = self._read(message)
-        return self._weigh(message, reading, self.detector.judge(reading, self.settings.details))
+        return self._weigh(message, reading, self.detector.judge(reading, self.settings.details, keep_rows=True))
 
     def as_scanned(self, message: bytes, explain: bool) -> tuple[Verdicts, Judgement]:
         """What a scan says. Where the settings or a report overrule it, the points stand in for the score."""
         reading = self._read(message)
-        verdicts = self.detector.judge(reading, explain)
+        verdicts = self.detector.judge(reading, explain, keep_rows=True)
         judgement = self._weigh(message, reading, verdicts)
         if judgement.verdict != next(iter(verdicts)).verdict:
             score = (judgement.score - judgement.threshold) / POINTS_PER_UNIT
@@ -184,7 +187,7 @@ class Judge:
             return Judgement(False, LEAST_SCORE, threshold, ())
         excess = POINTS_PER_UNIT * float(verdicts.scores[0]) + (STANDARD_THRESHOLD - threshold)
         spam = excess > 0
-        tests = self.detector.kind.signs(self.detector, reading.samples) if spam else ()
+        tests = self.detector.kind.signs(self.detector, reading.samples, verdicts.rows) if spam else ()
         remark = ""
         points: float
         if not self.settings.details:

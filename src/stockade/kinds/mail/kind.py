@@ -113,9 +113,9 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
 
         return [explain_message(detector, tokens, score) for tokens, score in zip(samples, scores, strict=True)]
 
-    def signs(self, detector: Detector[MailRecipe], samples: Sequence[Tokens]) -> tuple[str, ...]:
+    def signs(self, detector: Detector[MailRecipe], samples: Sequence[Tokens], rows: Matrix) -> tuple[str, ...]:
         (tokens,) = samples
-        named = reason_groups(detector.scorer, detector.recipe, detector.recipe.encode_samples(samples))
+        named = reason_groups(detector.scorer, detector.recipe, rows)
         if "has:hidden_text" in tokens.others:
             named.add("HIDDEN_TEXT")
         return tuple(sorted(named)) or ("STRUCTURE",)

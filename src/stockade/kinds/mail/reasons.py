@@ -1,6 +1,5 @@
 """Why a message got its verdict, in words that an admin can act on. They tell only of the message itself."""
 
-from collections import Counter
 from functools import lru_cache, singledispatch
 
 import numpy as np
@@ -25,6 +24,7 @@ _GROUPS = {
     Origin.ATTACHMENT: "ATTACHMENTS",
     Origin.ROUTE: "ROUTE",
 }
+_GROUP_NAMES = sorted({*_GROUPS.values(), *(sign.group for sign in SIGNS.values()), "STRUCTURE"})
 # By a token's start. "{}" stands for the rest of it.
 _SENTENCES = {
     "subject:": 'the word "{}" in the subject',
@@ -141,15 +141,25 @@ def reason_groups(scorer: Scorer, recipe: MailRecipe, row: SparseRows) -> set[st
     """Broad names for the bulk of the evidence against one message."""
     effects = cell_effects(scorer, row)
     against = effects > 0
-    n_tokens = len(recipe.vocabulary)
-    evidence = Counter[str]()
-    for column, effect in zip(row.indices[against].tolist(), effects[against].tolist(), strict=True):
-        evidence[_group_of(recipe.vocabulary[column]) if column < n_tokens else "WORDING"] += effect
-    least = LEAST_SHARE * evidence.total()
-    return {group for group, amount in evidence.items() if amount >= least}
+    evidence = np.bincount(_groups_at(recipe, row.indices[against]), effects[against]).tolist()
+    least = LEAST_SHARE * sum(evidence)
+    return {_GROUP_NAMES[group] for group, amount in enumerate(evidence) if amount and amount >= least}
 
 
-@lru_cache(maxsize=1 << 15)
+def _groups_at(recipe: MailRecipe, columns: Array) -> Array:
+    """Places in `_GROUP_NAMES`. Each is worked out when first needed, since a filter needs few."""
+    known = _known_groups(recipe)
+    for column in columns[known[columns] < 0].tolist():
+        name = _group_of(recipe.vocabulary[column]) if column < len(recipe.vocabulary) else "WORDING"
+        known[column] = _GROUP_NAMES.index(name)
+    return known[columns]
+
+
+@lru_cache(maxsize=1)
+def _known_groups(recipe: MailRecipe) -> Array:
+    return np.full(recipe.n_columns, -1, np.int8)
+
+
 def _group_of(token: str) -> str:
     origin = origin_of(token)
     if origin == Origin.SIGN:
