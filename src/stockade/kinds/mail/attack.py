@@ -152,8 +152,9 @@ class _Attack:
     def _stuck(self, edits: TokenEdits, result: Tokens) -> list[int]:
         """The edits that the rescanned message does not show."""
         vocabulary = self.planner.recipe.vocabulary
-        missing = [column for column in edits.added.tolist() if vocabulary[column] not in result.shown]
-        remaining = result.shown | result.hidden
+        shown = result.shown
+        missing = [column for column in edits.added.tolist() if vocabulary[column] not in shown]
+        remaining = shown | result.hidden
         return missing + [column for column in edits.removed.tolist() if vocabulary[column] in remaining]
 
     def _offer(self, edits: TokenEdits) -> bool:

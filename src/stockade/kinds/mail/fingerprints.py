@@ -8,7 +8,7 @@ from stockade.kinds.mail.reading.content import Content
 
 def fingerprint_of(content: Content) -> int:
     """Equal for copies of a mailing that differ only in their headers, or in words with digits."""
-    words = sorted(filter(str.isalpha, content.visible | content.hidden))
+    words = sorted(filter(str.isalpha, content.wording.lines.decode().split()))
     text = " ".join(words) if len(words) > 5 else " ".join([content.subject, *sorted(content.words)])
     return _hashed(text)
 
