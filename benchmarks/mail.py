@@ -184,9 +184,7 @@ def detection(folder, n_splits):
     known = corpus(folder)
     splits = {
         "By date": [halves(known, None)],
-        "By date, without local ham": [
-            halves(known, None, wanted=lambda message: any(scanned(message).envelope.hops))
-        ],
+        "By date, without local ham": [halves(known, None, wanted=lambda message: any(scanned(message).envelope.hops))],
         "Random halves": [halves(known, seed) for seed in range(n_splits)],
     }
     attacks = ("1,000 words", "25 edits", "Ham's headers", "Headers and 25 edits", "Ham's headers and route")

@@ -1,11 +1,11 @@
-"""`stockade serve` beside SpamAssassin's spamd and rspamd (Debian's packages), through one client.
+"""`stockade serve` beside SpamAssassin's spamd and rspamd with Redis (Debian's packages), through one client.
 
 Run it as root on Linux: each peer gets a network namespace of its own, so that it can reach nothing.
 """
 
 import json
 import os
-import random
+import re
 import shutil
 import signal
 import socket
@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
@@ -27,11 +27,15 @@ from harness import STOCKADE, fastest, heading, options, peak_megabytes, row, sc
 import stockade
 from stockade.server.corrections import Corrections
 
+N_REPORTS = 200
+N_FOR_SPAMD = 600
+RATE = 0.005
 OFFLINE_RSPAMD = """arc asn bimi dcc dkim dkim_signing dmarc emails fuzzy_check greylist hfilter mid multimap mx_check
     once_received phishing rbl reputation rspamd_update spf surbl url_redirector whitelist""".split()
 
 
 def check(path, message):
+    """Whether the server calls it spam, and its points."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(path)
         connection.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (len(message), message))
@@ -39,13 +43,14 @@ def check(path, message):
         while b"\r\n\r\n" not in reply and (piece := connection.recv(4096)):
             reply += piece
     assert b"EX_OK" in reply, reply
-    return b"Spam: True" in reply
+    verdict = re.search(rb"Spam: (\w+) ; (\S+)", reply)
+    return verdict[1] == b"True", float(verdict[2])
 
 
 def load(path, messages, n_clients):
     with ThreadPoolExecutor(n_clients) as clients:
         shares = [messages[start::n_clients] for start in range(n_clients)]
-        verdicts = np.empty(len(messages), bool)
+        verdicts = np.empty((len(messages), 2))
         for start, own in enumerate(clients.map(lambda share: [check(path, message) for message in share], shares)):
             verdicts[start::n_clients] = own
     return verdicts
@@ -69,8 +74,9 @@ def running(command, path, message):
             Path(path).unlink(missing_ok=True)
 
 
-def rspamd_command(scratch, path):
-    folder = Path(shutil.copytree("/etc/rspamd", f"{scratch}/rspamd"))
+def rspamd_command(scratch, path, redis=None):
+    """With the socket of a Redis server, it keeps its Bayes filter there and takes lessons at `path`.learn."""
+    folder = Path(shutil.copytree("/etc/rspamd", tempfile.mkdtemp(dir=scratch), dirs_exist_ok=True))
     settings = {f"{module}.conf": "enabled = false;" for module in OFFLINE_RSPAMD}
     settings |= {f"worker-{name}.inc": "enabled = false;" for name in ("controller", "proxy", "fuzzy")}
     settings["worker-normal.inc"] = f'bind_socket = "{path}"; count = {os.cpu_count()};'
@@ -78,11 +84,23 @@ def rspamd_command(scratch, path):
         'filters = "chartable,regexp"; disable_monitoring = true; dns { timeout = 0.001s; retransmits = 1; }'
     )
     settings["logging.inc"] = 'type = "console"; level = "error";'
+    if redis:
+        settings["classifier-bayes.conf"] = f'backend = "redis"; servers = "{redis}";'
+        settings["worker-controller.inc"] = f'bind_socket = "{path}.learn";'
     (folder / "override.d").mkdir(exist_ok=True)
     for name, text in settings.items():
         (folder / "override.d" / name).write_text(text)
     places = [f"--var={name}={folder}" for name in ("CONFDIR", "LOCAL_CONFDIR", "DBDIR", "RUNDIR", "LOGDIR")]
     return ["unshare", "-n", "rspamd", "--no-fork", "--insecure", "-c", folder / "rspamd.conf", *places]
+
+
+def teach_rspamd(scratch, path, spam, ham):
+    for label, messages in {"spam": spam, "ham": ham}.items():
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        for number, message in enumerate(messages):
+            (folder / str(number)).write_bytes(message)
+        lessons = subprocess.run(["rspamc", "-h", f"{path}.learn", f"learn_{label}", folder], capture_output=True)
+        assert lessons.stdout.count(b"success = true") > len(messages) / 2, lessons.stdout[-500:]
 
 
 def serve_command(model, *arguments):
@@ -94,26 +112,42 @@ def spamd_command(path):
     return ["unshare", "-n", "spamd", *arguments]
 
 
-def beside_peers(scratch, model, messages, reported):
+def beside_peers(scratch, model, messages, is_spam, training):
     path = f"{scratch}/socket"
+    redis = f"{scratch}/redis"
     corrections = Corrections(f"{scratch}/told")
     corrections.prepare()
-    for message in reported:
+    for message in training[0][:N_REPORTS]:
         corrections.report(message, "spam", "ann")
     ours = serve_command(model, "--socket", path)
+    with_bayes = "rspamd, rules and Bayes"
     servers = {
         "Stockade": (ours, messages),
-        f"Stockade, with {len(reported)} reports": ([*ours, "--learn", corrections.folder], messages),
-        "spamd, local rules": (spamd_command(path), messages[:50]),
-        "rspamd, offline": (rspamd_command(scratch, path), messages),
+        f"Stockade, with {N_REPORTS} reports": ([*ours, "--learn", corrections.folder], messages),
+        with_bayes: (rspamd_command(scratch, path, redis), messages),
+        "rspamd, rules alone": (rspamd_command(scratch, path), messages),
+        f"spamd, rules alone, on {N_FOR_SPAMD}": (spamd_command(path), messages[:N_FOR_SPAMD]),
     }
-    heading("CHECK over a Unix socket, four clients", "Server", "Messages a second", "Stockade's ratio")
+    columns = ("Messages a second", "Stockade's ratio", "Caught %", "Ham lost %", f"Caught % at {RATE:.1%}")
+    heading("CHECK over a Unix socket, four clients", "Server", *columns)
     rates = {}
-    for name, (command, sent) in servers.items():
-        with running(command, path, messages[0]):
-            load(path, sent[-len(sent) // 10 :], 4)
-            rates[name] = len(sent) / fastest(partial(load, path, sent, 4)).wall
-        row(name, f"{rates[name]:,.0f}", f"{rates['Stockade'] / rates[name]:.1f}x")
+    with ExitStack() as stack:
+        store = ["redis-server", "--port", "0", "--unixsocket", redis, "--save", "", "--dir", scratch]
+        stack.callback(stack.enter_context(subprocess.Popen(store, stdout=subprocess.DEVNULL)).terminate)
+        for name, (command, sent) in servers.items():
+            with running(command, path, messages[0]):
+                if name == with_bayes:
+                    teach_rspamd(scratch, path, *training)
+                load(path, sent[-len(sent) // 10 :], 4)
+                run = fastest(partial(load, path, sent, 4))
+            rates[name] = len(sent) / run.wall
+            flagged, points = run.result.T
+            spam = is_spam[: len(sent)]
+            if name.startswith("Stockade"):  # its points come in steps, so that they tell an attacker little
+                points = stockade.load(model).decision_function(sent)
+            at_rate = points[spam] > np.quantile(points[~spam], 1 - RATE, method="higher")
+            shares = (f"{100 * own.mean():.1f}" for own in (flagged[spam], flagged[~spam], at_rate))
+            row(name, f"{rates[name]:,.0f}", f"{rates['Stockade'] / rates[name]:.1f}x", *shares)
 
 
 def percentiles(seconds):
@@ -134,7 +168,7 @@ def under_load(scratch, model, messages, n_per_round):
         wrong = 0
         peaks = []
         for _ in range(5):
-            wrong += (load(path, [messages[pick] for pick in picks], 200) != expected[picks]).sum()
+            wrong += (load(path, [messages[pick] for pick in picks], 200)[:, 0] != expected[picks]).sum()
             peaks.append(max(map(peak_megabytes, workers)))
     row(f"200 clients, {5 * n_per_round:,} messages: replies lost or unlike `scan`", wrong)
     row(
@@ -185,12 +219,13 @@ def main(folder, parts, n_per_round):
             return
         spam = spamassassin(folder, "spam")
         ham = spamassassin(folder, "easy", "hard")
-        messages = spam[1::2] + ham[1::2]
-        random.Random(0).shuffle(messages)
+        held_out = spam[1::2] + ham[1::2]
+        order = np.random.default_rng(0).permutation(len(held_out))
+        messages = [held_out[index] for index in order]
         model = f"{scratch}/model"
         stockade.save(stockade.train(malicious=spam[::2], benign=ham[::2]), model)
         if "peers" in parts:
-            beside_peers(scratch, model, messages, spam[:400:2])
+            beside_peers(scratch, model, messages, order < len(spam[1::2]), (spam[::2], ham[::2]))
         if "load" in parts:
             under_load(scratch, model, messages, n_per_round)
 

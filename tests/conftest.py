@@ -1,13 +1,15 @@
 import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
 
 import pytest
 
 # Numba's cache misses a change to a function that is called from another file, so it is keyed on all of them.
+_COMPILES = re.compile(rb"stockade\.core\.jit|compiled_in_bulk")
 _compiled = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "src").rglob("*.py"))]
-_digest = hashlib.sha256(b"".join(text for text in _compiled if b"stockade.core.jit" in text)).hexdigest()[:12]
+_digest = hashlib.sha256(b"".join(text for text in _compiled if _COMPILES.search(text))).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), f"stockade-tests-{_digest}")))
 os.environ.setdefault("MPLBACKEND", "agg")
 
@@ -44,3 +46,14 @@ def mail_model(mail, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "mail.stockade"
     stockade.save(stockade.train(malicious=mail[0], benign=mail[1]), path)
     return path
+
+
+@pytest.fixture
+def set_bulk(monkeypatch):
+    """Switch the compiled loops for mail on or off, whatever this process has read so far."""
+    from stockade.core import bulk
+
+    def switch(on):
+        monkeypatch.setattr(bulk, "BULK_MESSAGES", 0 if on else 10**12)
+
+    return switch

@@ -1,10 +1,11 @@
 """The one way in which this package compiles a function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from stockade.core.progress import announce
 
@@ -34,6 +35,13 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """The same for a helper of inner loops that makes no array. Counting references would take most of its time."""
     return _compile(function, _OPTIONS | {"_nrt": False, "forceinline": True})
+
+
+def compiled_exactly(function: Function, helpers: Iterable[Callable[..., Any]]) -> Function:
+    """With Python's own rounding, for a function that also runs uncompiled. It may call the plain `helpers`."""
+    for helper in helpers:
+        register_jitable(helper)
+    return _compile(function, _OPTIONS | {"fastmath": False})
 
 
 def _compile(function: Function, options: dict[str, Any]) -> Function:

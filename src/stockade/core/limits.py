@@ -82,7 +82,7 @@ class Limits(NamedTuple):
         rises = self.rises[feature]
         falls = self.falls[feature]
         allowed = before != after
-        if self.stepped.any():
+        if np.isfinite(self.max_change[feature]).any() or np.isfinite(self.max_ratio[feature]).any():
             low, high = self.reach(before, feature)
             allowed &= ~(after < low) & ~(after > high)
         elif not (rises.all() and falls.all()):

@@ -129,10 +129,12 @@ class ThreatModel:
 
     def _matches(self, names: Sequence[str]) -> list[tuple[str | None, Rule, Array]]:
         """Each rule with the positions it covers, in the order of application."""
+        patterns: list[tuple[str | None, Rule, Array]] = [(None, self.default, np.arange(len(names)))]
+        if not self.features:
+            return patterns
         folded = [fold_text(name) for name in names]
         position = {name: index for index, name in enumerate(folded)}
         position |= {name: index for index, name in enumerate(names)}
-        patterns: list[tuple[str | None, Rule, Array]] = [(None, self.default, np.arange(len(names)))]
         singles = []
         for entry, rule in self.features.items():
             key = fold_text(entry)

@@ -104,4 +104,5 @@ class Lexicon:
         """It keeps its key, since it may be sent to a process that has another."""
         key = _loops().KEY
         known = np.frombuffer(self._lines, np.uint8)
-        return known, *_loops().index_lines(known, key), key
+        slots, starts = _loops().index_lines(known, key)
+        return known, slots, starts, key

@@ -1,14 +1,15 @@
 """A score in which padding can earn only so much. Saved models depend on `dilution`, so it is part of the format."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
+from stockade.core.bulk import compiled_in_bulk
 from stockade.scorers.sums import SumScorer, sum_by_slot
 
 # The sum that a token's weight goes into. Weights of credit are negative.
@@ -31,9 +32,18 @@ class Caps(NamedTuple):
     form: float
 
 
-def dilution(length: ArrayLike) -> Array:
+def dilution(length: float) -> float:
     """What content is multiplied by in a message of this length."""
-    return np.sqrt(150 / (np.minimum(length, LONGEST) + 50))
+    return math.sqrt(150 / (min(length, LONGEST) + 50))
+
+
+@compiled_in_bulk(dilution)
+def _capped_scores(sums: Array, bias: float, caps: tuple[float, ...], scores: Array) -> None:
+    credit_cap, sender_cap, form_cap = caps
+    for row in range(len(scores)):
+        credit = sums[row, CREDIT] + max(sums[row, SENDER_CREDIT], -sender_cap)
+        evidence = sums[row, CONTENT] * dilution(sums[row, LENGTH]) + min(sums[row, FORM], form_cap)
+        scores[row] = bias + evidence + sums[row, PLAIN] + max(credit, -credit_cap)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +80,8 @@ class CappedScorer(SumScorer):
         amounts, roles = self._cells(X)
         return sum_by_slot(X, roles, amounts, N_SUMS)
 
-    def score_of(self, sums: Array) -> Array:
-        credit = sums[..., CREDIT] + np.maximum(sums[..., SENDER_CREDIT], -self.caps.sender_credit)
-        evidence = sums[..., CONTENT] * dilution(sums[..., LENGTH]) + np.minimum(sums[..., FORM], self.caps.form)
-        return self.bias + evidence + sums[..., PLAIN] + np.maximum(credit, -self.caps.credit)
+    def _fill_scores(self, sums: Array, scores: Array) -> None:
+        _capped_scores(sums, float(self.bias), tuple(map(float, self.caps)), scores)
 
     def effects(self, row: Matrix) -> Array:
         amounts, roles = self._cells(row)

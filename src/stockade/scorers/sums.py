@@ -29,9 +29,15 @@ class SumScorer(Scorer):
     def sums(self, X: Matrix) -> Array:
         """Of shape (rows, sums). Those of two rows that share no token add up to those of their union."""
 
-    @abstractmethod
     def score_of(self, sums: Array) -> Array:
         """The sums lie along the last axis."""
+        scores = np.empty(sums.shape[:-1])
+        self._fill_scores(np.ascontiguousarray(sums, np.float64).reshape(-1, sums.shape[-1]), scores.reshape(-1))
+        return scores
+
+    @abstractmethod
+    def _fill_scores(self, sums: Array, scores: Array) -> None:
+        """One score for each row of sums."""
 
     @abstractmethod
     def effects(self, row: Matrix) -> Array:

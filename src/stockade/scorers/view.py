@@ -8,6 +8,7 @@ import numpy as np
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
+from stockade.core.bulk import compiled_in_bulk
 from stockade.scorers.sums import SumScorer, sum_by_slot
 
 # Saved models depend on these two.
@@ -20,6 +21,27 @@ NO_CEILING = 1e9
 def group_scale(mass: Array | float) -> Array:
     """What a group's values are multiplied by, given the sum of their squares."""
     return 1 / np.sqrt(SPREAD * (mass + LEAST_MASS))
+
+
+@compiled_in_bulk(group_scale)
+def _view_scores(sums: Array, bias: float, ceilings: Array, needed: int, scores: Array) -> None:
+    """`needed` is -1 for none."""
+    n_groups = len(ceilings)
+    for row in range(len(scores)):
+        as_shown = 0.0
+        with_hidden = 0.0
+        for group in range(n_groups):
+            pull = sums[row, group]
+            mass = sums[row, 2 * n_groups + group]
+            share = min(pull * group_scale(mass), ceilings[group])
+            as_shown += share
+            hidden_pull = sums[row, n_groups + group]
+            hidden_mass = sums[row, 3 * n_groups + group]
+            if hidden_pull or hidden_mass:
+                share = min((pull + hidden_pull) * group_scale(mass + hidden_mass), ceilings[group])
+            with_hidden += share
+        abstains = needed >= 0 and sums[row, 2 * n_groups + needed] <= 0
+        scores[row] = -np.inf if abstains else bias + max(as_shown, with_hidden)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +75,8 @@ class ViewScorer(SumScorer):
         sums = [sum_by_slot(X, slots, amounts[X.indices], 2 * n_groups) for amounts in (self.pulls, self.masses)]
         return np.concatenate(sums, axis=1)
 
-    def score_of(self, sums: Array) -> Array:
-        readings = sums.reshape(*sums.shape[:-1], 2, 2, len(self.ceilings)).cumsum(axis=-2)
-        masses = readings[..., 1, :, :]
-        shares = np.minimum(readings[..., 0, :, :] * group_scale(masses), self.ceilings)
-        scores = self.bias + shares.sum(axis=-1).max(axis=-1)
-        return scores if self.needed is None else np.where(masses[..., 0, self.needed] > 0, scores, -np.inf)
+    def _fill_scores(self, sums: Array, scores: Array) -> None:
+        _view_scores(sums, float(self.bias), self.ceilings, -1 if self.needed is None else self.needed, scores)
 
     def effects(self, row: Matrix) -> Array:
         groups = self.groups[row.indices]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, inlined
 from stockade.scorers.capped import CONTENT, CREDIT, FORM, LONGEST, N_SUMS, PLAIN, SENDER_CREDIT, Caps
 
 # Where a token stands, which is what a case can swap for a benign message's.
@@ -142,14 +142,14 @@ def _epoch(
     return bias
 
 
-@compiled
+@inlined
 def _move(tokens: Array, column: int, change: float) -> None:
     tokens[column, _WEIGHT] = min(
         max(tokens[column, _WEIGHT] + change, tokens[column, _LOWEST]), tokens[column, _HIGHEST]
     )
 
 
-@compiled
+@inlined
 def _add_up(columns: Array, data: Array, slots: Array, tokens: Array, sums: Array, heaviest: Array) -> float:
     """Fill in a message's sums, and its heaviest content in rising order. Returns how far a step can move its score."""
     sums[:] = 0

@@ -134,7 +134,10 @@ def test_a_filters_wrapping_is_dropped_in_training_but_cannot_be_forged_at_scan_
         "\nspam detection report",
         f"Content-Type: message/rfc822; x-spam-type=original\n\n{message().decode()}",
     )
-    assert mail_tokens(wrapped, training=True) == mail_tokens(message())
+    inner = mail_tokens(wrapped, training=True)
+    alone = mail_tokens(message())
+    assert (inner.shown, inner.wording.in_order()) == (alone.shown, alone.wording.in_order())
+    assert inner.envelope.compact() == alone.envelope.compact()
     assert "detection" in mail_tokens(wrapped).shown
 
 

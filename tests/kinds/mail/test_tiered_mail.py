@@ -80,11 +80,11 @@ def test_the_view_solver_agrees_with_liblinear(monkeypatch):
     malicious = present[:, :3].sum(axis=1) + random.normal(0, 0.5, 80) > 1.2
     values = random.uniform(0.5, 2, 12)
     groups = (np.arange(12) % 2).astype(np.int8)
-    weights, bias = solve_view(sparse.csr_array(present), malicious, np.arange(80), values, groups, 0)
+    pulls, bias = solve_view(sparse.csr_array(present), malicious, np.arange(80), values, groups, 0)
     X = present * values
     X /= np.sqrt(5 * (np.column_stack([(X[:, groups == own] ** 2).sum(axis=1) for own in (0, 1)]) + 10))[:, groups]
     reference = LinearSVC(C=C, tol=1e-8, max_iter=100_000).fit(X, malicious)
-    np.testing.assert_allclose([*weights, bias], [*reference.coef_[0], *reference.intercept_], atol=1e-3)
+    np.testing.assert_allclose([*pulls / values, bias], [*reference.coef_[0], *reference.intercept_], atol=1e-3)
 
 
 def test_thresholds_hold_their_rate_and_ignore_a_few_wild_scores():
@@ -184,7 +184,8 @@ def test_explanations_and_headers_tell_nothing_that_the_model_stores(cli, tiered
     record = json.loads(cli("scan", "model", "fraud.eml", "--explain", "--json")[1])
     assert record["reasons"][0]["feature"] == "sign:trusted_name"
     assert not any(secret in text + json.dumps(record) for secret in ("corp.example", RELAY))
-    assert MAIL.signs(tiered, [mail_tokens(Path("fraud.eml").read_bytes())]) == ("SENDER",)
+    samples = [mail_tokens(Path("fraud.eml").read_bytes())]
+    assert MAIL.signs(tiered, samples, tiered.recipe.encode_samples(samples)) == ("SENDER",)
 
 
 def test_gtube_is_spam_under_a_new_model_and_an_old_one(tiered):

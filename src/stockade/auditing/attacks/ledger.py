@@ -41,9 +41,12 @@ class Ledger:
         """Keep the proposals that are cheaper, allowed and successful. Returns which were kept."""
         before = self.rows[which]
         made = changed(before, edited)
-        row, feature = np.nonzero(made)
+        row, feature = np.divmod(np.flatnonzero(made), made.shape[1])  # many times faster than `nonzero`
         illegal = ~self.limits.permits(feature, before[row, feature], edited[row, feature])
-        cost = self.limits.cost_of(made)
+        if self.limits.grouped:
+            cost = self.limits.cost_of(made)
+        else:  # the same from the changed cells alone, which in mail are a few among 100,000
+            cost = np.bincount(row, self.limits.cost[feature], len(made)).astype(float)
         cost[row[illegal]] = np.inf
         kept = cost < self.cost[which] - SLACK
         if kept.any():

@@ -5,6 +5,7 @@ left and lengthen the message too, and let each rewording take the heaviest word
 so the cheapest mix of those that passes is a lower bound. The whole model's bound is the best of its tiers'.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, singledispatch
@@ -12,6 +13,7 @@ from functools import cached_property, singledispatch
 import numpy as np
 
 from stockade.core.arrays import Array
+from stockade.core.bulk import compiled_in_bulk
 from stockade.core.sparse_rows import SparseRows
 from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.origins import Origin
@@ -41,7 +43,17 @@ def fewest_adds(passes: Callable[[Array], Array], n_mixes: int, most: int) -> Ar
 
 def running_total(amounts: Array) -> Array:
     """The sum of the first 0, 1, 2 and so on, along the first axis."""
-    return np.concatenate([np.zeros((1, *amounts.shape[1:])), amounts.cumsum(axis=0)])
+    totals = np.zeros((len(amounts) + 1, *amounts.shape[1:]))
+    width = math.prod(amounts.shape[1:])
+    _accumulate(np.ascontiguousarray(amounts, np.float64).reshape(-1), width, totals.reshape(-1))
+    return totals
+
+
+@compiled_in_bulk()
+def _accumulate(amounts: Array, width: int, totals: Array) -> None:
+    """NumPy's `cumsum` is slow along any axis but the last."""
+    for cell in range(len(amounts)):
+        totals[cell + width] = totals[cell] + amounts[cell]
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,28 +50,23 @@ def batch_of(samples: Sequence[Tokens], more: Sequence[list[str]], lexicon: Lexi
     """`more` holds further tokens that each message shows."""
     lines = []
     openings = []
-    places = []  # of runs of tokens, as are the sizes
-    sizes = []
-    opening_sizes = []
-    firsts = []
+    runs = []  # of shown and of hidden tokens: the place, how many, how many in the opening, and where the words start
     n_tokens = 0
     for row, (tokens, own) in enumerate(zip(samples, more, strict=True)):
         wording = tokens.wording
         other_lines, n_others = as_lines(tokens.others + own)
         opening = tokens.opening
         n_shown = min(wording.n_shown, len(opening))
-        place = row << ROW_SHIFT
-        lines += (other_lines, wording.lines)
+        first_word = n_tokens + n_others
+        lines.append(other_lines + wording.lines)
         openings.append(opening)
-        places += (place, place + 1)
-        sizes += (n_others + wording.n_visible, wording.n_distinct - wording.n_visible)
-        opening_sizes += (n_shown, len(opening) - n_shown)
-        firsts += (n_tokens + n_others,) * 2
-        n_tokens += n_others + wording.n_distinct
+        runs.append((row << ROW_SHIFT, n_others + wording.n_visible, n_shown, first_word))
+        runs.append((row << ROW_SHIFT | 1, wording.n_distinct - wording.n_visible, len(opening) - n_shown, first_word))
+        n_tokens = first_word + wording.n_distinct
     columns = lexicon.positions(b"".join(lines))
-    runs = np.array([places, sizes, opening_sizes, firsts])
-    opening_columns = columns[np.concatenate(openings) + runs[3].repeat(runs[2])]
-    return Batch(Cells(runs[0].repeat(runs[1]), columns), Cells(runs[0].repeat(runs[2]), opening_columns))
+    places, sizes, opening_sizes, first_words = np.array(runs).T
+    opening_columns = columns[np.concatenate(openings) + first_words.repeat(opening_sizes)]
+    return Batch(Cells(places.repeat(sizes), columns), Cells(places.repeat(opening_sizes), opening_columns))
 
 
 def rows_of(packed: list[Array], shape: tuple[int, int], lengths: Array | None, dtype: type) -> SparseRows:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from stockade.core.arrays import Array, Matrix
 from stockade.kinds.mail.encoding import blocks_of, scores_in_blocks
 from stockade.models.folds import map_fits
 from stockade.scorers.sums import SumScorer
+
+Fitted = TypeVar("Fitted", bound=SumScorer)
 
 N_FOLDS = 5
 PERIODS = 30  # folds are whole periods of time, so their scores show what unseen senders and topics do
@@ -62,18 +64,30 @@ class Folds:
 
     def held_out_scores(self, fit: Callable[[Part], SumScorer], rows: Array, fold: Array | None = None) -> Array:
         """Score each row by a model that did not see its fold. `fold` may give one to rows that are left out."""
-        own_fold = (self.fold if fold is None else fold)[rows]
+        return self._fit_folds(fit, rows, (self.fold if fold is None else fold)[rows], [])[1]
+
+    def fitted(self, fit: Callable[[Part], Fitted]) -> tuple[Fitted, Array]:
+        """The scorer of all the mail, and the benign messages' out-of-fold scores."""
+        (scorer,), scores = self._fit_folds(fit, self.benign, self.fold[self.benign], [self.part()])
+        return scorer, scores
+
+    def _fit_folds(
+        self, fit: Callable[[Part], Fitted], rows: Array, own_fold: Array, more: list[Part]
+    ) -> tuple[list[Fitted], Array]:
+        """The scorers of `more`, which are fitted side by side with the folds, and the rows' held-out scores."""
         parts = [self.part(held) for held in range(N_FOLDS)]
         # With too few distinct messages a class can lie in one fold, and then only the whole can be fitted.
         parts = [part if part.totals.all() else self.part() for part in parts]
-        jobs = [(part, rows[own_fold == held]) for held, part in enumerate(parts)]
+        jobs = [(part, rows[:0]) for part in more] + [(part, rows[own_fold == held]) for held, part in enumerate(parts)]
+        results = list(map_fits(_fit_and_score, (fit, self.X), jobs, self.n_jobs))
         scores = np.empty(len(rows))
-        for held, own in enumerate(map_fits(_scores_after_fit, (fit, self.X), jobs, self.n_jobs)):
+        for held, (_, own) in enumerate(results[len(more) :]):
             scores[own_fold == held] = own
-        return scores
+        return [scorer for scorer, _ in results[: len(more)]], scores
 
 
-def _scores_after_fit(shared: tuple[Callable[[Part], SumScorer], Matrix], job: tuple[Part, Array]) -> Array:
+def _fit_and_score(shared: tuple[Callable[[Part], Fitted], Matrix], job: tuple[Part, Array]) -> tuple[Fitted, Array]:
     fit, X = shared
     part, rows = job
-    return scores_in_blocks(fit(part).scores, X, rows)
+    scorer = fit(part)
+    return scorer, scores_in_blocks(scorer.scores, X, rows)

@@ -139,11 +139,10 @@ class View:
         odds = capped.log_odds_of(part.counts, part.totals, VIEW_PSEUDO_COUNT)
         values = np.sqrt(np.abs(odds)) * (self._group_of >= 0) * part.counts.any(axis=0)
         groups = np.maximum(self._group_of, 0)
-        weights, bias = solve_view(self._X, self.folds.malicious, part.rows, values, groups, self.folds.seed)
+        pulls, bias = solve_view(self._X, self.folds.malicious, part.rows, values, groups, self.folds.seed)
         ceilings = np.array([VIEW_FORM_CEILING if Origin.LAYOUT in group else NO_CEILING for group in self.groups])
-        pulls = (weights * values).astype(np.float32)
         needed = self.groups.index(_ROUTE) if self.needs_route else None
-        return ViewScorer(pulls, (values**2).astype(np.float32), groups, ceilings, bias, needed)
+        return ViewScorer(pulls.astype(np.float32), (values**2).astype(np.float32), groups, ceilings, bias, needed)
 
 
 def sign_scorer(n_columns: int, weights: Mapping[int, float], bias: float) -> CappedScorer:

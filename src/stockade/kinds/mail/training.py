@@ -1,10 +1,10 @@
 """Training the tiered mail model, and the capped one, which is its guard alone."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from ipaddress import ip_network
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from stockade.kinds.mail.cleaning import coverage_notes, likely_misfiled, note_m
 from stockade.kinds.mail.edits import token_limits
 from stockade.kinds.mail.encoding import common_pairs, encode_with
 from stockade.kinds.mail.examples import MailExamples
-from stockade.kinds.mail.folds import N_FOLDS, PERIODS, Folds, Part
+from stockade.kinds.mail.folds import N_FOLDS, PERIODS, Folds
 from stockade.kinds.mail.matrix import least_count
 from stockade.kinds.mail.origins import Origin, origins_of
 from stockade.kinds.mail.route import Delivery, Relays, learn_relays, shares_a_site
@@ -35,8 +35,6 @@ from stockade.scorers.capped import FORM
 from stockade.scorers.sums import SumScorer
 from stockade.scorers.tiers import Curve, Tier, Tiers
 from stockade.training.options import Training
-
-Fitted = TypeVar("Fitted", bound=SumScorer)
 
 DEFAULT_FPR = 0.005
 SHARES = {"guard": 0.28, "text": 0.28, "envelope": 0.44}  # of the false positives
@@ -130,7 +128,7 @@ class TieredTrainer(Trainer[MailExamples]):
         sign_weights = _sign_weights(signs, rate)
         columns = [recipe.position[token] for token in SIGN_TOKENS]
         by_signs = sign_scorer(recipe.n_columns, dict(zip(columns, sign_weights, strict=True)), -FIRES_ABOVE)
-        guard, held_out = _fitted(Guard(folds), folds)
+        guard, held_out = folds.fitted(Guard(folds))
         guard = replace(guard, weights=guard.weights + by_signs.weights)
         most_form = min(CAPS.form, guard.weights[guard.roles == FORM].sum())
         fits = {"guard": _TierFit(guard, held_out + signs @ sign_weights, guard.bias + most_form)}
@@ -141,7 +139,7 @@ class TieredTrainer(Trainer[MailExamples]):
             views["envelope"] = ENVELOPE_GROUPS
         for name, groups in views.items():
             report_progress("Fitting", 1 + len(fits), 2 + len(views))
-            view, held_out = _fitted(View(folds, groups, needs_route=name == "envelope"), folds)
+            view, held_out = folds.fitted(View(folds, groups, needs_route=name == "envelope"))
             fits[name] = _TierFit(view, held_out, view.bias + VIEW_FORM_CEILING)
         return Tiers((*_thresholded(fits, rate), Tier("signs", by_signs, _SIGN_CURVE)), recipe.n_columns)
 
@@ -156,12 +154,6 @@ class _TierFit(NamedTuple):
     scorer: SumScorer
     held_out: Array  # the benign messages' scores
     by_form: float  # the highest score that formatting alone can give
-
-
-def _fitted(fit: Callable[[Part], Fitted], folds: Folds) -> tuple[Fitted, Array]:
-    """The scorer of all the mail, and the benign messages' out-of-fold scores."""
-    held_out = folds.held_out_scores(fit, folds.benign)  # first, so that a cluster is not sent what a fit has cached
-    return fit(folds.part()), held_out
 
 
 def _thresholded(fits: Mapping[str, _TierFit], rate: float) -> list[Tier]:

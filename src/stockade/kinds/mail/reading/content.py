@@ -304,7 +304,7 @@ def _n_distinct_and_lacking(words: bytes, others: list[bytes]) -> tuple[int, int
     is_common = np.ones(n_distinct, bool)
     for start, end in pairwise(numbering.n_lines):
         is_common &= np.bincount(numbering.numbers[start:end], minlength=n_distinct)[:n_distinct] > 0
-    return n_distinct, n_distinct - np.count_nonzero(is_common)
+    return n_distinct, n_distinct - int(np.count_nonzero(is_common))
 
 
 def _in_all(words: bytes, others: list[bytes]) -> bytes:
@@ -330,7 +330,7 @@ def _is_noise(text: str) -> bool:
 
 def _marks_in(text: str) -> list[str]:
     """A search for one character is many times faster than for more, so it comes first."""
-    marks = []
+    marks: list[str] = []
     if "!" in text:
         marks += ("exclamation", "exclamations") if "!!" in text else ("exclamation",)
     if "$" in text:
