@@ -12,7 +12,16 @@ from stockade.models.search import criterion
 from stockade.models.search.stepwise import Search, SearchSettings, feature_order
 from stockade.models.training_set import Task, TrainingSet
 
-SETTINGS = {"linear": (Kernel("linear"), 1.0), "rbf": (Kernel("rbf", 0.2), 10.0)}
+SETTINGS = {
+    "linear": (Kernel("linear"), 1.0),
+    "rbf": (Kernel("rbf", 0.2), 10.0),
+    "gentle rbf": (Kernel("rbf", 0.05), 30.0),
+}
+
+
+@pytest.fixture(params=[1, 99], ids=["pivoting", "SMO alone"])
+def either_solver(request, monkeypatch):
+    monkeypatch.setattr("stockade.models.search.subset.PIVOTING_PAYS_FROM", request.param)
 
 
 def edits_to_evade(svm, row, rises, falls):
@@ -60,14 +69,15 @@ def task_of(X, y, threat=None):
 @pytest.mark.parametrize(
     ("seed", "backward", "threat"), [(0, False, None), (1, True, None), (2, False, ThreatModel(direction="add"))]
 )
-def test_exact_search_equals_the_literal_algorithm(kernel, seed, backward, threat):
+def test_exact_search_equals_the_literal_algorithm(kernel, seed, backward, threat, monkeypatch):
+    monkeypatch.setattr("stockade.models.search.subset.PIVOTING_PAYS_FROM", 3)
     task = task_of(*blobs(seed, 100, 6), threat)
     settings = SearchSettings(*SETTINGS[kernel], 0.5, None, backward, 5)
     assert feature_order(task, settings, 6 - backward, 2).tolist() == literal_order(task, *SETTINGS[kernel], backward)
 
 
 @pytest.mark.parametrize("kernel", SETTINGS)
-def test_both_terms_match_for_every_candidate(kernel):
+def test_both_terms_match_for_every_candidate(kernel, either_solver):
     task = task_of(*blobs(3, 120, 7), ThreatModel({1: {"fixed": True}, 2: {"direction": "remove"}}))
     search = Search(task, SearchSettings(*SETTINGS[kernel], 0.5, None, False, 5), map)
     taken = [search.step(1)[0] for _ in range(3)]
@@ -87,7 +97,9 @@ def test_changing_a_category_is_one_edit():
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])
-def test_the_shortlist_holds_better_candidates_than_chance(direction):
+def test_the_shortlist_holds_better_candidates_than_chance(direction, monkeypatch):
+    # Many scores here are 0 at the optimum, where the last digits decide. So one solver scores all candidates.
+    monkeypatch.setattr("stockade.models.search.subset.PIVOTING_PAYS_FROM", 99)
     ranks = []
     for seed in range(4):
         settings = SearchSettings(Kernel(), 1.0, 0.5, 3, direction == "backward", 5)

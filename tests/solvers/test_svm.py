@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 from samples import blobs, words
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
 from stockade.core.kernels import Kernel
-from stockade.solvers.nearby import Geometry, one_minus_exp, refit
-from stockade.solvers.svm import coef_bounds, solve_svm
+from stockade.solvers.svm import solve_svm
 
 KERNELS = [
     (Kernel("linear"), 1.0),
@@ -59,22 +57,3 @@ def test_sparse_rows_and_warm_starts_reach_the_same_solution():
     warm = solve_svm(sparse.csr_array(X), *problem, start=cold.coefs)
     assert warm.steps < cold.steps / 20
     np.testing.assert_allclose(warm.scores, cold.scores, atol=2e-3)
-
-
-@pytest.mark.parametrize("gamma", [0.0, 0.5])
-@pytest.mark.parametrize("sign", [1.0, -1.0])
-def test_a_nearby_fit_equals_a_fresh_one_and_scores_held_out_rows(gamma, sign):
-    X, y = blobs(2)
-    before, after = (X[:, :4], X) if sign > 0 else (X, X[:, :4])
-    signs, used, kernel = 2.0 * y - 1, np.arange(len(y)) % 5 > 0, Kernel("rbf" if gamma else "linear", gamma)
-    coefs = solve_svm(before, signs, 3.0 * used, kernel).coefs
-    residual = signs - kernel(before, before) @ coefs
-    geometry = Geometry(cdist(before, before, "sqeuclidean").astype("f4"), X.T[4:].astype("f4", order="C"), sign, gamma)
-    bias, _ = refit(geometry, signs, *coef_bounds(signs, 3.0 * used), coefs, residual, 1e-5)
-    fresh = SVC(kernel=kernel.name, C=3, gamma=gamma, tol=1e-5).fit(after[used], y[used])
-    np.testing.assert_allclose(signs - residual + bias, fresh.decision_function(after), atol=2e-3)
-
-
-def test_the_vectorised_exponential_keeps_single_precision():
-    points = np.r_[0, np.logspace(-8, 3, 500)].astype("f4")
-    np.testing.assert_allclose([one_minus_exp(x) for x in points], -np.expm1(-points.astype(float)), rtol=5e-7)

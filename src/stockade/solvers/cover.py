@@ -3,12 +3,12 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import inlined
 
 _INDEX_MASK = (1 << 16) - 1
 
 
-@compiled
+@inlined
 def pop_largest(keys: Array) -> int:
     """The position of the largest positive key, which is then cleared; -1 if there is none.
 
@@ -25,7 +25,7 @@ def pop_largest(keys: Array) -> int:
     return position
 
 
-@compiled
+@inlined
 def cover_row(gains: Array, costs: Array, target: float, rates: Array, chosen: Array) -> tuple[int, float, float]:
     """Make edits until their gains reach `target` or none is left. Returns their number, total gain and total cost.
 

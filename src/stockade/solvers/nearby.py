@@ -1,8 +1,8 @@
 """Many SVMs that each differ from a solved parent by one feature.
 
-Squared distances add up over columns, so the parent's are kept in a matrix and a candidate's columns are
-added on the fly. The parent's coefficients stay feasible and are the warm start. Rows whose bounds are both
-zero take no part in the fit but still get a residual, which is how validation rows are scored.
+The parent's coefficients stay feasible and are the warm start. Pivoting takes them most or all of the way, and SMO does
+the rest and has the last word on whether they are optimal. Rows whose bounds are both zero take no part in the fit but
+still get a residual, which is how validation rows are scored.
 """
 
 from typing import NamedTuple
@@ -11,96 +11,75 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled
-from stockade.solvers.smo import MAX_WORKING_SET, optimise_block, padded, working_set
+from stockade.solvers.geometry import (
+    LINEAR,
+    Geometry,
+    Metric,
+    gather,
+    move_coefs,
+    move_parent,
+    stored_between,
+    to_distances,
+)
+from stockade.solvers.pivoting import add_column, follow, start_path, sweep
+from stockade.solvers.smo import MAX_WORKING_SET, optimality, optimise_block, padded, padded_rows, working_set
 
 MAX_ROUNDS = 2000
+INTAKE = 48  # a block costs the square of its rows, and another round costs little
+BOUND_ROWS = 192  # in a tableau, beside the free rows
+SPARE_PIVOTS = 24  # beyond one for each free row; SMO is quicker for a longer path
+LEAST_FREE_SHARE = 1 / 6  # of an RBF parent's support vectors; with fewer, a candidate's margin is on other rows
 
 
-class Geometry(NamedTuple):
-    """The distances between rows once `columns` are added to, or taken from, the parent's features."""
+class Margin(NamedTuple):
+    """What all candidates share about the parent's rows that are nearest to its margin."""
 
-    parent: Array  # float32 (rows, rows), squared Euclidean
-    columns: Array  # float32 (columns, rows)
-    sign: float  # 1 adds the columns, -1 removes them
-    gamma: float  # 0 for the linear kernel
-
-
-@compiled
-def one_minus_exp(x: float) -> np.float32:
-    """1 - exp(-x) for x >= 0, to float32 precision, in a form that vectorises."""
-    one = np.float32(1)
-    capped = min(np.float32(x), np.float32(80))
-    # exp(-x) = 2^-halvings * exp(rest). The series gives exp(rest) - 1, and the power is built from its bits.
-    halvings = np.int32(capped * np.float32(1.442695) + np.float32(0.5))
-    rest = np.float32(halvings) * np.float32(0.69314718) - capped
-    series = np.float32(1 / 720) + rest * np.float32(1 / 5040)
-    series = np.float32(1 / 24) + rest * (np.float32(1 / 120) + rest * series)
-    series = rest * (one + rest * (np.float32(1 / 2) + rest * (np.float32(1 / 6) + rest * series)))
-    power = np.int32((127 - halvings) << 23).view(np.float32)
-    return (one - power) - power * series
+    rows: Array  # the free ones first
+    n_free: int
+    excess: Array  # residuals less the bias
+    stored: Array  # their part of the parent's matrix, with padded width
+    tableau: Array
+    reach: Array  # how much a new column counts on each row
 
 
-@compiled
-def add_columns(squared: Array, columns: Array, row: int, sign: float) -> None:
-    """Add the columns' share to the squared distances from one row."""
-    for index in range(len(columns)):
-        column = columns[index]
-        own = columns[index, row]
-        factor = np.float32(sign)
-        for k in range(len(squared)):
-            squared[k] = abs(squared[k] + factor * (column[k] - own) * (column[k] - own))
+NO_MARGIN = Margin(np.empty(0, np.int64), 0, np.empty(0), np.empty((0, 0), np.float32), np.empty((0, 0)), np.empty(0))
 
 
-@compiled
-def move_parent(geometry: Geometry, start: int, stop: int) -> None:
-    """Make the change permanent in these rows of the parent's matrix."""
-    for row in range(start, stop):
-        add_columns(geometry.parent[row], geometry.columns, row, geometry.sign)
-
-
-@compiled
-def _to_kernel_space(squared: Array, gamma: float) -> None:
-    """Turn squared Euclidean distances into those of the RBF kernel, in place. The linear kernel's are the same."""
-    if gamma > 0:
-        for k in range(len(squared)):
-            squared[k] = np.float32(2) * one_minus_exp(np.float32(gamma) * squared[k])
-
-
-@compiled
-def _spread(geometry: Geometry, row: int, amount: float, residual: Array, scratch: Array) -> None:
-    """Update every residual for a change of `amount` in one row's coefficient."""
-    source = geometry.parent[row]
-    for k in range(len(scratch)):
-        scratch[k] = source[k]
-    add_columns(scratch, geometry.columns, row, geometry.sign)
-    _to_kernel_space(scratch, geometry.gamma)
-    for k in range(len(scratch)):
-        residual[k] += amount / 2 * scratch[k]
+def margin_of(
+    parent: Array, metric: Metric, low: Array, high: Array, coefs: Array, residual: Array, tol: float
+) -> Margin:
+    """Prepare a solved parent for pivoting, if that is likely to pay."""
+    _, bias, rising, _ = optimality(residual, coefs, low, high)
+    is_free = (low < coefs) & (coefs < high)
+    is_free[rising] |= not is_free.any()  # some row has to set the bias
+    n_free = int(is_free.sum())
+    size = padded(n_free + BOUND_ROWS)
+    if size > MAX_WORKING_SET or (metric.form != LINEAR and n_free < LEAST_FREE_SHARE * np.count_nonzero(coefs)):
+        return NO_MARGIN
+    movable = np.flatnonzero(low < high)
+    excess = residual - bias
+    rows = movable[np.argsort(np.where(is_free, -1, abs(excess))[movable], kind="stable")[:size]]
+    stored = gather(parent, rows, padded_rows(rows))
+    distances = stored.copy()
+    to_distances(distances, metric.form)
+    kernel = np.multiply(distances[:, : len(rows)], -0.5, dtype=float)
+    reach = np.ones(len(rows))
+    if metric.form != LINEAR:
+        # A column x adds about 2 gamma K_ij x_i x_j, and K_ij is about a product of one number for each row.
+        likeness = 1 + kernel[:n_free].mean(axis=0)
+        reach = likeness * np.sqrt(2 * metric.rate / likeness[:n_free].mean())
+    # A ridge keeps equal rows apart. It is too small to move any residual by the tolerance.
+    kernel.flat[:: len(rows) + 1] += tol / 10 / (high - low)[rows]
+    try:
+        return Margin(rows, n_free, excess[rows], stored, sweep(kernel, n_free), reach)
+    except np.linalg.LinAlgError:  # under a huge C the ridge is lost in rounding
+        return NO_MARGIN
 
 
 @compiled
-def _fill_block(geometry: Geometry, rows: Array, block: Array) -> None:
-    """Write the kernel-space distances among these rows into `block`, whose width is padded."""
-    index = np.zeros(block.shape[1], np.uint32)
-    for k in range(len(rows)):
-        index[k] = rows[k]
-    columns = np.empty((len(geometry.columns), len(index)), np.float32)
-    for column in range(len(columns)):
-        for k in range(len(index)):
-            columns[column, k] = geometry.columns[column, index[k]]
-    for position in range(len(rows)):
-        source = geometry.parent[rows[position]]
-        target = block[position]
-        for k in range(len(index)):
-            target[k] = source[index[k]]
-        add_columns(target, columns, position, geometry.sign)
-        _to_kernel_space(target, geometry.gamma)
-
-
-@compiled
-def _restate_residual(geometry: Geometry, signs: Array, coefs: Array, residual: Array, scratch: Array) -> None:
+def _restate_residual(geometry: Geometry, signs: Array, coefs: Array, residual: Array) -> None:
     """The residual of the parent's coefficients under the new distances. Only a linear one can be corrected in part."""
-    if geometry.gamma == 0:
+    if geometry.metric.form == LINEAR:
         for index in range(len(geometry.columns)):
             column = geometry.columns[index]
             weight = 0.0
@@ -111,32 +90,93 @@ def _restate_residual(geometry: Geometry, signs: Array, coefs: Array, residual: 
     else:
         for row in range(len(signs)):
             residual[row] = signs[row]
-        for row in range(len(signs)):
-            if coefs[row] != 0:
-                _spread(geometry, row, coefs[row], residual, scratch)
+        move_coefs(geometry, np.arange(len(signs)), coefs, np.zeros(len(signs)), residual)
+
+
+@compiled
+def _descend(
+    geometry: Geometry, low: Array, high: Array, coefs: Array, residual: Array, tol: float
+) -> tuple[float, float]:
+    """Take `coefs` and `residual` to the optimum by SMO, in place. Returns the bias and the gap."""
+    for _ in range(MAX_ROUNDS):
+        rows, bias, gap = working_set(residual, coefs, low, high, tol, INTAKE)
+        if len(rows) == 0:
+            break
+        block = stored_between(geometry, rows, padded_rows(rows))
+        to_distances(block, geometry.metric.form)
+        solved, _ = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 1000))
+        move_coefs(geometry, rows, solved, coefs, residual)
+    return bias, gap
+
+
+@compiled
+def _as_outer_product(column: Array, margin: Margin) -> Array:
+    """A vector whose outer product is what the column adds to the kernel matrix, or near it for RBF."""
+    centre = 0.0
+    for k in range(margin.n_free):
+        centre += column[k] / margin.n_free
+    vector = np.empty(len(margin.rows))
+    for k in range(len(vector)):
+        vector[k] = (column[k] - centre) * margin.reach[k]
+    return vector
+
+
+@compiled
+def _pivot(near: Geometry, margin: Margin, low: Array, high: Array, coefs: Array, residual: Array, tol: float) -> None:
+    """Improve the `coefs` and `residual` of the margin's rows in place, for as long as that closes the gap quickly.
+
+    A linear kernel takes one path. An RBF kernel takes more, each from the true residuals at the end of the last.
+    """
+    max_terms = len(near.columns) + margin.n_free + SPARE_PIVOTS
+    path = start_path(margin.tableau, margin.n_free, margin.excess, coefs.copy(), low, high, max_terms)
+    for index in range(len(near.columns)):
+        add_column(path, _as_outer_product(near.columns[index], margin), near.sign)
+    before = np.inf
+    arrived = True
+    while arrived:
+        gap = optimality(residual, coefs, low, high)[0]
+        if not tol <= gap < before / 2:
+            return
+        before = gap
+        arrived = follow(path, residual, tol / 4)
+        # SMO keeps the coefficients' sum as it finds it, so it could not repair a path that rounding has led astray.
+        drift = 0.0
+        total = 0.0
+        for k in range(len(coefs)):
+            drift += path.coefs[k] - coefs[k]
+            total += abs(coefs[k])
+        if not abs(drift) <= 1e-9 * total:
+            return
+        move_coefs(near, np.arange(len(coefs)), path.coefs, coefs, residual)
+
+
+@compiled
+def _solve_margin(
+    geometry: Geometry, margin: Margin, low: Array, high: Array, coefs: Array, residual: Array, tol: float
+) -> Array:
+    """The best coefficients for the margin's rows while the others stand still. The arrays cover only those rows."""
+    columns = gather(geometry.columns, np.arange(len(geometry.columns)), padded_rows(margin.rows))
+    _pivot(Geometry(margin.stored, columns, geometry.sign, geometry.metric), margin, low, high, coefs, residual, tol)
+    gap, bias, _, _ = optimality(residual, coefs, low, high)
+    if not gap >= tol:
+        return coefs
+    block = margin.stored.copy()
+    move_parent(Geometry(block, columns, geometry.sign, geometry.metric), 0, len(block))
+    to_distances(block, geometry.metric.form)
+    return optimise_block(block, np.arange(len(block)), residual, coefs, low, high, bias, 0.9 * tol)[0]
 
 
 @compiled
 def refit(
-    geometry: Geometry, signs: Array, low: Array, high: Array, coefs: Array, residual: Array, tol: float
+    geometry: Geometry, margin: Margin, signs: Array, low: Array, high: Array, coefs: Array, residual: Array, tol: float
 ) -> tuple[float, float]:
     """Turn the parent's `coefs` and `residual` into the candidate's, in place. Returns the bias and the gap.
 
     Afterwards the score of row i is `signs[i] - residual[i] + bias`.
     """
-    scratch = np.empty(len(signs), np.float32)
-    _restate_residual(geometry, signs, coefs, residual, scratch)
-    space = np.empty(min(padded(len(signs)), MAX_WORKING_SET) ** 2, np.float32)
-    for _ in range(MAX_ROUNDS):
-        rows, bias, gap = working_set(residual, coefs, low, high, tol)
-        if len(rows) == 0:
-            break
-        width = padded(len(rows))
-        block = space[: len(rows) * width].reshape(len(rows), width)
-        _fill_block(geometry, rows, block)
-        solved, _ = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 1000))
-        for k in range(len(rows)):
-            if solved[k] != coefs[rows[k]]:
-                _spread(geometry, rows[k], solved[k] - coefs[rows[k]], residual, scratch)
-                coefs[rows[k]] = solved[k]
-    return bias, gap
+    _restate_residual(geometry, signs, coefs, residual)
+    rows = margin.rows
+    if len(rows):
+        solved = _solve_margin(geometry, margin, low[rows], high[rows], coefs[rows], residual[rows], tol)
+        move_coefs(geometry, rows, solved, coefs, residual)
+    return _descend(geometry, low, high, coefs, residual, tol)

@@ -35,6 +35,15 @@ def padded(size: int) -> int:
 
 
 @compiled
+def padded_rows(rows: Array) -> Array:
+    """These row numbers, and then row 0 up to the padded size."""
+    longer = np.zeros(padded(len(rows)), np.int64)
+    for k in range(len(rows)):
+        longer[k] = rows[k]
+    return longer
+
+
+@compiled
 def optimise_block(
     distances: Array,
     rows: Array,
@@ -127,10 +136,13 @@ def optimality(residual: Array, coefs: Array, low: Array, high: Array) -> tuple[
 
 
 @compiled
-def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: float) -> tuple[Array, float, float]:
+def working_set(
+    residual: Array, coefs: Array, low: Array, high: Array, tol: float, intake: int
+) -> tuple[Array, float, float]:
     """The rows to optimise next (none once solved), the bias and the gap.
 
     They are the worst pair, the free rows, and then the rows on the wrong side of the margin or nearest to it.
+    `intake` is about the most that are taken from the wrong side.
     """
     gap, bias, rising, falling = optimality(residual, coefs, low, high)
     if not gap >= tol:
@@ -149,7 +161,7 @@ def working_set(residual: Array, coefs: Array, low: Array, high: Array, tol: flo
         n_movable += rises | falls
         # The scatter breaks ties, which at a cold start would otherwise select a single class.
         urgency[row] = urgent + 1e-4 * ((row * 40503) & 1023) / 1024
-    n_at_bounds = min(n_wrong + n_wrong // 2, 256 + n_free // 2) + 48
+    n_at_bounds = min(n_wrong + n_wrong // 2, intake + n_free // 2) + 48
     size = min(padded(n_free + n_at_bounds), MAX_WORKING_SET, n_movable)
     lowest = np.float32(-gap - 4)
     highest = np.float32(gap + 1)

@@ -13,6 +13,7 @@ from stockade.solvers.kernel_sums import kernel_sums
 from stockade.solvers.smo import optimise_block, padded, working_set
 
 MAX_STEPS_PER_ROW = 2000
+INTAKE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ def solve_svm(
     steps = 0
     max_steps = max_steps or max(10**7, MAX_STEPS_PER_ROW * len(signs))
     while True:
-        rows, bias, gap = working_set(residual, coefs, low, high, tol)
+        rows, bias, gap = working_set(residual, coefs, low, high, tol, INTAKE)
         if not len(rows):
             break
         block = _distances(X[rows], kernel)

@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, inlined
 from stockade.core.limits import Limits
 from stockade.solvers.cover import cover_row, pop_largest
-from stockade.solvers.nearby import Geometry, add_columns, one_minus_exp, refit
+from stockade.solvers.geometry import LINEAR, Geometry, Metric, gather, separation, stored_between, widened
+from stockade.solvers.nearby import Margin, refit
+from stockade.solvers.smo import padded_rows
 
 TOLERANCE = 1e-3  # the default of scikit-learn's SVC
+_LANES = 8
 
 
 class Fold(NamedTuple):
@@ -46,28 +49,31 @@ class Subset(NamedTuple):
 def score_candidates(
     candidates: Array,
     selected: Array,
+    by_row: Array,
     by_column: Array,
     parent: Array,
-    gamma: float,
+    metric: Metric,
     limits: Limits,
     fold: Fold,
+    margin: Margin,
 ) -> Array:
     """G and S, shape (2, candidates), after adding each candidate to `selected` or taking it out."""
     terms = np.zeros((2, len(candidates)))
     for position in range(len(candidates)):
         feature = candidates[position]
         changed = by_column[limits.first[feature] : limits.first[feature + 1]]
-        geometry = Geometry(parent, changed, -1.0 if selected[feature] else 1.0, gamma)
+        geometry = Geometry(parent, changed, -1.0 if selected[feature] else 1.0, metric)
         coefs = fold.coefs.copy()
         residual = fold.residual.copy()
-        bias, _ = refit(geometry, fold.signs, fold.low, fold.high, coefs, residual, TOLERANCE)
+        bias, _ = refit(geometry, margin, fold.signs, fold.low, fold.high, coefs, residual, TOLERANCE)
         accuracy, caught, scores, shares = _validate(fold, residual, bias)
         subset = _subset(selected, feature, limits)
-        rows = _gather(by_column, subset.columns, caught)
-        if gamma == 0:
-            costs = _linear_costs(rows, scores, coefs, by_column, subset)
+        rows = gather(by_row, caught, subset.columns)
+        support = _support(coefs)
+        if metric.form == LINEAR:
+            costs = _linear_costs(rows, scores, coefs[support], gather(by_row, support, subset.columns), subset)
         else:
-            costs = _rbf_costs(rows, caught, bias, coefs, by_column, geometry, subset)
+            costs = _rbf_costs(rows, caught, bias, coefs, support, by_column, geometry, subset)
         terms[0, position] = accuracy
         for index in range(len(caught)):
             terms[1, position] += shares[index] * costs[index]
@@ -103,14 +109,14 @@ def _validate(fold: Fold, residual: Array, bias: float) -> tuple[float, Array, A
 
 @compiled
 def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
-    """The selected features, with `toggled` added to them or taken out."""
-    size = len(limits.lower)
-    columns = np.empty(size, np.int64)
+    """The selected features, with `toggled` added to them or taken out. Columns that cannot move pad the end."""
+    size = len(limits.lower) + _LANES
+    columns = np.zeros(size, np.int64)
     groups = np.empty((size, 2), np.int64)
-    floor = np.empty(size)
-    ceiling = np.empty(size)
-    step = np.empty(size)
-    cost = np.empty(size)
+    floor = np.full(size, np.inf)
+    ceiling = np.full(size, -np.inf)
+    step = np.zeros(size)
+    cost = np.ones(size)
     count = 0
     n_groups = 0
     whole_cost = 0.0
@@ -129,24 +135,24 @@ def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
                 groups[n_groups, 0] = start
                 groups[n_groups, 1] = count
                 n_groups += 1
+    count += -count % _LANES
     return Subset(
         columns[:count], floor[:count], ceiling[:count], step[:count], cost[:count], groups[:n_groups], whole_cost
     )
 
 
 @compiled
-def _gather(by_column: Array, columns: Array, rows: Array) -> Array:
-    """The chosen cells, shape (columns, rows)."""
-    cells = np.empty((len(columns), len(rows)), np.float32)
-    for position in range(len(columns)):
-        source = by_column[columns[position]]
-        target = cells[position]
-        for index in range(len(rows)):
-            target[index] = source[np.uint64(rows[index])]
-    return cells
+def _support(coefs: Array) -> Array:
+    """The rows whose coefficient is not zero."""
+    rows = np.empty(len(coefs), np.int64)
+    count = 0
+    for row in range(len(coefs)):
+        rows[count] = row
+        count += coefs[row] != 0
+    return rows[:count]
 
 
-@compiled
+@inlined
 def _best_moves(slopes: Array, row: Array, subset: Subset, steps: Array, gains: Array) -> None:
     """Fill in each column's most useful step and its first-order gain. A category's gain stands on its target."""
     for k in range(len(row)):
@@ -170,26 +176,21 @@ def _best_moves(slopes: Array, row: Array, subset: Subset, steps: Array, gains: 
 
 
 @compiled
-def _linear_costs(rows: Array, scores: Array, coefs: Array, by_column: Array, subset: Subset) -> Array:
-    """The cost of evasion of each caught row. `rows` has the shape (columns, rows)."""
+def _linear_costs(rows: Array, scores: Array, alphas: Array, vectors: Array, subset: Subset) -> Array:
+    """The cost of evasion of each caught row, given the support vectors and their coefficients."""
     size = len(subset.columns)
-    costs = np.zeros(rows.shape[1])
-    slopes = np.empty(size)
-    row = np.empty(size)
+    costs = np.zeros(len(rows))
+    slopes = np.zeros(size)
     steps = np.empty(size)
     gains = np.empty(size)
     rates = np.empty(size)
     chosen = np.empty(size, np.int64)
-    for k in range(size):
-        column = by_column[subset.columns[k]]
-        slope = 0.0
-        for index in range(len(coefs)):
-            slope += coefs[index] * column[index]
-        slopes[k] = slope
-    for index in range(len(costs)):
+    for index in range(len(alphas)):
+        alpha = alphas[index]
         for k in range(size):
-            row[k] = rows[k, index]
-        _best_moves(slopes, row, subset, steps, gains)
+            slopes[k] += alpha * vectors[index, k]
+    for index in range(len(rows)):
+        _best_moves(slopes, rows[index], subset, steps, gains)
         _, gained, spent = cover_row(gains, subset.cost, scores[index], rates, chosen)
         costs[index] = spent if gained >= scores[index] else subset.whole_cost
     return costs
@@ -201,58 +202,58 @@ def _rbf_costs(
     caught: Array,
     bias: float,
     coefs: Array,
+    support: Array,
     by_column: Array,
     geometry: Geometry,
     subset: Subset,
 ) -> Array:
     """Algorithm 3 for each caught row: rank the edits once by the gradient, then make them until it evades."""
+    costs = np.full(len(rows), subset.whole_cost)
+    if len(support) == 0 or rows.size == 0:
+        return costs
+    padded_support = padded_rows(support)
+    alphas = np.zeros(len(padded_support), np.float32)
+    for k in range(len(support)):
+        alphas[k] = coefs[support[k]]
+    vectors = gather(by_column, subset.columns, padded_support)
+    stored = stored_between(geometry, caught, padded_support)
+    gradients = _rbf_gradients(rows, stored, vectors, alphas, geometry.metric.form)
     size = len(subset.columns)
-    costs = np.zeros(rows.shape[1])
-    gamma = np.float32(geometry.gamma)
-    support = np.empty(len(coefs), np.int64)
-    alphas = np.empty(len(coefs), np.float32)
-    count = 0
-    for index in range(len(coefs)):
-        support[count] = index
-        alphas[count] = coefs[index]
-        count += coefs[index] != 0
-    if count == 0 or len(costs) == 0:
-        return np.full(len(costs), subset.whole_cost)
-    vectors = _gather(by_column, subset.columns, support[:count])
-    squared = np.empty((len(costs), count), np.float32)
-    pulls = np.empty((len(costs), count), np.float32)
-    for index in range(len(costs)):
-        everywhere = geometry.parent[caught[index]].copy()
-        near = squared[index]
-        pull = pulls[index]
-        add_columns(everywhere, geometry.columns, caught[index], geometry.sign)
-        for k in range(count):
-            near[k] = everywhere[np.uint64(support[k])]
-        for k in range(count):
-            pull[k] = alphas[k] * (np.float32(1) - one_minus_exp(gamma * near[k]))
-    # Up to a factor, the gradient at x is the sum of pull * (vector - x) over the support vectors.
-    drawn = np.dot(pulls, vectors.T)
-    slopes = np.empty(size)
-    row = np.empty(size)
     steps = np.empty(size)
     gains = np.empty(size)
     keys = np.empty(size)
-    for index in range(len(costs)):
-        near = squared[index]
-        whole_pull = 0.0
-        for k in range(count):
-            whole_pull += pulls[index, k]
+    for index in range(len(rows)):
+        row = rows[index]
+        _best_moves(gradients[index], row, subset, steps, gains)
         for k in range(size):
-            row[k] = rows[k, index]
-            slopes[k] = drawn[index, k] - whole_pull * row[k]
-        _best_moves(slopes, row, subset, steps, gains)
-        for k in range(size):
-            keys[k] = abs(gains[k] / steps[k]) / subset.cost[k] if gains[k] > 0 else 0.0
-        costs[index] = _edit_until_evaded(row, steps, keys, near, vectors, alphas, bias, gamma, subset)
+            key = gains[k] / (abs(steps[k]) * subset.cost[k])
+            keys[k] = key if gains[k] > 0 else 0.0
+        near = stored[index]
+        costs[index] = _edit_until_evaded(row, steps, keys, near, vectors, alphas, bias, geometry.metric, subset)
     return costs
 
 
 @compiled
+def _rbf_gradients(rows: Array, stored: Array, vectors: Array, alphas: Array, form: int) -> Array:
+    """Up to a factor, the gradient at x is the sum of pull * (vector - x) over the support vectors."""
+    pulls = np.empty_like(stored)
+    whole_pulls = np.empty(len(rows), np.float32)
+    for index in range(len(rows)):
+        whole_pull = np.float32(0)
+        for k in range(len(alphas)):
+            pull = alphas[k] * (np.float32(1) - separation(stored[index, k], form))
+            pulls[index, k] = pull
+            whole_pull += pull
+        whole_pulls[index] = whole_pull
+    gradients = np.dot(pulls, vectors.T)
+    for index in range(len(rows)):
+        whole_pull = whole_pulls[index]
+        for k in range(rows.shape[1]):
+            gradients[index, k] -= whole_pull * rows[index, k]
+    return gradients
+
+
+@inlined
 def _edit_until_evaded(
     row: Array,
     steps: Array,
@@ -261,12 +262,12 @@ def _edit_until_evaded(
     vectors: Array,
     alphas: Array,
     bias: float,
-    gamma: np.float32,
+    metric: Metric,
     subset: Subset,
 ) -> float:
     """The cost of taking `steps`, largest key first, until the score is no longer positive.
 
-    `near` holds the row's squared distances to the support vectors, and follows the edits.
+    `near` holds the row's stored distances to the support vectors, and follows the edits.
     """
     spent = 0.0
     score = 1.0
@@ -280,14 +281,16 @@ def _edit_until_evaded(
             if subset.groups[group, 0] <= edit < subset.groups[group, 1]:
                 start = subset.groups[group, 0]
                 stop = subset.groups[group, 1]
+        drop = np.float32(0)
         for column in range(start, stop):
-            step = np.float32(steps[column])
+            step = np.float32(metric.rate * steps[column])
             old_plus_new = np.float32(2 * row[column] + steps[column])
             vector = vectors[column]
+            drop = np.float32(0)
             for k in range(len(near)):
-                near[k] = abs(near[k] + step * (old_plus_new - np.float32(2) * vector[k]))
-        score = bias
-        for k in range(len(near)):
-            score -= alphas[k] * one_minus_exp(gamma * near[k])
+                stored = widened(near[k], step * (old_plus_new - np.float32(2) * vector[k]), metric.form)
+                near[k] = stored
+                drop += alphas[k] * separation(stored, metric.form)
+        score = bias - float(drop)
         spent += subset.cost[edit]
     return spent

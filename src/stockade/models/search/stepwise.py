@@ -22,7 +22,8 @@ from stockade.models.search.criterion import TOLERANCE, Fold
 from stockade.models.search.ranking import StandIn
 from stockade.models.search.subset import SubsetView, score_job
 from stockade.models.training_set import Task
-from stockade.solvers.nearby import refit
+from stockade.solvers.geometry import metric_of
+from stockade.solvers.nearby import NO_MARGIN, refit
 from stockade.solvers.svm import coef_bounds
 
 MAX_COLUMNS = 10_000
@@ -53,7 +54,7 @@ def feature_order(
     with thread_map(n_jobs) as run, ExitStack() as stack:
         search = Search(task, settings, run, checkpoint.load() if checkpoint else {})
         if on_cluster():
-            blank_view = SubsetView(search.view.by_column, search.limits, search.view.gamma)
+            blank_view = SubsetView(search.view.by_column, search.limits, search.view.metric)
             search.workers = stack.enter_context(remote(blank_view))
         try:
             while (n_taken := len(search.taken)) < n_steps:
@@ -95,7 +96,8 @@ class Search:
         origin = np.where(is_one_hot, 0.0, X.min(axis=0))
         X = (X - origin).astype(np.float32)
         self.limits = _shifted(task.limits, origin, origin + X[rows.signs > 0].mean(axis=0))
-        self.view = SubsetView(np.ascontiguousarray(X.T), self.limits, gamma)
+        spans = np.maximum(self.limits.upper, X.max(axis=0)) - np.minimum(self.limits.lower, 0)  # edits included
+        self.view = SubsetView(np.ascontiguousarray(X.T), self.limits, metric_of(gamma, spans.max()))
         self.selected = self.view.selected
         self.folds = []
         for share in rows.held_out_shares(settings.n_folds, task.seed):
@@ -165,10 +167,15 @@ class Search:
     def terms(self, candidates: Array) -> Array:
         """G and S of each candidate, averaged over the folds."""
         work = len(candidates) * len(self.view.distances)
-        n_batches = 1 + work // 100_000 if self.workers else max(2, work // 20_000)
-        batches = np.array_split(candidates, n_batches)
-        jobs = [(self.history, batch, fold) for fold in self.folds for batch in batches]
-        terms = self.workers.map(score_job, jobs) if self.workers else self.run(partial(score_job, self.view), jobs)
+        if self.workers:
+            batches = np.array_split(candidates, 1 + work // 100_000)
+            jobs = [(self.history, batch, len(candidates), fold) for fold in self.folds for batch in batches]
+            terms = self.workers.map(score_job, jobs)
+        else:
+            batches = np.array_split(candidates, max(2, work // 40_000))
+            margins = self.run(partial(self.view.margin, n_candidates=len(candidates)), self.folds)
+            shares = [(batch, *pair) for pair in zip(self.folds, margins, strict=True) for batch in batches]
+            terms = self.run(lambda share: self.view.score(*share), shares)
         by_fold = np.concatenate(list(terms), axis=1).reshape(2, len(self.folds), -1)
         return by_fold.mean(axis=1)
 
@@ -189,7 +196,7 @@ class Search:
             by_column = selected[self.limits.owner]
             jobs = [partial(stand_in.estimate, by_column, self.settings.backward) for stand_in in self.stand_ins]
         refits = [
-            partial(refit, geometry, fold.signs, fold.low, fold.high, fold.coefs, fold.residual, TOLERANCE)
+            partial(refit, geometry, NO_MARGIN, fold.signs, fold.low, fold.high, fold.coefs, fold.residual, TOLERANCE)
             for fold in self.folds
         ]
         results = list(self.run(lambda job: job(), jobs + refits))
