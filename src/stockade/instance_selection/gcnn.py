@@ -89,7 +89,8 @@ class GCNN(Selector):
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
         require_number("rho", self.rho, 0, closed=True)
-        margin = self.rho * np.sqrt(search.nearest_enemies(y, np.arange(len(y))).min())
+        rows = np.arange(len(y))
+        margin = self.rho * np.sqrt(search.nearest_enemies(y, rows, rows).min())
         X = (search.X - search.X.mean(axis=0)).astype(np.float32)
         queue = np.lexsort((random.random(len(y)), y))
         starts = np.r_[0, np.cumsum(np.bincount(y))]

@@ -61,6 +61,19 @@ def _keep_nearest(
 
 
 @compiled
+def _count_nearer(products: Array, norms: Array, reaches: Array) -> Array:
+    """For each line of `products`, as in `_keep_nearest`, how many distances are below its reach."""
+    counts = np.empty(len(products), np.int64)
+    for line in range(len(products)):
+        reach = reaches[line]
+        count = 0
+        for index in range(len(norms)):
+            count += norms[index] - products[line, index] < reach
+        counts[line] = count
+    return counts
+
+
+@compiled
 def _squared_distances(X: Array, queries: Array, found: Array) -> Array:
     """From the differences themselves, which round far less than the products that the search goes by."""
     distances = np.full(found.shape, np.inf)
@@ -167,7 +180,7 @@ class NeighbourSearch:
         return points, squared_norms(points)
 
     def count_within(self, queries: Array, among: Array, radii: Array) -> Array:
-        """How many of a few rows are nearer to each query than its squared radius, beyond any doubt from rounding."""
+        """How many of a few other rows are nearer to each query than its squared radius, beyond doubt from rounding."""
         points, norms = self._centred
         doubled = 2 * points[among]
         allowance = 100 * np.finfo(points.dtype).eps
@@ -175,21 +188,19 @@ class NeighbourSearch:
         reaches = (radii - norms[queries] * (1 + allowance)).astype(points.dtype)
 
         def count(block: slice) -> Array:
-            distances = padded_norms - points[queries[block]] @ doubled.T
-            return np.count_nonzero(distances < reaches[block, None], axis=1)
+            return _count_nearer(points.take(queries[block], axis=0) @ doubled.T, padded_norms, reaches[block])
 
         with _threads_for(len(queries) * len(among)) as run:
-            counts = list(run(count, row_blocks(len(queries), len(among), BLOCK_CELLS)))
-        return np.concatenate([np.empty(0, np.int64), *counts])
+            blocks = list(run(count, row_blocks(len(queries), len(among) + points.shape[1], BLOCK_CELLS)))
+        counts = np.concatenate([np.empty(0, np.int64), *blocks])
+        return np.maximum(counts - np.isin(queries, among, kind="table"), 0)
 
-    def nearest_enemies(self, y: Array, among: Array) -> Array:
-        """Each row's squared distance to the nearest of these rows that has another class."""
-        distances = np.empty(len(y))
-        for label in np.unique(y):
-            members = np.flatnonzero(y == label)
-            enemies = among[y[among] != label]
-            _, squared = self.nearest(members, enemies)
-            distances[members] = squared[:, 0]
+    def nearest_enemies(self, y: Array, queries: Array, among: Array, k: int = 1) -> Array:
+        """Each query's squared distances to the k nearest of these rows that have another class."""
+        distances = np.empty((len(queries), k))
+        for label in np.unique(y[queries]):
+            is_member = y[queries] == label
+            distances[is_member] = self.nearest(queries[is_member], among[y[among] != label], k)[1]
         return distances
 
     def farthest(self) -> Array:
