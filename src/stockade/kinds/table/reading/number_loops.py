@@ -24,6 +24,7 @@ WHOLE_DIGITS = 10  # Arrow prints a longer whole number with an exponent
 MOST_DIGITS = 18  # that fit in an integer
 
 EACH_BYTE = 0x0101010101010101
+_NONE = np.int64(0)  # for a plain 0, Numba would compile a function a second time
 _TENS = np.array([float(10**power) for power in range(23)])  # all that a float holds exactly
 _FIVES = 5 ** np.arange(len(_TENS))
 
@@ -137,7 +138,7 @@ def any_number(data: Array, words: Array, start: int, end: int) -> tuple[float, 
         return np.nan, BLANK
     is_negative = data[uint64(start)] == MINUS
     first = start + is_negative
-    mantissa, at = _with_digits(words, first, 0)
+    mantissa, at = _with_digits(words, first, _NONE)
     n_whole = at - first
     leads_with_zero = data[uint64(first)] == ZERO
     if n_whole == 0 or (leads_with_zero and n_whole > 1):
@@ -163,7 +164,7 @@ def any_number(data: Array, words: Array, start: int, end: int) -> tuple[float, 
     if data[uint64(at)] == SMALL_E or data[uint64(at)] == CAPITAL_E:
         is_small = data[at + 1] == MINUS
         first = at + 1 + (is_small or data[at + 1] == PLUS)
-        power, at = _with_digits(words, first, 0)
+        power, at = _with_digits(words, first, _NONE)
         if not 0 < at - first <= 3:
             return np.nan, TEXT
         exponent += -power if is_small else power
