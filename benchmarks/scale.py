@@ -9,13 +9,17 @@ import pyarrow as pa
 import pyarrow.csv
 from corpora import TABLES, mnist, mnist_twos_and_sixes, pu3, spamassassin
 from harness import STOCKADE, fastest, heading, isolated, options, row, script, timed
+from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.svm import LinearSVC
 
 import stockade
 from stockade import ARECClassifier, HardenedSVC
 
-READ_ONLY = "import pyarrow.csv; sum(len(batch) for batch in pyarrow.csv.open_csv(sys.argv[1]))"
+LIGHTGBM_SCAN = """import lightgbm, pandas
+booster = lightgbm.Booster(model_file=sys.argv[2])
+for rows in pandas.read_csv(sys.argv[1], chunksize=200_000, dtype={"protocol": "category"}):
+    pandas.Series(booster.predict(rows.drop(columns="class")), rows.index).round(4).to_csv(sys.stdout, header=False)"""
 
 
 def arec_on_mnist(folder, everything):
@@ -100,13 +104,17 @@ def scanning(folder):
             if millions == 1:
                 pyarrow.csv.write_csv(piece[:5000], f"{scratch}/train.csv")
                 stockade.save(stockade.train(f"{scratch}/train.csv", label="class"), model)
+                rows = piece[:5000].to_pandas().astype({"protocol": "category"})
+                peer = LGBMClassifier(verbose=-1).fit(rows.drop(columns="class"), rows["class"])
+                peer.booster_.save_model(f"{scratch}/booster")
+                script(STOCKADE, "scan", model, path)  # compiles
             scan = script(STOCKADE, "scan", model, path)
-            read = script(READ_ONLY, path)
+            theirs = script(LIGHTGBM_SCAN, path, f"{scratch}/booster")
             row(
                 f"`scan`, {millions} million rows x 16",
                 (
                     f"{scan.wall:.1f} s, {scan.result:.0f} MB; "
-                    f"{read.wall / scan.wall:.2f}x the speed of Arrow merely reading it"
+                    f"{theirs.wall / scan.wall:.1f}x the speed of a pandas and LightGBM script"
                 ),
             )
         row("`stockade --help`", f"{1000 * fastest(partial(script, STOCKADE, '--help'), 5).wall:.0f} ms")

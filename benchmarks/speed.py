@@ -37,7 +37,7 @@ WIDTH = 40
 TITLES = {
     "models": "Models and attacks",
     "selectors": "Selectors",
-    "tables": "Reading tables",
+    "tables": "Reading other formats",
     "documents": "Mail and PDFs",
     "commands": "Commands",
 }
@@ -154,9 +154,7 @@ def tables(n_rows, scratch):
         return [table.numbers(position) for position in range(WIDTH)]
 
     formats = {
-        "CSV": (partial(frame.to_csv, index=False), pd.read_csv),
         "Parquet": (frame.to_parquet, pd.read_parquet),
-        "JSON Lines": (partial(frame.to_json, orient="records", lines=True), partial(pd.read_json, lines=True)),
         "Excel, a tenth of the rows": (frame[: n_rows // 10].to_excel, pd.read_excel),
     }
     for name, (write, read) in formats.items():

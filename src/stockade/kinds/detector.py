@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from ipaddress import ip_network
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
 
+from stockade.core.ahead import map_ahead
 from stockade.core.arrays import Array
 from stockade.core.processes import map_batches, on_cluster
 from stockade.core.threat import ThreatModel
@@ -74,8 +76,12 @@ class Detector(Generic[OwnRecipe]):
         """Batches of verdicts, in the order of the inputs."""
         require_paths(inputs)
         for run in self.kind.runs(self.recipe, inputs, header):
-            workers = n_jobs if run.worth_processes or on_cluster() else 1
-            yield from map_batches(_judge_piece, (self, run.read, explain), run.pieces, workers)
+            shared = self, run.read, explain
+            if run.worth_processes or on_cluster():
+                yield from map_batches(_judge_piece, shared, run.pieces, n_jobs)
+            else:
+                suits_threads = self.scorer.is_thread_safe and not explain  # explaining is mostly Python
+                yield from map_ahead(partial(_judge_piece, shared), run.pieces, n_jobs if suits_threads else 1)
 
     def judge(self, reading: Reading, explain: bool = False, keep_rows: bool = False) -> Verdicts:
         """Score what was read. An input scores as its worst sample."""

@@ -178,6 +178,10 @@ class LiveClassifier(Scorer):
     def n_columns(self) -> int:
         return self.width
 
+    @property
+    def is_thread_safe(self) -> bool:
+        return False  # for all that is known of it
+
     def scores(self, X: Matrix) -> Array:
         asked = np.flatnonzero(self.takes_blanks | ~np.isnan(X @ np.zeros(self.width)))
         scores = np.full(X.shape[0], -np.inf)

@@ -237,8 +237,7 @@ class TieredClassifier(Classifier):
             return self.scorer_.scores(X)
         judge = self.scorer_.flags if signs_only else self.scorer_.scores
         blocks = row_blocks(X.shape[0], X.shape[1], BLOCK_CELLS)
-        # The user's own classifier may not be safe on threads.
-        with thread_map(self.n_jobs if self.accurate is None else 1) as run:
+        with thread_map(self.n_jobs if self.scorer_.is_thread_safe else 1) as run:
             return np.concatenate(list(run(lambda block: judge(np.ascontiguousarray(X[block])), blocks)))
 
     def predict_proba(self, X: Any) -> Array:

@@ -40,6 +40,11 @@ class Scorer(ABC):
         """Whether an edit can change a verdict by luck alone, so that retries help an attacker."""
         return False
 
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether several threads may ask it at once."""
+        return True
+
     def with_key(self, key: bytes) -> Self:
         """The same model, with any luck in its verdicts drawn from this secret."""
         return self

@@ -1,5 +1,7 @@
 """Scoring many rows with a bank of experts. A row starts from the points of a row of zeros, and skips its own zeros."""
 
+from typing import Any
+
 import numpy as np
 
 from stockade.core.arrays import Array
@@ -49,7 +51,7 @@ def dense_scores(
     scores = np.empty(len(X))
     found = np.empty(len(columns), np.int64)
     for row in range(len(X)):
-        count = np.int64(0)  # for a plain 0, Numba would compile `_highest` twice
+        count: Any = np.int64(0)  # for a plain 0, Numba would compile `_highest` twice
         for place in range(len(columns)):
             found[np.uint64(count)] = place
             count += X[row, np.uint64(columns[place])] != 0  # no branch, since zeros come at no steady pace
@@ -76,7 +78,7 @@ def sparse_scores(
     scores = np.empty(len(indptr) - 1)
     found = np.empty(len(cells), np.int64)
     for row in range(len(scores)):
-        count = np.int64(0)  # for a plain 0, Numba would compile `_highest` twice
+        count: Any = np.int64(0)  # for a plain 0, Numba would compile `_highest` twice
         for entry in range(indptr[row], indptr[row + 1]):
             if places[entry] >= 0:
                 found[count] = _bin_of(cells[entry], places[entry], first_cut, cuts)

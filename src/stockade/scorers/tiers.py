@@ -94,6 +94,10 @@ class Tiers(Scorer):
     def n_columns(self) -> int:
         return self.width
 
+    @property
+    def is_thread_safe(self) -> bool:
+        return all(tier.scorer.is_thread_safe for tier in self.tiers)
+
     def __getitem__(self, name: str) -> Tier:
         return {tier.name: tier for tier in self.tiers}[name]
 

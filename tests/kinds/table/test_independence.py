@@ -88,6 +88,14 @@ def test_odd_cells_change_only_their_own_rows(detector, scores):
     )
 
 
+def test_a_scan_on_threads_keeps_the_order_and_the_scores(detector, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 300)
+    FRAME.to_csv(tmp_path / "new.csv", index=False)
+    alone, threaded = (list(stockade.scan(detector, tmp_path / "new.csv", n_jobs=n_jobs)) for n_jobs in (1, 3))
+    assert threaded == alone
+    assert [verdict.source.rpartition(":")[2] for verdict in threaded] == [str(row) for row in range(1, 201)]
+
+
 def test_infinity_in_training_is_the_columns_extreme():
     extreme = FRAME.copy()
     extreme.loc[:9, "rate"] = FRAME["rate"][10:].max()

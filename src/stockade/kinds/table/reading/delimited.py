@@ -28,7 +28,6 @@ MAX_COLUMNS = 200_000
 THREAD_BYTES = 1 << 19  # the share of a block that one of Arrow's threads takes
 PIECE_BYTES = 1 << 20  # what the compiled loops make of so many stays in the cache
 PIECE_BYTES_PER_COLUMN = 1 << 13  # but each column of each piece takes some Python
-MOST_THREADS = 4
 ARROW_BYTES = 1 << 21  # up to here Arrow finishes before Numba would have loaded
 
 # Given a table without rows, the positions of the columns whose cells must stay as they were written.
@@ -118,8 +117,7 @@ class RowReader:
         if not self._typed:
             return ((block, is_last, self._cells_if_regular(block)) for block, is_last in blocks)
         pieces = cut_finer(blocks, max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self._layout.width))
-        n_threads = min(pa.cpu_count(), MOST_THREADS)
-        return map_ahead(lambda piece: (*piece, self._cells_if_regular(piece[0])), pieces, n_threads)
+        return map_ahead(lambda piece: (*piece, self._cells_if_regular(piece[0])), pieces, pa.cpu_count())
 
     def _cells(self, block: bytes, is_last: bool, regular: list[Column] | None) -> list[Column]:
         """`regular` holds unless the block starts within a row or ends with closing lines."""

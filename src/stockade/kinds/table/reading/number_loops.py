@@ -4,6 +4,8 @@ A cell is a number only as JSON would spell one, since 007 and +1 may be names. 
 one little-endian word: `words[at]` holds the eight bytes from `at` on.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy import uint64
 
@@ -24,7 +26,7 @@ WHOLE_DIGITS = 10  # Arrow prints a longer whole number with an exponent
 MOST_DIGITS = 18  # that fit in an integer
 
 EACH_BYTE = 0x0101010101010101
-_NONE = np.int64(0)  # for a plain 0, Numba would compile a function a second time
+_NONE: Any = np.int64(0)  # for a plain 0, Numba would compile a function a second time
 _TENS = np.array([float(10**power) for power in range(23)])  # all that a float holds exactly
 _FIVES = 5 ** np.arange(len(_TENS))
 
