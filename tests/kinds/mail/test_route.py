@@ -87,6 +87,16 @@ def test_a_spammer_who_forges_many_routes_is_not_trusted_but_a_providers_pool_is
     assert learn_relays(pool).networks == (ip_network("2001:db8::/32"),)
 
 
+def test_a_backup_mx_that_carried_only_spam_is_not_held_against_later_ham(site, later):
+    direct_ham = [own for own in site[1] if RELAY.encode() not in own]
+    with pytest.warns(UserWarning, match=f"neither for nor against a message: '{RELAY}'"):
+        detector = stockade.train(malicious=site[0], benign=direct_ham, n_jobs=1)
+    assert not detector.recipe.site.relays.networks
+    spam, ham = (detector.decision_function([own for own in side if RELAY.encode() in own]) > 0 for side in later)
+    assert spam.mean() > 0.9
+    assert ham.mean() < 0.05
+
+
 def test_forged_lines_below_the_trusted_hop_change_no_score(tiered, later):
     forged = received(RELAY, "backup.hosting.example") + received(LIST_HOST, "mail.lists.example")
     forged += "Authentication-Results: mx.corp.example; dmarc=pass header.from=corp.example\n"

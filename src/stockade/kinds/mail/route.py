@@ -165,13 +165,10 @@ def learn_relays(deliveries: Sequence[Delivery]) -> Relays:
     """
     relays = Relays()
     for _ in range(MAX_HOPS):
-        passed: dict[str, list[Delivery]] = defaultdict(list)
+        passed = _by_client(deliveries, relays)
         pools: dict[str, list[Delivery]] = defaultdict(list)
-        for delivery in deliveries:
-            if client := relays.client(delivery.hops):
-                rest = delivery._replace(hops=delivery.hops[delivery.hops.index(client) + 1 :])
-                passed[client.address].append(rest)
-                pools[_pool(client.address)].append(rest)
+        for address, own in passed.items():
+            pools[_pool(address)] += own
         found = [pool for pool, own in pools.items() if _carries_most(own, deliveries) and _is_relay(own)]
         found = [pool for pool in found if sum(_pool(address) == pool for address in passed) > 2]
         found = found or [address for address, own in passed.items() if _is_relay(own)]
@@ -179,6 +176,24 @@ def learn_relays(deliveries: Sequence[Delivery]) -> Relays:
             break
         relays = Relays((*relays.networks, *map(ip_network, sorted(found))))
     return relays
+
+
+def doubtful_relays(deliveries: Sequence[Delivery], relays: Relays) -> list[str]:
+    """The clients that behave as relays, but passed on too little benign mail to be trusted.
+
+    Each is either a backup MX, which often sees only spam, or a spammer who forges Received lines.
+    """
+    passed = _by_client(deliveries, relays)
+    return sorted(address for address, own in passed.items() if _serves_many(own) and not _has_benign(own))
+
+
+def _by_client(deliveries: Sequence[Delivery], relays: Relays) -> dict[str, list[Delivery]]:
+    """For the address of each outside client, its deliveries with only the hops beneath it."""
+    passed = defaultdict(list)
+    for delivery in deliveries:
+        if client := relays.client(delivery.hops):
+            passed[client.address].append(delivery._replace(hops=delivery.hops[delivery.hops.index(client) + 1 :]))
+    return passed
 
 
 @lru_cache(maxsize=1 << 12)
@@ -191,18 +206,17 @@ def _carries_most(passed: Sequence[Delivery], deliveries: Sequence[Delivery]) ->
 
 
 def _is_relay(passed: Sequence[Delivery]) -> bool:
-    if len(passed) < RELAY_MESSAGES:
-        return False
-    by_sender: dict[str, int] = defaultdict(int)
-    for delivery in passed:
-        by_sender[delivery.sender] += 1
+    return len(passed) >= RELAY_MESSAGES and _serves_many(passed) and _has_benign(passed)
+
+
+def _serves_many(passed: Sequence[Delivery]) -> bool:
+    by_sender = Counter(delivery.sender for delivery in passed)
     clients = {delivery.hops[0].address for delivery in passed if delivery.hops}
-    benign_senders = {delivery.sender for delivery in passed if not delivery.malicious}
-    return (
-        min(len(by_sender), len(clients)) >= RELAY_SENDERS
-        and len(benign_senders) >= RELAY_BENIGN_SENDERS
-        and max(by_sender.values()) <= len(passed) / 2
-    )
+    return min(len(by_sender), len(clients)) >= RELAY_SENDERS and max(by_sender.values()) <= len(passed) / 2
+
+
+def _has_benign(passed: Sequence[Delivery]) -> bool:
+    return len({delivery.sender for delivery in passed if not delivery.malicious}) >= RELAY_BENIGN_SENDERS
 
 
 @lru_cache(maxsize=1 << 12)

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
 from stockade.core.notes import audience
 from stockade.core.progress import report_progress
 from stockade.core.splits import periods
@@ -22,7 +22,7 @@ from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.folds import N_FOLDS, PERIODS, Folds
 from stockade.kinds.mail.matrix import least_count
 from stockade.kinds.mail.origins import Origin, origins_of
-from stockade.kinds.mail.route import Delivery, Relays, learn_relays, shares_a_site
+from stockade.kinds.mail.route import Delivery, Relays, doubtful_relays, learn_relays, shares_a_site
 from stockade.kinds.mail.senders import KnownSenders
 from stockade.kinds.mail.signs import FIRES_ABOVE, SIGN_TOKENS, SIGNS, SLIGHT, WEAK
 from stockade.kinds.mail.site import Site
@@ -116,7 +116,7 @@ class TieredTrainer(Trainer[MailExamples]):
             )
             audience().status(f"Trusted relays: {relays or 'none'}, besides private addresses.")
             if shares_a_site(deliveries, site.relays):
-                return site, list(map(site.route_tokens, examples.envelopes))
+                return site, _routes_to_learn(site, examples, doubtful_relays(deliveries, site.relays))
             examples.notes.append(
                 "The malicious and the benign mail did not come in through the same servers, so the route is not "
                 "used. Other differences between the two sources may flatter the figures; train on one site's mail."
@@ -165,6 +165,20 @@ def _thresholded(fits: Mapping[str, _TierFit], rate: float) -> list[Tier]:
         on_guard_scale = Curve.through(np.array([0, cuts[name].slope]), np.array([0, cuts["guard"].slope]))
         tiers.append(Tier(name, scorer, on_guard_scale))
     return tiers
+
+
+def _routes_to_learn(site: Site, examples: MailExamples, doubtful: list[str]) -> list[list[str]]:
+    """Of mail from a doubtful relay, only that it came from outside. Benign mail may come the same way later."""
+    if doubtful:
+        examples.notes.append(
+            f"Hosts that relayed little but spam count neither for nor against a message: {quote_some(doubtful)}. "
+            "If one is your backup MX, name it and your other relays with --trusted-relays."
+        )
+    routes = []
+    for envelope in examples.envelopes:
+        client = site.relays.client(envelope.hops)
+        routes.append(["route:outside"] if client and client.address in doubtful else site.route_tokens(envelope))
+    return routes
 
 
 def _given_relays(given: str | Sequence[str] | None) -> Relays | None:
