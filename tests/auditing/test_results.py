@@ -65,6 +65,19 @@ def test_a_blank_does_not_undo_a_one_way_rule(model):
     assert (detector.decision_function(blanked)[proven] > 0).all()
 
 
+@pytest.mark.parametrize("model", ["hardened", "svm", "arec"])
+def test_a_one_way_rule_that_only_the_audit_states_allows_for_blanks(model):
+    y = np.arange(300) % 2
+    flags = y[:, None] * np.random.default_rng(0).integers(1, 7, (300, 1)) == np.arange(1, 7)
+    X = pd.DataFrame(1.0 * flags, columns=list("abcdef"))
+    detector = stockade.train(X.assign(y=y), label="y", model=model, random_state=0, n_jobs=1)
+    passes_blanked = detector.decision_function(X[y == 1].mask(X[y == 1] == 1)) <= 0
+    assert passes_blanked.any()
+    result = audit(detector, X, y, ThreatModel(direction="add"))
+    assert (result.strongest.hardness[passes_blanked] <= 1).all()
+    assert (audit(detector, X, y, ThreatModel(direction="add", blank=False)).hardness[passes_blanked] > 1).any()
+
+
 def test_guessed_ranges_are_named_beside_the_figure(detector):
     X, y = blobs(1)
     model = LogisticRegression().fit(X, y)

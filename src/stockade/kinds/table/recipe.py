@@ -217,10 +217,19 @@ class TableRecipe(Recipe[Table]):
         """
         if self.raw or not isinstance(scorer, LinearScorer):
             return self
-        restricted = limits.movable & ~limits.blank & (limits.stepped | (limits.rises != limits.falls))
+        return replace(self, fill=np.where(_restricted(limits), self._most_malicious(scorer), self.fill))
+
+    def disguises(self, scorer: Scorer, limits: Limits) -> Array:
+        """Marks the features where a blank may lower the score by more than the limits let an edit do."""
+        if self.raw:  # no fill stands in for a blank
+            return np.zeros(len(self.fill), bool)
+        if isinstance(scorer, LinearScorer):
+            return _restricted(limits) & (self.fill != self._most_malicious(scorer))
+        return _restricted(limits)
+
+    def _most_malicious(self, scorer: LinearScorer) -> Array:
         slopes = scorer.weights.mean(axis=0)[self.first[:-1]]
-        most_malicious = np.where(slopes > 0, self.columns.upper, self.columns.lower)
-        return replace(self, fill=np.where(restricted, most_malicious, self.fill))
+        return np.where(slopes > 0, self.columns.upper, self.columns.lower)
 
     def limits(self, threat: ThreatModel) -> Limits:
         """In the user's units. Edits to a text can move its numbers anywhere, for no less than the cost of one word."""
@@ -317,6 +326,11 @@ class TableRecipe(Recipe[Table]):
         return cls(
             columns, fill, tuple(knots), average, positions, unused, labels, raw, marks, blank_shares, text_features
         )
+
+
+def _restricted(limits: Limits) -> Array:
+    """Marks the features that an edit can move, but neither blank nor take everywhere in their range."""
+    return limits.movable & ~limits.blank & (limits.stepped | (limits.rises != limits.falls))
 
 
 def _restored_texts(archive: Archive, n_read: int, n_features: int) -> tuple[TextFeature, ...]:

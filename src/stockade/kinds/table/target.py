@@ -14,8 +14,12 @@ from stockade.scorers.banks import Bank
 
 def detector_target(detector: Detector[TableRecipe], values: Array, malicious: Array) -> Target:
     """`values` come from the detector's recipe. Ranges are those of training unless its threat model sets them."""
-    recipe = replace(detector.recipe, columns=detector.recipe.columns.with_blanks_of(values))
     scorer = detector.scorer
+    recipe = detector.recipe
+    columns = recipe.columns.with_blanks_of(values)
+    # A blank that would undo a one-way rule counts as an edit, or the bounds would not hold against it.
+    disguises = recipe.disguises(scorer, recipe.limits(detector.threat))
+    recipe = replace(recipe, columns=replace(columns, blank=columns.blank | disguises))
 
     def margins(rows: Array) -> Array:
         return scorer.scores(recipe.encode(rows))
