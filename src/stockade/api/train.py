@@ -66,7 +66,7 @@ def train(
     text : columns to learn as text or URLs, where they are not recognised as such.
     date : the column that a split by date goes by, unless it is the only one with dates.
     group : a column, such as a campaign, whose rows no split or fold may part.
-    weight : a column that says how many rows each counts as in training.
+    weight : a column that says how many rows each counts as, in training and in the held-out figures.
     malicious, benign : in place of tables: paths, bytes or `email` messages, one or many.
     recipe : the kind of input: "table", "mail", "pdf" or "phishing". By default it is told from the data.
     model : which model to train, by its name on the command line.

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, rows_of
 from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.limits import Limits
@@ -53,6 +53,7 @@ class Hardness:
     hardness: Array  # 0: missed already; inf: no evasion found
     lower_bound: Array  # the edits proven necessary
     most_edits: float  # the cost of editing every feature
+    weights: Array | None = None  # how many rows each counts as in the summaries; by default one
 
     @property
     def exact(self) -> Array:
@@ -77,27 +78,48 @@ class Hardness:
     @property
     def median_hardness(self) -> float:
         """Over all malicious rows; a missed one counts 0."""
-        return float(np.median(self.credited))
+        return _median(self.credited, self.weights)
 
     @property
     def proven_median(self) -> float:
         """The median with every unfinished row at its lower bound."""
-        return float(np.median(self.lower_bound))
+        return _median(self.lower_bound, self.weights)
 
     @property
     def proven_mean(self) -> float:
         """The mean of the lower bounds over all malicious rows; a missed one counts 0."""
-        return float(np.minimum(self.lower_bound, self.most_edits).mean())
+        return float(np.average(np.minimum(self.lower_bound, self.most_edits), weights=self.weights))
 
     @property
     def mean_over_detected(self) -> float:
         """The AREC paper's figure. A row that provably cannot evade counts as editing every feature."""
-        detected = np.minimum(self.credited[self.hardness > 0], self.most_edits)
-        return float(detected.mean()) if len(detected) else 0.0
+        detected = np.flatnonzero(self.hardness > 0)
+        edits = np.minimum(self.credited[detected], self.most_edits)
+        return float(np.average(edits, weights=rows_of(self.weights, detected))) if len(detected) else 0.0
+
+    @property
+    def sample_size(self) -> float:
+        """The number of rows that an interval rests on. Unequal weights make it smaller, by Kish's formula."""
+        if self.weights is None:
+            return len(self.hardness)
+        return float(self.weights.sum() ** 2 / (self.weights**2).sum())
 
     def detection_after(self, edits: float) -> float:
         """The share of malicious rows still caught when the attacker may make this many edits."""
-        return float((self.credited > edits).mean())
+        return float(np.average(self.credited > edits, weights=self.weights))
+
+    def proven_after(self, edits: float) -> float:
+        """The share of malicious rows that provably withstand this many edits."""
+        return float(np.average(self.lower_bound > edits, weights=self.weights))
+
+
+def _median(values: Array, weights: Array | None) -> float:
+    """As if each value stood as often as its weight says."""
+    if weights is None:
+        return float(np.median(values))
+    from_below = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+    from_above = -np.quantile(-values, 0.5, weights=weights, method="inverted_cdf")
+    return float(from_below + from_above) / 2
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -158,6 +180,7 @@ class Audit(Hardness):
             hardness=np.min([found.hardness for found in everyone], axis=0),
             lower_bound=np.min([found.lower_bound for found in everyone], axis=0),
             most_edits=self.most_edits,
+            weights=self.weights,
         )
 
     @property
@@ -180,7 +203,12 @@ class Audit(Hardness):
         names, counts = np.unique(self.families, return_counts=True)
         groups = {str(name): self.families == name for name in names[np.argsort(-counts, kind="stable")]}
         return {
-            name: replace(strongest, hardness=strongest.hardness[own], lower_bound=strongest.lower_bound[own])
+            name: Hardness(
+                hardness=strongest.hardness[own],
+                lower_bound=strongest.lower_bound[own],
+                most_edits=self.most_edits,
+                weights=rows_of(self.weights, own),
+            )
             for name, own in groups.items()
             if len(groups) > 1
         }

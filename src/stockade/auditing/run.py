@@ -79,14 +79,17 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
     return replace(audit, rebuild=Deferred(partial(_evaded_rows, target, audit))).with_proofs_checked()
 
 
-def clean_figures(flagged: Array, ranking_scores: Array, malicious: Array) -> CleanFigures:
+def clean_figures(
+    flagged: Array, ranking_scores: Array, malicious: Array, weights: Array | None = None
+) -> CleanFigures:
+    weights = np.ones(len(malicious)) if weights is None else weights
     has_benign = not malicious.all()
     return CleanFigures(
-        accuracy=float((flagged == malicious).mean()),
-        detection_rate=float(flagged[malicious].mean()),
-        false_positive_rate=float(flagged[~malicious].mean()) if has_benign else np.nan,
+        accuracy=float(np.average(flagged == malicious, weights=weights)),
+        detection_rate=float(np.average(flagged, weights=weights * malicious)),
+        false_positive_rate=float(np.average(flagged, weights=weights * ~malicious)) if has_benign else np.nan,
         n_benign=int((~malicious).sum()),
-        roc=_roc(ranking_scores, malicious) if has_benign else np.empty((2, 0)),
+        roc=_roc(ranking_scores, malicious, weights) if has_benign else np.empty((2, 0)),
     )
 
 
@@ -206,6 +209,8 @@ def _evaded_rows(target: Target, audit: Audit) -> object:
     return target.restore(rows.tocsr() if is_sparse(rows) else rows)
 
 
-def _roc(scores: Array, malicious: Array) -> Array:
-    cuts = np.append(np.unique(scores), np.inf)[::-1]
-    return np.stack([1 - np.searchsorted(np.sort(scores[side]), cuts) / side.sum() for side in (~malicious, malicious)])
+def _roc(scores: Array, malicious: Array, weights: Array) -> Array:
+    """For a cut above all scores and then at each one, the shares of benign and of malicious rows that reach it."""
+    place = 1 + np.unique(-scores, return_inverse=True)[1]
+    reaching = np.stack([np.bincount(place, weights * side).cumsum() for side in (~malicious, malicious)])
+    return reaching / reaching[:, -1:]

@@ -87,7 +87,7 @@ def add_split_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", choices=("random", "date"), default="random", help="date holds out the latest data")
     parser.add_argument("--date", metavar="COLUMN", help="the column of a split by date (default: the one with dates)")
     parser.add_argument("--group", metavar="COLUMN", help="keep rows that share this cell on one side of every split")
-    parser.add_argument("--weight", metavar="COLUMN", help="how many rows each counts as in training")
+    parser.add_argument("--weight", metavar="COLUMN", help="how many rows each counts as")
 
 
 def count_or_share(text: str) -> int | float:

@@ -27,7 +27,7 @@ class Examples(ABC):
     malicious: Array
     dates: Array | None = None
     groups: Array | None = None  # equal for examples that no split or fold may part
-    weights: Array | None = None  # how many examples each counts as in training
+    weights: Array | None = None  # how many examples each counts as
     notes: list[str] = field(default_factory=list)  # for the user; shared by all parts of a split
     # In test data, benign documents that gave no sample still get a verdict in use, so they count in an audit.
     n_benign_unreadable: int = 0  # flagged

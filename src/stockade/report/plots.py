@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0b6e99", "#c2570c", "#7c3aed", "#15803d", "#6b7280", "#be185d", "#a16207", "#0f766e")
 
 
-def wilson_interval(share: Any, count: int) -> tuple[Any, Any]:
+def wilson_interval(share: Any, count: float) -> tuple[Any, Any]:
     """The 95% interval of a share of `count` rows."""
     prior = 1.959964**2 / count
     middle = (share + prior / 2) / (1 + prior)
@@ -46,10 +46,10 @@ def plot_detection(audit: Audit, ax: Any = None) -> Any:
 
     exact = strongest.exact.all()
     ax.step(budgets, curve(strongest), where="post", color=COLOURS[0], label="exact" if exact else "best attack found")
-    low, high = wilson_interval(curve(strongest), len(audit.hardness))
+    low, high = wilson_interval(curve(strongest), audit.sample_size)
     ax.fill_between(budgets, low, high, step="post", color=COLOURS[0], alpha=0.18, linewidth=0, label="95% interval")
     if not exact:
-        proven = (strongest.lower_bound > budgets[:, None]).mean(axis=1)
+        proven = [strongest.proven_after(budget) for budget in budgets]
         ax.step(budgets, proven, ":", where="post", color="black", label="proven")
     others: dict[str, Hardness] = {f"tries: {tries}": found for tries, found in audit.tries.items()}
     if audit.variants:

@@ -54,7 +54,7 @@ def standing(audit: "Audit") -> list[str]:
     """How far the answer can be trusted. These sentences stand directly beside it."""
     strongest = audit.strongest
     budgets = _leading_budgets(audit)
-    proven = [float((strongest.lower_bound > budget).mean()) for budget in budgets]
+    proven = [strongest.proven_after(budget) for budget in budgets]
     if proven != [strongest.detection_after(budget) for budget in budgets]:
         floor = f"what is proven is {_listed(list(map(percent, proven)))}" if any(proven) else "nothing is proven"
         sentences = [f"A better attack may exist: {floor}."]
@@ -68,6 +68,8 @@ def standing(audit: "Audit") -> list[str]:
             f"The range{'s' if count > 1 else ''} of {columns} from these rows alone, and an attacker who goes beyond "
             "may need fewer edits; state the real ranges in the threat model."
         )
+    if audit.weights is not None:
+        sentences.append(f"In shares, means and medians, each {audit.unit} counts by its weight.")
     return [*sentences, *audit.caveats]
 
 

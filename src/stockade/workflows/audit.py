@@ -8,6 +8,8 @@ import numpy as np
 from stockade.auditing.baseline import threshold_for
 from stockade.auditing.campaign import Attacker
 from stockade.auditing.record import Audit
+from stockade.auditing.run import clean_figures
+from stockade.core.arrays import Array
 from stockade.kinds.detector import Detector
 from stockade.kinds.examples import Examples
 
@@ -19,6 +21,8 @@ def audit_detector(
 ) -> Audit:
     """The one way in which any detector is audited, under its own threat model."""
     audit = detector.kind.audit(detector, examples, attacker, tries, n_jobs).with_proofs_checked()
+    if examples.weights is not None:
+        audit = _weighted(audit, detector, examples, examples.weights)
     sources = tuple(map(examples.place, audit.rows))
     variants = {name: _completed(variant, examples, sources) for name, variant in audit.variants.items()}
     return replace(_completed(audit, examples, sources), variants=variants)
@@ -28,7 +32,17 @@ def at_false_positive_rate(detector: Detector, examples: Examples, rate: float) 
     """The detector at the lowest threshold that flags at most this share of the benign examples."""
     benign = examples.take(np.flatnonzero(~examples.malicious))
     scores = detector.scorer.scores(detector.kind.encode_examples(detector.recipe, benign))
-    return detector.with_threshold(threshold_for(scores, rate))
+    return detector.with_threshold(threshold_for(scores, rate, benign.weights))
+
+
+def _weighted(audit: Audit, detector: Detector, examples: Examples, weights: Array) -> Audit:
+    """The same findings, where each example counts as often in the figures as it would in training."""
+    scorer = detector.scorer
+    X = detector.kind.encode_examples(detector.recipe, examples)
+    clean = clean_figures(scorer.scores(X) > 0, scorer.ranking_scores(X), examples.malicious, weights)
+    attacked = weights[audit.rows]
+    tries = {count: replace(found, weights=attacked) for count, found in audit.tries.items()}
+    return replace(audit, weights=attacked, tries=tries, **clean)
 
 
 def _completed(audit: Audit, examples: Examples, sources: tuple[str, ...]) -> Audit:

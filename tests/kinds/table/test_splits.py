@@ -1,5 +1,7 @@
 """Dates, groups and weights."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.reading.dates import dates_in, holds_dates
 from stockade.kinds.table.reading.table import Table
 from stockade.models.training_set import TrainingSet
+from stockade.workflows.audit import at_false_positive_rate, audit_detector
+from stockade.workflows.compare import FIGURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -131,6 +135,22 @@ def test_a_weight_counts_as_that_many_rows():
     plain = stockade.train(frame, label="class", model="svm")
     np.testing.assert_allclose(weighted.decision_function(frame), repeated.decision_function(frame), atol=1e-6)
     assert not np.allclose(weighted.decision_function(frame), plain.decision_function(frame), atol=1e-2)
+
+
+def test_held_out_figures_count_a_weight_as_that_many_rows():
+    counts = np.random.default_rng(0).choice([1, 2, 20], 400)
+    frame = FRAME.assign(count=counts)
+    detector = stockade.train(frame, label="class", weight="count", model="svm", holdout=0.3, random_state=0)
+    examples = TABLE.read_training(Sources([frame], label="class", weight="count"))
+    _, held = examples.hold_out(0.3, 0)
+    repeated = replace(held.take(np.repeat(np.arange(len(held)), held.weights.astype(int))), weights=None)
+    expected = audit_detector(detector, repeated)
+    for figure in (*FIGURES, "proven_median", "roc"):
+        np.testing.assert_allclose(getattr(detector.held_out, figure), getattr(expected, figure))
+    assert detector.held_out.strongest.detection_after(1) == pytest.approx(expected.detection_after(1))
+    assert detector.held_out.accuracy != audit_detector(detector, replace(held, weights=None)).accuracy
+    moved = [at_false_positive_rate(detector, own, 0.1).decision_function(FRAME) for own in (held, repeated)]
+    np.testing.assert_allclose(*moved)
 
 
 @pytest.mark.parametrize(
