@@ -14,6 +14,8 @@ TITLES = {
     "arec": "AREC",
     "svm": "Plain SVM",
 }
+LEADING = ("tiered", "lightgbm")
+OTHERS = ("hardened", "arec", "svm")
 DIGITS = """\
 Handwritten digits from scikit-learn: 5 to 9 play the malicious files, and 0 to 4 the benign ones.
 Each model learns from 70% of the images, and is set to flag at most 1% of the other benign ones.
@@ -25,7 +27,8 @@ exists; for the others, the true figures may be lower.
 
 After two edits, Stockade's default still catches {ours:.0%} and LightGBM {theirs:.0%}.
 """
-MAIL = """\
+OTHER_MODELS = "The simpler models that --model offers, on the same images:\n"
+MAIL = """
 Generated mail, made up from word lists: real mail is harder. A spammer who knows the model
 pads each spam with its most trusted words.
 """
@@ -45,15 +48,15 @@ def run(options: argparse.Namespace) -> None:
     from stockade.report.progress import showing_progress
     from stockade.workflows.demo import digit_audits, mail_audits
 
-    print(DIGITS, flush=True)
     with showing_progress():
-        audits = digit_audits()
-    print(_table(audits, (1, 2, 5), "edit"))
-    print(MEANING.format(ours=audits["tiered"].detection_after(2), theirs=audits["lightgbm"].detection_after(2)))
-    print(MAIL, flush=True)
-    with showing_progress():
-        audits = mail_audits()
-    print(_table(audits, (10, 25), "word"))
+        print(DIGITS, flush=True)
+        audits = digit_audits(LEADING)
+        print(_table(audits, (1, 2, 5), "edit"))
+        print(MEANING.format(ours=audits["tiered"].detection_after(2), theirs=audits["lightgbm"].detection_after(2)))
+        print(OTHER_MODELS, flush=True)
+        print(_table(digit_audits(OTHERS), (1, 2, 5), "edit"))
+        print(MAIL, flush=True)
+        print(_table(mail_audits(LEADING), (10, 25), "word"))
     print(NEXT)
 
 
