@@ -10,6 +10,7 @@ not convex; L-BFGS starts from zero. Both have a penalty of strength / 2 * |w|^2
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -21,6 +22,9 @@ EVIDENCE_BENIGN_WEIGHT = 5.0  # only the highest benign scores matter at a low f
 WORD_BIAS_STEP = 0.3
 WORDING_STEPS = 100
 EVIDENCE_STEPS = 40
+N_THINNED = 8  # copies of each malicious text
+WORDS_DROPPED = 3  # from each copy, on average
+MOST_DROPPED = 0.5  # as a share of its words
 
 
 def _logistic(scores: Array, malicious: Array, weights: Array) -> tuple[float, Array]:
@@ -47,10 +51,30 @@ def solve_wording(X: Matrix, malicious: Array, weights: Array) -> tuple[Array, f
     return point[1:], float(point[0])
 
 
+def _with_thinned_copies(words: Matrix, malicious: Array, weights: Array) -> tuple[Matrix, Array, Array]:
+    """Each malicious text shares its weight with copies that lack a few random words.
+
+    One telling word would otherwise explain a text, and the others would learn nothing for the texts that lack it.
+    """
+    copied = np.tile(np.flatnonzero(malicious), N_THINNED)
+    copies = words[copied]
+    lengths = np.diff(copies.indptr)
+    chances = np.minimum(MOST_DROPPED, WORDS_DROPPED / np.maximum(lengths, 1))
+    copies.data *= np.random.default_rng(0).random(copies.nnz) >= np.repeat(chances, lengths)
+    copies.eliminate_zeros()
+    shared = np.where(malicious, weights / (N_THINNED + 1), weights)
+    return (
+        sparse.vstack([words, copies], format="csr"),
+        np.r_[malicious, malicious[copied]],
+        np.r_[shared, shared[copied]],
+    )
+
+
 def solve_evidence(
     words: Matrix, runs: Matrix, malicious: Array, weights: Array, softness: float
 ) -> tuple[Array, float]:
     """The runs' weights and the word bias. `words` has shape (texts, words), and `runs` (words, runs)."""
+    words, malicious, weights = _with_thinned_copies(words, malicious, weights)
     weights = weights * np.where(malicious, 1.0, EVIDENCE_BENIGN_WEIGHT)
 
     def objective(point: Array) -> tuple[float, Array]:
