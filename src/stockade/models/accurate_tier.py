@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 N_TREES = 140
 LEAF_ROWS = 10
 NARROW = 24  # columns; with more, each tree sees only some of them
+WIDE = 1000  # and from this many, few
 BOOSTING = {
     "objective": "binary",
     "lambda_l2": 0.5,
@@ -84,7 +85,7 @@ class BoostedTrees:
         weights = rows.weights / min(1.0, rows.weights.mean())
         # LightGBM counts a merged row once, however many copies it stands for.
         leaf_rows = max(1, round(LEAF_ROWS / weights.mean()))
-        column_share = 0.6 if rows.X.shape[1] > NARROW else 1.0
+        column_share = _column_share(rows.X.shape[1])
         settings = {**BOOSTING, "min_data_in_leaf": leaf_rows, "feature_fraction": column_share, "seed": self.seed}
         if self.rows.count(1) + self.rows.count(-1) < FEW_ROWS:
             settings |= SMOOTHER
@@ -92,6 +93,13 @@ class BoostedTrees:
         categories = np.flatnonzero(self.categorical).tolist()
         data = lightgbm.Dataset(X, rows.signs > 0, weight=weights, categorical_feature=categories, params=settings)
         return lightgbm.train(settings, data, N_TREES, keep_training_booster=True)
+
+
+def _column_share(width: int) -> float:
+    """In a wide table many columns say the same, and trees that are made to use them all err less."""
+    if width <= NARROW:
+        return 1.0
+    return 0.6 if width < WIDE else 0.2
 
 
 def _for_lightgbm(X: Matrix) -> Matrix:
