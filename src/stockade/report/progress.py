@@ -10,11 +10,34 @@ from stockade.core.progress import listening
 
 QUIET_SECONDS = 1.0
 LOG_SECONDS = 5.0
+STEPS_TO_ESTIMATE = 3
 
 
-class _Mark(NamedTuple):
-    time: float
+class _Step(NamedTuple):
+    seconds: float
     done: float
+
+
+class _Pace:
+    """A task's speed from some moment on. Its slowest step is left out, as that often paid for starting workers."""
+
+    def __init__(self, now: float, done: float) -> None:
+        self.first = self.latest = _Step(now, done)
+        self.slowest = _Step(0, 0)
+        self.n_steps = 0
+
+    def advance(self, now: float, done: float) -> None:
+        self.slowest = max(self.slowest, _Step(now - self.latest.seconds, done - self.latest.done))
+        self.latest = _Step(now, done)
+        self.n_steps += 1
+
+    def seconds_left(self, total: float) -> float | None:
+        """None while there are too few steps to tell."""
+        if self.n_steps < STEPS_TO_ESTIMATE:
+            return None
+        seconds = self.latest.seconds - self.first.seconds - self.slowest.seconds
+        done = self.latest.done - self.first.done - self.slowest.done
+        return seconds / done * (total - self.latest.done) if done > 0 else None
 
 
 class _Display:
@@ -26,7 +49,7 @@ class _Display:
         self.bar: Any = None
         self.started = time.monotonic()
         self.next_line = self.started + QUIET_SECONDS
-        self.mark: _Mark | None = None
+        self.pace: _Pace | None = None
 
     def update(self, task: str, done: float, total: float) -> None:
         if not total:
@@ -36,28 +59,29 @@ class _Display:
         if task != self.task:
             self.close()
             self.task = task
-            self.mark = None
+            self.pace = None
         if done >= total:
             self.close()
-            self.mark = None
-        elif self.mark is None:
-            self.mark = _Mark(now, done)
-        elif now >= self.next_line and done > self.mark.done:
-            left = (now - self.mark.time) * (total - done) / (done - self.mark.done)
-            self._show(done / total, left, now)
+            self.pace = None
+        elif self.pace is None or done < self.pace.latest.done:
+            self.pace = _Pace(now, done)
+        elif done > self.pace.latest.done:
+            self.pace.advance(now, done)
+            if now >= self.next_line:
+                self._show(done / total, self.pace.seconds_left(total), now)
 
     def _announce(self, text: str) -> None:
-        self.mark = None  # compiling happens once, so its time says nothing of the rest
+        self.pace = None  # compiling happens once, so its time says nothing of the rest
         if text not in self.announced:
             self.announced.add(text)
             print(text, file=sys.stderr, flush=True)
 
-    def _show(self, share: float, left: float, now: float) -> None:
-        text = f"about {max(1, left):.0f} s left" if left < 120 else f"about {left / 60:.0f} min left"
+    def _show(self, share: float, left: float | None, now: float) -> None:
+        text = _time_left(left)
         if sys.stderr.isatty():
             self._draw(share, text)
         else:
-            print(f"{self.task}: {share:.0%}, {text}", file=sys.stderr, flush=True)
+            print(f"{self.task}: {share:.0%}, {text}".removesuffix(", "), file=sys.stderr, flush=True)
             self.next_line = now + max(LOG_SECONDS, (now - self.started) / 10)
 
     def _draw(self, share: float, left: str) -> None:
@@ -75,6 +99,12 @@ class _Display:
         if self.bar is not None:
             self.bar.stop()
             self.bar = None
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"about {max(1, seconds):.0f} s left" if seconds < 120 else f"about {seconds / 60:.0f} min left"
 
 
 @contextmanager
