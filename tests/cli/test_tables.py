@@ -108,7 +108,7 @@ def test_the_guarantee_in_an_explanation_is_the_audits(cli):
     assert [lines[row]["edits_needed"] or 0 for row in record["rows"]] == record["hardness"]
     assert all((reason["effect"] > 0) == (line["score"] > 0) for line in lines for reason in line["reasons"])
     assert re.search(
-        r"\tmalicious\t.*protocol=\w+ \(\+.*\tno 1 edit can change this",
+        r"\tmalicious\t.*protocol=\w+ \(\+.*\tno single edit can change this",
         cli("scan", "model", "test.csv", "--explain")[1],
     )
 

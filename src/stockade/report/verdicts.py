@@ -85,4 +85,6 @@ def guarantee(explanation: "Explanation") -> str | None:
         return "no allowed edits can change this"
     if explanation.is_cost:
         return f"edits that cost under {needed:g} in all cannot change this"
-    return f"no {edits(needed - 1)} can change this" if needed > 1 else "no guarantee against even one edit"
+    if needed <= 1:
+        return "no guarantee against even one edit"
+    return f"no {'single edit' if needed == 2 else edits(needed - 1)} can change this"
