@@ -1,9 +1,11 @@
 """The hardened model beside a plain SVM and Sec-SVM, under the exact attack.
 
-Sec-SVM gets the same rule for its strength and its bias as the hardened model.
+Sec-SVM gets the same rule for its strength and its bias as the hardened model. The manual has only the summary
+for PU3, since `tiered.py` covers the other data.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from corpora import mnist, pu3, table
@@ -30,6 +32,18 @@ MODELS = {
 }
 
 
+class Figures(NamedTuple):
+    """One model on one split: at its own threshold, and then at 1% false positives."""
+
+    accuracy: float
+    false_positives: float
+    mean_edits: float  # over detected rows
+    median_edits: float
+    immovable: float
+    strict_edits: float  # a mean in which a missed row counts 0
+    caught: list[float]  # after each of `BUDGETS`
+
+
 def split_of(folder, name, seed):
     """A recipe, and training and test rows in the data's own units."""
     if name.startswith(("PU3", "MNIST")):
@@ -42,6 +56,7 @@ def split_of(folder, name, seed):
 
 
 def measure(scorer, recipe, threat, values, y):
+    recipe = recipe.without_disguises(scorer, recipe.limits(threat))
     detector = Detector(TABLE, recipe, scorer, "linear", threat, None)
 
     def audited(scorer):
@@ -52,33 +67,43 @@ def measure(scorer, recipe, threat, values, y):
     own = audited(scorer)
     strict = audited(scorer.with_threshold(threshold_for(scorer.scores(recipe.encode(values[y == 0])), 0.01)))
     figures = own.accuracy, own.false_positive_rate, own.mean_over_detected, own.median_hardness
-    return *figures, np.isinf(own.hardness).mean(), *map(strict.detection_after, BUDGETS)
+    caught = [strict.detection_after(budget) for budget in BUDGETS]
+    return Figures(*figures, np.isinf(own.hardness).mean(), strict.proven_mean, caught)
 
 
-def compare(folder, name, threat_name, splits):
+def trial(folder, name, threat_name, model, seed):
     threat = THREATS[threat_name]
-    results = {model: [] for model in MODELS}
-    for seed in range(splits):
-        recipe, (values, y), test = split_of(folder, name, seed)
-        X = recipe.encode_compactly(values)
-        limits = recipe.encode_limits(threat.resolve(recipe.columns))
-        for model, make in MODELS.items():
-            results[model].append(measure(make(limits, seed).fit(X, y).scorer_, recipe, threat, *test))
-    for model, runs in results.items():
-        accuracy, false_positives, mean, median, immovable, *caught = np.transpose(runs)
-        ratio = f"{mean.mean() / np.mean(results['Plain SVM'], axis=0)[2]:.1f}x"
-        rates = spread(accuracy, 1, 100), f"{100 * false_positives.mean():.1f}"
-        after = " / ".join(f"{100 * share.mean():.0f}" for share in caught)
-        row(
-            f"{name}, {threat_name}",
-            model,
-            *rates,
-            spread(mean, 1),
-            ratio,
-            f"{np.median(median):g}",
-            f"{100 * immovable.mean():.0f}",
-            after,
-        )
+    recipe, (values, y), test = split_of(folder, name, seed)
+    limits = recipe.encode_limits(threat.resolve(recipe.columns))
+    fit = MODELS[model](limits, seed).fit(recipe.encode_compactly(values), y)
+    return measure(fit.scorer_, recipe, threat, *test)
+
+
+def over_splits(folder, name, threat_name, splits):
+    """For each model, `Figures` that hold an array over the splits."""
+    trials = {model: [trial(folder, name, threat_name, model, seed) for seed in range(splits)] for model in MODELS}
+    return {model: Figures(*map(np.array, zip(*own, strict=True))) for model, own in trials.items()}
+
+
+def print_grid(found):
+    columns = "Accuracy %", "FP %", "Mean edits", "Median", "No evasion %"
+    heading("Every model", "Data", "Model", *columns, "Caught at 1% FP after 0 / 5 / 10 / 20 edits")
+    for title, results in found.items():
+        for model, own in results.items():
+            rates = spread(own.accuracy, 1, 100), f"{100 * own.false_positives.mean():.1f}"
+            edits = spread(own.mean_edits, 1), f"{np.median(own.median_edits):g}", f"{100 * own.immovable.mean():.0f}"
+            row(title, model, *rates, *edits, " / ".join(f"{100 * share:.0f}" for share in own.caught.mean(axis=0)))
+
+
+def print_summary(found):
+    columns = "Sec-SVM: caught %", "Edits", "Hardened: caught %", "Edits", "Against Sec-SVM", "Against a plain SVM"
+    heading("Linear models at 1% false positives", "Data", *columns)
+    for title, results in found.items():
+        plain, peer, ours = results.values()
+        cells = [
+            cell for own in (peer, ours) for cell in (spread(own.caught[:, 0], 1, 100), spread(own.strict_edits, 1))
+        ]
+        row(title, *cells, *(f"{ours.strict_edits.mean() / other.strict_edits.mean():.1f}x" for other in (peer, plain)))
 
 
 def fit_seconds(folder, name):
@@ -91,19 +116,16 @@ if __name__ == "__main__":
     given = options(
         __doc__, ("PU3-200", "PU3-2000", "MNIST", *both, "Spambase", "NSL-KDD", "PDFMalware2022", "speed"), splits=5
     )
-    columns = (
-        "Accuracy %",
-        "FP %",
-        "Mean edits",
-        "Ratio",
-        "Median",
-        "No evasion %",
-        "Caught at 1% FP after 0 / 5 / 10 / 20 edits",
-    )
-    heading(f"Exact attack, {given.splits} splits", "Data", "Model", *columns)
-    for name in given.only:
-        for threat_name in () if name == "speed" else THREATS if name in both else ["two-way"]:
-            compare(given.data, name, threat_name, given.splits)
+    found = {
+        f"{name}, {threat_name}": over_splits(given.data, name, threat_name, given.splits)
+        for name in given.only
+        if name != "speed"
+        for threat_name in (THREATS if name in both else ["two-way"])
+    }
+    if found:
+        print_grid(found)
+    if words := {title: results for title, results in found.items() if title.startswith("PU3")}:
+        print_summary(words)
     if "speed" in given.only:
         heading("Fitting, with self-tuning", "Data", "Seconds", "Peak MB, reading included")
         for name in ("PU3-200", "PU3-2000", "DefenseDroid"):

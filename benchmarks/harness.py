@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 _tables = {}  # the lines of each table printed so far, by its title
 
 
@@ -104,14 +105,14 @@ def _line(text):
 
 def _write_unless_failed(script_name):
     if not hasattr(sys, "last_value"):  # set by an uncaught exception, after which a table may be cut short
-        write_tables(script_name, _tables, DOCS)
+        write_tables(script_name, _tables, PAGES)
 
 
-def write_tables(script_name, tables, folder):
-    """Replace the table under each `<!-- script: title -->` line in the folder's pages."""
+def write_tables(script_name, tables, manual):
+    """Replace the table under each `<!-- script: title -->` line in the manual's pages."""
     for title, lines in tables.items():
         marker = f"<!-- {script_name}: {title} -->\n\n"
-        pages = [page for page in folder.glob("*.md") if marker in page.read_text()]
+        pages = [page for page in manual if marker in page.read_text()]
         if not pages:
             print(f"The manual has no place for {title!r}.", file=sys.stderr)
         for page in pages:

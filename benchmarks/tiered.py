@@ -1,4 +1,4 @@
-"""The tiered model beside default LightGBM and the linear hardened model, each with its default settings."""
+"""The tiered model beside default LightGBM, Sec-SVM and the linear hardened model, each with its default settings."""
 
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from corpora import SECURITY_TABLES, mnist, table
 from harness import fastest, heading, in_turns, isolated, options, row, spread, timed
 from lightgbm import LGBMClassifier
 from scipy import sparse
+from scipy.stats import gmean
 
 import stockade
 from stockade import HardenedSVC, ThreatModel, TieredClassifier, audit
@@ -28,7 +29,9 @@ UNFAMILIAR = {
 }
 ATTACKED_ROWS = 500  # of each split's malicious rows, evenly spaced
 SCORED = ("Spambase", "Drebin-215", "Mimicus", "NSL-KDD", "Phishing pages")
-MODELS = ("LightGBM", "Hardened", "Tiered")
+PEERS = ("LightGBM", "Sec-SVM")
+MODELS = (*PEERS, "Hardened", "Tiered")
+LINEAR = {"Sec-SVM": partial(HardenedSVC, method="bounded"), "Hardened": HardenedSVC}
 
 
 class Figures(NamedTuple):
@@ -53,16 +56,17 @@ def lightgbm(X, y, categorical=()):
 
 def fitted(model, train, threat, seed):
     """A detector with the encoding that `stockade train` gives it, and the CPU seconds of its fit."""
-    problem = TABLE.problem(train, Training(), threat, Wants(raw=model != "Hardened"))
+    problem = TABLE.problem(train, Training(), threat, Wants(raw=model not in LINEAR))
     if model == "LightGBM":
         run = fastest(lambda: lightgbm(problem.X, train.malicious, problem.categorical))
         scorer = read_scorer(run.result, problem.X)
     else:
-        estimator = HardenedSVC() if model == "Hardened" else TieredClassifier(categorical_features=problem.categorical)
+        estimator = LINEAR[model]() if model in LINEAR else TieredClassifier(categorical_features=problem.categorical)
         estimator.set_params(threat=problem.limits, n_jobs=1, random_state=seed)
         run = timed(estimator.fit, problem.X, train.malicious)
         scorer = estimator.scorer_
-    return Detector(TABLE, problem.recipe, scorer, model, threat, problem.fingerprints), run.cpu
+    recipe = problem.recipe.without_disguises(scorer, problem.limits)
+    return Detector(TABLE, recipe, scorer, model, threat, problem.fingerprints), run.cpu
 
 
 class Scored:
@@ -120,7 +124,7 @@ def percentages(results, field, models=MODELS):
 
 
 def print_detection(found):
-    columns = "LightGBM, 1%", "Hardened, 1%", "Tiered, 1%", "LightGBM, 0.1%", "Tiered, 0.1%"
+    columns = *(f"{model}, 1%" for model in MODELS), "LightGBM, 0.1%", "Tiered, 0.1%"
     heading("Caught", "Data", *columns, "Tiered at its own threshold", "Its false positives")
     for name, results in found.items():
         strictly = percentages(results, "caught_strictly", ["LightGBM", "Tiered"])
@@ -135,12 +139,23 @@ def print_detection(found):
 
 
 def print_edits(title, found):
-    heading(title, "Data", *MODELS, "Tiered / hardened")
+    heading(title, "Data", *MODELS, "Tiered / harder peer", "Tiered / hardened")
     ratios = []
     for name, results in found.items():
-        ratios.append(results["Tiered"].edits.mean() / results["Hardened"].edits.mean())
-        row(name, *(spread(results[model].edits) for model in MODELS), f"{ratios[-1]:.2f}x")
-    row("Geometric mean", "", "", "", f"{np.exp(np.log(ratios).mean()):.2f}x")
+        edits = {model: results[model].edits.mean() for model in MODELS}
+        ratios.append((edits["Tiered"] / max(edits[peer] for peer in PEERS), edits["Tiered"] / edits["Hardened"]))
+        row(name, *(spread(results[model].edits) for model in MODELS), *(f"{ratio:.2f}x" for ratio in ratios[-1]))
+    row("Geometric mean", *[""] * len(MODELS), *(f"{ratio:.2f}x" for ratio in gmean(ratios)))
+
+
+def print_headline(found):
+    """Each figure is the median of the tables' means."""
+    columns = "Caught %", "Proven edits to evade", "Their range over the tables"
+    heading("Headline", "Model", *columns)
+    for title, model in {"Stockade": "Tiered", "LightGBM": "LightGBM", "Sec-SVM, a hardened SVM": "Sec-SVM"}.items():
+        caught = [results[model].caught.mean() for results in found.values()]
+        edits = [results[model].edits.mean() for results in found.values()]
+        row(title, f"{100 * np.median(caught):.1f}", f"{np.median(edits):.1f}", f"{min(edits):.1f} to {max(edits):.1f}")
 
 
 def print_unfamiliar(found):
@@ -161,12 +176,13 @@ def print_training(found):
 
 def print_mnist(folder, splits):
     heading("MNIST", "Model", "Accuracy %", "False positives %", "Proven edits, detected rows", "Best attack found")
-    for title, model in (("Hardened", HardenedSVC), ("Tiered", TieredClassifier)):
+    for title, model in {"LightGBM": partial(LGBMClassifier, verbose=-1), **LINEAR, "Tiered": TieredClassifier}.items():
         figures = []
         for seed in range(splits):
             train, _, (X, y) = mnist(folder, seed)
             fit = model(n_jobs=1, random_state=seed).fit(*train)
-            result = audit(fit, X[y == 1][::4], y[y == 1][::4], time_limit=0)
+            time_limit = 10 if title == "LightGBM" else 0  # only the trees' bounds need a search
+            result = audit(fit, X[y == 1][::4], y[y == 1][::4], time_limit=time_limit, progress=False)
             detected = result.hardness > 0
             edits = result.lower_bound[detected].mean(), result.hardness[detected].mean()
             figures.append((fit.score(X, y), fit.predict(X[y == 0]).mean(), *edits))
@@ -245,6 +261,7 @@ if __name__ == "__main__":
     names = [name for name in given.only if name in SECURITY_TABLES]
     if names:
         found = {name: over_splits(given.data, name, ThreatModel(), given.splits) for name in names}
+        print_headline(found)
         print_detection(found)
         print_edits("Proven edits", found)
         print_unfamiliar(found)
