@@ -21,19 +21,17 @@ from stockade import audit
 def against_peers(folder, python, n_rows):
     columns = (
         "Model",
-        "Accuracy %",
-        "FP %",
         "Attack",
         "ms a row",
         "Against SecML",
-        "Mean edits",
+        "Edits, against the fewest found",
         "Not evaded",
         "Proven %",
     )
     heading(f"PU3, 200 words, two-way flips; edits on the first {n_rows} detected rows", *columns)
     (X, y), _, (X_test, y_test) = pu3(folder, 0)
     for kernel, model in {"linear": SVC(kernel="linear"), "rbf": SVC(C=100, gamma=0.01)}.items():
-        clean = audit(model.fit(X, y), X_test, y_test)
+        model.fit(X, y)
         rows = X_test[(y_test == 1) & (model.decision_function(X_test) > 0.01)]
         with tempfile.NamedTemporaryFile(suffix=".npz") as file:
             np.savez(file.name, X=X, y=y, rows=rows[:n_rows])
@@ -43,10 +41,11 @@ def against_peers(folder, python, n_rows):
         for name, attack in {"Stockade, default": "best", "Stockade, Algorithm 3": "gradient"}.items():
             run = fastest(partial(audit, model, rows, np.ones(len(rows), int), attack=attack))
             found[name] = run.result.hardness[:n_rows], run.wall / len(rows), f"{100 * run.result.exact.mean():.0f}"
+        fewest = np.min([edits for edits, *_ in found.values()], axis=0)
         for name, (edits, seconds, proven) in found.items():
-            rates = f"{100 * clean.accuracy:.1f}", f"{100 * clean.false_positive_rate:.1f}"
+            evaded = np.isfinite(edits)
             speed = f"{1000 * seconds:.3g}", f"{found['SecML PGD-LS'][1] / seconds:.3g}x"
-            row(kernel, *rates, name, *speed, f"{edits[np.isfinite(edits)].mean():.2f}", np.isinf(edits).sum(), proven)
+            row(kernel, name, *speed, f"{edits[evaded].sum() / fewest[evaded].sum():.3f}x", (~evaded).sum(), proven)
 
 
 if __name__ == "__main__":
