@@ -1,6 +1,7 @@
 """stockade filter"""
 
 import argparse
+import gc
 import os
 import sys
 
@@ -23,6 +24,7 @@ def run(options: argparse.Namespace) -> int:
     Exits 0 for spam and ham alike, and 75 on a failure of its own.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than the work
+    gc.disable()  # one message makes little garbage, and looking for it among the imports is a tenth of the work
     if sys.stdout is None:
         raise StockadeError("Standard output is closed, so the message has nowhere to go.")
     try:
@@ -32,6 +34,9 @@ def run(options: argparse.Namespace) -> int:
     except Exception as error:
         fail(f"Internal error ({type(error).__name__}); the message was not scanned.")
         return TRY_LATER
+    finally:
+        gc.freeze()  # and the same at exit
+        gc.enable()
     return 0
 
 

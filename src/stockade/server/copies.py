@@ -6,7 +6,6 @@ two messages share one of 32 keys of 4 minima with chance 1 - (1 - likeness^4)^3
 """
 
 import hashlib
-from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
 
@@ -18,6 +17,7 @@ from stockade.core.hashing import key_stream
 from stockade.kinds.mail.authentication import addresses
 from stockade.kinds.mail.reading.content import Content, read_content
 from stockade.readers.documents import Document
+from stockade.readers.lexicon import strings_in
 from stockade.readers.sniffing import looks_like_mail
 from stockade.server.headers import header_length
 
@@ -69,13 +69,14 @@ def sketch_of(message: bytes) -> Sketch:
     sender = _text_hash(" ".join(map(str, addresses(headers.get("from", "")))))
     subject = _text_hash(content.subject)
     parent = _text_hash(headers.get("in-reply-to") or headers.get("references", ""))
-    all_words = content.words
-    shown_words = all_words[: content.wording.n_shown]
-    heading = f"{sender} {subject} {len(all_words)}\n"
-    # Numbers and codes are left out, since they are what differs between the copies of a campaign.
-    words = _hashes(filter(str.isalpha, shown_words[:MAX_WORDS]))
+    wording = content.wording
+    spellings = strings_in(wording.lines)
+    sequence = wording.sequence()
+    shown = sequence[: wording.n_shown]
+    heading = f"{sender} {subject} {len(sequence)}\n"
+    words = _letter_word_hashes(wording.visible_lines, spellings, shown[:MAX_WORDS])
     pairs = words[:-1] * _PAIR_MIXER + words[1:]
-    payload = _payload(content, shown_words[MAX_WORDS:])
+    payload = _payload(content, [spellings[number] for number in shown[MAX_WORDS:].tolist()])
     features = np.sort(np.concatenate([words, pairs, payload]))
     distinct = np.append(features[:1], features[1:][features[1:] != features[:-1]])
     return Sketch(_digest(heading.encode() + body), sender, parent, distinct, payload)
@@ -92,8 +93,11 @@ def _payload(content: Content, words_past_limit: list[str]) -> Array:
     return np.array(sorted(found), "<u4")
 
 
-def _hashes(words: Iterable[str]) -> Array:
-    return np.fromiter(map(crc32, " ".join(words).encode(errors="replace").split()), "<u4")
+def _letter_word_hashes(lines: bytes, spellings: list[str], numbers: Array) -> Array:
+    """Numbers and codes are left out, since they are what differs between the copies of a campaign."""
+    hashes = np.fromiter(map(crc32, lines.split()), "<u4")
+    is_letters = np.fromiter(map(str.isalpha, spellings), bool, len(hashes))
+    return hashes[numbers[is_letters[numbers]]]
 
 
 def _text_hash(text: str) -> int:

@@ -13,6 +13,7 @@ from stockade.core.bulk import expect_bulk
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.kinds.detector import Detector
+from stockade.kinds.mail.reading.content import reading_once
 from stockade.kinds.mail.tokens import GTUBE
 from stockade.kinds.verdicts import Reading, Verdicts
 from stockade.modelfile.store import load_detector
@@ -140,18 +141,21 @@ class Judge:
             self.detector.scorer.scores(np.zeros((n_rows, self.detector.recipe.n_columns)))
 
     def __call__(self, message: bytes) -> Judgement:
-        reading = self._read(message)
-        return self._weigh(message, reading, self.detector.judge(reading, self.settings.details, keep_rows=True))
+        return self._judged(message, self.settings.details)[1]
 
     def as_scanned(self, message: bytes, explain: bool) -> tuple[Verdicts, Judgement]:
         """What a scan says. Where the settings or a report overrule it, the points stand in for the score."""
-        reading = self._read(message)
-        verdicts = self.detector.judge(reading, explain, keep_rows=True)
-        judgement = self._weigh(message, reading, verdicts)
+        verdicts, judgement = self._judged(message, explain)
         if judgement.verdict != next(iter(verdicts)).verdict:
             score = (judgement.score - judgement.threshold) / POINTS_PER_UNIT
             verdicts = replace(verdicts, scores=np.array([score]), problems={}, explanations=None)
         return verdicts, judgement
+
+    def _judged(self, message: bytes, explain: bool) -> tuple[Verdicts, Judgement]:
+        with reading_once():
+            reading = self._read(message)
+            verdicts = self.detector.judge(reading, explain, keep_rows=True)
+            return verdicts, self._weigh(message, reading, verdicts)
 
     def _read(self, message: bytes) -> Reading:
         return self.detector.kind.read_documents([Document("-", message)])

@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from email.utils import mktime_tz, parsedate_tz
+from itertools import islice
 from typing import NamedTuple
 
 from stockade.kinds.mail.authentication import Field
 from stockade.kinds.mail.reading.content import Content
 from stockade.kinds.mail.reading.links import address_host, domain_of
-from stockade.kinds.mail.route import Hop, Hops
+from stockade.kinds.mail.route import MAX_HOPS, Hop, read_hops
 
 MAX_CHARACTERS = 200  # of each field
 
@@ -18,33 +19,50 @@ _TRACE_FIELDS = ("received", "authentication-results")
 _LIST_FIELDS = frozenset(["list-post", "mailing-list", "x-mailing-list", "x-beenthere"])  # newsletters use List-Id too
 
 
+class Journey(NamedTuple):
+    """How a message came."""
+
+    hops: tuple[Hop, ...]
+    hours_ahead: float  # of Date over the time of arrival; NaN if either is unknown
+
+
+class UnreadJourney(NamedTuple):
+    """The same, worked out only as far as a caller looks. A scan seldom looks past the first hop."""
+
+    received: list[str]
+    date: str
+
+    @property
+    def hops(self) -> Iterator[Hop]:
+        return islice(read_hops(self.received), MAX_HOPS)
+
+    @property
+    def hours_ahead(self) -> float:
+        return (seconds_of(self.date) - seconds_of(self.received[0].rpartition(";")[2])) / 3600
+
+
 class Envelope(NamedTuple):
-    """What a scan may not need is worked out only when asked for."""
+    """What the header says about the sender and the route."""
 
     name: str  # the display name of From
     mailbox: str  # its address, in lower case
     host: str
+    domain: str
     subject: str
     bounce_domain: str  # of Return-Path, which a message has only after delivery
     recipient_domain: str
     from_list: bool
-    hops: Iterable[Hop]
-    date: str
-    arrival: str  # the date of the topmost Received field
+    journey: Journey | UnreadJourney
     trace: tuple[Field, ...]  # the Received and Authentication-Results fields, if one tells of a DMARC failure
 
     @property
-    def domain(self) -> str:
-        return domain_of(self.host)
-
-    @property
-    def hours_ahead(self) -> float:
-        """Of Date over the time of arrival; NaN if either is unknown."""
-        return (seconds_of(self.date) - seconds_of(self.arrival)) / 3600
+    def hops(self) -> Iterable[Hop]:
+        return self.journey.hops
 
     def compact(self) -> "Envelope":
         """Small enough to keep for every training message."""
-        return self._replace(hops=tuple(self.hops))
+        hops = tuple(self.hops)
+        return self._replace(journey=Journey(hops, self.journey.hours_ahead if hops else math.nan))
 
 
 def read_envelope(content: Content) -> Envelope:
@@ -60,13 +78,12 @@ def read_envelope(content: Content) -> Envelope:
         name=name[:MAX_CHARACTERS],
         mailbox=mailbox[:MAX_CHARACTERS].partition(">")[0].strip().lower(),
         host=content.sender,
+        domain=domain_of(content.sender),
         subject=content.tagged_subject[:MAX_CHARACTERS],
         bounce_domain=domain_of(address_host(topmost.get("return-path", ""))),
         recipient_domain=domain_of(address_host(mail.headers.get("to", "").partition(",")[0])),
         from_list=not topmost.keys().isdisjoint(_LIST_FIELDS),
-        hops=Hops(received),
-        date=mail.headers.get("date", "")[:MAX_CHARACTERS],
-        arrival=received[0].rpartition(";")[2][:MAX_CHARACTERS] if received else "",
+        journey=UnreadJourney(received, mail.headers.get("date", "")),
         trace=tuple(field for field in fields if field[0] in _TRACE_FIELDS) if failed else (),
     )
 

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from itertools import islice
 from typing import NamedTuple
 
 from stockade.kinds.mail.authentication import Network
@@ -47,18 +46,6 @@ class Hop(NamedTuple):
     confirmed: bool  # whether the name leads back to the address
     greeting: str
     receiver: str  # the registered domain of the server that wrote the line
-
-
-class Hops:
-    """`read_hops` for as far as a caller looks, which in a scan is seldom past the first."""
-
-    __slots__ = ("_received",)
-
-    def __init__(self, received: Sequence[str]) -> None:
-        self._received = received
-
-    def __iter__(self) -> Iterator[Hop]:
-        return islice(read_hops(self._received), MAX_HOPS)
 
 
 def read_hops(received: Iterable[str]) -> Iterator[Hop]:

@@ -31,7 +31,7 @@ class Site:
         if client is None:
             return []
         domain = domain_of(client.name)
-        hours_ahead = envelope.hours_ahead
+        hours_ahead = envelope.journey.hours_ahead
         skew = "unknown" if math.isnan(hours_ahead) else _SKEWS[bisect(_SKEW_HOURS, hours_ahead)]
         tokens = [*client_tokens(client), f"claim:from={domain == envelope.domain}", "claim:skew=" + skew]
         if envelope.bounce_domain:

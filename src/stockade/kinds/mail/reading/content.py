@@ -5,7 +5,9 @@ The first is `hidden` and the second `visible`.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -88,11 +90,33 @@ class Content(NamedTuple):
         return self.wording.in_order()
 
 
+_already_read: ContextVar[dict[int, tuple[bytes, Content]] | None] = ContextVar("already_read", default=None)
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """Within the block, a message that a model and the users' reports both look at is read only once."""
+    token = _already_read.set({})
+    try:
+        yield
+    finally:
+        _already_read.reset(token)
+
+
 def read_content(message: bytes, *, training: bool = False) -> Content:
     """In training, a report that another filter wrapped around the message is set aside.
 
     At scan time it is not: a spammer could forge the wrapping to have their text skipped.
     """
+    known = _already_read.get()
+    if known is None or training:
+        return _read_content(message, training)
+    if id(message) not in known:
+        known[id(message)] = message, _read_content(message, training)  # keeping the bytes keeps the id theirs
+    return known[id(message)][1]
+
+
+def _read_content(message: bytes, training: bool) -> Content:
     count_messages()
     mail = parse_mail(message)
     if training and (wrapped := next((part for part in mail.messages if part.label.filtered), None)):
