@@ -1,5 +1,6 @@
 """The mail models beside bogofilter (Debian's package), on real messages with real edits."""
 
+import os
 import random
 import re
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import tempfile
 import warnings
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -301,40 +302,62 @@ def other_phishing(folder):
         row(title, f"{100 * (detector.decision_function(phishing) > 0).mean():.1f}")
 
 
-def speed(folder):
-    spam, ham = spamassassin(folder, "spam"), spamassassin(folder, "easy", "hard")
+def tenfold(messages, initial):
+    """Ten copies. A few words of its own make each a distinct message."""
+    words = (f"{n:06}".translate(str.maketrans("0123456789", "abcdefghij")) for n in range(10 * len(messages)))
+    copies = zip(messages * 10, words, strict=True)
+    return [edited_message(message, [word, initial + word], []) for message, word in copies]
+
+
+def scanning(folder):
+    spam, ham = corpus(folder)
+    posts = [own for name, own in archive_files(folder, "modern_ham").items() if "list/" in name]
+    mailboxes = {
+        "SpamAssassin, ten times": tenfold(spam, "s") + tenfold(ham, "h"),
+        "SpamAssassin, once": spam + ham,
+        "Lists and phishing of 2022-26": posts + phishing_pot(folder),
+    }
+    columns = ("Messages", "bogofilter, a second", "Stockade on one core", "On two")
+    heading("Scanning an mbox, start-up included", "Mail", *columns)
+    peer = Bogofilter(spam[::2], ham[::2])
     with tempfile.TemporaryDirectory() as scratch:
-        # Ten copies of the corpus. A few words of its own make each copy a distinct message.
-        for name, messages in {"spam": spam, "ham": ham}.items():
-            own = (f"{n:06}".translate(str.maketrans("0123456789", "abcdefghij")) for n in range(10 * len(messages)))
-            Path(scratch, name).write_bytes(
-                mbox(
-                    edited_message(message, [word, name[0] + word], [])
-                    for message, word in zip(messages * 10, own, strict=True)
-                )
-            )
-        everything, count = Path(scratch, "spam").read_bytes() + Path(scratch, "ham").read_bytes(), 10 * len(spam + ham)
-        Path(scratch, "all").write_bytes(everything)
-        stockade.save(stockade.train(malicious=spam[::2], benign=ham[::2]), Path(scratch, "model"))
-        peer = Bogofilter(spam[::2], ham[::2])
-        heading(
-            f"Scanning an mbox of {count:,} messages, start-up included",
-            "Scanner",
-            "Messages a second",
-            "Against bogofilter",
-        )
-        runs = {"bogofilter": fastest(lambda: peer.run(["-TT", "-I", f"{scratch}/all"], b""))}
-        for cores in (1, 2):
-            runs[f"Stockade, --jobs {cores}"] = script(
-                STOCKADE, "scan", f"{scratch}/model", f"{scratch}/all", "--jobs", cores
-            )
-        for name, run in runs.items():
-            row(name, f"{count / run.wall:,.0f}", f"{runs['bogofilter'].wall / run.wall:.2f}x")
-        run = script(
-            STOCKADE, "train", "--malicious", f"{scratch}/spam", "--benign", f"{scratch}/ham", "-o", f"{scratch}/large"
-        )
-        heading("Training on them, with the audit", "Job", "Seconds", "Peak MB of the main process")
-        row("`stockade train` on the same messages, with its audit", f"{run.wall:.0f}", f"{run.result:,.0f}")
+        model = Path(scratch, "model")
+        box = Path(scratch, "box")
+        stockade.save(stockade.train(malicious=spam[::2], benign=ham[::2]), model)
+        for name, messages in mailboxes.items():
+            box.write_bytes(mbox(messages))
+            seconds = fastest(partial(peer.run, ["-TT", "-I", box], b"")).wall
+            ours = [fastest(partial(script, STOCKADE, "scan", model, box, "--jobs", cores)).wall for cores in (1, 2)]
+            speeds = [f"{len(messages) / own:,.0f} ({seconds / own:.2f}x)" for own in ours]
+            row(name, f"{len(messages):,}", f"{len(messages) / seconds:,.0f}", *speeds)
+
+
+def training_and_starting(folder, earlier):
+    """`earlier` is the `src` folder of release 0.1.0, with its dependencies installed, if it is to be timed too."""
+    spam, ham = corpus(folder)
+    releases = {"0.1.0, capped": os.environ | {"PYTHONPATH": earlier}} if earlier else {}
+    releases["Today, tiered"] = None
+    pages = [message for message in spam if b"text/html" in message][:10]
+    columns = ("`train` with its audit, s", "Peak MB of its main process", "`filter` on text, ms", "On HTML")
+    heading("Training on 60,460 messages, and one message from a cold start", "Release", *columns)
+    with tempfile.TemporaryDirectory() as scratch:
+        small = Path(scratch, "small")
+        large = Path(scratch, "large")
+
+        def train(model, malicious, benign, env):
+            Path(scratch, "spam").write_bytes(mbox(malicious))
+            Path(scratch, "ham").write_bytes(mbox(benign))
+            boxes = ("--malicious", f"{scratch}/spam", "--benign", f"{scratch}/ham")
+            return script(STOCKADE, "train", *boxes, "-o", model, env=env)
+
+        for name, env in releases.items():
+            train(small, spam[::2], ham[::2], env)
+            run = train(large, tenfold(spam, "s"), tenfold(ham, "h"), env)
+            starts = [
+                np.median([script(STOCKADE, "filter", small, stdin=message, env=env).wall for message in own])
+                for own in (ham[:10], pages)
+            ]
+            row(name, f"{run.wall:.0f}", f"{run.result:,.0f}", *(f"{1000 * own:.0f}" for own in starts))
 
 
 if __name__ == "__main__":
@@ -346,8 +369,9 @@ if __name__ == "__main__":
         "clones": cloned_receipts,
         "present": present_day,
         "phishing": other_phishing,
-        "speed": speed,
+        "scanning": scanning,
+        "training": lambda folder: training_and_starting(folder, given.earlier),
     }
-    given = options(__doc__, tuple(parts), splits=10)
+    given = options(__doc__, tuple(parts), splits=10, earlier="")
     for part in given.only:
         parts[part](given.data)

@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from corpora import spamassassin
-from harness import STOCKADE, fastest, heading, options, peak_megabytes, row, script, timed
+from harness import fastest, heading, options, peak_megabytes, row, timed
 
 import stockade
 from stockade.server.corrections import Corrections
@@ -85,7 +85,8 @@ def rspamd_command(scratch, path, redis=None):
     )
     settings["logging.inc"] = 'type = "console"; level = "error";'
     if redis:
-        settings["classifier-bayes.conf"] = f'backend = "redis"; servers = "{redis}";'
+        every_lesson = 'learn_condition = "return function() return true end";'  # not only those it would get wrong
+        settings["classifier-bayes.conf"] = f'backend = "redis"; servers = "{redis}"; {every_lesson}'
         settings["worker-controller.inc"] = f'bind_socket = "{path}.learn";'
     (folder / "override.d").mkdir(exist_ok=True)
     for name, text in settings.items():
@@ -175,9 +176,6 @@ def under_load(scratch, model, messages, n_per_round):
         f"A worker's peak memory after {n_per_round:,} and {5 * n_per_round:,}",
         f"{peaks[0]:.0f} and {peaks[-1]:.0f} MB",
     )
-    starts = [script(STOCKADE, "filter", model, stdin=message).wall for message in messages[:20]]
-    cold = f"{1000 * np.median(starts):.0f} / {1000 * max(starts):.0f} ms"
-    row("`stockade filter` from a cold start: median / slowest of 20", cold)
 
 
 def over_http(scratch, folder):
