@@ -30,6 +30,7 @@ from stockade.server.corrections import Corrections
 N_REPORTS = 200
 N_FOR_SPAMD = 600
 RATE = 0.005
+RSPAMD_HEADER_POINTS = 6
 OFFLINE_RSPAMD = """arc asn bimi dcc dkim dkim_signing dmarc emails fuzzy_check greylist hfilter mid multimap mx_check
     once_received phishing rbl reputation rspamd_update spf surbl url_redirector whitelist""".split()
 
@@ -144,7 +145,9 @@ def beside_peers(scratch, model, messages, is_spam, training):
             rates[name] = len(sent) / run.wall
             flagged, points = run.result.T
             spam = is_spam[: len(sent)]
-            if name.startswith("Stockade"):  # its points come in steps, so that they tell an attacker little
+            if name.startswith("rspamd"):  # over this protocol it calls spam only what it would reject
+                flagged = points >= RSPAMD_HEADER_POINTS
+            elif name.startswith("Stockade"):  # its points come in steps, so that they tell an attacker little
                 points = stockade.load(model).decision_function(sent)
             at_rate = points[spam] > np.quantile(points[~spam], 1 - RATE, method="higher")
             shares = (f"{100 * own.mean():.1f}" for own in (flagged[spam], flagged[~spam], at_rate))
