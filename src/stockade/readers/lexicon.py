@@ -85,8 +85,9 @@ class Lexicon:
         self._lines = "\n".join([*strings, ""]).encode(errors="surrogatepass")
 
     def positions(self, lines: bytes) -> Array:
-        """The place of each line in the list, or -1. The last line too must end with a break."""
+        """The place of each line in the list, or -1."""
         if is_bulk():
+            lines += b"\n"  # the loop reads on until it meets one
             places = np.empty(len(lines) // 2, np.int32)
             return places[: _loops().find_lines(lines, places, *self._table)]
         return np.fromiter(map(self._position.get, filter(None, lines.split(b"\n")), repeat(-1)), np.int32)
