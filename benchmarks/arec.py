@@ -1,8 +1,9 @@
-"""AREC on PU3: hardness, and the cost of its search beside Algorithm 1 on scikit-learn's SVC."""
+"""AREC: hardness on PU3, and the cost of its search beside Algorithm 1 on scikit-learn's SVC."""
 
 import numpy as np
-from corpora import pu3
+from corpora import encoded, mnist, pu3, table
 from harness import heading, isolated, options, row, spread, timed
+from sklearn.preprocessing import minmax_scale
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
@@ -24,10 +25,20 @@ def wrapper_seconds(X, y, order, kernel, samples=150):
     return 5 * len(steps) * np.mean(seconds)
 
 
-def fit_once(folder, seed, settings):
-    X, y = pu3(folder, seed)[0]
-    ARECClassifier(**settings).fit(X[:, :6], y)  # compiling is measured elsewhere
-    return timed(ARECClassifier(random_state=seed, **settings).fit, X, y)
+def fit_once(X, y, settings):
+    ARECClassifier(**settings).fit(X[:, :20], y)  # compiling is measured elsewhere
+    return timed(ARECClassifier(random_state=0, **settings).fit, X, y)
+
+
+def speed_tables(folder):
+    """PU3's words, and two tables of fractions."""
+    spambase, labels = encoded(table(folder, "Spambase"))[0]
+    images, digits = mnist(folder, 0)[0]
+    return {
+        "PU3": pu3(folder, 0)[0],
+        "Spambase": (minmax_scale(spambase).clip(0, 1), labels),
+        "MNIST": (images[:, np.argsort(-images.std(axis=0))[:150]], digits),
+    }
 
 
 def hardness(folder, splits, exact_splits):
@@ -49,25 +60,25 @@ def hardness(folder, splits, exact_splits):
         row(name, count, spread(accuracy, 1, 100), spread(false_positives, 1, 100), spread(edits))
 
 
+def speed_cells(X, y, kernel, search):
+    settings = {"kernel": kernel, "search": search}
+    one, peak = isolated(fit_once, X, y, settings | {"n_jobs": 1})
+    with threadpool_limits(1):
+        wrapper = wrapper_seconds(X, y, one.result.feature_order_, kernel)
+    two = fit_once(X, y, settings | {"n_jobs": 2})
+    return f"{wrapper:.0f}", f"{one.cpu:.1f}", f"{wrapper / one.cpu:.0f}x", f"{one.wall / two.wall:.2f}x", f"{peak:.0f}"
+
+
 def speed(folder):
-    columns = (
-        "Kernel",
-        "Search",
-        "Algorithm 1 on SVC, CPU s",
-        "Stockade, CPU s",
-        "Ratio",
-        "Gain from two threads",
-        "Peak MB",
-    )
-    heading("The whole fit on PU3", *columns)
+    tables = speed_tables(folder)
+    columns = "Kernel", "Algorithm 1 on SVC, CPU s", "Stockade, CPU s", "Ratio", "Gain from two threads", "Peak MB"
+    heading("The exact search", "Data", *columns)
+    for name, (X, y) in tables.items():
+        for kernel in PAPER:
+            row(f"{name}, {len(y):,} x {X.shape[1]}", kernel, *speed_cells(X, y, kernel, "exact"))
+    heading("The approximate shortlist on PU3", *columns)
     for kernel in PAPER:
-        for search in ("shortlist", "exact"):
-            one, peak = isolated(fit_once, folder, 0, {"kernel": kernel, "search": search, "n_jobs": 1})
-            two = fit_once(folder, 0, {"kernel": kernel, "search": search, "n_jobs": 2})
-            with threadpool_limits(1):
-                wrapper = wrapper_seconds(*pu3(folder, 0)[0], one.result.feature_order_, kernel)
-            ratios = f"{wrapper / one.cpu:.0f}x", f"{one.wall / two.wall:.2f}x"
-            row(kernel, search, f"{wrapper:.0f}", f"{one.cpu:.1f}", *ratios, f"{peak:.0f}")
+        row(kernel, *speed_cells(*tables["PU3"], kernel, "shortlist"))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.svm import SVC
 
 from stockade import instance_selection as selection
-from stockade.instance_selection import drop
+from stockade.instance_selection import drop, neighbours
 
 
 def kept(selector, X, y):
@@ -62,6 +62,16 @@ def test_rows_that_sleep_through_stages_change_nothing(seed, version, monkeypatc
     monkeypatch.setattr(drop, "SPARE_NEIGHBOURS", 6)
     X, y = make_blobs(100, 10, centers=2 + seed % 2, cluster_std=6 + seed, random_state=seed)
     assert kept(getattr(selection, f"DROP{version}")(), X, y) == literal_drop(X, y, version)
+
+
+@pytest.mark.parametrize("version", [3, 5])
+@pytest.mark.parametrize("k", [1, 2, 3, 4, 5])
+def test_sleep_is_safe_for_any_vote_when_enemies_come_and_go(k, version, monkeypatch):
+    for name, value in {"LAST_STAGE_ROWS": 9, "STAGE_SAMPLE": 6, "SPARE_NEIGHBOURS": 3, "REVIEW_AFTER": 0}.items():
+        monkeypatch.setattr(drop, name, value)
+    monkeypatch.setattr(neighbours, "TREE_ROWS", 30)
+    X, y = make_moons(130, noise=0.3, random_state=k)
+    assert kept(getattr(selection, f"DROP{version}")(k), X, y) == literal_drop(X, y, version, k)
 
 
 def test_eisa():

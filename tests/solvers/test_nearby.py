@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numba.typed import List
 from samples import blobs, words
 from sklearn.svm import SVC
 
@@ -31,8 +32,14 @@ class Change:
         self.geometry = Geometry(parent, X.T[-n_columns:].astype("f4", order="C"), sign, metric)
         self.margin = nearby.margin_of(parent, metric, *self.bounds, self.coefs, self.residual, tol)
 
+    def restate(self):
+        self.residual = nearby.restated(List([self.geometry]), self.signs, self.coefs, self.residual)[0]
+
     def refit(self, margin, tol):
-        return nearby.refit(self.geometry, margin, self.signs, *self.bounds, self.coefs, self.residual, tol)[0]
+        if margin is None:
+            return nearby.refit(self.geometry, self.signs, *self.bounds, self.coefs, self.residual, tol)
+        self.restate()
+        return nearby.settle(self.geometry, margin, *self.bounds, self.coefs, self.residual, tol)
 
     def true_gap(self):
         residual = self.signs - self.kernel(self.after, self.after) @ self.coefs
@@ -48,7 +55,7 @@ def test_a_nearby_fit_equals_a_fresh_one_and_scores_held_out_rows(sample, n_colu
     gamma, C = FORMS[form]
     change = Change(X, y, gamma, C, sign, n_columns, 1e-5)
     assert change.geometry.metric.form == form
-    bias = change.refit(change.margin if pivoting else nearby.NO_MARGIN, 1e-5)
+    bias = change.refit(change.margin if pivoting else None, 1e-5)
     fresh = SVC(kernel=change.kernel.name, C=C, gamma=gamma, tol=1e-5).fit(change.after[change.used], y[change.used])
     np.testing.assert_allclose(change.signs - change.residual + bias, fresh.decision_function(change.after), atol=3e-3)
 
@@ -59,7 +66,7 @@ def test_a_nearby_fit_equals_a_fresh_one_and_scores_held_out_rows(sample, n_colu
 def test_pivoting_alone_reaches_the_optimum(seed, sign, gamma, C):
     change = Change(*words(seed, 200, 40, 0.2), gamma, C, sign, 1, 1e-3)
     assert change.true_gap() > 0.05
-    nearby._restate_residual(change.geometry, change.signs, change.coefs, change.residual)
+    change.restate()
     rows = change.margin.rows
     near = change.geometry._replace(parent=change.margin.stored, columns=change.geometry.columns.take(rows, axis=1))
     coefs = change.coefs[rows]

@@ -11,10 +11,10 @@ from stockade.instance_selection.base import Selector
 from stockade.instance_selection.neighbours import NeighbourSearch
 from stockade.models.base import require_count
 
-SPARE_NEIGHBOURS = 36  # looked up in advance, to stand in for those that are removed
+SPARE_NEIGHBOURS = 27  # looked up in advance, to stand in for those that are removed
 LAST_STAGE_ROWS = 250
 MOST_STAGES = 50  # of full length
-STAGE_SAMPLE = 128
+STAGE_SAMPLE = 256
 REVIEW_AFTER = 1  # look-ups for each row that is awake
 _NOBODY = -2  # no row has this number, and -1 fills the end of a short list
 

@@ -164,11 +164,20 @@ class NeighbourSearch:
         return found
 
     def _search_tree(self, queries: Array, among: Array, k: int) -> Array:
-        places = KDTree(self.X[among]).query(self.X[queries], k + 1, workers=-1)[1]
-        found = np.append(among, -1)[places]
-        # A query that found itself moves that entry to the end, where it is cut off.
-        others = np.argsort(found == queries[:, None], axis=1, kind="stable")[:, :k]
-        return np.take_along_axis(found, others, axis=1)
+        # Most trees serve few queries, so they are built the quick way.
+        tree = KDTree(self.X.take(among, axis=0), balanced_tree=False, compact_nodes=False)
+        turns = np.argsort(self._spatial_ranks[queries])  # one query then finds its leaves in the cache from the last
+        workers = -1 if len(queries) > PART_ROWS else 1
+        found = np.empty((len(queries), k + 1), np.int64)
+        found[turns] = np.append(among, -1)[tree.query(self.X.take(queries[turns], axis=0), k + 1, workers=workers)[1]]
+        # From where a query found itself, the rest move up.
+        is_past_itself = np.logical_or.accumulate(found[:, :k] == queries[:, None], axis=1)
+        return np.where(is_past_itself, found[:, 1:], found[:, :k])
+
+    @cached_property
+    def _spatial_ranks(self) -> Array:
+        """Each row's place in an order that keeps near rows together."""
+        return np.argsort(KDTree(self.X, balanced_tree=False, compact_nodes=False).indices)
 
     @cached_property
     def _centred(self) -> tuple[Array, Array]:

@@ -25,6 +25,7 @@ from stockade.solvers.pivoting import add_column, follow, start_path, sweep
 from stockade.solvers.smo import MAX_WORKING_SET, optimality, optimise_block, padded, padded_rows, working_set
 
 MAX_ROUNDS = 2000
+CACHED_ROWS = 16
 INTAKE = 48  # a block costs the square of its rows, and another round costs little
 BOUND_ROWS = 192  # in a tableau, beside the free rows
 SPARE_PIVOTS = 24  # beyond one for each free row; SMO is quicker for a longer path
@@ -77,27 +78,55 @@ def margin_of(
 
 
 @compiled
-def _restate_residual(geometry: Geometry, signs: Array, coefs: Array, residual: Array) -> None:
-    """The residual of the parent's coefficients under the new distances. Only a linear one can be corrected in part."""
-    if geometry.metric.form == LINEAR:
-        for index in range(len(geometry.columns)):
-            column = geometry.columns[index]
-            weight = 0.0
-            for row in range(len(signs)):
-                weight += coefs[row] * column[row]
-            for row in range(len(signs)):
-                residual[row] -= geometry.sign * weight * column[row]
-    else:
+def restated(geometries: list[Geometry], signs: Array, coefs: Array, residual: Array) -> Array:
+    """The residuals of the parent's coefficients under each candidate's distances, shape (candidates, rows)."""
+    residuals = np.empty((len(geometries), len(signs)))
+    is_linear = geometries[0].metric.form == LINEAR
+    start = residual if is_linear else signs
+    for index in range(len(geometries)):
         for row in range(len(signs)):
-            residual[row] = signs[row]
-        move_coefs(geometry, np.arange(len(signs)), coefs, np.zeros(len(signs)), residual)
+            residuals[index, row] = start[row]
+    if is_linear:
+        for index in range(len(geometries)):
+            _correct_linear(geometries[index], coefs, residuals[index])
+        return residuals
+    # RBF residuals are summed anew. All candidates use a few of the parent's rows while those are in the cache.
+    support = support_of(coefs)
+    counted = np.zeros((len(geometries), len(signs)))
+    for first in range(0, len(support), CACHED_ROWS):
+        rows = support[first : first + CACHED_ROWS]
+        targets = coefs[rows]
+        for index in range(len(geometries)):
+            move_coefs(geometries[index], rows, targets, counted[index], residuals[index])
+    return residuals
 
 
 @compiled
-def _descend(
-    geometry: Geometry, low: Array, high: Array, coefs: Array, residual: Array, tol: float
-) -> tuple[float, float]:
-    """Take `coefs` and `residual` to the optimum by SMO, in place. Returns the bias and the gap."""
+def _correct_linear(geometry: Geometry, coefs: Array, residual: Array) -> None:
+    """Take the changed columns' share of the scores off the residuals."""
+    for index in range(len(geometry.columns)):
+        column = geometry.columns[index]
+        weight = 0.0
+        for row in range(len(coefs)):
+            weight += coefs[row] * column[row]
+        for row in range(len(coefs)):
+            residual[row] -= geometry.sign * weight * column[row]
+
+
+@compiled
+def support_of(coefs: Array) -> Array:
+    """The rows whose coefficient is not zero."""
+    rows = np.empty(len(coefs), np.int64)
+    count = 0
+    for row in range(len(coefs)):
+        rows[count] = row
+        count += coefs[row] != 0
+    return rows[:count]
+
+
+@compiled
+def _descend(geometry: Geometry, low: Array, high: Array, coefs: Array, residual: Array, tol: float) -> float:
+    """Take `coefs` and `residual` to the optimum by SMO, in place. Returns the bias."""
     for _ in range(MAX_ROUNDS):
         rows, bias, gap = working_set(residual, coefs, low, high, tol, INTAKE)
         if len(rows) == 0:
@@ -106,7 +135,7 @@ def _descend(
         to_distances(block, geometry.metric.form)
         solved, _ = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 1000))
         move_coefs(geometry, rows, solved, coefs, residual)
-    return bias, gap
+    return bias
 
 
 @compiled
@@ -167,16 +196,26 @@ def _solve_margin(
 
 
 @compiled
-def refit(
-    geometry: Geometry, margin: Margin, signs: Array, low: Array, high: Array, coefs: Array, residual: Array, tol: float
-) -> tuple[float, float]:
-    """Turn the parent's `coefs` and `residual` into the candidate's, in place. Returns the bias and the gap.
+def settle(
+    geometry: Geometry, margin: Margin, low: Array, high: Array, coefs: Array, residual: Array, tol: float
+) -> float:
+    """Turn the parent's `coefs` and their `restated` residual into the candidate's, in place. Returns the bias.
 
     Afterwards the score of row i is `signs[i] - residual[i] + bias`.
     """
-    _restate_residual(geometry, signs, coefs, residual)
     rows = margin.rows
     if len(rows):
         solved = _solve_margin(geometry, margin, low[rows], high[rows], coefs[rows], residual[rows], tol)
         move_coefs(geometry, rows, solved, coefs, residual)
+    return _descend(geometry, low, high, coefs, residual, tol)
+
+
+@compiled
+def refit(
+    geometry: Geometry, signs: Array, low: Array, high: Array, coefs: Array, residual: Array, tol: float
+) -> float:
+    """`restated` and `settle` for one candidate alone, which has nobody to share a tableau with."""
+    fresh = restated([geometry], signs, coefs, residual)
+    for row in range(len(signs)):
+        residual[row] = fresh[0, row]
     return _descend(geometry, low, high, coefs, residual, tol)

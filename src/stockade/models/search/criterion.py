@@ -14,7 +14,7 @@ from stockade.core.jit import compiled, inlined
 from stockade.core.limits import Limits
 from stockade.solvers.cover import cover_row, pop_largest
 from stockade.solvers.geometry import LINEAR, Geometry, Metric, gather, separation, stored_between, widened
-from stockade.solvers.nearby import Margin, refit
+from stockade.solvers.nearby import Margin, restated, settle, support_of
 from stockade.solvers.smo import padded_rows
 
 TOLERANCE = 1e-3  # the default of scikit-learn's SVC
@@ -59,17 +59,23 @@ def score_candidates(
 ) -> Array:
     """G and S, shape (2, candidates), after adding each candidate to `selected` or taking it out."""
     terms = np.zeros((2, len(candidates)))
+    if len(candidates) == 0:
+        return terms
+    geometries = []
+    for feature in candidates:
+        changed = by_column[limits.first[feature] : limits.first[feature + 1]]
+        geometries.append(Geometry(parent, changed, -1.0 if selected[feature] else 1.0, metric))
+    residuals = restated(geometries, fold.signs, fold.coefs, fold.residual)
     for position in range(len(candidates)):
         feature = candidates[position]
-        changed = by_column[limits.first[feature] : limits.first[feature + 1]]
-        geometry = Geometry(parent, changed, -1.0 if selected[feature] else 1.0, metric)
+        geometry = geometries[position]
         coefs = fold.coefs.copy()
-        residual = fold.residual.copy()
-        bias, _ = refit(geometry, margin, fold.signs, fold.low, fold.high, coefs, residual, TOLERANCE)
+        residual = residuals[position]
+        bias = settle(geometry, margin, fold.low, fold.high, coefs, residual, TOLERANCE)
         accuracy, caught, scores, shares = _validate(fold, residual, bias)
         subset = _subset(selected, feature, limits)
         rows = gather(by_row, caught, subset.columns)
-        support = _support(coefs)
+        support = support_of(coefs)
         if metric.form == LINEAR:
             costs = _linear_costs(rows, scores, coefs[support], gather(by_row, support, subset.columns), subset)
         else:
@@ -139,17 +145,6 @@ def _subset(selected: Array, toggled: int, limits: Limits) -> Subset:
     return Subset(
         columns[:count], floor[:count], ceiling[:count], step[:count], cost[:count], groups[:n_groups], whole_cost
     )
-
-
-@compiled
-def _support(coefs: Array) -> Array:
-    """The rows whose coefficient is not zero."""
-    rows = np.empty(len(coefs), np.int64)
-    count = 0
-    for row in range(len(coefs)):
-        rows[count] = row
-        count += coefs[row] != 0
-    return rows[:count]
 
 
 @inlined

@@ -23,7 +23,7 @@ from stockade.models.search.ranking import StandIn
 from stockade.models.search.subset import SubsetView, score_job
 from stockade.models.training_set import Task
 from stockade.solvers.geometry import metric_of
-from stockade.solvers.nearby import NO_MARGIN, refit
+from stockade.solvers.nearby import refit
 from stockade.solvers.svm import coef_bounds
 
 MAX_COLUMNS = 10_000
@@ -196,7 +196,7 @@ class Search:
             by_column = selected[self.limits.owner]
             jobs = [partial(stand_in.estimate, by_column, self.settings.backward) for stand_in in self.stand_ins]
         refits = [
-            partial(refit, geometry, NO_MARGIN, fold.signs, fold.low, fold.high, fold.coefs, fold.residual, TOLERANCE)
+            partial(refit, geometry, fold.signs, fold.low, fold.high, fold.coefs, fold.residual, TOLERANCE)
             for fold in self.folds
         ]
         results = list(self.run(lambda job: job(), jobs + refits))
