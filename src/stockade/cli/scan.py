@@ -1,7 +1,6 @@
 """stockade scan"""
 
 import argparse
-import gc
 import sys
 
 from stockade.cli.options import add_header_option, add_worker_options, keywords
@@ -26,10 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Print the source, verdict and score of each row, message or PDF. A score above zero is malicious."""
     from stockade.api.scan import scan_batches
+    from stockade.core.processes import collect_garbage_seldom
     from stockade.modelfile.store import load_detector
     from stockade.report.verdicts import verdict_lines
 
     detector = load_detector(options.model_file)
-    gc.freeze()  # the model is never garbage, and a scan would otherwise walk it again and again
+    collect_garbage_seldom()
     for batch in scan_batches(detector, options.inputs, **keywords(options)):
         sys.stdout.buffer.write(verdict_lines(batch, options.json))

@@ -84,8 +84,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Train a detector, save it, and measure it on rows that it has not seen."""
     from stockade.api.train import train
+    from stockade.core.processes import collect_garbage_seldom
     from stockade.report.progress import showing_progress
 
+    collect_garbage_seldom()
     given = keywords(options)
     given.setdefault("holdout", 0 if options.test else DEFAULT_HOLDOUT)
     with showing_progress():

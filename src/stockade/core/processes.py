@@ -1,5 +1,6 @@
 """Spreading batches of Python work over processes: this machine's, or a Dask cluster's."""
 
+import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -113,11 +114,18 @@ def _call_boxed(function: Callable[[Any, Any], Any], shared: Any, batch: _Box) -
     return function(shared, batch.value)
 
 
+def collect_garbage_seldom() -> None:
+    """For a process of our own that works through batches. Their objects die by themselves, and hold few cycles."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def _keep(shared: Any) -> None:
     import signal
 
     global _shared
     _shared = shared
+    collect_garbage_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 
 
