@@ -248,7 +248,7 @@ def print_scoring(folder, n_rows):
     ways = "`predict`", "`predict_proba`", "`Detector.predict`", "`scan`", "`scan`, a dict"
     heading("Scoring one row", "Table", "`Booster.predict`, µs", *ways)
     for name, own in contests.items():
-        row(name, *one_row_speeds(*own))
+        row(name, *isolated(one_row_speeds, *own)[0])  # as after loading a model: Numba is not in use
     heading("Scoring many rows", "Table", "LightGBM, µs a row", "`predict`", "`decision_function`")
     for name, own in contests.items():
         row(name, *bulk_speeds(own.theirs, own.ours, own.benign, n_rows))

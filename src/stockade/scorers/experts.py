@@ -1,6 +1,5 @@
 """A bank of additive experts over binned columns."""
 
-import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,9 +9,10 @@ import numpy as np
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
 from stockade.scorers.base import Scorer
+from stockade.scorers.routes import Loops
 
 UNIT = 2.0**-10  # of a point. Points are whole numbers, so their sum is exact in any order
-NUMPY_WORK = 1 << 25  # rows times columns times experts; up to here NumPy finishes before Numba would have loaded
+_LOOPS = Loops("stockade.scorers.experts_loops", allowance=1 << 25)  # in rows times columns times experts
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,18 +107,22 @@ class Experts(Scorer):
             raise ValueError(f"The experts take rows of {self.width} columns, not an array of shape {X.shape}.")
         if self._worth_compiling(X):
             return self._compiled_scores(X, np.empty((1, self.n_experts), np.int32))
-        return self.expert_scores(X).max(axis=1)
+        return (self._numpy_sums(X) * UNIT + self.bias).max(axis=1)
 
     def expert_scores(self, X: Matrix) -> Array:
         """Every expert's score, shape (rows, experts)."""
+        if not self._worth_compiling(X):
+            return self._numpy_sums(X) * UNIT + self.bias
         sums = np.empty((X.shape[0], self.n_experts), np.int32)
-        if self._worth_compiling(X):
-            self._compiled_scores(X, sums)
-        else:
-            X = X.tocsr() if is_sparse(X) else X
-            for block in row_blocks(X.shape[0], len(self.bins.columns) * self.n_experts + len(self.bins.cuts)):
-                sums[block] = self.points[self.bins.locate(dense(X[block][:, self.bins.columns]))].sum(axis=1)
+        self._compiled_scores(X, sums)
         return sums * UNIT + self.bias
+
+    def _numpy_sums(self, X: Matrix) -> Array:
+        sums = np.empty((X.shape[0], self.n_experts), np.int32)
+        X = X.tocsr() if is_sparse(X) else X
+        for block in row_blocks(X.shape[0], len(self.bins.columns) * self.n_experts + len(self.bins.cuts)):
+            sums[block] = self.points[self.bins.locate(dense(X[block][:, self.bins.columns]))].sum(axis=1)
+        return sums
 
     def located(self, X: Array) -> Array:
         """The bin of each cell in the columns that have bins."""
@@ -127,8 +131,7 @@ class Experts(Scorer):
         return locate(np.ascontiguousarray(X, np.float64), self.bins.columns, self.bins.first_cut, self.bins.cuts)
 
     def _worth_compiling(self, X: Matrix) -> bool:
-        loops_are_loaded = "stockade.scorers.experts_loops" in sys.modules
-        return loops_are_loaded or X.shape[0] * len(self.bins.columns) * self.n_experts > NUMPY_WORK
+        return _LOOPS.suit(X.shape[0], len(self.bins.columns) * self.n_experts)
 
     @cached_property
     def _from_zero(self) -> tuple[Array, Array, Array]:

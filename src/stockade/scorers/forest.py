@@ -1,6 +1,5 @@
 """Tree ensembles as flat arrays."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +11,9 @@ from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
 from stockade.core.sparse_rows import with_scipy
 from stockade.scorers.base import Scorer
+from stockade.scorers.routes import Loops
 
-NUMPY_WORK = 1 << 24  # rows times nodes; up to here NumPy finishes before Numba would have loaded
+_LOOPS = Loops("stockade.scorers.forest_loops", allowance=1 << 24)  # in rows times nodes
 
 
 class Nodes(NamedTuple):
@@ -56,8 +56,7 @@ class Forest(Scorer):
         X = with_scipy(X)
         if X.ndim != 2 or X.shape[1] != self.width:
             raise ValueError(f"The trees take rows of {self.width} columns, not an array of shape {X.shape}.")
-        loops_are_loaded = "stockade.scorers.forest_loops" in sys.modules
-        if loops_are_loaded or X.shape[0] * len(self.nodes.column) > NUMPY_WORK:
+        if _LOOPS.suit(X.shape[0], len(self.nodes.column)):
             return self._compiled_sums(X) + self.bias
         return self._numpy_sums(X) + self.bias
 
@@ -88,20 +87,18 @@ class Forest(Scorer):
 
     def _sum_of_row(self, row: Array) -> float:
         """Decide every node at once, then follow the decisions down from the roots."""
-        nodes = self.nodes
         plan = self._plan
-        cells = row[plan.column]
+        right = row.take(plan.cut_column) > self.nodes.cuts
         if plan.several:
-            right = np.bitwise_xor.reduceat(row[plan.cut_column] > nodes.cuts, plan.first_cut)
-        else:
-            right = cells > nodes.cuts
-        right = np.where(np.isnan(cells), plan.missing_right, right)
-        following = np.arange(len(nodes.column))
-        following[plan.inner] = np.where(right, plan.right, plan.left)
-        reached = nodes.roots
+            right = np.bitwise_xor.reduceat(right, plan.first_cut)
+        if (blank := np.isnan(row)).any():
+            right = np.where(blank[plan.column], plan.missing_right, right)
+        following = plan.left.copy()
+        following[: len(right)] += right * plan.to_right
+        reached = plan.roots
         for _ in range(plan.depth):
             reached = following[reached]
-        return np.add.accumulate(nodes.value[reached])[-1]
+        return np.add.accumulate(plan.value[reached])[-1]
 
     @cached_property
     def _plan(self) -> "_RowPlan":
@@ -167,12 +164,13 @@ def check_nodes(nodes: Nodes, n_columns: int) -> None:
 
 
 class _RowPlan(NamedTuple):
-    """The inner nodes alone, laid out for scoring one row with NumPy."""
+    """The nodes numbered anew, inner ones first, for scoring one row with NumPy."""
 
-    inner: Array
+    roots: Array
+    value: Array
+    left: Array  # a leaf leads to itself
+    to_right: Array  # this and the next three are for inner nodes; how far the right child is from the left one
     column: Array
-    left: Array
-    right: Array
     missing_right: Array
     first_cut: Array
     cut_column: Array
@@ -182,11 +180,16 @@ class _RowPlan(NamedTuple):
     @classmethod
     def of(cls, nodes: Nodes) -> "_RowPlan":
         inner = np.flatnonzero(nodes.column >= 0)
+        leaves = np.flatnonzero(nodes.column < 0)
+        order = np.r_[inner, leaves]
+        number = np.argsort(order)
+        left, right = number[nodes.children[inner]].T
         return cls(
-            inner=inner,
+            roots=number[nodes.roots],
+            value=nodes.value[order],
+            left=np.r_[left, number[leaves]],
+            to_right=right - left,
             column=nodes.column[inner],
-            left=nodes.children[inner, 0],
-            right=nodes.children[inner, 1],
             missing_right=nodes.missing_right[inner],
             first_cut=nodes.first_cut[inner],
             cut_column=np.repeat(nodes.column, np.diff(nodes.first_cut)),
