@@ -27,8 +27,8 @@ from stockade.solvers.smo import MAX_WORKING_SET, optimality, optimise_block, pa
 MAX_ROUNDS = 2000
 CACHED_ROWS = 16
 INTAKE = 48  # a block costs the square of its rows, and another round costs little
-BOUND_ROWS = 192  # in a tableau, beside the free rows
-SPARE_PIVOTS = 24  # beyond one for each free row; SMO is quicker for a longer path
+BOUND_ROWS = 160  # in a tableau, beside the free rows
+SPARE_PIVOTS = 24
 LEAST_FREE_SHARE = 1 / 6  # of an RBF parent's support vectors; with fewer, a candidate's margin is on other rows
 
 
@@ -156,7 +156,8 @@ def _pivot(near: Geometry, margin: Margin, low: Array, high: Array, coefs: Array
 
     A linear kernel takes one path. An RBF kernel takes more, each from the true residuals at the end of the last.
     """
-    max_terms = len(near.columns) + margin.n_free + SPARE_PIVOTS
+    # Each pivot costs more than the last, so SMO finishes a long path. One that is exact is worth following further.
+    max_terms = len(near.columns) + (3 if near.metric.form == LINEAR else 1) * margin.n_free + SPARE_PIVOTS
     path = start_path(margin.tableau, margin.n_free, margin.excess, coefs.copy(), low, high, max_terms)
     for index in range(len(near.columns)):
         add_column(path, _as_outer_product(near.columns[index], margin), near.sign)
