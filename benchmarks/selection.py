@@ -181,7 +181,7 @@ def drop_speed(folder, n_rows):
         "Columns",
         "Method",
         "Seconds",
-        "In neighbour searches",
+        "Times the baseline",
         "Kept",
         "Kept with exact search",
         "By both",
