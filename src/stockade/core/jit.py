@@ -11,8 +11,14 @@ from stockade.core.progress import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Lets sums vectorise while infinity and NaN keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},  # lets sums vectorise while infinity and NaN keep their meaning
+    # A fresh caller would otherwise use its callee's own code, and a cached one a copy that may add in another order.
+    "forceinline": True,
+    "no_cfunc_wrapper": True,  # unused, and slow to compile
+}
 
 
 class _CompileNotice(event.Listener):
@@ -32,9 +38,14 @@ def compiled(function: Function) -> Function:
     return _compile(function, _OPTIONS)
 
 
+def helper(function: Function) -> Function:
+    """For a function that only compiled ones call. It is built into them, which compiles faster."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
 def inlined(function: Function) -> Function:
     """The same for a helper of inner loops that makes no array. Counting references would take most of its time."""
-    return _compile(function, _OPTIONS | {"_nrt": False, "forceinline": True})
+    return _compile(function, _OPTIONS | {"_nrt": False})
 
 
 def compiled_exactly(function: Function, helpers: Iterable[Callable[..., Any]]) -> Function:

@@ -6,7 +6,7 @@ A row's associates are the rows that have it among their k + 1 nearest kept rows
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import compiled, helper, inlined
 from stockade.instance_selection.base import Selector
 from stockade.instance_selection.neighbours import NeighbourSearch
 from stockade.models.base import require_count
@@ -47,7 +47,7 @@ def _misclassified(lists: Array, k: int, y: Array) -> Array:
     return wrong
 
 
-@compiled
+@helper
 def _link_associates(owners: Array, lists: Array, k: int) -> tuple[Array, Array]:
     """Each row's associates as a linked list: its first link, and the link that follows each.
 

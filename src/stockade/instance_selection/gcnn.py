@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, helper
 from stockade.instance_selection.base import Selector
 from stockade.instance_selection.neighbours import NeighbourSearch
 from stockade.models.base import require_number
@@ -24,7 +24,7 @@ class _Progress(NamedTuple):
     cursors: Array  # each class's place in its queue
 
 
-@compiled
+@helper
 def _absorbed(
     row: int, X: Array, y: Array, points: Array, labels: Array, nearest: Array, seen: Array, margin: float
 ) -> bool:

@@ -9,7 +9,7 @@ from array import array
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import compiled, helper, inlined
 
 KEY = secrets.randbits(62) | 1 << 62 | 1  # secret, so that no sender can choose words that crowd one slot
 
@@ -66,7 +66,7 @@ def _place_of(text: Array, start: int, code: np.uint64, slots: Array, known: Arr
     return place
 
 
-@compiled
+@helper
 def _doubled(slots: Array) -> Array:
     larger = np.zeros(2 * len(slots), np.uint64)
     for slot in slots:

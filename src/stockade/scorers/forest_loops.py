@@ -3,7 +3,7 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import compiled, helper, inlined
 from stockade.scorers.forest import Nodes
 
 BLOCK = 256
@@ -74,7 +74,7 @@ def _sweep_cuts(nodes: Nodes, node: int, cells: Array, at: Array, sides: Array) 
         at[row] = child if at[row] == node else at[row]
 
 
-@compiled
+@helper
 def _add_trees(nodes: Nodes, block: Array, sums: Array) -> None:
     """Add every tree's leaf to the sums of one block of rows.
 

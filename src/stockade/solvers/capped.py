@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import compiled, helper, inlined
 from stockade.scorers.capped import CONTENT, CREDIT, FORM, LONGEST, N_SUMS, PLAIN, SENDER_CREDIT, Caps
 
 # Where a token stands, which is what a case can swap for a benign message's.
@@ -172,7 +172,7 @@ def _add_up(columns: Array, data: Array, slots: Array, tokens: Array, sums: Arra
     return reach
 
 
-@compiled
+@helper
 def _pulls(
     sums: Array,
     heaviest: float,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, helper
 from stockade.solvers.shapes import Shapes
 
 single = np.float32
@@ -80,7 +80,7 @@ def score_rows(rows: Array, indptr: Array, heights: Array, changes: Array, start
                 scores[place, expert] += changes[index, expert]
 
 
-@compiled
+@helper
 def _share_out(scores: Array, blend: float, highest: Array) -> None:
     """Note each row's highest score, and replace the scores with a softmax. (1 + x / 8) ** 8 stands in for exp."""
     slope = single(1 / (8 * blend))
@@ -102,7 +102,7 @@ def _share_out(scores: Array, blend: float, highest: Array) -> None:
         highest[place] = top
 
 
-@compiled
+@helper
 def _pulls(batch: Round, step: int, highest: Array, threshold: float, pulls: Array) -> float:
     """Fill in the loss's slope by each row's score, malicious rows first. Returns the threshold for the next step.
 
@@ -128,7 +128,7 @@ def _pulls(batch: Round, step: int, highest: Array, threshold: float, pulls: Arr
     return threshold + 0.5 * batch.width * np.log(mass / batch.mass)
 
 
-@compiled
+@helper
 def _gather(rows: Array, indptr: Array, heights: Array, shares: Array, pulls: Array, gradient: Array) -> None:
     """The gradient by the biases, in the last row, and by the totals of the bins that do not hold zero."""
     n_experts = gradient.shape[1]
@@ -145,13 +145,13 @@ def _gather(rows: Array, indptr: Array, heights: Array, shares: Array, pulls: Ar
                 gradient[index, expert] += pull * shares[place, expert]
 
 
-@compiled
+@helper
 def _add_row(array: Array, target: int, factor: float, source: int) -> None:
     for expert in range(array.shape[1]):
         array[target, expert] += single(factor) * array[source, expert]
 
 
-@compiled
+@helper
 def _carry_back(model: Model, shapes: Shapes, smoothing: float, gradient: Array) -> None:
     """Turn what `_gather` left into the gradient by the parameters: `tabulate` in reverse, and then smoothing."""
     last = len(gradient) - 1
@@ -173,7 +173,7 @@ def _carry_back(model: Model, shapes: Shapes, smoothing: float, gradient: Array)
                 gradient[index - 1, expert] -= pull
 
 
-@compiled
+@helper
 def _adam(model: Model, shapes: Shapes, rate: float, gradient: Array) -> None:
     """One step of Adam, clipped to each parameter's bounds. It clears the gradient."""
     parameters = model.parameters

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import compiled, helper, inlined
 
 # An RBF kernel is gentle if no one column can change gamma d by more than GENTLE_LIMIT, as with the paper's gamma.
 # A short series then does the exponential's work.
@@ -101,7 +101,7 @@ def gather(matrix: Array, lines: Array, places: Array) -> Array:
     return cells
 
 
-@compiled
+@helper
 def stored_between(geometry: Geometry, rows: Array, others: Array) -> Array:
     """The candidate's stored numbers, shape (rows, others)."""
     stored = gather(geometry.parent, rows, others)
@@ -139,7 +139,7 @@ def _spread(geometry: Geometry, row: int, amount: np.float32, change: Array, scr
             change[k] += amount * separation(scratch[k], form)
 
 
-@compiled
+@helper
 def move_coefs(geometry: Geometry, rows: Array, targets: Array, coefs: Array, residual: Array) -> None:
     """Set these rows' coefficients, and update every residual."""
     scratch = np.empty(len(residual), np.float32)

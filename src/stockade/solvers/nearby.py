@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, helper
 from stockade.solvers.geometry import (
     LINEAR,
     Geometry,
@@ -101,7 +101,7 @@ def restated(geometries: list[Geometry], signs: Array, coefs: Array, residual: A
     return residuals
 
 
-@compiled
+@helper
 def _correct_linear(geometry: Geometry, coefs: Array, residual: Array) -> None:
     """Take the changed columns' share of the scores off the residuals."""
     for index in range(len(geometry.columns)):
@@ -113,7 +113,7 @@ def _correct_linear(geometry: Geometry, coefs: Array, residual: Array) -> None:
             residual[row] -= geometry.sign * weight * column[row]
 
 
-@compiled
+@helper
 def support_of(coefs: Array) -> Array:
     """The rows whose coefficient is not zero."""
     rows = np.empty(len(coefs), np.int64)
@@ -124,7 +124,7 @@ def support_of(coefs: Array) -> Array:
     return rows[:count]
 
 
-@compiled
+@helper
 def _descend(geometry: Geometry, low: Array, high: Array, coefs: Array, residual: Array, tol: float) -> float:
     """Take `coefs` and `residual` to the optimum by SMO, in place. Returns the bias."""
     for _ in range(MAX_ROUNDS):
@@ -138,7 +138,7 @@ def _descend(geometry: Geometry, low: Array, high: Array, coefs: Array, residual
     return bias
 
 
-@compiled
+@helper
 def _as_outer_product(column: Array, margin: Margin) -> Array:
     """A vector whose outer product is what the column adds to the kernel matrix, or near it for RBF."""
     centre = 0.0
@@ -180,7 +180,7 @@ def _pivot(near: Geometry, margin: Margin, low: Array, high: Array, coefs: Array
         move_coefs(near, np.arange(len(coefs)), path.coefs, coefs, residual)
 
 
-@compiled
+@helper
 def _solve_margin(
     geometry: Geometry, margin: Margin, low: Array, high: Array, coefs: Array, residual: Array, tol: float
 ) -> Array:

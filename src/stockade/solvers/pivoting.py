@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import helper, inlined
 from stockade.solvers.cover import pop_largest
 
 _TINY = 1e-12
@@ -57,7 +57,7 @@ def sweep(kernel: Array, n_free: int) -> Array:
     return swept
 
 
-@compiled
+@helper
 def start_path(swept: Array, n_free: int, excess: Array, coefs: Array, low: Array, high: Array, max_terms: int) -> Path:
     """A path that stands at the parent's solution, whose first rows are free. It will change `coefs` in place."""
     size = len(coefs)
@@ -119,7 +119,7 @@ def _respond(path: Path, shift: Array, rates: Array) -> None:
         _subtract(rates, -path.scales[term] * overlap, vector)
 
 
-@compiled
+@helper
 def add_column(path: Path, column: Array, sign: float) -> None:
     """Add `sign` times the column's outer product to the kernel matrix."""
     term = path.n_terms[0]
@@ -160,7 +160,7 @@ def _pivot(path: Path, row: int, rates: Array) -> bool:
     return True
 
 
-@compiled
+@helper
 def follow(path: Path, residual: Array, slack: float) -> bool:
     """Move `path.coefs` to the optimum, given their true residuals. Returns whether it got there.
 

@@ -15,7 +15,7 @@ every residual by one constant, which the bias absorbs, and D keeps its precisio
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, helper
 
 MAX_WORKING_SET = 1024
 LANES = 32  # working sets are padded to whole vector registers
@@ -23,7 +23,7 @@ _INDEX_MASK = MAX_WORKING_SET - 1
 _BARRED = np.float32(1e30)
 
 
-@compiled
+@helper
 def tagged(value: float, index: int) -> np.int32:
     """A positive value with its index in the lowest bits: an integer maximum vectorises, an argmax does not."""
     return np.int32((np.float32(value).view(np.int32) & ~_INDEX_MASK) | index)
@@ -174,7 +174,7 @@ def working_set(
     return _most_urgent(urgency, size, lowest, 2 * highest), bias, gap
 
 
-@compiled
+@helper
 def _most_urgent(urgency: Array, size: int, lowest: np.float32, highest: np.float32) -> Array:
     """At most `size` rows, by bisection on the cut-off."""
     for _ in range(40):

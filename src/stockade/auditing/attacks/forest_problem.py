@@ -10,7 +10,7 @@ import numpy as np
 
 from stockade.auditing.attacks.forest_splits import Splits
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, helper
 from stockade.scorers.forest import Nodes
 from stockade.scorers.forest_loops import goes_right
 
@@ -101,7 +101,7 @@ def view_row(nodes: Nodes, splits: Splits, edits: Edits, cells: Array, allowed: 
     return Row(ahead, option, move_option, pivot)
 
 
-@compiled
+@helper
 def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: Row, budget: float) -> Problem:
     """Walk each tree depth first, ahead before turning, and turn only while the budget lasts."""
     size = len(nodes.column)

@@ -23,7 +23,7 @@ from stockade.auditing.attacks.forest_problem import (
 )
 from stockade.auditing.attacks.forest_splits import Splits
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import compiled, helper, inlined
 from stockade.scorers.forest import Nodes
 
 IMPOSSIBLE, FOUND, GAVE_UP = range(3)
@@ -82,7 +82,7 @@ def search(
     return IMPOSSIBLE, work, chosen
 
 
-@compiled
+@helper
 def _copy(branch: Branch, price: float) -> Branch:
     return Branch(
         branch.need.copy(),
@@ -95,7 +95,7 @@ def _copy(branch: Branch, price: float) -> Branch:
     )
 
 
-@compiled
+@helper
 def _buy(problem: Problem, splits: Splits, edits: Edits, row: Row, branch: Branch, option: int) -> Branch:
     """The branch that buys the option. `branch` becomes the one that does without it."""
     forks = problem.forks
@@ -121,7 +121,7 @@ def _buy(problem: Problem, splits: Splits, edits: Edits, row: Row, branch: Branc
             return buyer
 
 
-@compiled
+@helper
 def _divide(problem: Problem, splits: Splits, row: Row, branch: Branch, node: int, move: int) -> Branch:
     """The branch whose values go the way of `move` at this node. `branch` keeps those that go the other way."""
     feature = splits.feature[node]
@@ -151,7 +151,7 @@ def _side(splits: Splits, row: Row, node: int, move: int) -> int:
     return side
 
 
-@compiled
+@helper
 def _rule_out_leaves(problem: Problem, splits: Splits, row: Row, branch: Branch, feature: int) -> None:
     """Rule out each side of a fork that none of the feature's remaining values takes."""
     forks = problem.forks
@@ -175,7 +175,7 @@ def _rule_out_leaves(problem: Problem, splits: Splits, row: Row, branch: Branch,
         fork = forks[fork, NEXT_FORK]
 
 
-@compiled
+@helper
 def _choose_moves(
     problem: Problem, splits: Splits, edits: Edits, row: Row, branch: Branch, free: float, chosen: Array
 ) -> int:
@@ -211,7 +211,7 @@ def _choose_moves(
     return worst
 
 
-@compiled
+@helper
 def _wishes(
     problem: Problem, splits: Splits, edits: Edits, row: Row, branch: Branch, free: float
 ) -> list[tuple[int, int, float]]:

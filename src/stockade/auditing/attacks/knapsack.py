@@ -3,7 +3,7 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, helper
 
 MAX_NODES = 2_000_000  # per row; past it the best set so far is returned, with the fractional bound
 
@@ -29,7 +29,7 @@ def cheapest_covers(gains: Array, costs: Array, targets: Array, orders: Array) -
     return chosen, bounds
 
 
-@compiled
+@helper
 def _relaxed(gain: Array, cost: Array, start: int, target: float) -> float:
     """The cost if the last edit could be made in part."""
     spent = 0.0
@@ -41,7 +41,7 @@ def _relaxed(gain: Array, cost: Array, start: int, target: float) -> float:
     return np.inf
 
 
-@compiled
+@helper
 def _search(gain: Array, cost: Array, target: float, best: Array) -> float:
     """Depth first. Once an edit is passed over, weaker ones of the same cost are too: they cannot do better."""
     size = len(gain)

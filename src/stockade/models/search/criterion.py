@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import compiled, helper, inlined
 from stockade.core.limits import Limits
 from stockade.solvers.cover import cover_row, pop_largest
 from stockade.solvers.geometry import LINEAR, Geometry, Metric, gather, separation, stored_between, widened
@@ -86,7 +86,7 @@ def score_candidates(
     return terms
 
 
-@compiled
+@helper
 def _validate(fold: Fold, residual: Array, bias: float) -> tuple[float, Array, Array, Array]:
     """The accuracy; then the malicious rows that are caught, their scores, and their shares of all malicious weight."""
     caught = np.empty(len(fold.validation), np.int64)
@@ -170,7 +170,7 @@ def _best_moves(slopes: Array, row: Array, subset: Subset, steps: Array, gains: 
         steps[target] = 1 - row[target]
 
 
-@compiled
+@helper
 def _linear_costs(rows: Array, scores: Array, alphas: Array, vectors: Array, subset: Subset) -> Array:
     """The cost of evasion of each caught row, given the support vectors and their coefficients."""
     size = len(subset.columns)
@@ -191,7 +191,7 @@ def _linear_costs(rows: Array, scores: Array, alphas: Array, vectors: Array, sub
     return costs
 
 
-@compiled
+@helper
 def _rbf_costs(
     rows: Array,
     caught: Array,
@@ -228,7 +228,7 @@ def _rbf_costs(
     return costs
 
 
-@compiled
+@helper
 def _rbf_gradients(rows: Array, stored: Array, vectors: Array, alphas: Array, form: int) -> Array:
     """Up to a factor, the gradient at x is the sum of pull * (vector - x) over the support vectors."""
     pulls = np.empty_like(stored)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import compiled, helper
 from stockade.core.limits import Limits
 from stockade.models.search.criterion import Fold
 from stockade.solvers.cover import cover_row
@@ -133,7 +133,7 @@ def _curved_rows(X: Array, penalties: Array, slopes: Array) -> Array:
     return band[:count]
 
 
-@compiled
+@helper
 def _evasion(scores: Array, held: Held, active: Array, slopes: Array) -> tuple[Array, Array, Array]:
     """Each malicious row's present evasion: its steps, its last edit's gain per cost, and the others' surplus."""
     count = len(held.down)
