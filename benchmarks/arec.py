@@ -45,7 +45,6 @@ def hardness(folder, splits, exact_splits):
     columns = "Model", "Splits", "Accuracy %", "False positives %", "Mean edits over detected rows"
     heading("PU3, 200 words, linear; Algorithm 3 with the averaged gradient (not exact)", *columns)
     models = {
-        "Plain SVM": (lambda seed: SVC(kernel="linear"), splits),
         "AREC, shortlist": (lambda seed: ARECClassifier(random_state=seed), splits),
         "AREC, exact search": (lambda seed: ARECClassifier(search="exact", random_state=seed), exact_splits),
     }

@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import compileall
 import multiprocessing
 import re
 import subprocess
@@ -30,6 +31,7 @@ def options(description, parts=(), **defaults):
         parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default)
     warnings.simplefilter("ignore", UserWarning)  # notes on the data sets' dirty cells
     given = parser.parse_args()
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as an install does, or each start would be timed with it
     if given.write:
         atexit.register(_write_unless_failed, Path(sys.argv[0]).name)
     return given

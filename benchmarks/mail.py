@@ -16,7 +16,6 @@ from corpora import archive_files, nazario, phishing_pot, spamassassin
 from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
-from stockade.auditing.baseline import threshold_for
 from stockade.kinds.mail.attack import Editor, attack_message
 from stockade.kinds.mail.editor import edited_message, sender_fields, with_forged_header
 from stockade.kinds.mail.edits import EditRules
@@ -157,7 +156,7 @@ def under_attack(model, spam, ham, attacked):
     """The shares caught at `RATE`, in the order of the table; then those of spam and ham at its own threshold."""
     benign = model.scores(ham)
     untouched = model.scores(spam)
-    cut = threshold_for(benign, RATE)
+    cut = cut_for(benign)
     forged = under_headers(attacked, ham)
     stolen = under_headers_and_route(attacked, ham)
     caught = [
@@ -171,6 +170,18 @@ def under_attack(model, spam, ham, attacked):
         benign > 0,
     ]
     return [own.mean() for own in caught]
+
+
+def cut_for(benign):
+    """Exactly the highest score that passes: bogofilter's crowd together too closely for any margin."""
+    return np.sort(benign)[-1 - int(RATE * len(benign))]
+
+
+def typical(runs):
+    """The median of each column, with its range if there are several runs."""
+    summaries = np.transpose(100 * np.quantile(runs, (0.5, 0, 1), axis=0))
+    layout = "{:.1f} ({:.0f}-{:.0f})" if len(runs) > 1 else "{:.1f}"
+    return [layout.format(*summary) for summary in summaries]
 
 
 def percentages(runs):
@@ -197,7 +208,7 @@ def detection(folder, n_splits):
             for train_spam, train_ham, test_spam, test_ham in parts:
                 attacked = random.Random(0).sample(test_spam, max(N_ATTACKED // len(parts), 80))
                 runs.append(under_attack(trained(name, known, train_spam, train_ham), test_spam, test_ham, attacked))
-            row(title, name, *percentages(runs)[:-2])
+            row(title, name, *typical(runs)[:-2])
             own[title, name] = 100 * np.array(runs)[:, -2:]
     heading("At its own threshold", "Split", "Model", "Caught %", "Least", "Ham lost %", "Most")
     for (title, name), runs in own.items():
@@ -245,7 +256,7 @@ def dirty(folder, n_splits):
                 model = trained(name, corpus(folder), junk, inbox)
                 malicious = model.scores(test_spam)
                 benign = model.scores(test_ham)
-                shares = (malicious > 0, benign > 0, malicious > threshold_for(benign, RATE))
+                shares = (malicious > 0, benign > 0, malicious > cut_for(benign))
                 runs.setdefault((name, state), []).append([own.mean() for own in shares])
     for (name, state), own in runs.items():
         row(name, state, *percentages(own))

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -206,3 +209,16 @@ def test_the_command_prints_the_rate_and_refuses_a_model_that_catches_nothing(cl
     status, _, messages = cli("train", "useless.csv", "--label", "class", "--holdout", 0, "-o", "useless")
     assert status == 2 and "catches none" in messages
     assert not (tmp_path / "useless").exists()
+
+
+def test_a_seeded_fit_is_the_same_with_fresh_and_with_cached_loops(tmp_path):
+    X, y = families(0, rows=1200, width=60, stray=0.1)
+    np.savez(tmp_path / "rows", X=X, y=y)
+    program = (
+        "import numpy, stockade; rows = numpy.load('rows.npz');"
+        "model = stockade.TieredClassifier(random_state=0, n_jobs=1).fit(rows['X'], rows['y']);"
+        "print(model.decision_function(rows['X']).tolist())"
+    )
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    fresh, cached = (subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=env) for _ in range(2))
+    assert fresh == cached
