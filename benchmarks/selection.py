@@ -21,6 +21,7 @@ from stockade.kinds.table.fitting import fit_recipe
 from stockade.training.selection import SELECTORS, Selection
 
 N_FOLDS = 10
+AGREEMENT_ROWS = 22_000  # past the limit of the exact search, which would take many minutes on all rows
 ATTACKED_ROWS = 20
 NSL_ROWS = 10_000
 SWEEPS = [
@@ -176,27 +177,18 @@ def drop_speed(folder, n_rows):
         "Generated moons": make_moons(n_rows, noise=0.25, random_state=1),
         "Generated clusters": make_classification(n_rows, 30, n_informative=12, random_state=1),
     }
-    columns = (
-        "Data",
-        "Columns",
-        "Method",
-        "Seconds",
-        "Times the baseline",
-        "Kept",
-        "Kept with exact search",
-        "By both",
-    )
-    heading("DROP beside one neighbour search", *columns)
+    columns = ("Seconds", "Times the baseline", "Kept", f"Of the exact search's rows, at {AGREEMENT_ROWS:,}")
+    heading("DROP beside one neighbour search", "Data", "Columns", "Method", *columns)
     for name, (X, y) in tables.items():
         baseline = timed(lambda X=X: NearestNeighbors(n_neighbors=4, n_jobs=-1).fit(X).kneighbors())
         for method in (DROP3, DROP5):
-            method().fit(X[:1000], y[:1000])
-            with mock.patch.object(neighbours, "EXACT_ROWS", n_rows):
-                exact = method().fit(X, y).sample_indices_
+            fewer = X[:AGREEMENT_ROWS], y[:AGREEMENT_ROWS]
+            with mock.patch.object(neighbours, "EXACT_ROWS", AGREEMENT_ROWS):
+                exact = method().fit(*fewer).sample_indices_
+            shared = np.isin(exact, method().fit(*fewer).sample_indices_).mean()
             run = timed(method().fit, X, y)
-            kept = run.result.sample_indices_
-            counts = (f"{len(rows):,}" for rows in (kept, exact, np.intersect1d(kept, exact)))
-            row(name, X.shape[1], method.__name__, f"{run.wall:.1f}", f"{run.wall / baseline.wall:.2g}", *counts)
+            figures = (f"{run.wall:.1f}", f"{run.wall / baseline.wall:.2g}", f"{len(run.result.sample_indices_):,}")
+            row(name, X.shape[1], method.__name__, *figures, f"{shared:.0%}")
 
 
 def published():

@@ -195,7 +195,7 @@ def test_demo(cli):
     ours, theirs = shares["Stockade's default"], shares["LightGBM"]
     assert max(ours[1], theirs[1]) <= 1  # false positives
     assert ours[4] > theirs[4] + 10  # caught after two edits
-    assert "AREC" in shares
+    assert "Hardened SVM" in shares
     assert "Generated mail" in out
 
 

@@ -11,11 +11,10 @@ TITLES = {
     "tiered": "Stockade's default",
     "lightgbm": "LightGBM",
     "hardened": "Hardened SVM",
-    "arec": "AREC",
     "svm": "Plain SVM",
 }
 LEADING = ("tiered", "lightgbm")
-OTHERS = ("hardened", "arec", "svm")
+OTHERS = ("hardened", "svm")  # AREC would double the time that a first run spends compiling
 DIGITS = """\
 Handwritten digits from scikit-learn: 5 to 9 play the malicious files, and 0 to 4 the benign ones.
 Each model learns from 70% of the images, and is set to flag at most 1% of the other benign ones.
@@ -27,7 +26,7 @@ exists; for the others, the true figures may be lower.
 
 After two edits, Stockade's default still catches {ours:.0%} and LightGBM {theirs:.0%}.
 """
-OTHER_MODELS = "The simpler models that --model offers, on the same images:\n"
+OTHER_MODELS = "Two simpler models that --model offers, on the same images:\n"
 MAIL = """
 Generated mail, made up from word lists: real mail is harder. A spammer who knows the model
 pads each spam with its most trusted words.
