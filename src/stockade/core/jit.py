@@ -24,7 +24,7 @@ _OPTIONS = {
 class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("stockade."):
-            announce("Compiling inner loops for this machine. It takes 5 to 30 seconds, and later runs reuse the result.")
+            announce("Compiling inner loops for this machine. It takes 5 to 30 seconds; later runs reuse the result.")
 
     def on_end(self, ended: Any) -> None:
         pass
