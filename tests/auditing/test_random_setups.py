@@ -6,7 +6,7 @@ from setups import check_model
 pytest.importorskip("xgboost")
 
 
-@pytest.mark.parametrize("first_seed", [0, 16])
+@pytest.mark.parametrize("first_seed", [0, 16, 1138])
 def test_no_bound_is_false_and_every_evasion_is_real(first_seed):
     outcomes = [(seed, found) for seed in range(first_seed, first_seed + 16) for found in check_model(seed, 4)]
     assert [
