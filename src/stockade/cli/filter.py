@@ -24,9 +24,9 @@ def run(options: argparse.Namespace) -> int:
     Exits 0 for spam and ham alike, and 75 on a failure of its own.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than the work
-    gc.disable()  # one message makes little garbage, and looking for it among the imports is a tenth of the work
     if sys.stdout is None:
         raise StockadeError("Standard output is closed, so the message has nowhere to go.")
+    gc.disable()  # one message makes little garbage, and looking for it among the imports is a tenth of the work
     try:
         _copy_tagged(options.model, options.config, options.learn)
     except (StockadeError, OSError):

@@ -44,14 +44,14 @@ def helper(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """The same for a helper of inner loops that makes no array. Counting references would take most of its time."""
+    """For a helper of inner loops that makes no array. Counting references would take most of its time."""
     return _compile(function, _OPTIONS | {"_nrt": False})
 
 
 def compiled_exactly(function: Function, helpers: Iterable[Callable[..., Any]]) -> Function:
     """With Python's own rounding, for a function that also runs uncompiled. It may call the plain `helpers`."""
-    for helper in helpers:
-        register_jitable(helper)
+    for callee in helpers:
+        register_jitable(callee)
     return _compile(function, _OPTIONS | {"fastmath": False})
 
 

@@ -56,7 +56,10 @@ class Limits(NamedTuple):
     @property
     def stepped(self) -> Array:
         """The features whose reach depends on where they start, because their step is limited."""
-        return np.isfinite(self.max_change) | np.isfinite(self.max_ratio)
+        return self._is_stepped(ALL)
+
+    def _is_stepped(self, feature: Array | slice) -> Array:
+        return np.isfinite(self.max_change[feature]) | np.isfinite(self.max_ratio[feature])
 
     def longest_step(self, cells: Array, feature: Array | slice = ALL) -> Array:
         """How far `max_change` lets each cell move; inf where it sets no limit, and for a blank."""
@@ -82,7 +85,7 @@ class Limits(NamedTuple):
         rises = self.rises[feature]
         falls = self.falls[feature]
         allowed = before != after
-        if np.isfinite(self.max_change[feature]).any() or np.isfinite(self.max_ratio[feature]).any():
+        if self._is_stepped(feature).any():
             low, high = self.reach(before, feature)
             allowed &= ~(after < low) & ~(after > high)
         elif not (rises.all() and falls.all()):
