@@ -13,8 +13,8 @@ from sklearn.model_selection import train_test_split
 
 from stockade import read_documents
 from stockade.core.ranking import information_gain
-from stockade.kinds.mail.phishing import phishing_features
-from stockade.kinds.sources import Sources
+from stockade.detector.sources import Sources
+from stockade.formats.mail.phishing import phishing_features
 from stockade.kinds.table.fitting import fit_recipe
 from stockade.kinds.table.kind import TABLE
 

@@ -10,9 +10,9 @@ from corpora import spamassassin
 from harness import heading, options, row
 
 import stockade
-from stockade.server.copies import sketch_of
-from stockade.server.corrections import Corrections
 from stockade.server.judge import Judge
+from stockade.server.reports.copies import sketch_of
+from stockade.server.reports.corrections import Corrections
 from stockade.server.settings import Settings
 
 N_WRONG = 50

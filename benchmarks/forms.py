@@ -10,7 +10,7 @@ from corpora import spamassassin
 from harness import heading, options, row
 
 import stockade
-from stockade.kinds.mail.reading.mime import parse_mail
+from stockade.formats.mail.mime.message import parse_mail
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from mail_forms import FORMS, PLAIN, part, sent

@@ -12,11 +12,11 @@ from corpora import mnist, pu3, table
 from harness import heading, isolated, options, row, spread, timed
 
 from stockade import FastSVC, HardenedSVC, ThreatModel
+from stockade.auditing.attacks import Attacker
 from stockade.auditing.baseline import threshold_for
-from stockade.auditing.campaign import Attacker
 from stockade.auditing.run import run_audit
-from stockade.core.columns import Columns
-from stockade.kinds.detector import Detector
+from stockade.core.threats.columns import Columns
+from stockade.detector.detector import Detector
 from stockade.kinds.table.fitting import fit_recipe, plain_recipe
 from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.target import detector_target

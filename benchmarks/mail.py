@@ -16,17 +16,17 @@ from corpora import archive_files, nazario, phishing_pot, spamassassin
 from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
-from stockade.kinds.mail.attack import Editor, attack_message
-from stockade.kinds.mail.editor import edited_message, sender_fields, with_forged_header
-from stockade.kinds.mail.edits import EditRules
+from stockade.api.training import fit_detector
+from stockade.detector.sources import Sources
+from stockade.detector.training import Training
+from stockade.formats.mail.mime.message import parse_mail
+from stockade.kinds.mail.evasion.attack import Editor, attack_message
+from stockade.kinds.mail.evasion.editor import edited_message, sender_fields, with_forged_header
+from stockade.kinds.mail.evasion.edits import EditRules
+from stockade.kinds.mail.evasion.planning import planner_for
+from stockade.kinds.mail.features.tokens import mail_tokens
 from stockade.kinds.mail.kind import MAIL
-from stockade.kinds.mail.planning import planner_for
-from stockade.kinds.mail.reading.mime import parse_mail
-from stockade.kinds.mail.tokens import mail_tokens
 from stockade.kinds.mail.weights import token_weights
-from stockade.kinds.sources import Sources
-from stockade.training.options import Training
-from stockade.workflows.train import fit_detector
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from random_edits import beaten_bounds

@@ -11,7 +11,7 @@ from scipy.stats import hypergeom
 from sklearn.svm import SVC
 
 from stockade import ARECClassifier, RandomSubspaceSVC, audit, surrogate_attacks
-from stockade.models.selector import SelectedFeaturesSVC
+from stockade.papers.arec.selector import SelectedFeaturesSVC
 
 DATA = {"PU3": pu3, "PDF": contagio_keywords, "MNIST": mnist}
 KERNELS = {"linear": {"C": 1}, "rbf": {"C": 100, "gamma": 0.01}}

@@ -11,8 +11,8 @@ from lightgbm import LGBMClassifier
 
 import stockade
 from stockade.core.splits import hold_out
-from stockade.kinds.pdf.columns import ACTIVE_NAMES, PDF_COLUMNS
-from stockade.kinds.pdf.structure import read_pdfs
+from stockade.formats.pdf.columns import ACTIVE_NAMES, PDF_COLUMNS
+from stockade.formats.pdf.structure import read_pdfs
 
 ACTIVE = list(ACTIVE_NAMES)
 

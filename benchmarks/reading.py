@@ -15,8 +15,8 @@ from corpora import SECURITY_TABLES
 from harness import heading, in_turns, options, row
 from speed import frame_of
 
+from stockade.formats.table.reading import read_tables
 from stockade.kinds.table.fitting import is_numeric
-from stockade.kinds.table.reading.tables import read_tables
 
 JSON_CELLS = 3_000_000  # a record repeats every name, so only the first rows of a large table are written as JSON
 

@@ -15,10 +15,11 @@ from stockade import FastSVC, audit
 from stockade.core.hashing import hash_rows
 from stockade.core.ranking import most_informative
 from stockade.core.splits import deal
-from stockade.instance_selection import DROP3, DROP5, RandomSelector, neighbours
-from stockade.instance_selection.neighbours import NeighbourSearch
+from stockade.detector.selection import SELECTORS, Selection
+from stockade.instance_selection import DROP3, DROP5, RandomSelector
 from stockade.kinds.table.fitting import fit_recipe
-from stockade.training.selection import SELECTORS, Selection
+from stockade.papers.selectors import neighbours
+from stockade.papers.selectors.neighbours import NeighbourSearch
 
 N_FOLDS = 10
 AGREEMENT_ROWS = 22_000  # past the limit of the exact search, which would take many minutes on all rows

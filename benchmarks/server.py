@@ -25,7 +25,7 @@ from corpora import spamassassin
 from harness import fastest, heading, options, peak_megabytes, row, timed
 
 import stockade
-from stockade.server.corrections import Corrections
+from stockade.server.reports.corrections import Corrections
 
 N_REPORTS = 200
 N_FOR_SPAMD = 600

@@ -29,8 +29,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC, LinearSVC
 
 import stockade
-from stockade.kinds.table.reading.tables import read_tables
-from stockade.training.selection import SELECTORS, Selection
+from stockade.detector.selection import SELECTORS, Selection
+from stockade.formats.table.reading import read_tables
 
 SIZES = (300, 3000, 30_000)  # rows; there is a message or a PDF for every ten
 WIDTH = 40

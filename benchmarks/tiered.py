@@ -15,13 +15,13 @@ import stockade
 from stockade import HardenedSVC, ThreatModel, TieredClassifier, audit
 from stockade.auditing.baseline import threshold_for
 from stockade.auditing.strategy import proven_bounds
+from stockade.detector.detector import Detector
+from stockade.detector.kind import RowFormat
+from stockade.detector.sources import Sources
+from stockade.detector.training import Training
 from stockade.foreign.models import read_scorer
-from stockade.kinds.base import Wants
-from stockade.kinds.detector import Detector
-from stockade.kinds.sources import Sources
 from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.target import detector_target
-from stockade.training.options import Training
 
 UNFAMILIAR = {
     "Mimicus": ["pdf_mimicus/google-ben.csv.gz", "pdf_mimicus/virustotal-mal.csv.gz"],
@@ -56,7 +56,7 @@ def lightgbm(X, y, categorical=()):
 
 def fitted(model, train, threat, seed):
     """A detector with the encoding that `stockade train` gives it, and the CPU seconds of its fit."""
-    problem = TABLE.problem(train, Training(), threat, Wants(raw=model not in LINEAR))
+    problem = TABLE.problem(train, Training(), threat, RowFormat(raw=model not in LINEAR))
     if model == "LightGBM":
         run = fastest(lambda: lightgbm(problem.X, train.malicious, problem.categorical))
         scorer = read_scorer(run.result, problem.X)
@@ -205,7 +205,7 @@ class Contest(NamedTuple):
 
 def contest(folder, name):
     data = table(folder, name)
-    recipe = TABLE.problem(data, Training(), ThreatModel(), Wants(raw=True)).recipe
+    recipe = TABLE.problem(data, Training(), ThreatModel(), RowFormat(raw=True)).recipe
     cells = zip(recipe.values(data.table).T, recipe.columns.levels, strict=True)
     columns = [
         pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), levels) if levels else own

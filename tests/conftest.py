@@ -34,7 +34,7 @@ def cli(capfd, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def mail():
     """Generated spam and ham."""
-    from stockade.workflows.generated_mail import generated_mail
+    from stockade.api.generated_mail import generated_mail
 
     return generated_mail(150, spam=True, seed=0), generated_mail(250, spam=False, seed=1)
 

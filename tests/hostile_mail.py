@@ -14,7 +14,7 @@ from contextlib import suppress
 from mail_forms import B64, HTML, PLAIN, mixed, part, sent
 
 from stockade.core.errors import Unreadable
-from stockade.kinds.mail.reading.content import read_content
+from stockade.formats.mail.content import read_content
 
 MEMORY_CAP = 1 << 30
 

@@ -2,8 +2,8 @@
 
 import re
 
-from stockade.kinds.mail.reading.mime import parse_mail
-from stockade.kinds.mail.reading.writing import with_texts
+from stockade.formats.mail.mime.message import parse_mail
+from stockade.formats.mail.mime.writing import with_texts
 
 _VALUES = {
     "Cc": "Bo <bo@example.net>",
@@ -86,9 +86,9 @@ def beaten_bounds(detector, messages, random, rewording):
     just passes, which is the hardest test of the proof.
     """
     from stockade import ThreatModel
-    from stockade.kinds.mail.edits import EditRules
-    from stockade.kinds.mail.planning import planner_for
-    from stockade.kinds.mail.tokens import mail_tokens
+    from stockade.kinds.mail.evasion.edits import EditRules
+    from stockade.kinds.mail.evasion.planning import planner_for
+    from stockade.kinds.mail.features.tokens import mail_tokens
     from stockade.kinds.mail.weights import summed_parts, token_weights
 
     recipe = detector.recipe

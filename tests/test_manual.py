@@ -12,8 +12,8 @@ from matplotlib import pyplot
 from samples import mbox, pdf, traffic
 
 import stockade
+from stockade.api.generated_mail import generated_mail
 from stockade.server.settings import Settings
-from stockade.workflows.generated_mail import generated_mail
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

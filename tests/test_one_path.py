@@ -19,7 +19,7 @@ import stockade
 from stockade import StockadeError, ThreatModel
 from stockade.cli.main import build_parser
 from stockade.cli.options import keywords
-from stockade.core import processes
+from stockade.core.parallel import processes
 from stockade.models.registry import ESTIMATORS
 from stockade.server.judge import Judge
 

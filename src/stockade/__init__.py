@@ -8,27 +8,27 @@ if TYPE_CHECKING:
     from stockade.api.compare import compare as compare
     from stockade.api.scan import scan as scan
     from stockade.api.train import train as train
-    from stockade.auditing.correlation import gradient_correlation as gradient_correlation
-    from stockade.auditing.scenarios import surrogate_attacks as surrogate_attacks
+    from stockade.api.transformers import MailFeatures as MailFeatures
+    from stockade.api.transformers import PdfFeatures as PdfFeatures
+    from stockade.api.transformers import PhishingFeatures as PhishingFeatures
+    from stockade.api.transformers import TableFeatures as TableFeatures
     from stockade.core.errors import StockadeError as StockadeError
-    from stockade.core.processes import cluster as cluster
-    from stockade.core.threat import ThreatModel as ThreatModel
-    from stockade.kinds.detector import Detector as Detector
-    from stockade.kinds.detector import MailDetector as MailDetector
-    from stockade.modelfile.store import load as load
-    from stockade.modelfile.store import save as save
-    from stockade.models.arec import ARECClassifier as ARECClassifier
-    from stockade.models.fast_svc import FastSVC as FastSVC
-    from stockade.models.hardened import HardenedSVC as HardenedSVC
-    from stockade.models.selector import AdversarialFeatureSelector as AdversarialFeatureSelector
-    from stockade.models.subspace import RandomSubspaceSVC as RandomSubspaceSVC
-    from stockade.models.tiered import TieredClassifier as TieredClassifier
-    from stockade.readers.documents import read_documents as read_documents
+    from stockade.core.parallel.processes import cluster as cluster
+    from stockade.core.threats.model import ThreatModel as ThreatModel
+    from stockade.detector.detector import Detector as Detector
+    from stockade.detector.detector import MailDetector as MailDetector
+    from stockade.detector.file.store import load as load
+    from stockade.detector.file.store import save as save
+    from stockade.formats.documents.finding import read_documents as read_documents
+    from stockade.models.hardened.classifier import HardenedSVC as HardenedSVC
+    from stockade.models.tiered.classifier import TieredClassifier as TieredClassifier
+    from stockade.papers.arec.classifier import ARECClassifier as ARECClassifier
+    from stockade.papers.arec.correlation import gradient_correlation as gradient_correlation
+    from stockade.papers.arec.scenarios import surrogate_attacks as surrogate_attacks
+    from stockade.papers.arec.selector import AdversarialFeatureSelector as AdversarialFeatureSelector
+    from stockade.papers.arec.subspace import RandomSubspaceSVC as RandomSubspaceSVC
+    from stockade.papers.svm.classifier import FastSVC as FastSVC
     from stockade.report.result import AuditResult as AuditResult
-    from stockade.transformers import MailFeatures as MailFeatures
-    from stockade.transformers import PdfFeatures as PdfFeatures
-    from stockade.transformers import PhishingFeatures as PhishingFeatures
-    from stockade.transformers import TableFeatures as TableFeatures
 
 # Loaded on first use: scikit-learn and Numba take a second to import, and scanning needs neither.
 _MODULES = {
@@ -37,21 +37,21 @@ _MODULES = {
     "api.scan": ("scan",),
     "api.train": ("train",),
     "core.errors": ("StockadeError",),
-    "core.processes": ("cluster",),
-    "core.threat": ("ThreatModel",),
-    "auditing.correlation": ("gradient_correlation",),
-    "auditing.scenarios": ("surrogate_attacks",),
-    "modelfile.store": ("load", "save"),
-    "models.arec": ("ARECClassifier",),
-    "kinds.detector": ("Detector", "MailDetector"),
-    "models.fast_svc": ("FastSVC",),
-    "models.hardened": ("HardenedSVC",),
-    "models.selector": ("AdversarialFeatureSelector",),
-    "models.subspace": ("RandomSubspaceSVC",),
-    "models.tiered": ("TieredClassifier",),
-    "readers.documents": ("read_documents",),
+    "core.parallel.processes": ("cluster",),
+    "core.threats.model": ("ThreatModel",),
+    "papers.arec.correlation": ("gradient_correlation",),
+    "papers.arec.scenarios": ("surrogate_attacks",),
+    "detector.file.store": ("load", "save"),
+    "papers.arec.classifier": ("ARECClassifier",),
+    "detector.detector": ("Detector", "MailDetector"),
+    "papers.svm.classifier": ("FastSVC",),
+    "models.hardened.classifier": ("HardenedSVC",),
+    "papers.arec.selector": ("AdversarialFeatureSelector",),
+    "papers.arec.subspace": ("RandomSubspaceSVC",),
+    "models.tiered.classifier": ("TieredClassifier",),
+    "formats.documents.finding": ("read_documents",),
     "report.result": ("AuditResult",),
-    "transformers": ("MailFeatures", "PdfFeatures", "PhishingFeatures", "TableFeatures"),
+    "api.transformers": ("MailFeatures", "PdfFeatures", "PhishingFeatures", "TableFeatures"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -12,8 +12,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from stockade import ARECClassifier, RandomSubspaceSVC, ThreatModel, audit
-from stockade.auditing import campaign
-from stockade.auditing.attacks.linear import cheapest_cover
+from stockade.auditing import attacks as campaign
+from stockade.auditing.strategies.linear import cheapest_cover
 
 
 def xgboost():
@@ -100,7 +100,7 @@ def test_enumeration_settles_small_problems(name):
 @pytest.mark.parametrize("name", ["forest", "xgboost", "arec"])
 @pytest.mark.parametrize("threat", ["free", "costs"])
 def test_the_milp_alone_finds_the_minimum(name, threat, no_enumeration, monkeypatch):
-    for search in ("strategy.attack_greedily", "attacks.banks.BankStrategy.search", "campaign.Campaign._query"):
+    for search in ("strategy.attack_greedily", "strategies.banks.BankStrategy.search", "attacks.AttackSuite._query"):
         monkeypatch.setattr(f"stockade.auditing.{search}", lambda *_: None)
     X, y = words(3, 230)
     model = PROVABLE[name]().fit(X[:200], y[:200])

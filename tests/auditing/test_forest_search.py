@@ -8,10 +8,10 @@ from lightgbm import LGBMClassifier
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from stockade import ThreatModel
-from stockade.auditing.attacks import forest_strategy
-from stockade.auditing.attacks.ledger import Ledger
-from stockade.auditing.estimator_target import estimator_target
+from stockade.auditing.ledger import Ledger
 from stockade.auditing.strategy import Effort, target_strategy
+from stockade.auditing.trees import strategy as forest_strategy
+from stockade.foreign.target import estimator_target
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 
 import stockade
 from stockade import StockadeError, ThreatModel, audit
-from stockade.auditing.campaign import Attacker
-from stockade.auditing.estimator_target import estimator_target
+from stockade.auditing.attacks import Attacker
 from stockade.auditing.run import run_audit
+from stockade.foreign.target import estimator_target
 from stockade.report.result import AuditResult
 
 

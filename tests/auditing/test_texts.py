@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from stockade import StockadeError, ThreatModel, audit
-from stockade.auditing.attacks.words import TextColumn, edited_text
+from stockade.auditing.words.edits import EditableTexts, edited_text
 
 SPAM = ["win", "free", "prize", "cash", "now"]
 HAM = ["lunch", "see", "you", "home", "now"]
@@ -111,7 +111,7 @@ def test_functions_series_files_and_models_without_scores(tmp_path):
 
 
 def test_edits_in_the_text_itself():
-    column = TextColumn("text", [])
+    column = EditableTexts("text", [])
     assert edited_text("free free prize!", column, ["home"], ["free", "prize"]) == "free prize! home"
-    every = TextColumn("text", [], word=r"\w+", throughout=True, fold=str.lower)
+    every = EditableTexts("text", [], word=r"\w+", throughout=True, fold=str.lower)
     assert edited_text("Free free prize!", every, [], ["free", "prize"]) == "!"

@@ -20,9 +20,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC, LinearSVC
 
 from stockade import HardenedSVC, StockadeError, ThreatModel, TieredClassifier, audit
-from stockade.auditing.campaign import Attacker
-from stockade.auditing.estimator_target import estimator_target
+from stockade.auditing.attacks import Attacker
 from stockade.auditing.run import run_audit
+from stockade.foreign.target import estimator_target
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 

@@ -8,15 +8,15 @@ import pytest
 from scipy import sparse
 
 from stockade import ThreatModel, TieredClassifier
-from stockade.auditing.attacks.encoding import Encoding
-from stockade.auditing.campaign import Attacker
+from stockade.auditing.attacks import Attacker
 from stockade.auditing.run import run_audit
+from stockade.auditing.search.encoding import Encoding
 from stockade.auditing.strategy import Effort, proven_bounds, target_strategy
 from stockade.auditing.target import Target
 from stockade.core.archive import Archive
-from stockade.scorers.experts import UNIT, Experts
-from stockade.solvers.experts_drops import largest_drops
-from stockade.solvers.shapes import edit_costs
+from stockade.models.experts.drops import largest_drops
+from stockade.models.experts.scorer import UNIT, Experts
+from stockade.models.experts.shapes import edit_costs
 
 THREATS = {
     "two-way": ThreatModel(integer=True),

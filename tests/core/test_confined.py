@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stockade.core.confined import Confined, Overrun
+from stockade.core.parallel.confined import Confined, Overrun
 
 MODULE = """
 import os, re, time

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from stockade.core.cover import greedy_cover
-from stockade.solvers.cover import cover_row
+from stockade.core.threats.cover import greedy_cover
+from stockade.papers.arec.search.cover import cover_row
 
 
 def literal_cover(gains, costs, target):

@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse
 
 from stockade import ARECClassifier, HardenedSVC, StockadeError, ThreatModel
-from stockade.core.columns import Columns
-from stockade.core.threat import SETTINGS
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.model import SETTINGS
 
 X = np.array([[0, 0.2, 5, 1], [1, 0.7, 9, 1]])
 COLUMNS = Columns.seen_in(X, ["flag", "Rate", "count[0]", "count_b"])

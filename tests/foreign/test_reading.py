@@ -8,7 +8,7 @@ from sklearn import ensemble
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from stockade.foreign.base import NotUnderstood
+from stockade.core.errors import NotUnderstood
 from stockade.foreign.models import open_model, read_scorer
 
 

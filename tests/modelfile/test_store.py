@@ -21,7 +21,7 @@ from stockade import (
     load,
     save,
 )
-from stockade.modelfile.store import load_detector
+from stockade.detector.file.store import load_detector
 
 MODELS = [
     ARECClassifier(threat=ThreatModel(direction="add")),

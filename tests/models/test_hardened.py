@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.svm import SVC
 
 from stockade import HardenedSVC, ThreatModel, audit
-from stockade.core.columns import Columns
-from stockade.models.strength import greedy_costs
-from stockade.models.thresholds import threshold_at
+from stockade.core.threats.columns import Columns
+from stockade.models.hardened.strength import greedy_costs
+from stockade.models.tiers.thresholds import threshold_at
 
 
 def mail_like(seed, rows=4000):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from stockade.core.archive import Archive
-from stockade.models.thresholds import Candidate, fit_tiers, refitted_threshold, supported_rate, threshold_at
-from stockade.scorers.banks import LinearScorer
-from stockade.scorers.registry import restore_scorer, store_scorer
+from stockade.models.banks.scorer import LinearScorer
+from stockade.models.scorer_registry import restore_scorer, store_scorer
+from stockade.models.tiers.thresholds import Candidate, fit_tiers, refitted_threshold, supported_rate, threshold_at
 
 ITSELF = LinearScorer(weights=np.ones((1, 1)), bias=np.zeros(1))
 

@@ -10,10 +10,10 @@ from samples import HAM, SPAM, message, multipart
 from serving import STOCKADE, serving, wait_until
 
 import stockade
-from stockade.server import corrections
-from stockade.server.copies import sketch_of
-from stockade.server.corrections import Corrections
 from stockade.server.judge import Judge
+from stockade.server.reports import corrections
+from stockade.server.reports.copies import sketch_of
+from stockade.server.reports.corrections import Corrections
 from stockade.server.settings import Settings
 
 

@@ -14,8 +14,8 @@ from samples import HAM, SPAM
 from serving import SMALL_LIMITS, STOCKADE, request, serving, wait_until
 
 import stockade
-from stockade.server import spamd
-from stockade.server.stream import Refusal
+from stockade.server.protocols import spamd
+from stockade.server.protocols.stream import Refusal
 
 
 @pytest.fixture(scope="module")

@@ -147,7 +147,7 @@ def test_health_shows_a_failed_reload_on_a_connection_that_outlasts_it(mail_mode
 
 def test_health_fails_when_the_model_cannot_score(mail_model, tmp_path):
     breaking = (
-        "import os; from stockade.kinds.detector import Detector; "
+        "import os; from stockade.detector.detector import Detector; "
         "os.register_at_fork(after_in_child=lambda: setattr(Detector, 'judge', None))"
     )
     with serving(tmp_path, mail_model, *HTTP, prelude=breaking) as server:

@@ -4,9 +4,9 @@ import os
 
 from stockade.core.errors import StockadeError, require_choice
 from stockade.core.files import PathLike
-from stockade.core.threat import ThreatModel
-from stockade.kinds.detector import Detector
-from stockade.modelfile.store import load_detector
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.detector.file.store import load_detector
 
 
 def threat_model(threat: ThreatModel | PathLike | None) -> ThreatModel | None:

@@ -6,20 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 from stockade.api.arguments import threat_model
+from stockade.api.audited import against_baseline
 from stockade.api.subjects import subject_of
-from stockade.auditing.campaign import Attacker
+from stockade.auditing.attacks import Attacker
 from stockade.auditing.run import TRIES
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output
 from stockade.core.notes import audience
-from stockade.core.processes import cluster
-from stockade.core.threat import ThreatModel
-from stockade.kinds.sources import as_tables, paths_among
-from stockade.readers.documents import as_list
+from stockade.core.parallel.processes import cluster
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.sources import as_tables, paths_among
+from stockade.formats.documents.finding import as_list
 from stockade.report.gate import Gate
 from stockade.report.progress import showing_progress
 from stockade.report.result import AuditResult
-from stockade.workflows.subjects import against_baseline
 
 
 def audit(

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from stockade.api import comparing
 from stockade.api.arguments import splits_by_date, threat_model
 from stockade.core.errors import StockadeError, require_choice
 from stockade.core.files import PathLike, check_output
 from stockade.core.notes import audience
 from stockade.core.options import record_from
-from stockade.core.processes import cluster
-from stockade.core.threat import ThreatModel
-from stockade.kinds.registry import kind_of_sources
-from stockade.kinds.sources import Sources, paths_among
+from stockade.core.parallel.processes import cluster
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.registry import kind_of_sources
+from stockade.detector.sources import Sources, paths_among
+from stockade.detector.training import Training
 from stockade.report.comparison import ComparisonResult
-from stockade.training.options import Training
-from stockade.workflows import compare as comparing
 
 DEFAULT_SPLITS = 5
 

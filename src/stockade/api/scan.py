@@ -6,9 +6,9 @@ from contextvars import copy_context
 from stockade.api.arguments import as_detector
 from stockade.core.files import PathLike
 from stockade.core.notes import audience
-from stockade.core.processes import cluster
-from stockade.kinds.detector import Detector
-from stockade.kinds.verdicts import Verdict, Verdicts
+from stockade.core.parallel.processes import cluster
+from stockade.detector.detector import Detector
+from stockade.detector.verdicts import Verdict, Verdicts
 
 
 def scan(

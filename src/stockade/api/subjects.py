@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from stockade.api.arguments import as_detector
+from stockade.api.audited import AuditedDetector, AuditedModel
 from stockade.core.errors import StockadeError
-from stockade.core.threat import ThreatModel
-from stockade.foreign.files import is_foreign_file
-from stockade.kinds.detector import Detector
-from stockade.kinds.sources import Sources, as_tables, as_texts
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.detector.sources import Sources, as_tables, as_texts
+from stockade.foreign.boosters.files import is_foreign_file
+from stockade.formats.documents.finding import is_documents, read_documents
+from stockade.formats.table.labels import Labels
 from stockade.kinds.table.examples import given_classes
-from stockade.kinds.table.reading.labels import Labels
-from stockade.readers.documents import is_documents, read_documents
-from stockade.workflows.subjects import DetectorSubject, Subject
 
 _USUAL_LABELS = Labels("y", ("1", "malicious", "spam", "true"), ("0", "benign", "ham", "false"))
 IDENTITY_CHARACTERS = 190
@@ -28,7 +28,7 @@ IDENTITY_CHARACTERS = 190
 
 def subject_of(
     model: object, options: Mapping[str, Any], threat: ThreatModel | None, threshold: float | None = None
-) -> Subject:
+) -> AuditedModel:
     """`options` are the keywords of `stockade.audit`. Without `threat`, a model of Stockade's brings its own."""
     if options["pos_label"] is not None:
         if options["positive"] is not None:
@@ -57,7 +57,7 @@ def _detector_subject(
     options: Mapping[str, Any],
     threat: ThreatModel | None,
     threshold: float | None,
-) -> Subject:
+) -> AuditedModel:
     if options["text"] is not None:
         raise StockadeError("A Stockade model knows its own text columns; leave out text.")
     detector = as_detector(model)
@@ -67,7 +67,7 @@ def _detector_subject(
             raise StockadeError(f"The threshold is {threshold!r}; give a finite number.")
         detector = detector.with_threshold(float(threshold))
     sources = _detector_sources(detector, options)
-    return DetectorSubject(
+    return AuditedDetector(
         identity=_identity(model),
         given=options["X"],
         threat=detector.threat,
@@ -104,14 +104,14 @@ def _names_files(X: object, y: Any) -> bool:
 
 def _foreign_subject(
     model: object, options: Mapping[str, Any], threat: ThreatModel | None, threshold: float | None
-) -> Subject:
+) -> AuditedModel:
     """X goes to the model as it is, unless it is in files or holds its own labels."""
-    from stockade.auditing.decider import Opened
-    from stockade.auditing.text_models import vectorised_columns
-    from stockade.workflows.foreign_rows import facing_the_model, rows_as_given, rows_of_tables
-    from stockade.workflows.foreign_subject import ForeignSubject
+    from stockade.api.audited_foreign import AuditedForeignModel
+    from stockade.api.foreign_rows import facing_the_model, rows_as_given, rows_of_tables
+    from stockade.foreign.text_models import vectorised_columns
+    from stockade.foreign.verdict_rule import UnwrappedModel
 
-    opened = Opened.of(model)
+    opened = UnwrappedModel.of(model)
     X = options["X"]
     text = [] if options["text"] is None else np.ravel(np.array(options["text"], object)).tolist()
     reading = ("label", "ignore", "header", "malicious", "benign")
@@ -121,7 +121,7 @@ def _foreign_subject(
     else:
         positive, negative = (as_texts(options[side]) for side in ("positive", "negative"))
         rows = rows_as_given(opened, X, options["y"], positive, negative)
-    return ForeignSubject(
+    return AuditedForeignModel(
         identity=_identity(model),
         given=X,
         threat=threat,

@@ -5,22 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 from stockade.api.arguments import splits_by_date, threat_model
+from stockade.api.auditing import audit_detector
+from stockade.api.training import fit_detector, require_some_caught, trainer_for
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output, replace_atomically
 from stockade.core.notes import audience
 from stockade.core.options import record_from
-from stockade.core.processes import cluster
-from stockade.core.threat import ThreatModel
-from stockade.kinds.detector import Detector
-from stockade.kinds.registry import kind_of_sources
-from stockade.kinds.sources import Sources, as_tables, paths_among
-from stockade.modelfile.store import save
-from stockade.readers.documents import require_paths
+from stockade.core.parallel.processes import cluster
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.detector.file.store import save
+from stockade.detector.registry import kind_of_sources
+from stockade.detector.sources import Sources, as_tables, paths_among
+from stockade.detector.training import Training
+from stockade.formats.documents.finding import require_paths
 from stockade.report.result import AuditResult
 from stockade.report.starter import starter_threat
-from stockade.training.options import Training
-from stockade.workflows.audit import audit_detector
-from stockade.workflows.train import fit_detector, require_some_caught, trainer_for
 
 
 def train(

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stockade.auditing.campaign import scorer_probe
+from stockade.auditing.attacks import scorer_probe
 from stockade.auditing.strategy import proven_bounds
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array, row_blocks
-from stockade.core.columns import Columns
-from stockade.scorers.banks import Bank
-from stockade.scorers.tiers import Tiers
+from stockade.core.threats.columns import Columns
+from stockade.models.banks.scorer import Bank
+from stockade.models.tiers.scorer import Tiers
 
 N_REASONS = 5
 

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from stockade.core.arrays import Array, rows_of
-from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
-from stockade.core.limits import Limits
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import Limits
 
 
 class Edit(NamedTuple):

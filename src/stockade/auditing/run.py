@@ -7,16 +7,16 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from stockade.auditing.attacks.ledger import SLACK, Ledger
-from stockade.auditing.campaign import Attacker, Campaign
+from stockade.auditing.attacks import Attacker, AttackSuite
+from stockade.auditing.ledger import SLACK, Ledger
 from stockade.auditing.record import Audit, Deferred, Hardness
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array, dense, is_sparse, row_blocks
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows
-from stockade.core.limits import changed
-from stockade.core.processes import map_batches
+from stockade.core.parallel.processes import map_batches
 from stockade.core.progress import report_progress
+from stockade.core.threats.limits import changed
 
 TRIES = (1, 10, 100)
 BLOCK_CELLS = 1 << 18
@@ -32,7 +32,7 @@ class CleanFigures(TypedDict):
     roc: Array
 
 
-class _Found(NamedTuple):
+class _LedgerResults(NamedTuple):
     """What the ledgers hold at the end, for some rows."""
 
     cost: Array
@@ -140,8 +140,8 @@ class _Work:
     n_rows: int
 
     @cached_property
-    def campaigns(self) -> list[Campaign]:
-        return [Campaign(self.target, self.attacker, level) for level in self.levels]
+    def campaigns(self) -> list[AttackSuite]:
+        return [AttackSuite(self.target, self.attacker, level) for level in self.levels]
 
 
 class _Block(NamedTuple):
@@ -150,7 +150,7 @@ class _Block(NamedTuple):
     flagged: Array
 
 
-def _attack(work: _Work, rows: Array, flagged: Array) -> list[_Found]:
+def _attack(work: _Work, rows: Array, flagged: Array) -> list[_LedgerResults]:
     """What was found for each number of tries."""
     width = max(work.target.limits.n_features, len(work.campaigns[0].moves) // 8)
     spans = row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width))
@@ -163,11 +163,11 @@ def _attack(work: _Work, rows: Array, flagged: Array) -> list[_Found]:
     return [_joined(parts) for parts in zip(*results, strict=True)]
 
 
-def _joined(parts: Sequence[_Found]) -> _Found:
-    return _Found(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+def _joined(parts: Sequence[_LedgerResults]) -> _LedgerResults:
+    return _LedgerResults(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
-def _attack_block(work: _Work, block: _Block) -> list[_Found]:
+def _attack_block(work: _Work, block: _Block) -> list[_LedgerResults]:
     target = work.target
     start = block.span.start
     values = np.ascontiguousarray(dense(target.values[block.rows]))
@@ -187,12 +187,12 @@ def _attack_block(work: _Work, block: _Block) -> list[_Found]:
         campaign.for_block(start).run(ledger, rows_per_turn / work.n_rows, partial(tick, turn))
         row, feature = np.nonzero(changed(values, ledger.best))
         edits = np.stack([row + start, feature, values[row, feature], ledger.best[row, feature]])
-        results.append(_Found(ledger.cost, ledger.lower, ledger.attack, edits))
+        results.append(_LedgerResults(ledger.cost, ledger.lower, ledger.attack, edits))
         previous = ledger
     return results
 
 
-def _hardness(found: _Found, most_edits: float) -> Hardness:
+def _hardness(found: _LedgerResults, most_edits: float) -> Hardness:
     """Sums of costs that differ only by rounding become equal."""
     cost = found.cost.round(9)
     lower = found.lower.round(9)

@@ -9,28 +9,28 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from stockade.auditing.attacks.encoding import Encoding
-from stockade.auditing.attacks.greedy import attack_greedily
-from stockade.auditing.attacks.ledger import Ledger, rounded_up
-from stockade.auditing.attacks.probes import Probe
+from stockade.auditing.ledger import Ledger, rounded_up
+from stockade.auditing.search.encoding import Encoding
+from stockade.auditing.search.greedy import attack_greedily
+from stockade.auditing.search.probes import Probe
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array, row_blocks
-from stockade.core.columns import Columns
-from stockade.core.limits import Limits
 from stockade.core.registry import Registry
-from stockade.scorers.base import Scorer
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import Limits
+from stockade.models.scorer import Scorer
 
 Model = TypeVar("Model", bound=Scorer)
 
 # By the name of the scorer's class. A strategy is imported only when such a scorer is audited.
 STRATEGIES = Registry[type["Strategy"]](
     {
-        "LinearScorer": "stockade.auditing.attacks.linear:LinearStrategy",
-        "KernelScorer": "stockade.auditing.attacks.kernel:KernelStrategy",
-        "Forest": "stockade.auditing.attacks.forest_strategy:ForestStrategy",
-        "PartlyNamedForest": "stockade.auditing.attacks.forest_unnamed:PartlyNamedStrategy",
-        "Experts": "stockade.auditing.attacks.experts:ExpertsStrategy",
-        "Tiers": "stockade.auditing.attacks.tiers:TiersStrategy",
+        "LinearScorer": "stockade.auditing.strategies.linear:LinearStrategy",
+        "KernelScorer": "stockade.auditing.strategies.kernel:KernelStrategy",
+        "Forest": "stockade.auditing.trees.strategy:ForestStrategy",
+        "PartlyNamedForest": "stockade.foreign.boosters.catboost_strategy:PartlyNamedStrategy",
+        "Experts": "stockade.auditing.strategies.experts:ExpertsStrategy",
+        "Tiers": "stockade.auditing.strategies.tiers:TiersStrategy",
     }
 )
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stockade.auditing.attacks.encoding import Encoding
+from stockade.auditing.search.encoding import Encoding
 from stockade.core.arrays import Array, Matrix, dense, row_blocks
-from stockade.core.columns import Columns
-from stockade.core.limits import Limits
-from stockade.scorers.banks import Bank
-from stockade.scorers.base import Scorer
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import Limits
+from stockade.models.banks.scorer import Bank
+from stockade.models.scorer import Scorer
 
 if TYPE_CHECKING:
-    from stockade.auditing.attacks.moves import Moves
-    from stockade.auditing.attacks.probes import Probe
+    from stockade.auditing.search.moves import Moves
+    from stockade.auditing.search.probes import Probe
 
 
 @dataclass(frozen=True, eq=False)

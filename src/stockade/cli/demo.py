@@ -44,8 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Train and attack a few models on built-in data. Needs no files and no network."""
+    from stockade.api.demo import digit_audits, mail_audits
     from stockade.report.progress import showing_progress
-    from stockade.workflows.demo import digit_audits, mail_audits
 
     with showing_progress():
         print(DIGITS, flush=True)

@@ -17,11 +17,11 @@ def run(options: argparse.Namespace) -> None:
 
     Without --label, the paths are read as mail or PDFs of no known class.
     """
+    from stockade.api.features import feature_rows
     from stockade.core.files import check_output
-    from stockade.kinds.registry import kind_of_sources
-    from stockade.kinds.sources import Sources
+    from stockade.detector.registry import kind_of_sources
+    from stockade.detector.sources import Sources
     from stockade.report.export import write_csv
-    from stockade.workflows.features import feature_rows
 
     given = vars(options)
     unlabelled = bool(options.tables) and not options.label

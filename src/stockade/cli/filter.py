@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _copy_tagged(model: str, config: str | None, learn: str | None) -> None:
-    from stockade.readers.documents import MAX_BYTES, READ_BYTES
+    from stockade.formats.documents.finding import MAX_BYTES, READ_BYTES
     from stockade.server.headers import header_length, with_spam_headers
     from stockade.server.judge import Judge
 

@@ -32,8 +32,8 @@ def run(options: argparse.Namespace) -> None:
 
     A report applies at once to the message and its near copies, in every serve and filter that has the folder.
     """
-    from stockade.readers.documents import read_documents
-    from stockade.server.corrections import Corrections
+    from stockade.formats.documents.finding import read_documents
+    from stockade.server.reports.corrections import Corrections
 
     reported = options.spam or options.ham
     if options.user is not None and not reported:

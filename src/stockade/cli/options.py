@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from stockade.kinds.registry import KINDS
+from stockade.detector.registry import KINDS
 
 # What the parser and the printing keep to themselves. Every other option is a keyword of the Python function.
 _NOT_KEYWORDS = {"run", "root", "command", "failure_status", "version", "json", "tables", "inputs", "model_file"}

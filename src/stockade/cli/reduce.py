@@ -6,7 +6,7 @@ from stockade.cli.options import add_keep_option, add_table_options, whole_numbe
 from stockade.cli.output import note
 from stockade.core.notes import audience
 from stockade.core.text import printable
-from stockade.training.selection import SELECTORS, Selection
+from stockade.detector.selection import SELECTORS, Selection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,12 +26,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Write the rows of a table that a selection method keeps."""
     from stockade.core.files import check_output
-    from stockade.kinds.sources import Sources
+    from stockade.detector.sources import Sources
+    from stockade.detector.training import Training
     from stockade.kinds.table.examples import read_training_rows
     from stockade.kinds.table.kind import TABLE
     from stockade.report.export import table_rows, write_csv
     from stockade.report.progress import showing_progress
-    from stockade.training.options import Training
 
     check_output(options.output, options.tables)
     selection = Selection(options.method, options.keep)

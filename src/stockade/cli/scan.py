@@ -25,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Print the source, verdict and score of each row, message or PDF. A score above zero is malicious."""
     from stockade.api.scan import scan_batches
-    from stockade.core.processes import collect_garbage_seldom
-    from stockade.modelfile.store import load_detector
+    from stockade.core.parallel.processes import collect_garbage_seldom
+    from stockade.detector.file.store import load_detector
     from stockade.report.verdicts import verdict_lines
 
     detector = load_detector(options.model_file)

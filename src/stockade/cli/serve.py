@@ -51,8 +51,8 @@ def run(options: argparse.Namespace) -> None:
     from stockade.server.judge import Judge
     from stockade.server.listening import address_of, tcp_listener, unix_listener
     from stockade.server.log import log_that_never_waits
-    from stockade.server.service import OpenConversation
-    from stockade.server.spamd import SpamdConversation
+    from stockade.server.protocols.service import OpenConversation
+    from stockade.server.protocols.spamd import SpamdConversation
 
     spamd = not options.http or options.port is not None or bool(options.socket or options.host)
 
@@ -73,7 +73,7 @@ def run(options: argparse.Namespace) -> None:
             listeners[listener] = SpamdConversation
             announcement.append(f"listening on {address_of(listener)} with {n_workers} workers")
         if options.http:
-            from stockade.server.http import HttpConversation
+            from stockade.server.protocols.http import HttpConversation
 
             host, port = options.http
             listener = stack.enter_context(tcp_listener(host, port, "--http"))

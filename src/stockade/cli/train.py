@@ -13,8 +13,8 @@ from stockade.cli.options import (
     whole_number,
 )
 from stockade.core.text import printable
+from stockade.detector.selection import SELECTORS
 from stockade.models.registry import model_names
-from stockade.training.selection import SELECTORS
 
 DEFAULT_HOLDOUT = 0.2
 
@@ -84,7 +84,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Train a detector, save it, and measure it on rows that it has not seen."""
     from stockade.api.train import train
-    from stockade.core.processes import collect_garbage_seldom
+    from stockade.core.parallel.processes import collect_garbage_seldom
     from stockade.report.progress import showing_progress
 
     collect_garbage_seldom()

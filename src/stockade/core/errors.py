@@ -7,6 +7,10 @@ class StockadeError(ValueError):
     """Bad input. The command line prints the message on one line, without a traceback."""
 
 
+class NotUnderstood(Exception):
+    """A model has a part that cannot be written as plain arrays. The message names the part."""
+
+
 def quote_some(items: Iterable[object], most: int = 5) -> str:
     """List the first few items for a message: `'a', 'b' and 7 more`."""
     texts = [str(item) for item in items]

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.errors import StockadeError
-from stockade.scorers.base import Scorer
+from stockade.core.errors import NotUnderstood, StockadeError
+from stockade.models.scorer import Scorer
 
 Table: TypeAlias = Any  # rows in whatever form a model takes them
 Levels: TypeAlias = Mapping[int, Sequence[Any]]  # the categories of each categorical column, by its position
@@ -19,12 +19,8 @@ LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost", "_catboost", "imblear
 TRAINING_METHODS = ("fit", "partial_fit", "fit_transform", "get_params", "set_params", "score")
 
 
-class NotUnderstood(Exception):
-    """A model has a part that cannot be written as plain arrays. The message names the part."""
-
-
 @dataclass
-class Stated:
+class ColumnFacts:
     """What a model remembers of its input columns, by position."""
 
     categories: dict[int, list[Any]] = field(default_factory=dict)
@@ -33,7 +29,7 @@ class Stated:
 
 
 @dataclass(frozen=True)
-class Link:
+class ProbabilityLink:
     """How a raw score becomes a probability: the logistic function of `slope` times it, or else a straight line."""
 
     slope: float | None  # None for a vote, whose raw score runs from -1 to 1
@@ -57,7 +53,7 @@ class Link:
 class Foreign(ABC):
     """The last step of a classifier: the part that turns numbers into a score. Scores favour the second class."""
 
-    link: Link | None = None  # None if it gives no probabilities, or by a rule that is not known
+    link: ProbabilityLink | None = None  # None if it gives no probabilities, or by a rule that is not known
     default_cut = 0.0  # its own `predict` gives the second class above this raw score
     cuts_lie_between_values = True  # whether its trees split halfway between values of training, or at one
 
@@ -82,9 +78,9 @@ class Foreign(ABC):
     def width(self) -> int | None:
         return None
 
-    def stated(self, marked: Sequence[int]) -> Stated:
+    def stated(self, marked: Sequence[int]) -> ColumnFacts:
         """`marked` has the columns that hold categories in the rows at hand."""
-        return Stated()
+        return ColumnFacts()
 
     def category_columns(self) -> Sequence[int]:
         """The columns to which a dataframe must give the category type. Call it after `stated`."""

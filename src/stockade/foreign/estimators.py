@@ -13,10 +13,19 @@ from stockade.core.arrays import Array, dense
 from stockade.core.kernels import Kernel
 from stockade.core.text import word_for
 from stockade.foreign import sklearn_trees
-from stockade.foreign.base import Foreign, Levels, Link, NotUnderstood, Stated, Table, is_customised, places_in
-from stockade.scorers.banks import KernelScorer, LinearScorer
-from stockade.scorers.base import Scorer
-from stockade.scorers.tiers import Curve
+from stockade.foreign.base import (
+    ColumnFacts,
+    Foreign,
+    Levels,
+    NotUnderstood,
+    ProbabilityLink,
+    Table,
+    is_customised,
+    places_in,
+)
+from stockade.models.banks.scorer import KernelScorer, LinearScorer
+from stockade.models.scorer import Scorer
+from stockade.models.tiers.scorer import Curve
 
 
 class Estimator(Foreign):
@@ -42,7 +51,7 @@ class Estimator(Foreign):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calibration(Link):
+class Calibration(ProbabilityLink):
     """A rising curve from the raw score to log odds."""
 
     log_odds: Curve
@@ -71,14 +80,14 @@ class OwnEstimator(Estimator):
     def _levels(self) -> Sequence[Sequence[Any]]:
         return self.model.columns_.levels
 
-    def stated(self, marked: Sequence[int]) -> Stated:
+    def stated(self, marked: Sequence[int]) -> ColumnFacts:
         """Where the rows at hand hold numbers, so must the categories."""
         categories = {
             position: [level if position in marked else _as_number(level) for level in own]
             for position, own in enumerate(self._levels)
             if own
         }
-        return Stated(categories)
+        return ColumnFacts(categories)
 
     def codes(self, levels: Levels) -> dict[int, Array]:
         """A word in a column of numbers reads as a blank."""
@@ -101,7 +110,7 @@ class Linear(Estimator):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         if getattr(model, "loss", "log_loss") == "log_loss" and not isinstance(model, svm.SVC | svm.NuSVC):
-            self.link = Link(1.0)
+            self.link = ProbabilityLink(1.0)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
         weights = dense(self.model.coef_).reshape(1, -1).astype(np.float64)
@@ -122,7 +131,7 @@ class SupportVectors(Linear):
 
 
 class VotingTrees(Estimator):
-    link = Link(None)
+    link = ProbabilityLink(None)
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
@@ -135,26 +144,26 @@ class VotingTrees(Estimator):
 class GradientBoosting(Estimator):
     def __init__(self, model: ensemble.GradientBoostingClassifier) -> None:
         super().__init__(model)
-        self.link = Link(2.0 if model.loss == "exponential" else 1.0)
+        self.link = ProbabilityLink(2.0 if model.loss == "exponential" else 1.0)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
         return sklearn_trees.read_gradient_boosting(self.model)
 
 
 class AdaBoost(Estimator):
-    link = Link(1.0)
+    link = ProbabilityLink(1.0)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
         return sklearn_trees.read_adaboost(self.model)
 
 
 class HistogramBoosting(Estimator):
-    link = Link(1.0)
+    link = ProbabilityLink(1.0)
 
-    def stated(self, marked: Sequence[int]) -> Stated:
+    def stated(self, marked: Sequence[int]) -> ColumnFacts:
         with suppress(NotUnderstood):
-            return Stated(categories=sklearn_trees.histogram_categories(self.model))
-        return Stated()
+            return ColumnFacts(categories=sklearn_trees.histogram_categories(self.model))
+        return ColumnFacts()
 
     def codes(self, levels: Levels) -> dict[int, Array]:
         """Numbers stand for themselves, and words for their place in the model's list."""

@@ -3,9 +3,9 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.errors import StockadeError
-from stockade.foreign.base import Foreign, Levels, NotUnderstood, Table
-from stockade.scorers.base import Scorer
+from stockade.core.errors import NotUnderstood, StockadeError
+from stockade.foreign.base import Foreign, Levels, Table
+from stockade.models.scorer import Scorer
 
 
 class Function(Foreign):

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 
 from stockade.core.arrays import Array, Matrix, is_sparse
+from stockade.core.errors import NotUnderstood
 from stockade.core.registry import Registry
-from stockade.foreign.base import Foreign, NotUnderstood, is_customised, library_class
+from stockade.foreign.base import Foreign, is_customised, library_class
 from stockade.foreign.estimators import ESTIMATORS, Estimator, OwnEstimator
-from stockade.scorers.banks import KernelScorer, LinearScorer
-from stockade.scorers.base import Scorer
-from stockade.scorers.forest import Forest
+from stockade.models.banks.scorer import KernelScorer, LinearScorer
+from stockade.models.scorer import Scorer
+from stockade.models.trees.scorer import Forest
 
 CHECKED_ROWS = 256
 
 BOOSTERS = Registry[Callable[[Any], Foreign]](
     {
-        "lightgbm": "stockade.foreign.lightgbm_model:LightGBM",
-        "xgboost": "stockade.foreign.xgboost_model:XGBoost",
-        "catboost": "stockade.foreign.catboost_model:CatBoost",
+        "lightgbm": "stockade.foreign.boosters.lightgbm_model:LightGBM",
+        "xgboost": "stockade.foreign.boosters.xgboost_model:XGBoost",
+        "catboost": "stockade.foreign.boosters.catboost_model:CatBoost",
     }
 )
 

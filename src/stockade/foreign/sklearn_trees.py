@@ -8,9 +8,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from stockade.core.arrays import Array
-from stockade.foreign.base import NotUnderstood
-from stockade.foreign.trees import Tree, join_trees, just_below, single_precision_cut
-from stockade.scorers.forest import Forest
+from stockade.core.errors import NotUnderstood
+from stockade.models.trees.building import Tree, join_trees, just_below, single_precision_cut
+from stockade.models.trees.scorer import Forest
 
 
 def read_averaged(model: DecisionTreeClassifier | ensemble.RandomForestClassifier) -> Forest:

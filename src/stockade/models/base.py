@@ -12,13 +12,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stockade.core.arrays import Array, Matrix, is_sparse
-from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
-from stockade.core.limits import Limits
-from stockade.core.threat import ThreatModel
-from stockade.models.thresholds import Candidate
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import Limits
+from stockade.core.threats.model import ThreatModel
+from stockade.models.scorer import Scorer
+from stockade.models.tiers.thresholds import Candidate
 from stockade.models.training_set import Task, TrainingSet
-from stockade.scorers.base import Scorer
 
 
 def require_number(name: str, value: Any, low: float, high: float = np.inf, *, closed: bool = False) -> None:

@@ -10,20 +10,20 @@ if TYPE_CHECKING:
 # scikit-learn estimators. They work on the encoded rows of any kind of input, and can be saved on their own.
 ESTIMATORS: "Registry[type[Classifier]]" = Registry(
     {
-        "tiered": "stockade.models.tiered:TieredClassifier",
-        "lightgbm": "stockade.models.plain_trees:PlainTrees",
-        "hardened": "stockade.models.hardened:HardenedSVC",
-        "arec": "stockade.models.arec:ARECClassifier",
-        "afs": "stockade.models.selector:SelectedFeaturesSVC",
-        "rse": "stockade.models.subspace:RandomSubspaceSVC",
-        "svm": "stockade.models.fast_svc:FastSVC",
+        "tiered": "stockade.models.tiered.classifier:TieredClassifier",
+        "lightgbm": "stockade.models.tiered.plain_trees:PlainTrees",
+        "hardened": "stockade.models.hardened.classifier:HardenedSVC",
+        "arec": "stockade.papers.arec.classifier:ARECClassifier",
+        "afs": "stockade.papers.arec.selector:SelectedFeaturesSVC",
+        "rse": "stockade.papers.arec.subspace:RandomSubspaceSVC",
+        "svm": "stockade.papers.svm.classifier:FastSVC",
     }
 )
 
 # Trainers that need more than encoded rows, as "kind/name". For that kind, one takes the place of an estimator.
 KIND_MODELS = {
-    "mail/tiered": "stockade.kinds.mail.training:TieredTrainer",
-    "mail/capped": "stockade.kinds.mail.training:CappedTrainer",
+    "mail/tiered": "stockade.kinds.mail.training.trainers:TieredTrainer",
+    "mail/capped": "stockade.kinds.mail.training.trainers:CappedTrainer",
 }
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from stockade.core.arrays import Array, Matrix, rows_of, scale_columns
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
-from stockade.core.limits import Limits
 from stockade.core.splits import deal, shuffled
+from stockade.core.threats.limits import Limits
 
 MIN_ROWS_PER_CLASS = 3  # scikit-learn's checks fit on this few
 

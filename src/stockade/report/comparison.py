@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from stockade.api.comparing import FIGURES, Comparison
 from stockade.core.files import PathLike, replace_atomically
 from stockade.report.terminal import aligned, finite
-from stockade.workflows.compare import FIGURES, Comparison
 
 _HEADINGS = (
     "Model",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stockade.core.files import PathLike, replace_atomically
-from stockade.kinds.table.reading.table import Table
+from stockade.formats.table.table import Table
 from stockade.report.export import table_rows, write_csv
 
 _ENVELOPE = b"From MAILER-DAEMON Thu Jan  1 00:00:00 1970\n"

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 from stockade.core.arrays import row_blocks
 from stockade.core.files import PathLike, replace_atomically
 from stockade.core.text import defused, printable
-from stockade.kinds.table.reading.columns import as_text
-from stockade.kinds.table.reading.table import Table
+from stockade.formats.table.columns import as_text
+from stockade.formats.table.table import Table
 
 
 class _UnixLines:

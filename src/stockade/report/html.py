@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 
 from stockade.auditing.baseline import Baseline
 from stockade.auditing.record import Audit
-from stockade.core.limits import Limits
 from stockade.core.text import printable
+from stockade.core.threats.limits import Limits
 from stockade.report import wording
 from stockade.report.advice import advice
 from stockade.report.plots import plot_detection, plot_roc, rendered, wilson_interval
@@ -29,7 +29,7 @@ N_WEAKENED = 10
 CELL_CHARACTERS = 200
 
 
-class Rule(NamedTuple):
+class FeatureRule(NamedTuple):
     """What the attacker may do to one feature."""
 
     feature: str
@@ -97,7 +97,7 @@ def _weakened(baseline: Baseline) -> list[tuple[str, float, float]]:
     return [(baseline.new.place(index), old[index], new[index]) for index in worst if difference[index] < 0]
 
 
-def _rules(audit: Audit) -> list[Rule]:
+def _rules(audit: Audit) -> list[FeatureRule]:
     if not audit.wording.lists_rules:
         return []
     columns = audit.columns
@@ -109,7 +109,7 @@ def _rules(audit: Audit) -> list[Rule]:
         cost = f"{limits.cost[feature]:g}"
         if leaders[feature] != feature:
             cost = f"moves with {columns.names[leaders[feature]]}"
-        rules.append(Rule(name, freedom[feature], _span(limits, feature, columns.levels[feature]), cost))
+        rules.append(FeatureRule(name, freedom[feature], _span(limits, feature, columns.levels[feature]), cost))
     return rules
 
 

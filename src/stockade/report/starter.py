@@ -2,7 +2,7 @@
 
 import tomli_w
 
-from stockade.kinds.detector import Detector
+from stockade.detector.detector import Detector
 
 _INTRODUCTION = """\
 # What an attacker may do to each column. Edit this file, then pass it with --threat.

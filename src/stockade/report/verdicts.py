@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from stockade.core.arrays import Array
 from stockade.core.text import printable
-from stockade.kinds.verdicts import NumberedRows, Verdict, Verdicts
+from stockade.detector.verdicts import NumberedRows, Verdict, Verdicts
 from stockade.report.wording import edits
 
 if TYPE_CHECKING:

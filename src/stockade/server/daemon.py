@@ -14,8 +14,8 @@ from typing import NoReturn
 from stockade.server.judge import Judge
 from stockade.server.log import log
 from stockade.server.metrics import Metrics
+from stockade.server.protocols.service import Service
 from stockade.server.reloading import Reloader
-from stockade.server.service import Service
 from stockade.server.worker import Listeners, Worker
 
 POLL_SECONDS = 0.2

@@ -12,17 +12,17 @@ import numpy as np
 from stockade.core.bulk import expect_bulk
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
-from stockade.kinds.detector import Detector
-from stockade.kinds.mail.reading.content import reading_once
-from stockade.kinds.mail.tokens import GTUBE
-from stockade.kinds.verdicts import Reading, Verdicts
-from stockade.modelfile.store import load_detector
-from stockade.readers.documents import Document
+from stockade.detector.detector import Detector
+from stockade.detector.file.store import load_detector
+from stockade.detector.verdicts import Reading, Verdicts
+from stockade.formats.documents.finding import Document
+from stockade.formats.mail.content import reading_once
+from stockade.kinds.mail.features.tokens import GTUBE
 from stockade.server.senders import Listing, listed
 from stockade.server.settings import STANDARD_THRESHOLD, Settings
 
 if TYPE_CHECKING:
-    from stockade.server.corrections import Corrections
+    from stockade.server.reports.corrections import Corrections
 
 POINTS_PER_UNIT = 4  # of the model's score
 STEP = 2
@@ -120,7 +120,7 @@ class Judge:
         detector = detector.for_site(settings.trusted_relays or None, settings.authserv_id)
         if not learn:
             return cls(detector, settings)
-        from stockade.server.corrections import Corrections
+        from stockade.server.reports.corrections import Corrections
 
         return cls(detector, settings, Corrections(learn))
 

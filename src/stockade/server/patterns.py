@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from stockade.kinds.mail.authentication import MAX_DOMAIN_CHARACTERS, Address
+from stockade.kinds.mail.trust.authentication import MAX_DOMAIN_CHARACTERS, Address
 
 
 class AddressList:

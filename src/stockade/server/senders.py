@@ -2,8 +2,14 @@
 
 from typing import Literal
 
-from stockade.kinds.mail.authentication import addresses, header_fields, proven_domains, sole_author, trusted_results
-from stockade.kinds.mail.reading.mime import MAX_HEADER_BYTES
+from stockade.formats.mail.mime.message import MAX_HEADER_BYTES
+from stockade.kinds.mail.trust.authentication import (
+    addresses,
+    header_fields,
+    proven_domains,
+    sole_author,
+    trusted_results,
+)
 from stockade.server.headers import header_length
 from stockade.server.settings import Settings
 

@@ -7,7 +7,7 @@ from ipaddress import ip_network
 
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.files import PathLike, read_toml
-from stockade.kinds.mail.authentication import Network, canonical_domain
+from stockade.kinds.mail.trust.authentication import Network, canonical_domain
 from stockade.server.patterns import AddressList
 
 STANDARD_THRESHOLD = 5.0

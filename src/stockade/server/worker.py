@@ -5,10 +5,10 @@ import signal
 import socket
 from collections.abc import Mapping
 
-from stockade.server import stream as limits
 from stockade.server.log import log
-from stockade.server.service import Conversation, OpenConversation, Service
-from stockade.server.stream import Capacity, Fault, Refusal, Stream
+from stockade.server.protocols import stream as limits
+from stockade.server.protocols.service import Conversation, OpenConversation, Service
+from stockade.server.protocols.stream import Capacity, Fault, Refusal, Stream
 
 MAX_CONNECTIONS = 500  # further ones wait in the listening queue
 HEARTBEAT_SECONDS = 0.5

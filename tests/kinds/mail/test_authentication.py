@@ -4,7 +4,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from stockade.kinds.mail.authentication import (
+from stockade.kinds.mail.trust.authentication import (
     addresses,
     header_fields,
     parse_results,

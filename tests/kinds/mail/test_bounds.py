@@ -9,7 +9,7 @@ import hostile_mail
 import pytest
 from mail_forms import B64, HTML, encoded, mixed, part, sent
 
-from stockade.kinds.mail.reading.content import read_content
+from stockade.formats.mail.content import read_content
 
 
 def forwarded(times):

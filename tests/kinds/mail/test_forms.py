@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from mail_forms import B64, FORMS, HTML, PLAIN, b64, between, encoded, inner, mixed, part, sent
 
-from stockade.kinds.mail.reading.content import read_content
-from stockade.kinds.mail.reading.mime import parse_mail
-from stockade.kinds.mail.reading.writing import with_fields, with_text_part, with_texts
-from stockade.readers.words import word_list
+from stockade.formats.mail.content import read_content
+from stockade.formats.mail.mime.message import parse_mail
+from stockade.formats.mail.mime.writing import with_fields, with_text_part, with_texts
+from stockade.formats.text.words import word_list
 
 TEXT = "buy cheap viagra today\nfriend of mine"
 WORDS = set(TEXT.split())

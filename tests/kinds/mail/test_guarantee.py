@@ -6,8 +6,8 @@ import pytest
 from random_edits import beaten_bounds
 
 import stockade
-from stockade.kinds.mail import edits
-from stockade.kinds.mail.tokens import mail_tokens
+from stockade.kinds.mail.evasion import edits
+from stockade.kinds.mail.features.tokens import mail_tokens
 
 FORMAT_1 = Path(__file__).parents[2] / "modelfile/saved/1/mail-capped.stockade"
 VARIANTS = ["rewording alone", "rewording", "forged headers alone", "rewording and forged headers"]

@@ -15,12 +15,12 @@ from sklearn.svm import SVC
 
 import stockade
 from stockade import ThreatModel
-from stockade.core import processes
-from stockade.kinds.mail.editor import edited_message
+from stockade.api.generated_mail import generated_mail
+from stockade.core.parallel import processes
+from stockade.detector.sources import Sources
+from stockade.kinds.mail.evasion.editor import edited_message
+from stockade.kinds.mail.features.tokens import mail_tokens
 from stockade.kinds.mail.kind import MAIL
-from stockade.kinds.mail.tokens import mail_tokens
-from stockade.kinds.sources import Sources
-from stockade.workflows.generated_mail import generated_mail
 
 TRAIN = "train", "--malicious", "Junk", "--benign", "Inbox", "-o", "model"
 TEXT = "winner prize lottery claim bonus casino café"

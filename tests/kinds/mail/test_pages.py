@@ -12,7 +12,7 @@ from mail_forms import HTML, part, sent
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from stockade.kinds.mail.reading.content import read_content
+from stockade.formats.mail.content import read_content
 
 WIDTH = 400
 HEIGHT = 150

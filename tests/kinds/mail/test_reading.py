@@ -9,9 +9,9 @@ from sklearn.feature_selection import mutual_info_classif
 
 from stockade.core.errors import Unreadable
 from stockade.core.ranking import information_gain
-from stockade.kinds.mail.phishing import PHISHING_COLUMNS, phishing_features
-from stockade.kinds.mail.tokens import mail_tokens
-from stockade.readers.words import word_list
+from stockade.formats.mail.phishing import PHISHING_COLUMNS, phishing_features
+from stockade.formats.text.words import word_list
+from stockade.kinds.mail.features.tokens import mail_tokens
 
 
 def words(content):

@@ -8,7 +8,7 @@ from samples import mbox
 from site_mail import LIST_HOST, RELAY, received
 
 import stockade
-from stockade.kinds.mail.route import Delivery, Hop, client_tokens, learn_relays, read_hops
+from stockade.kinds.mail.trust.route import Delivery, Hop, client_tokens, learn_relays, read_hops
 
 BY = "by mx.corp.example with ESMTP id 1; Mon, 6 Jan 2025 09:00:00 +0000"
 CLIENT = ("203.0.113.5", "out.shop.example", True, "hello.example")

@@ -9,8 +9,8 @@ from samples import message, pdf
 from site_mail import RELAY, cloned, received
 
 import stockade
-from stockade.kinds.mail.senders import KnownSenders
-from stockade.kinds.mail.tokens import mail_tokens
+from stockade.kinds.mail.features.tokens import mail_tokens
+from stockade.kinds.mail.trust.senders import KnownSenders
 
 PROGRAM = b"MZ" + bytes(100) + b"PE\0\0"
 OLD_DOCUMENT = b"\xd0\xcf\x11\xe0" + bytes(500)

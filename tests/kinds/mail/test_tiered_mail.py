@@ -12,15 +12,15 @@ from site_mail import COLLEAGUES, RELAY, reformatted, site_mail
 from sklearn.svm import LinearSVC
 
 import stockade
-from stockade.kinds.mail import tiers
+from stockade.detector.sources import Sources
+from stockade.kinds.mail.features.token_sources import TokenSource, token_sources
+from stockade.kinds.mail.features.tokens import GTUBE, mail_tokens
 from stockade.kinds.mail.kind import MAIL
-from stockade.kinds.mail.origins import Origin, origins_of
 from stockade.kinds.mail.reasons import plain_reason
-from stockade.kinds.mail.thresholds import shared_cuts
-from stockade.kinds.mail.tokens import GTUBE, mail_tokens
-from stockade.kinds.sources import Sources
-from stockade.scorers.capped import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT
-from stockade.solvers.view import C, solve_view
+from stockade.kinds.mail.training import tiers
+from stockade.kinds.mail.training.thresholds import shared_cuts
+from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT
+from stockade.models.tokens.grouped_solver import C, solve_view
 
 
 def train_with_notes(spam, ham, **options):
@@ -70,11 +70,11 @@ def test_the_guards_score_is_the_stated_formula_and_its_credit_is_bounded(capped
         credit = min(1.5, -total[CREDIT] + min(0.7, -total[SENDER_CREDIT]))
         expected = guard.bias + diluted + total[PLAIN] + min(1, total[FORM]) - credit
         assert capped.decision_function(content)[0] == pytest.approx(expected)
-    assert guard.weights[origins_of(recipe.vocabulary) == Origin.WORD].min() == pytest.approx(-tiers.MAX_CREDIT)
+    assert guard.weights[token_sources(recipe.vocabulary) == TokenSource.WORD].min() == pytest.approx(-tiers.MAX_CREDIT)
 
 
 def test_the_view_solver_agrees_with_liblinear(monkeypatch):
-    monkeypatch.setattr("stockade.solvers.view.MOST_EPOCHS", 600)
+    monkeypatch.setattr("stockade.models.tokens.grouped_solver.MOST_EPOCHS", 600)
     random = np.random.default_rng(0)
     present = random.random((80, 12)) < 0.4
     malicious = present[:, :3].sum(axis=1) + random.normal(0, 0.5, 80) > 1.2
@@ -144,8 +144,8 @@ def test_encoding_and_the_form_of_to_change_no_score(tiered, later):
 
 
 def test_all_the_formatting_that_spam_has_flags_nothing_by_itself(tiered):
-    origins = origins_of(tiered.recipe.vocabulary)
-    is_form = np.isin(origins, (Origin.FORM, Origin.FIELD, Origin.LAYOUT, Origin.ENCODING))
+    origins = token_sources(tiered.recipe.vocabulary)
+    is_form = np.isin(origins, (TokenSource.FORM, TokenSource.FIELD, TokenSource.LAYOUT, TokenSource.ENCODING))
     for tier in tiered.scorer.tiers[:3]:
         row = np.zeros((1, tiered.recipe.n_columns))
         row[0, : len(origins)] = is_form & (tier.scorer.slopes[: len(origins)] > 0)

@@ -11,8 +11,8 @@ from samples import message, multipart, pdf
 
 import stockade
 from stockade.core.errors import StockadeError
+from stockade.formats.pdf.columns import ACTIVE_NAMES, PDF_COLUMNS
 from stockade.kinds.pdf import attachments
-from stockade.kinds.pdf.columns import ACTIVE_NAMES, PDF_COLUMNS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SCRIPTED = pdf(script=True)

@@ -10,9 +10,9 @@ import pytest
 from samples import pdf
 
 from stockade.core.errors import Unreadable
-from stockade.kinds.pdf import structure
-from stockade.kinds.pdf.columns import ACTIVE_NAMES
-from stockade.kinds.pdf.structure import PDF_COLUMNS, pdf_features, read_pdfs
+from stockade.formats.pdf import structure
+from stockade.formats.pdf.columns import ACTIVE_NAMES
+from stockade.formats.pdf.structure import PDF_COLUMNS, pdf_features, read_pdfs
 
 PACKED = {"object_stream_mode": pikepdf.ObjectStreamMode.generate}
 

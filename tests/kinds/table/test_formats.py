@@ -11,7 +11,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import stockade
 from stockade import StockadeError
-from stockade.kinds.table.reading.tables import read_tables
+from stockade.formats.table.reading import read_tables
 
 FRAME = traffic(0, 120)
 

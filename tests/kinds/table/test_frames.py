@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from stockade import StockadeError
-from stockade.kinds.table.reading.objects import is_table
-from stockade.kinds.table.reading.table import Table
+from stockade.formats.table.objects import is_table
+from stockade.formats.table.table import Table
 
 ROWS = [
     {"size": 3, "rate": 0.5, "signed": True, "protocol": "TCP", "head": {"ttl": 64}, "bytes": [1, 2]},

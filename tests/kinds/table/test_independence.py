@@ -6,8 +6,8 @@ import pytest
 
 import stockade
 from stockade import StockadeError
+from stockade.formats.table.files import decoding
 from stockade.instance_selection import RandomSelector
-from stockade.kinds.table.reading import decoding
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

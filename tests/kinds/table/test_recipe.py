@@ -3,8 +3,8 @@ import pytest
 from samples import traffic
 
 from stockade import StockadeError
+from stockade.formats.table.table import Table
 from stockade.kinds.table.fitting import fit_recipe
-from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.suspects import giveaways, looks_like_identifier
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stockade.kinds.table.reading import decoding, delimited
-from stockade.kinds.table.reading.columns import as_text
-from stockade.kinds.table.reading.regular import typed_cells
-from stockade.kinds.table.reading.tables import read_tables, stream_table
+from stockade.formats.table.columns import as_text
+from stockade.formats.table.delimited import reader as delimited
+from stockade.formats.table.delimited.regular import typed_cells
+from stockade.formats.table.files import decoding
+from stockade.formats.table.reading import read_tables, stream_table
 
 JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(?P<rest>(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?)")
 

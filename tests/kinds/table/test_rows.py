@@ -17,13 +17,13 @@ import pyarrow.parquet
 import pytest
 
 from stockade import StockadeError
-from stockade.kinds.sources import Sources
+from stockade.detector.sources import Sources
+from stockade.formats.table.columns import as_text
+from stockade.formats.table.files import decoding
+from stockade.formats.table.labels import Labels
+from stockade.formats.table.reading import read_tables
+from stockade.formats.table.table import Table
 from stockade.kinds.table.kind import TABLE
-from stockade.kinds.table.reading import decoding
-from stockade.kinds.table.reading.columns import as_text
-from stockade.kinds.table.reading.labels import Labels
-from stockade.kinds.table.reading.table import Table
-from stockade.kinds.table.reading.tables import read_tables
 from stockade.report.export import table_rows, write_csv
 
 HEADER = ["size", "text", "label"]

@@ -9,13 +9,13 @@ from samples import traffic
 
 import stockade
 from stockade import StockadeError
-from stockade.kinds.sources import Sources
+from stockade.api.auditing import at_false_positive_rate, audit_detector
+from stockade.api.comparing import FIGURES
+from stockade.detector.sources import Sources
+from stockade.formats.table.dates import dates_in, holds_dates
+from stockade.formats.table.table import Table
 from stockade.kinds.table.kind import TABLE
-from stockade.kinds.table.reading.dates import dates_in, holds_dates
-from stockade.kinds.table.reading.table import Table
 from stockade.models.training_set import TrainingSet
-from stockade.workflows.audit import at_false_positive_rate, audit_detector
-from stockade.workflows.compare import FIGURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from stockade import StockadeError
-from stockade.kinds.table.reading import decoding
-from stockade.kinds.table.reading.cells import parse_number
-from stockade.kinds.table.reading.labels import Labels
-from stockade.kinds.table.reading.table import Table
-from stockade.kinds.table.reading.tables import read_tables
+from stockade.formats.table.cells import parse_number
+from stockade.formats.table.files import decoding
+from stockade.formats.table.labels import Labels
+from stockade.formats.table.reading import read_tables
+from stockade.formats.table.table import Table
 
 CLEAN = "size,größe,kind,class\n1200,0.5,tcp,spam\n7,1.25,udp,ham\n30,2,tcp,ham\n"
 SEMICOLONS = CLEAN.replace(",", ";")

@@ -8,10 +8,10 @@ import pytest
 
 import stockade
 from stockade import StockadeError, ThreatModel
-from stockade.kinds.table.reading.table import Table
-from stockade.kinds.table.text import grams
+from stockade.formats.table.table import Table
 from stockade.kinds.table.text.model import WORD
 from stockade.kinds.table.text.recognition import recognised_text
+from stockade.models.text import grams
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

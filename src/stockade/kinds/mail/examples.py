@@ -10,16 +10,16 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.notes import ListedNote
-from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Kind, Problem
-from stockade.kinds.documents import LabelledDocuments
-from stockade.kinds.examples import Examples
-from stockade.kinds.mail.edits import token_limits
-from stockade.kinds.mail.envelope import Envelope
-from stockade.kinds.mail.matrix import MAX_VOCABULARY, Digest, TokenMatrix, digest
-from stockade.kinds.mail.reading.content import Content
-from stockade.kinds.mail.recipe import PresenceRecipe, read_message
-from stockade.kinds.sources import Sources
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.documents import LabelledDocuments
+from stockade.detector.examples import Examples
+from stockade.detector.kind import EncodedExamples, Kind
+from stockade.detector.sources import Sources
+from stockade.formats.mail.content import Content
+from stockade.kinds.mail.evasion.edits import token_limits
+from stockade.kinds.mail.features.matrix import MAX_VOCABULARY, Digest, TokenMatrix, digest
+from stockade.kinds.mail.features.recipe import PresenceRecipe, read_message
+from stockade.kinds.mail.trust.envelope import Envelope
 
 KEPT_BYTES = 256 << 20  # of malicious training messages, for an audit to edit
 MAX_LISTED = 100  # messages, for one cause
@@ -69,14 +69,14 @@ class MailExamples(Examples):
             raise StockadeError("The messages have no words in common to learn from; add more of them.")
         return tuple(vocabulary)
 
-    def problem(self, size: int | None, threat: ThreatModel) -> Problem[PresenceRecipe]:
-        from stockade.solvers.capped import log_odds
+    def problem(self, size: int | None, threat: ThreatModel) -> EncodedExamples[PresenceRecipe]:
+        from stockade.models.tokens.capped_solver import log_odds
 
         vocabulary = self.vocabulary(size)
         mail = self.matrix.over(vocabulary)
         recipe = PresenceRecipe(vocabulary, log_odds(mail.shown + mail.hidden, self.malicious) > 0)
         limits = token_limits(vocabulary, threat)
-        return Problem(recipe, mail.counted(recipe.suspicious), limits, np.unique(self.fingerprints()))
+        return EncodedExamples(recipe, mail.counted(recipe.suspicious), limits, np.unique(self.fingerprints()))
 
 
 def digests_in(message: bytes, *, training: bool) -> list[Digest]:

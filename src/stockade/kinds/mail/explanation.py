@@ -5,12 +5,12 @@ from functools import lru_cache
 import numpy as np
 
 from stockade.auditing.explanation import N_REASONS, Explanation, Reason
-from stockade.kinds.detector import Detector
-from stockade.kinds.mail.edits import EditRules
-from stockade.kinds.mail.planning import Planner, planner_for
+from stockade.detector.detector import Detector
+from stockade.kinds.mail.evasion.edits import EditRules
+from stockade.kinds.mail.evasion.planning import Planner, planner_for
+from stockade.kinds.mail.features.recipe import MailRecipe
+from stockade.kinds.mail.features.tokens import Tokens
 from stockade.kinds.mail.reasons import cell_effects, plain_reason
-from stockade.kinds.mail.recipe import MailRecipe
-from stockade.kinds.mail.tokens import Tokens
 from stockade.kinds.mail.weights import summed_parts
 
 

@@ -2,8 +2,8 @@
 
 import hashlib
 
-from stockade.kinds.mail.envelope import seconds_of
-from stockade.kinds.mail.reading.content import Content
+from stockade.formats.mail.content import Content
+from stockade.kinds.mail.trust.envelope import seconds_of
 
 
 def fingerprint_of(content: Content) -> int:

@@ -8,24 +8,24 @@ import numpy as np
 from stockade.core.archive import Archive
 from stockade.core.arrays import Array, Matrix, dense, row_blocks
 from stockade.core.errors import StockadeError
-from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Kind, Problem, Run, Wants
-from stockade.kinds.detector import Detector
-from stockade.kinds.documents import document_run, reading_of, require_both_classes
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.detector.documents import document_run, reading_of, require_both_classes
+from stockade.detector.kind import EncodedExamples, Kind, RowFormat, Run
+from stockade.detector.verdicts import Reading
+from stockade.formats.documents.finding import Document
+from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe, read_message
+from stockade.kinds.mail.features.site_recipe import SiteRecipe
+from stockade.kinds.mail.features.tokens import Tokens, tokens_of
 from stockade.kinds.mail.reasons import reason_groups
-from stockade.kinds.mail.recipe import MailRecipe, PresenceRecipe, read_message
-from stockade.kinds.mail.site_recipe import SiteRecipe
-from stockade.kinds.mail.tokens import Tokens, tokens_of
-from stockade.kinds.verdicts import Reading
-from stockade.readers.documents import Document
 
 if TYPE_CHECKING:
-    from stockade.auditing.campaign import Attacker
+    from stockade.auditing.attacks import Attacker
     from stockade.auditing.explanation import Explanation
     from stockade.auditing.record import Audit
+    from stockade.detector.sources import Sources
+    from stockade.detector.training import Training
     from stockade.kinds.mail.examples import MailExamples
-    from stockade.kinds.sources import Sources
-    from stockade.training.options import Training
 
 EXPORTED_WORDS = 1000
 TEST_SCORE = 1000.0
@@ -71,12 +71,12 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
         return reading_of(documents, _tokens_in, tuple)
 
     def problem(
-        self, examples: "MailExamples", training: "Training", threat: ThreatModel, wants: Wants
-    ) -> Problem[PresenceRecipe]:
+        self, examples: "MailExamples", training: "Training", threat: ThreatModel, wants: RowFormat
+    ) -> EncodedExamples[PresenceRecipe]:
         return examples.problem(training.words or wants.width, threat)
 
     def encode_examples(self, recipe: MailRecipe, examples: "MailExamples") -> Matrix:
-        from stockade.kinds.mail.encoding import encode_examples
+        from stockade.kinds.mail.training.encoding import encode_examples
 
         return encode_examples(recipe, examples)
 
@@ -104,7 +104,7 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
         tries: Sequence[int],
         n_jobs: int,
     ) -> "Audit":
-        from stockade.kinds.mail.audit import audit_mail
+        from stockade.kinds.mail.evasion.audit import audit_mail
 
         return audit_mail(detector, examples, attacker, tries, n_jobs)
 

@@ -6,23 +6,23 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.sparse_rows import SparseRows
-from stockade.kinds.mail.origins import Origin, origin_of
-from stockade.kinds.mail.recipe import MailRecipe
-from stockade.kinds.mail.signs import SIGNS
+from stockade.kinds.mail.features.recipe import MailRecipe
+from stockade.kinds.mail.features.token_sources import TokenSource, token_source
+from stockade.kinds.mail.trust.signs import SIGNS
 from stockade.kinds.mail.weights import token_weights
-from stockade.scorers.base import Scorer
-from stockade.scorers.sums import SumScorer
-from stockade.scorers.tiers import Tiers
+from stockade.models.scorer import Scorer
+from stockade.models.tiers.scorer import Tiers
+from stockade.models.tokens.sums import SumScorer
 
 LEAST_SHARE = 0.15  # of the evidence, for a group to be named
 
 _GROUPS = {
-    **dict.fromkeys([Origin.WORD, Origin.PAIR, Origin.ECHO], "WORDING"),
-    **dict.fromkeys([Origin.DOMAIN, Origin.NAME, Origin.CLAIM], "SENDER"),
-    **dict.fromkeys([Origin.LINK, Origin.URL], "LINKS"),
-    Origin.SUBJECT: "SUBJECT",
-    Origin.ATTACHMENT: "ATTACHMENTS",
-    Origin.ROUTE: "ROUTE",
+    **dict.fromkeys([TokenSource.WORD, TokenSource.PAIR, TokenSource.ECHO], "WORDING"),
+    **dict.fromkeys([TokenSource.DOMAIN, TokenSource.NAME, TokenSource.CLAIM], "SENDER"),
+    **dict.fromkeys([TokenSource.LINK, TokenSource.URL], "LINKS"),
+    TokenSource.SUBJECT: "SUBJECT",
+    TokenSource.ATTACHMENT: "ATTACHMENTS",
+    TokenSource.ROUTE: "ROUTE",
 }
 _GROUP_NAMES = sorted({*_GROUPS.values(), *(sign.group for sign in SIGNS.values()), "STRUCTURE"})
 # By a token's start. "{}" stands for the rest of it.
@@ -161,9 +161,9 @@ def _known_groups(recipe: MailRecipe) -> Array:
 
 
 def _group_of(token: str) -> str:
-    origin = origin_of(token)
-    if origin == Origin.SIGN:
+    origin = token_source(token)
+    if origin == TokenSource.SIGN:
         return SIGNS[token.removeprefix("sign:")].group
-    if origin == Origin.MARK and "link" in token:
+    if origin == TokenSource.MARK and "link" in token:
         return "LINKS"
     return _GROUPS.get(origin, "STRUCTURE")

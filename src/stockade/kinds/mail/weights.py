@@ -6,11 +6,11 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.sparse_rows import SparseRows
-from stockade.scorers.banks import Bank, LinearScorer
-from stockade.scorers.base import Scorer
-from stockade.scorers.capped import PLAIN, CappedScorer, Caps
-from stockade.scorers.sums import SumScorer
-from stockade.scorers.tiers import Tiers
+from stockade.models.banks.scorer import Bank, LinearScorer
+from stockade.models.scorer import Scorer
+from stockade.models.tiers.scorer import Tiers
+from stockade.models.tokens.capped_scorer import PLAIN, CappedScorer, Caps
+from stockade.models.tokens.sums import SumScorer
 
 
 @singledispatch

@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from stockade.core.errors import StockadeError
-from stockade.kinds.base import FitDetector
-from stockade.kinds.detector import Detector
-from stockade.kinds.pdf.columns import ACTIVE_NAMES
+from stockade.detector.detector import Detector
+from stockade.detector.kind import FitDetector
+from stockade.detector.training import MIN_PER_CLASS, Training
+from stockade.formats.pdf.columns import ACTIVE_NAMES
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import document_threat
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.training.options import MIN_PER_CLASS, Training
 
 if TYPE_CHECKING:
     from stockade.auditing.record import Audit

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stockade.core.errors import Unreadable
-from stockade.kinds.mail.reading.mime import parse_mail
-from stockade.kinds.pdf.structure import NOT_A_PDF, pdf_features, read_pdfs
-from stockade.readers.sniffing import PDF_HEADER, is_pdf, looks_like_mail, opens_as_pdf
+from stockade.formats.mail.mime.message import parse_mail
+from stockade.formats.pdf.structure import NOT_A_PDF, pdf_features, read_pdfs
+from stockade.formats.sniffing import PDF_HEADER, is_pdf, looks_like_mail, opens_as_pdf
 
 
 class _Candidate(NamedTuple):

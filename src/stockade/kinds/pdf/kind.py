@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stockade.core.notes import Audience, speaking_to
-from stockade.core.threat import ThreatModel
-from stockade.kinds.base import FitDetector
-from stockade.kinds.detector import Detector
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.detector.kind import FitDetector
+from stockade.detector.sources import Sources, paths_among
+from stockade.detector.training import Training
+from stockade.formats.documents.finding import read_documents
+from stockade.formats.documents.left_out import LeftOut
+from stockade.formats.pdf.columns import PDF_COLUMNS
+from stockade.formats.pdf.structure import pdf_features
+from stockade.formats.sniffing import is_pdf, looks_like_mail
 from stockade.kinds.pdf.active import active_positions, counted_as_files, fit_on_active_content, summary_for_files
 from stockade.kinds.pdf.attachments import features_of_pdfs_in
-from stockade.kinds.pdf.columns import PDF_COLUMNS
-from stockade.kinds.pdf.structure import pdf_features
-from stockade.kinds.sources import Sources, paths_among
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import ExtractedKind, Row
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.readers.documents import read_documents
-from stockade.readers.left_out import LeftOut
-from stockade.readers.sniffing import is_pdf, looks_like_mail
-from stockade.training.options import Training
 
 if TYPE_CHECKING:
-    from stockade.auditing.campaign import Attacker
+    from stockade.auditing.attacks import Attacker
     from stockade.auditing.record import Audit
 
 N_LOOKED_AT = 20  # documents, to tell PDFs from mail

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from stockade.auditing.record import Audit
 from stockade.core.arrays import Array, is_sparse
-from stockade.core.columns import Columns
-from stockade.core.limits import changed
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import changed
+from stockade.formats.table.columns import Column, as_text
+from stockade.formats.table.table import Table
 from stockade.kinds.table.examples import TableExamples
-from stockade.kinds.table.reading.columns import Column, as_text
-from stockade.kinds.table.reading.table import Table
 
 
 def with_labels(audit: Audit, examples: TableExamples) -> Audit:

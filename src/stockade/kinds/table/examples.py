@@ -9,16 +9,16 @@ from stockade.core.arrays import Array, rows_of
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows, mix
 from stockade.core.splits import hold_out_after, joined_keys
-from stockade.kinds.base import Kind
-from stockade.kinds.examples import Examples
-from stockade.kinds.registry import kind_of_columns
-from stockade.kinds.sources import Sources
+from stockade.detector.examples import Examples
+from stockade.detector.kind import Kind
+from stockade.detector.registry import kind_of_columns
+from stockade.detector.sources import Sources
+from stockade.formats.table.dates import dates_in
+from stockade.formats.table.delimited.reader import Verbatim
+from stockade.formats.table.labels import Labels
+from stockade.formats.table.reading import read_tables
+from stockade.formats.table.table import Table
 from stockade.kinds.table.fitting import is_numeric
-from stockade.kinds.table.reading.dates import dates_in
-from stockade.kinds.table.reading.delimited import Verbatim
-from stockade.kinds.table.reading.labels import Labels
-from stockade.kinds.table.reading.table import Table
-from stockade.kinds.table.reading.tables import read_tables
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.roles import find_roles, group_keys, row_weights, word_keys
 from stockade.kinds.table.text.recognition import TextColumn

@@ -11,19 +11,19 @@ import numpy as np
 
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
-from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Run
-from stockade.kinds.detector import Detector
-from stockade.kinds.documents import Extract, LabelledDocuments, document_run, reading_of, require_both_classes
-from stockade.kinds.sources import Sources
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.detector.documents import Extract, LabelledDocuments, document_run, reading_of, require_both_classes
+from stockade.detector.kind import Run
+from stockade.detector.sources import Sources
+from stockade.detector.verdicts import Reading
+from stockade.formats.documents.finding import Document
+from stockade.formats.table.labels import Labels
+from stockade.formats.table.table import Table, concatenate
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.inputs import holds_rows_for, separate_inputs
 from stockade.kinds.table.kind import TableKind
-from stockade.kinds.table.reading.labels import Labels
-from stockade.kinds.table.reading.table import Table, concatenate
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.kinds.verdicts import Reading
-from stockade.readers.documents import Document
 
 if TYPE_CHECKING:
     from stockade.auditing.target import Target

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError
-from stockade.kinds.table.reading.cells import BLANK, FLAGS, Words
-from stockade.kinds.table.reading.table import Table
+from stockade.core.threats.columns import Columns
+from stockade.formats.table.cells import BLANK, FLAGS, Words
+from stockade.formats.table.table import Table
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.values import OTHER, marks_seen
 

@@ -5,14 +5,20 @@ from itertools import islice
 from pathlib import Path
 
 from stockade.core.errors import StockadeError
-from stockade.kinds.sources import as_tables
-from stockade.kinds.table.reading.objects import is_table
-from stockade.kinds.table.reading.tables import stream_table
+from stockade.detector.sources import as_tables
+from stockade.formats.documents.finding import (
+    ONE_DOCUMENT_ENDINGS,
+    is_documents,
+    path_of,
+    read_documents,
+    require_paths,
+)
+from stockade.formats.documents.takeout import split_labels
+from stockade.formats.sniffing import is_delivered_mail, is_pdf, opens_as_pdf
+from stockade.formats.streams import peek
+from stockade.formats.table.objects import is_table
+from stockade.formats.table.reading import stream_table
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.readers.documents import ONE_DOCUMENT_ENDINGS, is_documents, path_of, read_documents, require_paths
-from stockade.readers.sniffing import is_delivered_mail, is_pdf, opens_as_pdf
-from stockade.readers.streams import peek
-from stockade.readers.takeout import split_labels
 
 _TABLE_ENDINGS = frozenset(".csv .tsv .json .jsonl .ndjson .parquet .xlsx .xls .ods .arff .svm .libsvm".split())
 

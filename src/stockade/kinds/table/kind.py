@@ -11,26 +11,26 @@ from stockade.core.archive import Archive
 from stockade.core.arrays import Array, Matrix, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
-from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Kind, Problem, Run, Wants
-from stockade.kinds.detector import Detector
-from stockade.kinds.sources import Sources
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.detector.kind import EncodedExamples, Kind, RowFormat, Run
+from stockade.detector.sources import Sources
+from stockade.detector.training import Training
+from stockade.detector.verdicts import NumberedRows, Reading
+from stockade.formats.documents.finding import Document
+from stockade.formats.table.reading import stream_table
+from stockade.formats.table.table import Table
 from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.inputs import holds_rows, separate_inputs
-from stockade.kinds.table.reading.table import Table
-from stockade.kinds.table.reading.tables import stream_table
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.suspects import giveaways
 from stockade.kinds.table.text.scores import with_text_scores, with_texts
 from stockade.kinds.table.text.tiers import with_text_tiers
 from stockade.kinds.table.usable import usable_pieces
-from stockade.kinds.verdicts import NumberedRows, Reading
-from stockade.readers.documents import Document
-from stockade.training.options import Training
 
 if TYPE_CHECKING:
-    from stockade.auditing.campaign import Attacker
+    from stockade.auditing.attacks import Attacker
     from stockade.auditing.explanation import Explanation
     from stockade.auditing.record import Audit
     from stockade.auditing.target import Target
@@ -69,14 +69,14 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         raise StockadeError("This model reads table rows, not mail; train one with --malicious and --benign.")
 
     def problem(
-        self, examples: TableExamples, training: Training, threat: ThreatModel, wants: Wants
-    ) -> Problem[TableRecipe]:
+        self, examples: TableExamples, training: Training, threat: ThreatModel, wants: RowFormat
+    ) -> EncodedExamples[TableRecipe]:
         _refuse_words(training.words)
         raw = wants.raw
         recipe, values = self.fitted(examples, training, raw)
         _note_giveaways(recipe, values, examples)
         seen = recipe.values(examples.table) if recipe.texts else values
-        return Problem(
+        return EncodedExamples(
             recipe,
             recipe.encode_compactly(values),
             recipe.encode_limits(recipe.limits(threat)),

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.columns import Columns
 from stockade.core.text import fold_text
-from stockade.core.threat import ThreatModel
-from stockade.kinds.detector import Detector
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
+from stockade.formats.table.labels import Labels, fold_label
 from stockade.kinds.table.fitting import plain_recipe
 from stockade.kinds.table.kind import TABLE
-from stockade.kinds.table.reading.labels import Labels, fold_label
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.scorers.banks import Bank
-from stockade.scorers.base import Scorer
+from stockade.models.banks.scorer import Bank
+from stockade.models.scorer import Scorer
 
 
 def plain_detector(

@@ -16,17 +16,17 @@ import tomli_w
 
 from stockade.core.archive import Archive, require, texts
 from stockade.core.arrays import Array, Matrix, row_blocks
-from stockade.core.columns import Columns
 from stockade.core.errors import StockadeError, quote_some
-from stockade.core.limits import Limits
-from stockade.core.threat import ThreatModel
-from stockade.kinds.base import Recipe
-from stockade.kinds.table.reading.labels import Labels
-from stockade.kinds.table.reading.table import Table
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import Limits
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.kind import Recipe
+from stockade.formats.table.labels import Labels
+from stockade.formats.table.table import Table
 from stockade.kinds.table.text.model import TextFeature, TextModel
 from stockade.kinds.table.values import Spelling, read_categories, read_numbers, read_texts
-from stockade.scorers.banks import LinearScorer
-from stockade.scorers.base import Scorer
+from stockade.models.banks.scorer import LinearScorer
+from stockade.models.scorer import Scorer
 
 UNLABELLED = Labels("-1", (), ())
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
-from stockade.kinds.sources import Sources
+from stockade.detector.sources import Sources
+from stockade.formats.table.cells import NO_NUMBER, Words
+from stockade.formats.table.dates import holds_dates
+from stockade.formats.table.table import Table
 from stockade.kinds.table.fitting import is_numeric
-from stockade.kinds.table.reading.cells import NO_NUMBER, Words
-from stockade.kinds.table.reading.dates import holds_dates
-from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.suspects import looks_like_identifier
 from stockade.kinds.table.text.recognition import TextColumn, forced_text, recognised_text
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from stockade.core.arrays import Array
+from stockade.formats.table.cells import BLANK
+from stockade.formats.table.table import Table
 from stockade.kinds.table.fitting import is_numeric
-from stockade.kinds.table.reading.cells import BLANK
-from stockade.kinds.table.reading.table import Table
 
 MIN_ROWS = 20
 _IDENTIFIER_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|guid|key|serial)|.*[a-z](Id|ID)|ID|Id|Index|Unnamed: 0")

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from stockade.auditing.attacks.encoding import Encoding
+from stockade.auditing.search.encoding import Encoding
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array
-from stockade.kinds.detector import Detector
+from stockade.detector.detector import Detector
 from stockade.kinds.table.evasions import feature_cells
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.scorers.banks import Bank
+from stockade.models.banks.scorer import Bank
 
 
 def detector_target(detector: Detector[TableRecipe], values: Array, malicious: Array) -> Target:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stockade.core.errors import StockadeError, quote_some
-from stockade.kinds.table.reading.cells import BLANK, Words, numbers
-from stockade.kinds.table.reading.table import IN_MEMORY, Table
+from stockade.formats.table.cells import BLANK, Words, numbers
+from stockade.formats.table.table import IN_MEMORY, Table
 from stockade.kinds.table.recipe import TableRecipe
 
 # Fewer rows may all be blank by chance.

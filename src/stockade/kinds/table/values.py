@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
-from stockade.kinds.table.reading.cells import BLANK
-from stockade.kinds.table.reading.columns import Column, as_text, may_hold
-from stockade.kinds.table.reading.table import Table
+from stockade.formats.table.cells import BLANK
+from stockade.formats.table.columns import Column, as_text, may_hold
+from stockade.formats.table.table import Table
 
 OTHER = "(other)"  # stands for the rarer categories of a column that has too many
 LEAST_ROWS_TO_DOUBT = 20

@@ -6,24 +6,24 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from stockade.auditing.campaign import Attacker
+from stockade.auditing.attacks import Attacker
 from stockade.auditing.explanation import N_REASONS, Explanation, Reason, explain_rows
 from stockade.auditing.record import Audit
 from stockade.auditing.run import clean_figures
 from stockade.auditing.strategy import proven_bounds
-from stockade.auditing.texts import MixedRows, TextColumn, TextTarget, audit_texts
+from stockade.auditing.words.target import EditableTexts, MixedRows, TextTarget, audit_texts
 from stockade.core.arrays import Array
-from stockade.core.columns import Columns
 from stockade.core.hashing import hash_rows
-from stockade.kinds.detector import Detector
+from stockade.core.threats.columns import Columns
+from stockade.detector.detector import Detector
+from stockade.formats.table.table import Table
 from stockade.kinds.table.evasions import with_cells
-from stockade.kinds.table.reading.table import Table
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.target import detector_target
 from stockade.kinds.table.text.model import URL_PIECE, WORD, TextFeature, WordSets, fold_word
 from stockade.kinds.table.text.tiers import guard_costs, guards_apart
 from stockade.kinds.table.values import read_texts
-from stockade.scorers.tiers import Tiers
+from stockade.models.tiers.scorer import Tiers
 
 TEXT_SLOPE = 0.2
 N_WORDS_BESIDE_CELLS = 3  # of an explanation's reasons
@@ -127,11 +127,11 @@ class TextRows:
         roc = clean_figures(scores > 0, scores, malicious)["roc"]
         return replace(audit_texts(target, attacker), roc=roc, n_trained_on=n_trained_on, origin="detector")
 
-    def _column(self, text: TextFeature, texts: Sequence[str]) -> TextColumn:
+    def _column(self, text: TextFeature, texts: Sequence[str]) -> EditableTexts:
         word = URL_PIECE if text.model.is_url else WORD
         joiner = "/" if text.model.is_url else " "
         name = self.recipe.names[text.evidence]
-        return TextColumn(name, texts, word=word.pattern, joiner=joiner, throughout=True, fold=fold_word)
+        return EditableTexts(name, texts, word=word.pattern, joiner=joiner, throughout=True, fold=fold_word)
 
     def explain(self, flagged: Array) -> list[Explanation]:
         """Words stand in for a text's numbers among the reasons."""

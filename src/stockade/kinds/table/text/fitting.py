@@ -8,10 +8,10 @@ from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
 from stockade.core.splits import deal, shuffled
-from stockade.kinds.table.text.grams import LONGEST_RUN, N_BUCKETS, hashed_runs, text_blocks
 from stockade.kinds.table.text.model import SOFTNESS, TextModel, WordSets, fold_wording, word_damping
-from stockade.models.folds import map_fits
-from stockade.solvers.texts import solve_evidence, solve_wording
+from stockade.models.text.grams import LONGEST_RUN, N_BUCKETS, hashed_runs, text_blocks
+from stockade.models.text.solver import solve_evidence, solve_wording
+from stockade.models.tiers.folds import map_fits
 
 N_FOLDS = 5
 MAX_CHARACTERS = 4_000_000  # of each class's distinct texts, to learn from

@@ -16,7 +16,7 @@ import numpy as np
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array
 from stockade.core.text import fold_text
-from stockade.kinds.table.text.grams import N_BUCKETS, run_sums
+from stockade.models.text.grams import N_BUCKETS, run_sums
 
 LONGEST_WORD = 200  # characters that are read of one word
 LONGEST_WORDING = 2000  # and of a text, for its wording; evidence is taken from all of it

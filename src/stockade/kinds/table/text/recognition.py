@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from stockade.core.text import fold_text
-from stockade.kinds.table.reading.cells import NO_NUMBER
-from stockade.kinds.table.reading.columns import as_text
-from stockade.kinds.table.reading.table import Table
+from stockade.formats.table.cells import NO_NUMBER
+from stockade.formats.table.columns import as_text
+from stockade.formats.table.table import Table
 from stockade.kinds.table.text.model import LONGEST_WORDING, WORD
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from stockade.detector.training import Training
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.roles import word_keys
 from stockade.kinds.table.text.model import TextFeature
 from stockade.kinds.table.values import read_texts
-from stockade.training.options import Training
 
 HEADROOM = 2.0  # evidence is cut off at this multiple of the most seen in training
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from stockade.core.arrays import Array, Matrix, dense
-from stockade.core.cover import greedy_cover
-from stockade.core.limits import Limits
+from stockade.core.threats.cover import greedy_cover
+from stockade.core.threats.limits import Limits
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.text.model import TextFeature, WordSets
-from stockade.models.thresholds import Candidate
-from stockade.scorers.banks import LinearScorer
-from stockade.scorers.base import Scorer
-from stockade.scorers.tiers import Tier, Tiers
+from stockade.models.banks.scorer import LinearScorer
+from stockade.models.scorer import Scorer
+from stockade.models.tiers.scorer import Tier, Tiers
+from stockade.models.tiers.thresholds import Candidate
 
 GUARD = "guard of "
 MAX_GUARDS = 4

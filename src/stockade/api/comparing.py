@@ -1,0 +1,102 @@
+"""Several models on the same splits, at the same false-positive rate."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from stockade.api.auditing import at_false_positive_rate, audit_detector
+from stockade.api.training import fit_detector, trainer_for
+from stockade.auditing.record import Audit
+from stockade.core.arrays import Array
+from stockade.core.errors import StockadeError
+from stockade.core.notes import Audience, speaking_to
+from stockade.core.parallel.processes import map_batches
+from stockade.core.progress import announcements_only, report_progress
+from stockade.detector.examples import Examples
+from stockade.detector.training import Training
+from stockade.models.registry import model_names
+
+HELD_OUT_SHARE = 0.3
+FIGURES = ("accuracy", "false_positive_rate", "detection_rate", "median_hardness", "mean_over_detected", "proven_mean")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model on one split."""
+
+    audit: Audit
+    seconds: float  # of training
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The trials of each model, in the order of the splits."""
+
+    false_positive_rate: float
+    runs: dict[str, list[Trial]]
+
+    def figure(self, model: str, name: str) -> Array:
+        """One of `FIGURES`, or "seconds", on each split."""
+        return np.array([run.seconds if name == "seconds" else getattr(run.audit, name) for run in self.runs[model]])
+
+    def exact_share(self, model: str) -> float:
+        return float(np.mean([run.audit.exact.mean() for run in self.runs[model]]))
+
+
+class _Experiment(NamedTuple):
+    """What every trial shares."""
+
+    examples: Examples
+    fingerprints: Array
+    rate: float
+    by_date: bool
+
+
+class _Notes(Audience):
+    """Keeps a fit's notes for the end. Its status lines are about a threshold that is then moved."""
+
+    def __init__(self, kept: list[str]) -> None:
+        self._kept = kept
+
+    def notes(self, texts: Iterable[str]) -> None:
+        self._kept.extend(texts)
+
+
+def compare(
+    examples: Examples, training: Training, models: Sequence[str] | None, n_splits: int, rate: float, by_date: bool
+) -> Comparison:
+    """Every model's threshold is moved to `rate` on the held-out part, as when reading a ROC curve."""
+    if not (0 < rate < 1 and n_splits >= 1):
+        raise StockadeError("Give a false-positive rate between 0 and 1, and at least one split.")
+    examples.require(8, "five folds and a held-out part")
+    runs: dict[str, list[Trial]] = {model: [] for model in models or model_names(examples.kind.name)}
+    jobs = [
+        replace(training, model=model, random_state=training.seed + split)
+        for split in range(n_splits)
+        for model in runs
+    ]
+    for job in jobs[: len(runs)]:
+        trainer_for(examples.kind, job)
+    experiment = _Experiment(examples, examples.fingerprints(), rate, by_date)
+    report_progress("Comparing", 0, len(jobs))
+    trials = map_batches(_trial, experiment, jobs, n_jobs=1)  # each already uses every core
+    for done, (job, trial) in enumerate(zip(jobs, trials, strict=True), 1):
+        runs[str(job.model)].append(trial)
+        report_progress("Comparing", done, len(jobs))
+    return Comparison(rate, runs)
+
+
+def _trial(experiment: _Experiment, training: Training) -> Trial:
+    examples = experiment.examples
+    train, test = examples.split(HELD_OUT_SHARE, training.seed, experiment.fingerprints, experiment.by_date)
+    trainer_for(examples.kind, training)  # so that a worker's imports stay out of the timing
+    with announcements_only(), speaking_to(_Notes(examples.notes)):
+        start = perf_counter()
+        detector = fit_detector(train, training)
+        seconds = perf_counter() - start
+        detector = replace(detector, for_documents=None)  # only the model of these examples is compared
+        detector = at_false_positive_rate(detector, test, experiment.rate)
+        return Trial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)

@@ -1,0 +1,86 @@
+"""The referee: attacks propose, and only what passes here is ever reported."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.threats.limits import Limits, changed
+
+SLACK = 1e-9  # for comparing sums of costs
+
+
+class Ledger:
+    """For a block of malicious rows: the cheapest confirmed evasion of each, and the cost proven necessary."""
+
+    def __init__(self, rows: Array, detected: Array, limits: Limits, evades: Callable[[Array], Array]) -> None:
+        """`evades` asks the real model."""
+        self.rows = rows
+        self.limits = limits
+        self.evades = evades
+        self.best = rows.copy()
+        self.cost = np.where(detected, np.inf, 0.0)
+        self.least = float(limits.cost[limits.movable].min(initial=np.inf))  # a detected row needs one edit
+        self.lower = np.where(detected, self.least, 0.0)
+        self.attack = np.full(len(rows), "", object)
+
+    @property
+    def open(self) -> Array:
+        """The rows whose hardness is not settled."""
+        return np.flatnonzero(self.lower < self.cost - SLACK)
+
+    @property
+    def refuted(self) -> Array:
+        """The rows with a confirmed evasion below their bound. There is none unless a proof is wrong."""
+        return np.flatnonzero(self.cost < self.lower - 1e-6)
+
+    def cost_of(self, which: Array, edited: Array) -> Array:
+        return self.limits.cost_of(changed(self.rows[which], edited))
+
+    def offer(self, which: Array, edited: Array, attack: str) -> Array:
+        """Keep the proposals that are cheaper, allowed and successful. Returns which were kept."""
+        before = self.rows[which]
+        made = changed(before, edited)
+        row, feature = np.divmod(np.flatnonzero(made), made.shape[1])  # many times faster than `nonzero`
+        illegal = ~self.limits.permits(feature, before[row, feature], edited[row, feature])
+        if self.limits.grouped:
+            cost = self.limits.cost_of(made)
+        else:  # the same from the changed cells alone, which in mail are a few among 100,000
+            cost = np.bincount(row, self.limits.cost[feature], len(made)).astype(float)
+        cost[row[illegal]] = np.inf
+        kept = cost < self.cost[which] - SLACK
+        if kept.any():
+            kept[kept] = self.evades(edited[kept])
+        self.best[which[kept]] = edited[kept]
+        self.cost[which[kept]] = cost[kept]
+        self.attack[which[kept]] = attack
+        return kept
+
+    def prove(self, which: Array, bound: Array | float) -> None:
+        """Record that no evasion of these rows costs less than `bound`."""
+        self.lower[which] = np.maximum(self.lower[which], bound)
+
+    def take_evasions(self, other: "Ledger") -> None:
+        """Be offered the evasions in another ledger of the same rows, under the names of their attacks."""
+        for attack in set(other.attack[np.isfinite(other.cost) & (other.cost > 0)]):
+            found = np.flatnonzero((other.attack == attack) & np.isfinite(other.cost))
+            self.offer(found, other.best[found], attack)
+
+    def step(self) -> float:
+        """The least amount by which two different totals of costs can differ."""
+        return common_unit(self.limits.cost) or 1e-4 * float(self.limits.cost.min())
+
+
+def common_unit(costs: Array) -> float | None:
+    """A round number of which every cost is a multiple, if there is one."""
+    costs = np.unique(costs)
+    for unit in (costs[0], 1.0, 0.5, 0.25, 0.1, 0.01):
+        if np.allclose(costs / unit, (costs / unit).round(), rtol=0, atol=SLACK):
+            return float(unit)
+    return None
+
+
+def rounded_up(bounds: Array, limits: Limits) -> Array:
+    """Bounds that were proven without groups, raised to the next total that whole edits can have."""
+    unit = common_unit(limits.cost)
+    return bounds if unit is None else unit * np.ceil(bounds / unit - 1e-6) + 0.0

@@ -1,0 +1,118 @@
+"""A trained model, for any kind of input. Scanning with one needs neither scikit-learn nor Numba."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from ipaddress import ip_network
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.parallel.ahead import map_ahead
+from stockade.core.parallel.processes import map_batches, on_cluster
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.kind import Kind, OwnRecipe
+from stockade.detector.verdicts import Reading, Verdicts
+from stockade.formats.documents.finding import require_paths
+from stockade.models.scorer import Scorer
+
+if TYPE_CHECKING:
+    from stockade.auditing.explanation import Explanation
+    from stockade.auditing.record import Audit
+
+
+@dataclass(frozen=True, eq=False)
+class Detector(Generic[OwnRecipe]):
+    """What `stockade train` saves: a kind of input, a fitted recipe and a scorer.
+
+    Its methods take whatever `stockade.scan` does: paths, tables, a dict for one row, bytes or `email` messages.
+
+    Attributes
+    ----------
+    model : the model's name, as `--model` gives it.
+    threat : the `ThreatModel` that it was trained against, which audits use unless they are given another.
+    trained_on, held_out : from `train`: how much it learned from, and its audit on any other rows. They are not saved.
+    for_documents : the detector that judges documents, where a table's rows are judged by more of its columns.
+    """
+
+    kind: Kind[Any, Any, OwnRecipe]
+    recipe: OwnRecipe = field(repr=False)
+    scorer: Scorer = field(repr=False)
+    model: str
+    threat: ThreatModel
+    training_fingerprints: Array = field(repr=False)
+    trained_on: str = ""
+    held_out: "Audit | None" = field(default=None, repr=False)
+    for_documents: "Detector[OwnRecipe] | None" = field(default=None, repr=False)
+
+    classes_: ClassVar[Array] = np.array(["benign", "malicious"])
+
+    def decision_function(self, X: object) -> Array:
+        """One score for each row or document; above zero is malicious. An unreadable document scores infinity."""
+        scores = [batch.scores for batch in self.scan([X], n_jobs=1)]
+        return np.concatenate(scores) if scores else np.empty(0)
+
+    def predict(self, X: object) -> Array:
+        """Gives "benign", "malicious" or "unreadable" for each."""
+        scores = self.decision_function(X)
+        return np.where(np.isposinf(scores), "unreadable", self.classes_[(scores > 0).astype(int)])
+
+    def with_threshold(self, threshold: float) -> Self:
+        """The same detector, flagging only what scores above `threshold` now."""
+        for_documents = self.for_documents and self.for_documents.with_threshold(threshold)
+        return replace(self, scorer=self.scorer.with_threshold(threshold), for_documents=for_documents)
+
+    def for_site(self, trusted_relays: Iterable[object] | None = None, authserv_id: str | None = None) -> Self:
+        """The same mail detector with other trusted relays (addresses or networks), or with the name that the site's
+        own server writes into Authentication-Results.
+        """
+        relays = None if trusted_relays is None else [ip_network(str(relay), strict=False) for relay in trusted_relays]
+        return replace(self, recipe=self.recipe.for_site(relays, authserv_id))
+
+    def scan(
+        self, inputs: Sequence[object], header: bool | None = None, explain: bool = False, n_jobs: int = -1
+    ) -> Iterator[Verdicts]:
+        """Batches of verdicts, in the order of the inputs."""
+        require_paths(inputs)
+        for run in self.kind.runs(self.recipe, inputs, header):
+            shared = self, run.read, explain
+            if run.worth_processes or on_cluster():
+                yield from map_batches(_judge_piece, shared, run.pieces, n_jobs)
+            else:
+                suits_threads = self.scorer.is_thread_safe and not explain  # explaining is mostly Python
+                yield from map_ahead(partial(_judge_piece, shared), run.pieces, n_jobs if suits_threads else 1)
+
+    def judge(self, reading: Reading, explain: bool = False, keep_rows: bool = False) -> Verdicts:
+        """Score what was read. An input scores as its worst sample."""
+        if reading.of_documents and self.for_documents is not None:
+            return self.for_documents.judge(reading, explain, keep_rows)
+        notes: list[str] = []
+        sample_scores = np.empty(0)
+        rows = None
+        if reading.has_samples:
+            rows = self.recipe.encode_samples(reading.samples, notes)
+            sample_scores = self.kind.overruled(reading.samples, self.scorer.scores(rows))
+        scores = sample_scores
+        if reading.owners is not None:
+            scores = np.append(sample_scores, 0.0)[reading.worst_samples(sample_scores)]
+            scores[list(reading.problems)] = np.inf
+        explanations = self._explanations(reading, sample_scores) if explain else None
+        return Verdicts(reading.sources, scores, reading.problems, explanations, notes, rows if keep_rows else None)
+
+    def _explanations(self, reading: Reading, sample_scores: Array) -> "list[Explanation]":
+        from stockade.auditing.explanation import Explanation
+
+        found = self.kind.explain(self, reading.samples, sample_scores) if len(sample_scores) else []
+        if self.threat.has_costs:
+            found = [replace(explanation, is_cost=True) for explanation in found]
+        worst = reading.worst_samples(sample_scores).tolist()
+        return [found[sample] if sample >= 0 else Explanation([], None) for sample in worst]
+
+
+MailDetector = Detector
+
+
+def _judge_piece(shared: tuple[Detector, Callable[[object], Reading], bool], piece: object) -> Verdicts:
+    detector, read, explain = shared
+    return detector.judge(read(piece), explain)

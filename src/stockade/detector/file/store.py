@@ -1,0 +1,86 @@
+"""Saving and loading models."""
+
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from tokenize import TokenError
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from stockade.core.archive import Archive
+from stockade.core.errors import StockadeError
+from stockade.core.files import PathLike
+from stockade.detector.detector import Detector
+from stockade.detector.file import format1
+from stockade.detector.file.detectors import restore_detector, store_detector
+
+if TYPE_CHECKING:
+    from stockade.models.base import Learner
+
+Model = TypeVar("Model")
+
+# What the zip, array and JSON readers raise on bytes that are not what they should be.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+)
+
+
+def save(model: "Detector | Learner", path: PathLike) -> None:
+    """Write a fitted Stockade model. The file holds no pickle, is replaced atomically, and is private to its owner."""
+    archive = Archive()
+    if isinstance(model, Detector):
+        store_detector(model, archive)
+    else:
+        from stockade.detector.file.estimators import store_estimator
+
+        store_estimator(model, archive)
+    archive.write(path)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model file: the estimator that `save` was given, or the `Detector` that `stockade train` wrote."""
+    return _opened(path, _as_saved)
+
+
+def load_detector(path: PathLike) -> Detector:
+    """Any model file as a `Detector`, without importing scikit-learn."""
+    return _opened(path, _as_detector)
+
+
+def _as_saved(archive: Archive) -> "Detector | Learner":
+    if "estimator" not in archive.metadata:
+        return restore_detector(archive)
+    from stockade.detector.file.estimators import restore_estimator
+
+    return restore_estimator(archive)
+
+
+def _as_detector(archive: Archive) -> Detector:
+    if "estimator" not in archive.metadata:
+        return restore_detector(archive)
+    from stockade.detector.file.estimators import restore_as_detector
+
+    return restore_as_detector(archive)
+
+
+def _opened(path: PathLike, build: Callable[[Archive], Model]) -> Model:
+    with Path(path).open("rb") as file:
+        try:
+            archive = Archive.read(file)
+            return build(format1.migrated(archive) if archive.version == 1 else archive)
+        except StockadeError as error:
+            raise StockadeError(f"Cannot use {path}: {error}") from None
+        except _DAMAGE as error:
+            raise StockadeError(
+                f"{path} is damaged, cut short or not a Stockade model ({str(error)[:80]}); copy or train it again."
+            ) from None

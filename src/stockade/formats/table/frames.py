@@ -1,0 +1,167 @@
+"""The cells of a Python object: a dataframe, a matrix, a dict or a list of dicts.
+
+Building an Arrow array costs more than scoring a row, so a column is built only when it is asked for, and a few
+rows are also kept as a grid of Python values, from which numbers and words are read directly.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+import pyarrow as pa
+
+from stockade.core.arrays import Array, dense
+from stockade.core.errors import StockadeError, quote_some
+from stockade.formats.table.columns import (
+    MAX_LIST_LENGTH,
+    Column,
+    column_of,
+    flattened,
+    require_mostly_filled,
+    simplified,
+)
+from stockade.formats.table.objects import Record, is_records
+
+FEW_ROWS = 32
+MAX_DEPTH = 64  # of records inside records
+PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+
+_SCALARS = PLAIN_NUMBERS | {str, type(None)}
+_NOT_A_TABLE = "X must be a table: a dataframe, a dict, or an array with one row for each sample."
+
+
+class LazyColumns(Sequence[Column]):
+    """Columns that are each built on first use."""
+
+    def __init__(self, count: int, build: Callable[[int], Column]) -> None:
+        self._build = build
+        self._built: list[Column | None] = [None] * count
+
+    def __len__(self) -> int:
+        return len(self._built)
+
+    @overload
+    def __getitem__(self, position: int) -> Column: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Column]: ...
+    def __getitem__(self, position: int | slice) -> Column | list[Column]:
+        if isinstance(position, slice):
+            return [self[each] for each in range(len(self))[position]]
+        if self._built[position] is None:
+            self._built[position] = self._build(int(position))
+        return self._built[position]
+
+    def __reduce__(self) -> tuple[type, tuple[list[Column]]]:
+        """Another process gets the columns themselves."""
+        return list, (self[:],)
+
+
+class Frame(NamedTuple):
+    keys: Sequence[object]  # whole numbers where the columns have no names
+    cells: Sequence[Column]
+    n_rows: int
+    grid: Array | None = None
+    omits_blanks: bool = False
+
+
+def frame_of(X: Any) -> Frame:
+    if isinstance(X, Mapping):
+        return _of_mapping(X)
+    if is_records(X):
+        return of_records(X)
+    libraries = (ancestor.__module__.partition(".")[0] for ancestor in type(X).__mro__)
+    reader = next((_READERS[library] for library in libraries if library in _READERS), _of_matrix)
+    if reader is not _of_matrix and len(getattr(X, "shape", ())) != 2:
+        raise StockadeError(_NOT_A_TABLE)
+    return reader(X)
+
+
+def flat_record(record: Record) -> Record:
+    """A nested field is named `outer.inner`, and the numbers of a list `name.0`, `name.1` and so on."""
+    if _SCALARS.issuperset(map(type, record.values())):
+        return record
+    return dict(cell for key, value in record.items() for cell in _flat_cells(key, value, 1))
+
+
+def _flat_cells(name: object, value: object, depth: int) -> Iterator[tuple[object, object]]:
+    if depth > MAX_DEPTH:
+        raise StockadeError(f"A record is nested over {MAX_DEPTH} levels deep; flatten it.")
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _flat_cells(f"{name}.{key}", inner, depth + 1)
+    elif not isinstance(value, list | tuple | np.ndarray):
+        yield name, value
+    elif all(item is None or (type(item) in PLAIN_NUMBERS and type(item) is not bool) for item in value):
+        yield from ((f"{name}.{position}", item) for position, item in enumerate(value[:MAX_LIST_LENGTH]))
+    else:
+        yield name, str(list(value))
+
+
+def of_records(records: Sequence[Record]) -> Frame:
+    """A field that a record lacks is missing."""
+    flat = [flat_record(record) for record in records]
+    keys = list({key: None for record in flat for key in record})
+    require_mostly_filled(len(flat), len(keys), sum(map(len, flat)))
+    cells = LazyColumns(len(keys), lambda position: column_of([record.get(keys[position]) for record in flat]))
+    grid = np.array([list(map(record.get, keys)) for record in flat], object) if len(flat) <= FEW_ROWS else None
+    return Frame(keys, cells, len(flat), grid, omits_blanks=True)
+
+
+def _of_mapping(X: Record) -> Frame:
+    """Columns if every value is a sequence, and otherwise one row."""
+    if not X or not all(map(_is_sequence, X.values())):
+        return of_records([X])
+    lengths = {len(column) for column in X.values()}
+    if len(lengths) > 1:
+        raise StockadeError(f"The columns of X differ in length ({quote_some(sorted(lengths))}); give equal ones.")
+    columns = list(X.values())
+    return Frame(list(X), LazyColumns(len(X), lambda position: _any_column(columns[position])), lengths.pop())
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple | range | pa.Array | pa.ChunkedArray) or bool(getattr(value, "shape", ()))
+
+
+def _any_column(cells: Any) -> Column:
+    return simplified(cells) if isinstance(cells, pa.Array | pa.ChunkedArray) else column_of(cells)
+
+
+def _of_pandas(X: Any) -> Frame:
+    keys = X.columns.tolist()
+    first_rows = X.to_numpy() if len(X) <= FEW_ROWS else X.head(FEW_ROWS).to_numpy()
+    if first_rows.dtype == object and _has_nested_cells(first_rows):
+        return of_records(X.to_dict("records"))
+    cells = LazyColumns(len(keys), lambda position: column_of(X.iloc[:, position]))
+    return Frame(keys, cells, len(X), first_rows if len(X) <= FEW_ROWS else None)
+
+
+def _has_nested_cells(grid: Array) -> bool:
+    return not {dict, list, tuple, np.ndarray}.isdisjoint(map(type, grid.flat))
+
+
+def _of_polars(X: Any) -> Frame:
+    if 0 < len(X) <= FEW_ROWS:
+        return of_records(X.to_dicts())
+    return of_arrow(X.to_arrow())
+
+
+def of_arrow(X: pa.Table | pa.RecordBatch) -> Frame:
+    """The index that pandas stores beside a frame's columns is left out."""
+    named = zip(X.schema.names, X.columns, strict=True)
+    flat = [cell for name, column in named if not name.startswith("__index_level_") for cell in flattened(name, column)]
+    return Frame([name for name, _ in flat], [column for _, column in flat], X.num_rows)
+
+
+def _of_matrix(X: Any) -> Frame:
+    try:
+        matrix = dense(X)
+    except ValueError:
+        raise StockadeError("The rows of X differ in length; give equal ones.") from None
+    if matrix.ndim != 2:
+        raise StockadeError(_NOT_A_TABLE)
+    width = matrix.shape[1]
+    grid = matrix if matrix.dtype.kind in "biuf" or len(matrix) <= FEW_ROWS else None
+    return Frame(range(width), LazyColumns(width, lambda position: column_of(matrix[:, position])), len(matrix), grid)
+
+
+_READERS: dict[str, Callable[[Any], Frame]] = {"pandas": _of_pandas, "polars": _of_polars, "pyarrow": of_arrow}

@@ -1,0 +1,135 @@
+"""From a message's tokens to a scorer's columns, with NumPy alone, so that a filter can start quickly."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stockade.core.archive import Archive, require
+from stockade.core.arrays import Array
+from stockade.core.errors import Unreadable
+from stockade.core.sparse_rows import SparseRows
+from stockade.core.threats.model import ThreatModel
+from stockade.detector.kind import Recipe
+from stockade.formats.mail.content import Content, read_content
+from stockade.formats.sniffing import is_pdf
+from stockade.formats.text.lexicon import Lexicon
+from stockade.kinds.mail.features.cells import Cells, batch_of, rows_of
+from stockade.kinds.mail.features.tokens import Tokens
+from stockade.kinds.mail.weights import never_rewarded
+from stockade.models.scorer import Scorer
+
+_THREAT_HINTS = """\
+# In mail the features are tokens. "add" is padding, and "both" allows rewording too.
+# [features."subject:*"]
+# cost = 3
+# [features."forged:headers"]
+# fixed = true
+"""
+
+
+def read_message(message: bytes, *, training: bool = False) -> Content:
+    if is_pdf(message):
+        raise Unreadable("it is a PDF, and this model reads mail")
+    return read_content(message, training=training)
+
+
+@dataclass(frozen=True, eq=False)
+class MailRecipe(Recipe[Sequence[Tokens]]):
+    """What every mail model has: a vocabulary, whose tokens are the first columns."""
+
+    vocabulary: tuple[str, ...]
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return dict(zip(self.vocabulary, range(len(self.vocabulary)), strict=True))
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.vocabulary)
+
+    @property
+    @abstractmethod
+    def has_length(self) -> bool:
+        """Whether the last column holds a message's length."""
+
+    @property
+    @abstractmethod
+    def length_counts_header(self) -> bool:
+        """Whether tokens of the header add to that length, as the words of the body do."""
+
+    @abstractmethod
+    def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows: ...
+
+    def additions(self, columns: Array, is_word: Array) -> SparseRows:
+        """A row for each of these tokens, with the cells that adding it to a message brings."""
+        rows = np.arange(len(columns))
+        longer = rows[(is_word | self.length_counts_header) & self.has_length]
+        cells = np.concatenate([columns, np.full(len(longer), self.n_columns - 1)])
+        return SparseRows.of_cells(
+            np.concatenate([rows, longer]), cells, np.ones(len(cells)), (len(rows), self.n_columns)
+        )
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the training mail lacked, to be said beside any false-positive rate."""
+        return ()
+
+    def token_at(self, column: int) -> str:
+        return self.vocabulary[column]
+
+    def words_in(self, columns: Array) -> Array:
+        """For each column, the two tokens that it needs, both being itself unless it is a pair of words."""
+        return np.column_stack([columns, columns])
+
+    def threat_hints(self, threat: ThreatModel) -> str:
+        return _THREAT_HINTS
+
+
+@dataclass(frozen=True, eq=False)
+class PresenceRecipe(MailRecipe):
+    """A column of 0 or 1 for each token, as any estimator takes; in a capped model of format 1, then the length."""
+
+    suspicious: Array  # per token: whether it counts even when hidden
+    with_length: bool = False
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.vocabulary) + self.with_length
+
+    @property
+    def has_length(self) -> bool:
+        return self.with_length
+
+    @property
+    def length_counts_header(self) -> bool:
+        return True
+
+    def for_scorer(self, scorer: Scorer) -> Self:
+        """Hidden text must earn nothing, so only a token that can never lower the score counts while hidden."""
+        return replace(self, suspicious=never_rewarded(scorer))
+
+    def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:
+        batch = batch_of(samples, [[]] * len(samples), self.lexicon)
+        return self.encode_cells(batch.tokens, np.array([tokens.length for tokens in samples]))
+
+    def encode_cells(self, tokens: Cells, lengths: Array) -> SparseRows:
+        counts = ~tokens.is_hidden | self.suspicious[tokens.columns]
+        counted = Cells.of(tokens.rows[counts], tokens.columns[counts])
+        shape = (len(lengths), self.n_columns)
+        return rows_of([counted.packed()], shape, lengths if self.with_length else None, np.float64)
+
+    def store(self, archive: Archive) -> None:
+        archive.metadata["with_length"] = self.with_length
+        archive.put_lines("vocabulary", self.vocabulary)
+        archive.put(suspicious=self.suspicious)
+
+    @classmethod
+    def restore(cls, archive: Archive) -> Self:
+        vocabulary = archive.lines("vocabulary")
+        require(vocabulary, "vocabulary")
+        suspicious = archive.array("suspicious", "b", len(vocabulary))
+        return cls(vocabulary, suspicious, bool(archive.metadata["with_length"]))

@@ -1,0 +1,37 @@
+"""What edits can take from an expert, by which training compares banks. Audits work it out again from their moves."""
+
+import numpy as np
+
+from stockade.core.arrays import Array
+from stockade.core.jit import compiled
+from stockade.core.threats.limits import Limits
+from stockade.models.experts.scorer import UNIT, Experts
+
+
+def largest_drops(experts: Experts, rows: Array, chosen: Array, limits: Limits) -> Array:
+    """The most that an edit of each cell takes from the expert `chosen` for its row. The shape is that of `rows`."""
+    bins = experts.bins
+    low, high = limits.reach(rows)
+    highest = np.where((low <= high)[:, bins.columns], experts.located(high), -1)
+    blank = np.where((limits.blank & limits.movable)[bins.columns], bins.blank, -1)
+    points = np.ascontiguousarray(experts.points.T)
+    reach = experts.located(rows), experts.located(low), np.ascontiguousarray(highest), blank
+    drops = np.zeros(rows.shape)
+    drops[:, bins.columns] = UNIT * _drops(points, chosen, *reach)
+    return drops
+
+
+@compiled
+def _drops(points: Array, chosen: Array, present: Array, lowest: Array, highest: Array, blank: Array) -> Array:
+    """A cell can reach the bins from `lowest` to `highest`, and its column's `blank` unless that is -1."""
+    drops = np.empty_like(present)
+    for row in range(len(drops)):
+        own = points[chosen[row]]
+        for place in range(drops.shape[1]):
+            least = own[present[row, place]]
+            for other in range(lowest[row, place], highest[row, place] + 1):
+                least = min(least, own[other])
+            if blank[place] >= 0:
+                least = min(least, own[blank[place]])
+            drops[row, place] = own[present[row, place]] - least
+    return drops

@@ -1,0 +1,172 @@
+"""A bank of additive experts over binned columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stockade.core.archive import Archive, require
+from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
+from stockade.core.routes import Loops
+from stockade.models.scorer import Scorer
+
+UNIT = 2.0**-10  # of a point. Points are whole numbers, so their sum is exact in any order
+_LOOPS = Loops("stockade.models.experts.scorer_loops", allowance=1 << 25)  # in rows times columns times experts
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Cuts that sort the cells of some columns into bins, which are numbered through all of those columns.
+
+    A column with n cuts has n + 1 bins for numbers, each closed at its top, and then one for a blank.
+    """
+
+    columns: Array  # their positions, rising
+    first_cut: Array  # column c has cuts `first_cut[c]` up to `first_cut[c + 1]`, at least one
+    cuts: Array
+
+    @cached_property
+    def first(self) -> Array:
+        """Column c has bins `first[c]` up to `first[c + 1]`."""
+        return self.first_cut + 2 * np.arange(len(self.first_cut))
+
+    @property
+    def count(self) -> int:
+        return int(self.first[-1])
+
+    @cached_property
+    def blank(self) -> Array:
+        """Each column's bin for a blank."""
+        return self.first[1:] - 1
+
+    @cached_property
+    def zero(self) -> Array:
+        """Each column's bin for zero."""
+        return self.locate(np.zeros((1, len(self.columns))))[0]
+
+    @cached_property
+    def owner(self) -> Array:
+        """The column of each bin, as a place in `columns`."""
+        return np.repeat(np.arange(len(self.columns)), np.diff(self.first))
+
+    @cached_property
+    def cut_owner(self) -> Array:
+        return np.repeat(np.arange(len(self.columns)), np.diff(self.first_cut))
+
+    @cached_property
+    def above_cut(self) -> Array:
+        """The bin just above each cut."""
+        return np.arange(len(self.cuts)) + 2 * self.cut_owner + 1
+
+    def locate(self, cells: Array) -> Array:
+        """The bin of each cell; `cells` has shape (rows, len(columns))."""
+        if not len(self.columns):
+            return np.zeros(cells.shape, np.int64)
+        passed = np.add.reduceat(cells[:, self.cut_owner] > self.cuts, self.first_cut[:-1], axis=1, dtype=np.int64)
+        return np.where(np.isnan(cells), self.blank, self.first[:-1] + passed)
+
+    def store(self, archive: Archive) -> None:
+        archive.put(columns=self.columns, first_cut=self.first_cut, cuts=self.cuts)
+
+    @classmethod
+    def restore(cls, archive: Archive, n_columns: int) -> Self:
+        columns = archive.array("columns", "i", None).astype(np.int64)
+        first_cut = archive.array("first_cut", "i", len(columns) + 1).astype(np.int64)
+        cuts = archive.array("cuts", "f", None).astype(np.float64)
+        require(((columns >= 0) & (columns < n_columns)).all() and (np.diff(columns) > 0).all(), "list of columns")
+        require(first_cut[0] == 0 and first_cut[-1] == len(cuts), "list of cuts")
+        require((first_cut[:-1] < first_cut[1:]).all(), "list of cuts")
+        bins = cls(columns, first_cut, cuts)
+        require(((cuts[:-1] < cuts[1:]) | (np.diff(bins.cut_owner) > 0)).all(), "list of cuts")
+        return bins
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Experts(Scorer):
+    """Each expert adds up its points for the bins that a row falls in. The score is the highest expert's.
+
+    So an attacker must bring down every expert that fires, and what an edit takes from one is a look-up.
+    """
+
+    bins: Bins
+    points: Array  # (bins, experts), int32, in `UNIT`s
+    bias: Array  # (experts,)
+    width: int
+
+    @property
+    def n_columns(self) -> int:
+        return self.width
+
+    @property
+    def n_experts(self) -> int:
+        return len(self.bias)
+
+    def scores(self, X: Matrix) -> Array:
+        if X.ndim != 2 or X.shape[1] != self.width:
+            raise ValueError(f"The experts take rows of {self.width} columns, not an array of shape {X.shape}.")
+        if self._worth_compiling(X):
+            return self._compiled_scores(X, np.empty((1, self.n_experts), np.int32))
+        return (self._numpy_sums(X) * UNIT + self.bias).max(axis=1)
+
+    def expert_scores(self, X: Matrix) -> Array:
+        """Every expert's score, shape (rows, experts)."""
+        if not self._worth_compiling(X):
+            return self._numpy_sums(X) * UNIT + self.bias
+        sums = np.empty((X.shape[0], self.n_experts), np.int32)
+        self._compiled_scores(X, sums)
+        return sums * UNIT + self.bias
+
+    def _numpy_sums(self, X: Matrix) -> Array:
+        sums = np.empty((X.shape[0], self.n_experts), np.int32)
+        X = X.tocsr() if is_sparse(X) else X
+        for block in row_blocks(X.shape[0], len(self.bins.columns) * self.n_experts + len(self.bins.cuts)):
+            sums[block] = self.points[self.bins.locate(dense(X[block][:, self.bins.columns]))].sum(axis=1)
+        return sums
+
+    def located(self, X: Array) -> Array:
+        """The bin of each cell in the columns that have bins."""
+        from stockade.models.experts.scorer_loops import locate
+
+        return locate(np.ascontiguousarray(X, np.float64), self.bins.columns, self.bins.first_cut, self.bins.cuts)
+
+    def _worth_compiling(self, X: Matrix) -> bool:
+        return _LOOPS.suit(X.shape[0], len(self.bins.columns) * self.n_experts)
+
+    @cached_property
+    def _from_zero(self) -> tuple[Array, Array, Array]:
+        """The points of a row of zeros, what each bin changes in them, and each column's place in the bins or -1."""
+        bins = self.bins
+        at_zero = self.points[bins.zero]
+        place = np.full(self.width, -1)
+        place[bins.columns] = np.arange(len(bins.columns))
+        return at_zero.sum(axis=0, dtype=np.int32), self.points - at_zero[bins.owner], place
+
+    def _compiled_scores(self, X: Matrix, sums: Array) -> Array:
+        """`sums` receives each row's points from every expert, or with one line only, serves as scratch space."""
+        from stockade.models.experts.scorer_loops import dense_scores, sparse_scores
+
+        bins = self.bins
+        start, changes, place = self._from_zero
+        model = bins.first_cut, bins.cuts, start, changes, self.bias, sums
+        if not is_sparse(X):
+            return dense_scores(np.ascontiguousarray(X, np.float64), bins.columns, *model)
+        X = X.tocsr()
+        cells = X.data.astype(np.float64, copy=False)
+        return sparse_scores(X.indptr.astype(np.int64, copy=False), place[X.indices], cells, *model)
+
+    def with_threshold(self, threshold: float) -> Self:
+        return replace(self, bias=self.bias - threshold)
+
+    def store(self, archive: Archive) -> None:
+        self.bins.store(archive)
+        archive.put(points=self.points, bias=self.bias)
+
+    @classmethod
+    def restore(cls, archive: Archive, n_columns: int) -> Self:
+        bins = Bins.restore(archive, n_columns)
+        bias = archive.array("bias", "f", None).astype(np.float64)
+        require(len(bias), "bank")
+        points = archive.array("points", "i", bins.count, len(bias))
+        require(np.abs(points.astype(np.float64)).sum(axis=0).max() < 2**31, "table of points")
+        return cls(bins=bins, points=points.astype(np.int32, order="C"), bias=bias, width=n_columns)
