@@ -89,7 +89,7 @@ SECURITY_TABLES = {**TABLES, "Phishing pages": (["phishing_urls.csv.gz"], {"labe
 @cache
 def table(folder: Path, name: str):
     files, options = SECURITY_TABLES[name]
-    return TABLE.read_training(Sources([folder / file for file in files], **options))
+    return TABLE.read_examples(Sources([folder / file for file in files], **options))
 
 
 def encoded(train, *others):

@@ -16,8 +16,8 @@ from corpora import archive_files, nazario, phishing_pot, spamassassin
 from harness import STOCKADE, fastest, heading, options, row, script, spread
 
 import stockade
-from stockade.api.training import fit_detector
 from stockade.detector.sources import Sources
+from stockade.detector.trainers import fit_detector
 from stockade.detector.training import Training
 from stockade.formats.mail.mime.message import parse_mail
 from stockade.kinds.mail.evasion.attack import Editor, attack_message
@@ -134,7 +134,7 @@ def under_headers_and_route(spam, ham):
 @cache
 def read_once(spam, ham):
     """The examples, with each message in place of its source, and each message's row."""
-    examples = MAIL.read_unlabelled(Sources(malicious=spam, benign=ham, n_jobs=1))
+    examples = MAIL.read_examples(Sources(malicious=spam, benign=ham, n_jobs=1))
     assert len(examples) == len(spam + ham)
     examples.sources[:] = spam + ham
     return examples, {message: place for place, message in enumerate(spam + ham)}

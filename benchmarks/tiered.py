@@ -56,7 +56,7 @@ def lightgbm(X, y, categorical=()):
 
 def fitted(model, train, threat, seed):
     """A detector with the encoding that `stockade train` gives it, and the CPU seconds of its fit."""
-    problem = TABLE.problem(train, Training(), threat, RowFormat(raw=model not in LINEAR))
+    problem = TABLE.fit_encoding(train, Training(), threat, RowFormat(raw=model not in LINEAR))
     if model == "LightGBM":
         run = fastest(lambda: lightgbm(problem.X, train.malicious, problem.categorical))
         scorer = read_scorer(run.result, problem.X)
@@ -107,7 +107,7 @@ def measure(folder, name, model, threat, seed):
     if name not in UNFAMILIAR:
         return Figures(*figures)
     sources = Sources([folder / file for file in UNFAMILIAR[name]])
-    unfamiliar = Scored(detector, TABLE.read_test(sources, detector))
+    unfamiliar = Scored(detector, TABLE.read_examples(sources, detector))
     return Figures(*figures, unfamiliar.caught(0.01), unfamiliar.proven_edits(), *unfamiliar.flagged(own))
 
 
@@ -205,7 +205,7 @@ class Contest(NamedTuple):
 
 def contest(folder, name):
     data = table(folder, name)
-    recipe = TABLE.problem(data, Training(), ThreatModel(), RowFormat(raw=True)).recipe
+    recipe = TABLE.fit_encoding(data, Training(), ThreatModel(), RowFormat(raw=True)).recipe
     cells = zip(recipe.values(data.table).T, recipe.columns.levels, strict=True)
     columns = [
         pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), levels) if levels else own

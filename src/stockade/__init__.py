@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from stockade.core.parallel.processes import cluster as cluster
     from stockade.core.threats.model import ThreatModel as ThreatModel
     from stockade.detector.detector import Detector as Detector
-    from stockade.detector.detector import MailDetector as MailDetector
     from stockade.detector.file.store import load as load
     from stockade.detector.file.store import save as save
     from stockade.formats.documents.finding import read_documents as read_documents
@@ -43,7 +42,7 @@ _MODULES = {
     "papers.arec.scenarios": ("surrogate_attacks",),
     "detector.file.store": ("load", "save"),
     "papers.arec.classifier": ("ARECClassifier",),
-    "detector.detector": ("Detector", "MailDetector"),
+    "detector.detector": ("Detector",),
     "papers.svm.classifier": ("FastSVC",),
     "models.hardened.classifier": ("HardenedSVC",),
     "papers.arec.selector": ("AdversarialFeatureSelector",),

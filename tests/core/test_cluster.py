@@ -69,7 +69,7 @@ def texts_table():
 
 
 @pytest.mark.parametrize(
-    ("kind", "fitters"), [("texts", {"_Corpus", "HardTrainer", "TierFits"}), ("mail", {"View", "Guard"})]
+    ("kind", "fitters"), [("texts", {"_Corpus", "HardTrainer", "TierFits"}), ("mail", {"GroupedTier", "Guard"})]
 )
 def test_train_sends_every_fold_to_the_cluster_and_saves_the_local_model(
     client, cli, mail, tmp_path, monkeypatch, kind, fitters

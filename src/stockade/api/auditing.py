@@ -31,14 +31,14 @@ def audit_detector(
 def at_false_positive_rate(detector: Detector, examples: Examples, rate: float) -> Detector:
     """The detector at the lowest threshold that flags at most this share of the benign examples."""
     benign = examples.take(np.flatnonzero(~examples.malicious))
-    scores = detector.scorer.scores(detector.kind.encode_examples(detector.recipe, benign))
+    scores = detector.scorer.scores(benign.encoded_by(detector.recipe))
     return detector.with_threshold(threshold_for(scores, rate, benign.weights))
 
 
 def _weighted(audit: Audit, detector: Detector, examples: Examples, weights: Array) -> Audit:
     """The same findings, where each example counts as often in the figures as it would in training."""
     scorer = detector.scorer
-    X = detector.kind.encode_examples(detector.recipe, examples)
+    X = examples.encoded_by(detector.recipe)
     clean = clean_figures(scorer.scores(X) > 0, scorer.ranking_scores(X), examples.malicious, weights)
     attacked = weights[audit.rows]
     tries = {count: replace(found, weights=attacked) for count, found in audit.tries.items()}

@@ -11,7 +11,7 @@ from stockade.core.notes import audience
 from stockade.core.options import record_from
 from stockade.core.parallel.processes import cluster
 from stockade.core.threats.model import ThreatModel
-from stockade.detector.registry import kind_of_sources
+from stockade.detector.registry import read_training
 from stockade.detector.sources import Sources, paths_among
 from stockade.detector.training import Training
 from stockade.report.comparison import ComparisonResult
@@ -68,7 +68,7 @@ def compare(
         require_choice("The plot's file ending", Path(plot).suffix.lower(), (".png", ".svg", ".pdf"))
         check_output(plot, [*sources.paths, *paths_among([threat])])
     with cluster(scheduler):
-        examples = kind_of_sources(sources).read_training(sources)
+        examples = read_training(sources)
         audience().status(examples.describe())
         names = [models] if isinstance(models, str) else models
         comparison = comparing.compare(examples, training, names, n_splits, fpr, by_date)

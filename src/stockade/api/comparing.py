@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.api.auditing import at_false_positive_rate, audit_detector
-from stockade.api.training import fit_detector, trainer_for
 from stockade.auditing.record import Audit
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
@@ -16,6 +15,7 @@ from stockade.core.notes import Audience, speaking_to
 from stockade.core.parallel.processes import map_batches
 from stockade.core.progress import announcements_only, report_progress
 from stockade.detector.examples import Examples
+from stockade.detector.trainers import fit_detector, trainer_for
 from stockade.detector.training import Training
 from stockade.models.registry import model_names
 
@@ -97,6 +97,6 @@ def _trial(experiment: _Experiment, training: Training) -> Trial:
         start = perf_counter()
         detector = fit_detector(train, training)
         seconds = perf_counter() - start
-        detector = replace(detector, for_documents=None)  # only the model of these examples is compared
+        test = replace(test, notes=[])  # an audit's remarks on one model have no place in a comparison
         detector = at_false_positive_rate(detector, test, experiment.rate)
         return Trial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 from stockade.api.comparing import compare
 from stockade.api.generated_mail import generated_mail
 from stockade.auditing.record import Audit
-from stockade.detector.registry import kind_of_sources
+from stockade.detector.registry import read_training
 from stockade.detector.sources import Sources
 from stockade.detector.training import Training
 
@@ -31,6 +31,6 @@ def mail_audits(models: Sequence[str]) -> dict[str, Audit]:
 
 def _audits(sources: Sources, models: Sequence[str]) -> dict[str, Audit]:
     """Each model on the same held-out part, at the same false-positive rate."""
-    examples = kind_of_sources(sources).read_training(sources)
+    examples = read_training(sources)
     comparison = compare(examples, Training(), models, n_splits=1, rate=RATE, by_date=False)
     return {model: trial.audit for model, (trial,) in comparison.runs.items()}

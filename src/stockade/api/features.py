@@ -7,7 +7,7 @@ from stockade.detector.examples import Examples
 
 def feature_rows(examples: Examples, words: int | None, labelled: bool) -> Iterator[Sequence[object]]:
     """The header, then the rows. Tokens and encodings are learned from this same data."""
-    names, rows = examples.kind.feature_table(examples, words)
+    names, rows = examples.feature_table(words)
     yield ["source", *names, "class"] if labelled else ["source", *names]
     for index, row in enumerate(rows):
         line = [examples.place(index), *row]

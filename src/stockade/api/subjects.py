@@ -72,7 +72,7 @@ def _detector_subject(
         given=options["X"],
         threat=detector.threat,
         detector=detector,
-        examples=detector.kind.read_test(sources, detector),
+        examples=detector.kind.read_examples(sources, detector),
         labels=None if sources.y is None else np.ravel(np.asarray(sources.y)),
         threshold=float(threshold or 0),
     )

@@ -6,7 +6,6 @@ from typing import Any
 
 from stockade.api.arguments import splits_by_date, threat_model
 from stockade.api.auditing import audit_detector
-from stockade.api.training import fit_detector, require_some_caught, trainer_for
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output, replace_atomically
 from stockade.core.notes import audience
@@ -15,8 +14,9 @@ from stockade.core.parallel.processes import cluster
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.file.store import save
-from stockade.detector.registry import kind_of_sources
+from stockade.detector.registry import kind_of_sources, read_training
 from stockade.detector.sources import Sources, as_tables, paths_among
+from stockade.detector.trainers import fit_detector, require_some_caught, trainer_for
 from stockade.detector.training import Training
 from stockade.formats.documents.finding import require_paths
 from stockade.report.result import AuditResult
@@ -91,17 +91,16 @@ def train(
     _check_measuring(sources, test_tables, holdout, by_date)
     inputs = [*sources.paths, *paths_among([*test_tables, threat])]
     _check_outputs(inputs, output, settings.get("checkpoint"), write_threat)
-    kind = kind_of_sources(sources)
-    trainer_for(kind, training)  # bad settings should not wait for the data
+    trainer_for(kind_of_sources(sources), training)  # bad settings should not wait for the data
     with cluster(scheduler):
-        examples = kind.read_training(sources)
+        examples = read_training(sources)
         audience().status(examples.describe())
         notes = examples.notes
         examples, held_out = examples.hold_out(holdout, training.seed, by_date)
         detector = fit_detector(examples, training)
         if test_tables:
             test_sources = Sources(test_tables, label=sources.label, header=header)
-            held_out = detector.kind.read_test(test_sources, detector)
+            held_out = detector.kind.read_examples(test_sources, detector)
         if held_out is not None:
             audit = audit_detector(detector, held_out, n_jobs=n_jobs)
             if not test_tables:

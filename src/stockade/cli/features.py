@@ -30,6 +30,6 @@ def run(options: argparse.Namespace) -> None:
     sources = Sources.of(given)
     if options.output:
         check_output(options.output, sources.paths)
-    examples = kind_of_sources(sources).read_unlabelled(sources)
+    examples = kind_of_sources(sources).read_examples(sources)
     write_csv(options.output, feature_rows(examples, options.words, labelled=not unlabelled))
     audience().notes(examples.notes)

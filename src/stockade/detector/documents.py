@@ -156,8 +156,3 @@ class LabelledDocuments:
     @property
     def n_benign_empty(self) -> int:
         return sum(not malicious for malicious, _ in self._empty)
-
-
-def require_both_classes(malicious: Sequence[object], benign: Sequence[object]) -> None:
-    if not (malicious and benign):
-        raise StockadeError("Training needs both classes; give --malicious and --benign.")

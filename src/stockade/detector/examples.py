@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from stockade.core.arrays import Array, rows_of
+from stockade.core.arrays import Array, Matrix, rows_of
 from stockade.core.errors import StockadeError
 from stockade.core.splits import hold_out, hold_out_groups, hold_out_latest
 from stockade.detector.training import MIN_PER_CLASS
@@ -43,6 +44,14 @@ class Examples(ABC):
     @abstractmethod
     def place(self, index: int) -> str:
         """Where an example came from."""
+
+    @abstractmethod
+    def encoded_by(self, recipe: Any) -> Matrix:
+        """The rows that a scan of these examples gives under a fitted recipe of their kind."""
+
+    @abstractmethod
+    def feature_table(self, words: int | None) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
+        """The names of the features, and a row of them for each example. `words` limits a vocabulary."""
 
     def take(self, rows: Array) -> Self:
         return replace(

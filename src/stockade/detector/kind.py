@@ -7,8 +7,7 @@ scan, and the `Recipe` that turns both into the scorer's columns.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 from stockade.core.archive import Archive
 from stockade.core.arrays import Array, Matrix
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 Samples = TypeVar("Samples")
 Data = TypeVar("Data", bound="Examples")
 OwnRecipe = TypeVar("OwnRecipe", bound="Recipe")
-FitDetector: TypeAlias = "Callable[[Examples, Training], Detector]"
 
 
 class Recipe(ABC, Generic[Samples]):
@@ -64,10 +62,6 @@ class Recipe(ABC, Generic[Samples]):
         """The recipe under which a blank does nothing for an attacker that these limits forbid."""
         return self
 
-    def for_site(self, relays: Sequence[IPv4Network | IPv6Network] | None, authserv_id: str | None) -> Self:
-        """With these in place of what it learned of a mail site, if it reads routes. None changes nothing."""
-        return self
-
 
 @dataclass(frozen=True, eq=False)
 class EncodedExamples(Generic[OwnRecipe]):
@@ -89,24 +83,6 @@ class RowFormat(NamedTuple):
     raw: bool = False  # a table's values as they are, with blanks and the codes of categories
 
 
-class Fit(NamedTuple):
-    """What a trainer learned."""
-
-    recipe: Recipe
-    scorer: Scorer
-    fingerprints: Array
-
-
-class Trainer(ABC, Generic[Data]):
-    """One model with its options. Making it checks them, so that a slip need not wait for the data."""
-
-    def __init__(self, training: "Training") -> None:
-        self.training = training
-
-    @abstractmethod
-    def fit(self, examples: Data, threat: ThreatModel) -> Fit: ...
-
-
 class Run(NamedTuple, Generic[Samples]):
     """Inputs of one form, cut into pieces that can each be read and scored anywhere."""
 
@@ -116,84 +92,51 @@ class Run(NamedTuple, Generic[Samples]):
 
 
 class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
-    """A kind of input: how to read it, encode it, attack it and speak of it."""
+    """A kind of input, such as table rows or mail: how to read it, encode it, attack it and explain it."""
 
     name: str
     unit: str  # what one sample is called
     default_model: str
     default_threat: ThreatModel
+    detector_type: "type[Detector]"  # a subclass of `Detector`, where this kind's can do more
     reads_documents: bool  # whether its detectors can judge a message, as a mail server needs
 
-    # Reading
-
+    @abstractmethod
     def recognises(self, sources: "Sources") -> bool:
         """Whether training data is of this kind, when the user has not said."""
-        return False
-
-    def owns_columns(self, names: Sequence[str]) -> bool:
-        """Whether a table's columns are plainly this kind's own features."""
-        return False
 
     @abstractmethod
-    def read_training(self, sources: "Sources") -> Data: ...
-
-    @abstractmethod
-    def read_test(self, sources: "Sources", detector: "Detector[OwnRecipe]") -> Data:
-        """Examples read just as a scan by this detector would read them."""
-
-    def read_unlabelled(self, sources: "Sources") -> Data:
-        """Examples to export features from. Either class may be absent."""
-        return self.read_training(sources)
+    def read_examples(self, sources: "Sources", detector: "Detector[OwnRecipe] | None" = None) -> Data:
+        """Labelled samples to learn from; or, given a detector, to test it on, read just as its scan would."""
 
     @abstractmethod
     def runs(self, recipe: OwnRecipe, inputs: Sequence[object], header: bool | None) -> Iterator[Run[Samples]]:
         """The inputs of a scan, in order."""
 
     @abstractmethod
-    def read_documents(self, documents: Iterable[Document]) -> Reading[Samples]: ...
-
-    # Encoding
-
-    @abstractmethod
-    def problem(self, examples: Data, training: "Training", threat: ThreatModel, wants: RowFormat) -> EncodedExamples:
-        """Fit a recipe and encode the examples."""
+    def read_documents(self, documents: Iterable[Document]) -> Reading[Samples]:
+        """The samples in messages or files that are already in memory."""
 
     @abstractmethod
-    def encode_examples(self, recipe: OwnRecipe, examples: Data) -> Matrix: ...
+    def fit_encoding(
+        self, examples: Data, training: "Training", threat: ThreatModel, row_format: RowFormat
+    ) -> EncodedExamples:
+        """Fit a recipe to the examples, and encode them with it."""
 
     @abstractmethod
     def restore_recipe(self, archive: Archive) -> OwnRecipe:
         """Read what the recipe's `store` wrote."""
 
     @abstractmethod
-    def feature_table(self, examples: Data, words: int | None) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
-        """The names of the features, and a row of them for each example."""
-
-    def train(self, examples: Data, training: "Training", fit: FitDetector) -> "Detector[OwnRecipe]":
-        """`fit` trains any model. A kind steps in only to choose what that learns from."""
-        return fit(examples, training)
-
-    def overruled(self, samples: Samples, scores: Array) -> Array:
-        """The scores to report, where some input must have one verdict under every model."""
-        return scores
-
-    # Attacking and explaining
-
-    def target(self, detector: "Detector[OwnRecipe]", examples: Data) -> "Target":
-        """The detector and the examples as rows of features, which every general attack works on."""
-        raise StockadeError(f"A surrogate does not apply to {self.unit}s, which have an attack of their own.")
-
     def audit(
         self, detector: "Detector[OwnRecipe]", examples: Data, attacker: "Attacker", tries: Sequence[int], n_jobs: int
     ) -> "Audit":
         """Attack the malicious examples, under the detector's threat model."""
-        from stockade.auditing.run import run_audit
-
-        return run_audit(self.target(detector, examples), attacker, tries)
 
     @abstractmethod
-    def explain(self, detector: "Detector[OwnRecipe]", samples: Samples, scores: Array) -> "list[Explanation]": ...
+    def explain(self, detector: "Detector[OwnRecipe]", samples: Samples, scores: Array) -> "list[Explanation]":
+        """What stands behind each sample's score."""
 
-    def signs(self, detector: "Detector[OwnRecipe]", samples: Samples, rows: Matrix) -> tuple[str, ...]:
-        """Broad names for what flagged one document. They go into mail headers, so they give little away."""
-        return (self.name.upper(),)
+    def target(self, detector: "Detector[OwnRecipe]", examples: Data) -> "Target":
+        """The detector and the examples as rows of features, which a surrogate's attack needs."""
+        raise StockadeError(f"A surrogate does not apply to {self.unit}s, which have an attack of their own.")

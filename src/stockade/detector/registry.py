@@ -2,12 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from stockade.core.errors import require_choice
+from stockade.core.errors import StockadeError, require_choice
 from stockade.core.registry import Registry
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
+    from stockade.detector.examples import Examples
     from stockade.detector.kind import Kind
     from stockade.detector.sources import Sources
 
@@ -30,7 +29,9 @@ def kind_of_sources(sources: "Sources") -> "Kind":
     return next(kind for kind in KINDS.values() if kind.recognises(sources))
 
 
-def kind_of_columns(names: "Iterable[str]") -> "Kind | None":
-    """The kind whose features these columns plainly are, so that a model of them can scan its documents too."""
-    names = list(names)
-    return next((kind for kind in KINDS.values() if kind.owns_columns(names)), None)
+def read_training(sources: "Sources") -> "Examples":
+    """Examples of both classes, of the kind that the sources are."""
+    kind = kind_of_sources(sources)
+    if kind.reads_documents and not len(sources.tables) and not (sources.malicious and sources.benign):
+        raise StockadeError("Training needs both classes; give --malicious and --benign.")
+    return kind.read_examples(sources)

@@ -9,7 +9,6 @@ from stockade.core.errors import StockadeError, require_choice
 
 if TYPE_CHECKING:
     from stockade.core.arrays import Array, Matrix
-    from stockade.papers.selectors.base import Selector
 
 SELECTORS: dict[str, tuple[str, dict[str, Any]]] = {
     "margin": ("MarginSelector", {}),
@@ -35,7 +34,7 @@ class Selection:
     method: str
     keep: int | float | None = None
 
-    def selector(self, seed: int = 0, model_settings: Mapping[str, Any] | None = None) -> "Selector":
+    def selector(self, seed: int = 0, model_settings: Mapping[str, Any] | None = None) -> Any:
         """The margin selector borrows the kernel settings of the model that will follow it, if there is one."""
         require_choice("The selection method", self.method, SELECTORS)
         class_name, own_settings = SELECTORS[self.method]

@@ -24,7 +24,10 @@ ESTIMATORS: "Registry[type[Classifier]]" = Registry(
 KIND_MODELS = {
     "mail/tiered": "stockade.kinds.mail.training.trainers:TieredTrainer",
     "mail/capped": "stockade.kinds.mail.training.trainers:CappedTrainer",
+    "pdf/tiered": "stockade.kinds.pdf.active:ActiveContentTrainer",
 }
+
+TUNER = "stockade.papers.svm.tuning:tuned_settings"  # the grid search of `--tune`
 
 
 def model_names(kind: str | None = None) -> list[str]:

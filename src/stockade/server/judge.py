@@ -17,7 +17,7 @@ from stockade.detector.file.store import load_detector
 from stockade.detector.verdicts import Reading, Verdicts
 from stockade.formats.documents.finding import Document
 from stockade.formats.mail.content import reading_once
-from stockade.kinds.mail.features.tokens import GTUBE
+from stockade.kinds.mail.delivery import GTUBE, SiteDetector
 from stockade.server.senders import Listing, listed
 from stockade.server.settings import STANDARD_THRESHOLD, Settings
 
@@ -117,7 +117,8 @@ class Judge:
         if not detector.kind.reads_documents and (config or learn):
             raise StockadeError(f"--config and --learn are for mail, and {model} reads table rows; leave them out.")
         settings = Settings.read(config)
-        detector = detector.for_site(settings.trusted_relays or None, settings.authserv_id)
+        if isinstance(detector, SiteDetector):
+            detector = detector.for_site(settings.trusted_relays or None, settings.authserv_id)
         if not learn:
             return cls(detector, settings)
         from stockade.server.reports.corrections import Corrections
@@ -183,6 +184,11 @@ class Judge:
             return Judgement(False, CLEARED_SCORE, threshold, ("TAUGHT_HAM",))
         return None
 
+    def _reason_names(self, reading: Reading, verdicts: Verdicts) -> tuple[str, ...]:
+        if isinstance(self.detector, SiteDetector):
+            return self.detector.reason_names(reading.samples[0], verdicts.rows)
+        return (self.detector.kind.name.upper(),)
+
     def _by_model(self, reading: Reading, verdicts: Verdicts) -> Judgement:
         threshold = self.settings.threshold
         if verdicts.problems:
@@ -191,7 +197,7 @@ class Judge:
             return Judgement(False, LEAST_SCORE, threshold, ())
         excess = POINTS_PER_UNIT * float(verdicts.scores[0]) + (STANDARD_THRESHOLD - threshold)
         spam = excess > 0
-        tests = self.detector.kind.signs(self.detector, reading.samples, verdicts.rows) if spam else ()
+        tests = self._reason_names(reading, verdicts) if spam else ()
         remark = ""
         points: float
         if not self.settings.details:

@@ -118,7 +118,7 @@ def test_the_audit_against_trying_every_edit_on_the_real_message(detector):
 
 def test_copies_and_later_mail_stay_out_of_training(mail):
     copies = [content.replace(b"you@", b"other@") for content in mail[0]]
-    data = MAIL.read_training(Sources(malicious=mail[0] + copies, benign=mail[1]))
+    data = MAIL.read_examples(Sources(malicious=mail[0] + copies, benign=mail[1]))
     for by_date in (False, True):
         train, test = data.hold_out(0.3, 0, by_date)
         assert not np.intersect1d(train.fingerprints(), test.fingerprints()).size

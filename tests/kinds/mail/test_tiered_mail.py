@@ -54,8 +54,8 @@ def test_one_message_a_batch_and_training_give_the_same_rows(tiered, later):
     batch = tiered.recipe.encode_samples(samples).toarray()
     assert batch.min() == -1
     np.testing.assert_array_equal(batch, [tiered.recipe.encode_samples([own]).toarray()[0] for own in samples])
-    examples = MAIL.read_test(Sources(malicious=mail[:32], benign=mail[32:]), tiered)
-    np.testing.assert_array_equal(batch, MAIL.encode_examples(tiered.recipe, examples).toarray())
+    examples = MAIL.read_examples(Sources(malicious=mail[:32], benign=mail[32:]), tiered)
+    np.testing.assert_array_equal(batch, examples.encoded_by(tiered.recipe).toarray())
 
 
 def test_the_guards_score_is_the_stated_formula_and_its_credit_is_bounded(capped, later):
@@ -118,7 +118,7 @@ def test_misfiled_mail_is_listed_and_does_not_set_the_threshold(tiered, site, la
 def test_a_message_in_both_classes_is_left_out_but_a_clone_of_its_words_is_not(site):
     spam, ham = site[0][:20], site[1][:20]
     clone = re.sub(rb"\nFrom: .*", b"\nFrom: x@other.example", ham[1])
-    examples = MAIL.read_training(Sources(malicious=[*spam, b"X-Spam-Flag: YES\n" + ham[0], clone], benign=ham))
+    examples = MAIL.read_examples(Sources(malicious=[*spam, b"X-Spam-Flag: YES\n" + ham[0], clone], benign=ham))
     assert np.bincount(examples.malicious).tolist() == [19, 21]
     assert sum("In both classes" in note for note in examples.notes) == 1
     with pytest.raises(stockade.StockadeError, match="do not overlap"):
@@ -131,7 +131,7 @@ def test_forwarded_spam_teaches_the_inner_message_and_not_the_colleague(site):
         for own in site[0][:20]
     ]
     direct, forwarded = (
-        MAIL.read_training(Sources(malicious=own, benign=site[1][:20])) for own in (site[0][:20], forwards)
+        MAIL.read_examples(Sources(malicious=own, benign=site[1][:20])) for own in (site[0][:20], forwards)
     )
     np.testing.assert_array_equal(forwarded.fingerprints(), direct.fingerprints())
     assert forwarded.envelopes[:20] == direct.envelopes[:20]
@@ -185,7 +185,7 @@ def test_explanations_and_headers_tell_nothing_that_the_model_stores(cli, tiered
     assert record["reasons"][0]["feature"] == "sign:trusted_name"
     assert not any(secret in text + json.dumps(record) for secret in ("corp.example", RELAY))
     samples = [mail_tokens(Path("fraud.eml").read_bytes())]
-    assert MAIL.signs(tiered, samples, tiered.recipe.encode_samples(samples)) == ("SENDER",)
+    assert tiered.reason_names(samples[0], tiered.recipe.encode_samples(samples)) == ("SENDER",)
 
 
 def test_gtube_is_spam_under_a_new_model_and_an_old_one(tiered):

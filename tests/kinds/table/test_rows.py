@@ -233,7 +233,7 @@ def test_long_runs_of_awkward_characters_are_read_or_refused_in_little_memory(tm
     (tmp_path / "table").write_text(CLEAN + "1," + "".join(runs) + ",0\n")
     tracemalloc.start()
     try:
-        assert len(TABLE.read_training(Sources([tmp_path / "table"], "label", ["1"], ["0"]))) >= 30
+        assert len(TABLE.read_examples(Sources([tmp_path / "table"], "label", ["1"], ["0"]))) >= 30
     except StockadeError as error:
         assert "cells where the others have 3" in str(error)
     finally:

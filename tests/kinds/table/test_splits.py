@@ -52,7 +52,7 @@ SPELLINGS = {pattern: DAYS.dt.strftime(pattern) for pattern in PATTERNS} | {
 
 
 def examples_of(frame, **options):
-    return TABLE.read_training(Sources.of({"tables": [frame], "label": "class", **options}))
+    return TABLE.read_examples(Sources.of({"tables": [frame], "label": "class", **options}))
 
 
 def split(frame, by_date=False, seed=0, **options):
@@ -141,7 +141,7 @@ def test_held_out_figures_count_a_weight_as_that_many_rows():
     counts = np.random.default_rng(0).choice([1, 2, 20], 400)
     frame = FRAME.assign(count=counts)
     detector = stockade.train(frame, label="class", weight="count", model="svm", holdout=0.3, random_state=0)
-    examples = TABLE.read_training(Sources([frame], label="class", weight="count"))
+    examples = TABLE.read_examples(Sources([frame], label="class", weight="count"))
     _, held = examples.hold_out(0.3, 0)
     repeated = replace(held.take(np.repeat(np.arange(len(held)), held.weights.astype(int))), weights=None)
     expected = audit_detector(detector, repeated)

@@ -11,7 +11,7 @@ from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.detector.detector import Detector
 from stockade.detector.file import format1
-from stockade.detector.file.detectors import restore_detector, store_detector
+from stockade.detector.registry import KINDS
 
 if TYPE_CHECKING:
     from stockade.models.base import Learner
@@ -39,7 +39,7 @@ def save(model: "Detector | Learner", path: PathLike) -> None:
     """Write a fitted Stockade model. The file holds no pickle, is replaced atomically, and is private to its owner."""
     archive = Archive()
     if isinstance(model, Detector):
-        store_detector(model, archive)
+        model.store(archive)
     else:
         from stockade.detector.file.estimators import store_estimator
 
@@ -57,9 +57,14 @@ def load_detector(path: PathLike) -> Detector:
     return _opened(path, _as_detector)
 
 
+def _restore_detector(archive: Archive) -> Detector:
+    kind = KINDS[archive.metadata["kind"]]
+    return kind.detector_type.restore(kind, archive)
+
+
 def _as_saved(archive: Archive) -> "Detector | Learner":
     if "estimator" not in archive.metadata:
-        return restore_detector(archive)
+        return _restore_detector(archive)
     from stockade.detector.file.estimators import restore_estimator
 
     return restore_estimator(archive)
@@ -67,7 +72,7 @@ def _as_saved(archive: Archive) -> "Detector | Learner":
 
 def _as_detector(archive: Archive) -> Detector:
     if "estimator" not in archive.metadata:
-        return restore_detector(archive)
+        return _restore_detector(archive)
     from stockade.detector.file.estimators import restore_as_detector
 
     return restore_as_detector(archive)

@@ -1,13 +1,13 @@
 """Labelled messages, as tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, Matrix, dense, row_blocks
 from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.notes import ListedNote
 from stockade.core.threats.model import ThreatModel
@@ -18,12 +18,14 @@ from stockade.detector.sources import Sources
 from stockade.formats.mail.content import Content
 from stockade.kinds.mail.evasion.edits import token_limits
 from stockade.kinds.mail.features.matrix import MAX_VOCABULARY, Digest, TokenMatrix, digest
-from stockade.kinds.mail.features.recipe import PresenceRecipe, read_message
+from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe, read_message
+from stockade.kinds.mail.training.encoding import encode_examples
 from stockade.kinds.mail.trust.envelope import Envelope
 
 KEPT_BYTES = 256 << 20  # of malicious training messages, for an audit to edit
 MAX_LISTED = 100  # messages, for one cause
 MAX_FORWARDED = 50  # in one message
+EXPORTED_WORDS = 1000
 
 _NO_WORDS = np.empty(0, np.int32)
 
@@ -69,7 +71,17 @@ class MailExamples(Examples):
             raise StockadeError("The messages have no words in common to learn from; add more of them.")
         return tuple(vocabulary)
 
-    def problem(self, size: int | None, threat: ThreatModel) -> EncodedExamples[PresenceRecipe]:
+    def encoded_by(self, recipe: MailRecipe) -> Matrix:
+        return encode_examples(recipe, self.matrix, self.envelopes)
+
+    def feature_table(self, words: int | None) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
+        both_classes = 0 < self.malicious.mean() < 1
+        tokens = self.matrix.vocabulary(self.malicious if both_classes else None, words or EXPORTED_WORDS)
+        X = self.matrix.over(tokens).shown.astype(np.int8)
+        names = [token if ":" in token else f"word:{token}" for token in tokens]  # a word may be "source" or "class"
+        return names, (row for block in row_blocks(*X.shape) for row in dense(X[block]).tolist())
+
+    def fit_encoding(self, size: int | None, threat: ThreatModel) -> EncodedExamples[PresenceRecipe]:
         from stockade.models.tokens.capped_solver import log_odds
 
         vocabulary = self.vocabulary(size)

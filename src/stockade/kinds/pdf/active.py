@@ -7,16 +7,20 @@ detector that is trained on one keeps its model of all columns for rows, and has
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
 
 from stockade.core.errors import StockadeError
+from stockade.core.notes import Audience, speaking_to
+from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
-from stockade.detector.kind import FitDetector
+from stockade.detector.examples import Examples
+from stockade.detector.trainers import EstimatorTrainer
 from stockade.detector.training import MIN_PER_CLASS, Training
 from stockade.formats.pdf.columns import ACTIVE_NAMES
+from stockade.kinds.pdf.detector import PdfDetector
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import document_threat
 from stockade.kinds.table.recipe import TableRecipe
@@ -29,6 +33,36 @@ AIMED_FPR = 0.001
 MAX_CATCH_LOST = 0.03  # the share of detections that may be given up for it
 _JUST_ABOVE = 1e-6
 _COUNT_WITH_ESCAPES = re.compile(r"(\d{1,9})\(")
+
+
+class ActiveContentTrainer(EstimatorTrainer):
+    """`--model tiered` for PDFs: files are judged by their active content, and a table's rows by all its columns."""
+
+    def fit(self, examples: Examples, threat: ThreatModel) -> Detector:
+        assert isinstance(examples, TableExamples)
+        if examples.from_documents or active_positions(examples) == examples.used:
+            detector = for_files = fit_on_active_content(examples, self.training, threat)
+        else:
+            with speaking_to(Audience()):  # it would repeat what the model of rows says
+                for_files = fit_on_active_content(replace(examples, notes=[]), self.training, threat)
+            detector = replace(cast(PdfDetector, super().fit(examples, threat)), for_documents=for_files)
+        if not examples.from_documents:
+            _note_added_files(for_files, examples)
+        return replace(detector, trained_on=f"{len(examples):,} {examples.unit}s")
+
+
+def _note_added_files(detector: Detector[TableRecipe], examples: TableExamples) -> None:
+    """The user's own benign files may be outnumbered by malicious rows that have the same counts."""
+    own = examples.take(np.flatnonzero(~examples.malicious & (examples.table.row == 0)))
+    if not len(own):
+        return
+    flagged = np.flatnonzero(detector.decision_function(own.table) > 0)
+    if len(flagged):
+        examples.notes.insert(
+            0,
+            "Your benign files that are still flagged, since their active content is like that of malicious rows: "
+            f"{len(flagged):,} of {len(own):,}; the first is {own.place(int(flagged[0]))}.",
+        )
 
 
 def active_positions(examples: TableExamples) -> list[int]:
@@ -54,17 +88,15 @@ def counted_as_files(examples: TableExamples) -> TableExamples:
     return replace(examples, table=replace(table, cells=cells, grid=None))
 
 
-def fit_on_active_content(examples: TableExamples, training: Training, fit: FitDetector) -> Detector[TableRecipe]:
+def fit_on_active_content(examples: TableExamples, training: Training, threat: ThreatModel) -> Detector[TableRecipe]:
     """A detector of the active columns alone, which never flags a file that has none."""
     names = examples.table.names
     active = active_positions(examples)
     others = [position for position in examples.used if position not in active]
     narrowed = _without_inert_malicious(counted_as_files(examples), active)
     narrowed = replace(narrowed, unused=(*examples.unused, *others))
-    threat = training.threat or examples.kind.default_threat
     threat = document_threat(threat, [names[own] for own in examples.used], [names[own] for own in active])
-    training = replace(training, threat=threat)
-    detector = fit(narrowed, training)
+    detector = EstimatorTrainer(training).fit(narrowed, threat)
     # Every file without active content is the same row, so one score settles them all.
     (inert_score,) = detector.decision_function({names[position]: [0] for position in active})
     threshold = float(inert_score)

@@ -6,28 +6,24 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from stockade.core.notes import Audience, speaking_to
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
-from stockade.detector.kind import FitDetector
 from stockade.detector.sources import Sources, paths_among
-from stockade.detector.training import Training
 from stockade.formats.documents.finding import read_documents
 from stockade.formats.documents.left_out import LeftOut
 from stockade.formats.pdf.columns import PDF_COLUMNS
 from stockade.formats.pdf.structure import pdf_features
 from stockade.formats.sniffing import is_pdf, looks_like_mail
-from stockade.kinds.pdf.active import active_positions, counted_as_files, fit_on_active_content, summary_for_files
 from stockade.kinds.pdf.attachments import features_of_pdfs_in
+from stockade.kinds.pdf.detector import PdfDetector
 from stockade.kinds.table.examples import TableExamples
-from stockade.kinds.table.extracted import ExtractedKind, Row
+from stockade.kinds.table.extracted import ExtractedKind, Row, document_threat
 from stockade.kinds.table.recipe import TableRecipe
 
 if TYPE_CHECKING:
     from stockade.auditing.attacks import Attacker
     from stockade.auditing.record import Audit
+    from stockade.auditing.target import Target
 
 N_LOOKED_AT = 20  # documents, to tell PDFs from mail
 
@@ -38,6 +34,7 @@ class PdfKind(ExtractedKind):
     name = "pdf"
     unit = "file"
     default_threat = ThreatModel(direction="add")
+    detector_type = PdfDetector
     columns = PDF_COLUMNS
 
     def recognises(self, sources: Sources) -> bool:
@@ -62,19 +59,11 @@ class PdfKind(ExtractedKind):
         """A message gives a row for each attached PDF."""
         return [Row(tuple(cells)) for cells in features_of_pdfs_in(content)]
 
-    def train(self, examples: TableExamples, training: Training, fit: FitDetector) -> Detector[TableRecipe]:
-        """The default model judges files by their active content alone."""
-        if training.model != self.default_model:
-            return fit(examples, training)
-        if examples.from_documents or active_positions(examples) == examples.used:
-            detector = for_files = fit_on_active_content(examples, training, fit)
-        else:
-            with speaking_to(Audience()):  # it would repeat what the model of rows says
-                for_files = fit_on_active_content(replace(examples, notes=[]), training, fit)
-            detector = replace(fit(examples, training), for_documents=for_files)
-        if not examples.from_documents:
-            _note_added_files(for_files, examples)
-        return replace(detector, trained_on=f"{len(examples):,} {examples.unit}s")
+    def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
+        if examples.from_documents and (for_files := _model_of_files(detector)):
+            threat = document_threat(detector.threat, detector.recipe.columns.names, for_files.recipe.columns.names)
+            detector = replace(for_files, threat=threat)
+        return super().target(detector, examples)
 
     def audit(
         self,
@@ -84,25 +73,17 @@ class PdfKind(ExtractedKind):
         tries: Sequence[int],
         n_jobs: int,
     ) -> "Audit":
-        if detector.for_documents is not None and not examples.from_documents:
+        from stockade.kinds.pdf.active import counted_as_files, summary_for_files
+
+        if _model_of_files(detector) and not examples.from_documents:
             as_files = replace(counted_as_files(examples), from_documents=True, notes=[])
             for_files = super().audit(detector, as_files, attacker, (1,), n_jobs)
             examples.notes.insert(0, summary_for_files(for_files))  # of many notes, only the first are printed
         return super().audit(detector, examples, attacker, tries, n_jobs)
 
 
-def _note_added_files(detector: Detector[TableRecipe], examples: TableExamples) -> None:
-    """The user's own benign files may be outnumbered by malicious rows that have the same counts."""
-    own = examples.take(np.flatnonzero(~examples.malicious & (examples.table.row == 0)))
-    if not len(own):
-        return
-    flagged = np.flatnonzero(detector.decision_function(own.table) > 0)
-    if len(flagged):
-        examples.notes.insert(
-            0,
-            "Your benign files that are still flagged, since their active content is like that of malicious rows: "
-            f"{len(flagged):,} of {len(own):,}; the first is {own.place(int(flagged[0]))}.",
-        )
+def _model_of_files(detector: Detector[TableRecipe]) -> Detector[TableRecipe] | None:
+    return detector.for_documents if isinstance(detector, PdfDetector) else None
 
 
 PDF = PdfKind()

@@ -1,18 +1,20 @@
 """Labelled rows, as the commands read them."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from stockade.core.arrays import Array, rows_of
+from stockade.core.arrays import Array, Matrix, dense, row_blocks, rows_of
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows, mix
 from stockade.core.splits import hold_out_after, joined_keys
+from stockade.core.threats.model import ThreatModel
 from stockade.detector.examples import Examples
-from stockade.detector.kind import Kind
-from stockade.detector.registry import kind_of_columns
+from stockade.detector.kind import Kind, RowFormat
 from stockade.detector.sources import Sources
+from stockade.detector.training import Training
 from stockade.formats.table.dates import dates_in
 from stockade.formats.table.delimited.reader import Verbatim
 from stockade.formats.table.labels import Labels
@@ -68,6 +70,18 @@ class TableExamples(Examples):
             prints = mix(prints) + word_keys(self.table.words(text.position))
         return prints
 
+    def encoded_by(self, recipe: TableRecipe) -> Matrix:
+        return recipe.encode_samples(self.table)
+
+    def feature_table(self, words: int | None) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
+        refuse_words(words)
+        if self.from_documents:
+            columns = [self.table.cells[position].to_pylist() for position in self.used]
+            return [self.table.names[position] for position in self.used], zip(*columns, strict=True)
+        encoded = self.kind.fit_encoding(self, Training(), ThreatModel(), RowFormat())
+        blocks = (dense(encoded.X[block]).round(6) for block in row_blocks(*encoded.X.shape))
+        return encoded.recipe.encoded_names, (row for block in blocks for row in block.tolist())
+
     def latest(self, share: float, keys: Array) -> Array:
         """The rows from one moment on; or the latest of each class, if that would leave out most of one."""
         if self.from_documents:
@@ -109,6 +123,11 @@ class TableExamples(Examples):
         )
 
 
+def refuse_words(words: int | None) -> None:
+    if words is not None:
+        raise StockadeError("--words is for mail; leave it out, or give --malicious and --benign mailboxes.")
+
+
 def read_training_rows(kind: Kind, sources: Sources, verbatim: Verbatim | None = None) -> TableExamples:
     """Find the label, and the part that each other column plays."""
     sources.honour_only(*TABLE_OPTIONS, *TRAINING_OPTIONS, reading="tables")
@@ -129,9 +148,7 @@ def read_training_rows(kind: Kind, sources: Sources, verbatim: Verbatim | None =
         examples = replace(
             examples, groups=joined_keys(group_keys(examples.table, roles.group, fingerprints), fingerprints)
         )
-    if sources.recipe is None and not roles.texts:
-        kind = kind_of_columns(table.names[position] for position in examples.used) or kind
-    return replace(examples, kind=kind)
+    return examples
 
 
 def read_test_rows(kind: Kind, sources: Sources, recipe: TableRecipe) -> TableExamples:

@@ -13,7 +13,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
-from stockade.detector.documents import Extract, LabelledDocuments, document_run, reading_of, require_both_classes
+from stockade.detector.documents import Extract, LabelledDocuments, document_run, reading_of
 from stockade.detector.kind import Run
 from stockade.detector.sources import Sources
 from stockade.detector.verdicts import Reading
@@ -68,12 +68,9 @@ class ExtractedKind(TableKind):
         columns = {name: [row.cells[position] for row in rows] for position, name in enumerate(self.columns)}
         return Table.from_python(columns)
 
-    def read_training(self, sources: Sources) -> TableExamples:
-        if not len(sources.tables):
-            require_both_classes(sources.malicious, sources.benign)
-        return self.read_unlabelled(sources)
-
-    def read_unlabelled(self, sources: Sources) -> TableExamples:
+    def read_examples(self, sources: Sources, detector: Detector[TableRecipe] | None = None) -> TableExamples:
+        if detector is not None:
+            return self._test_examples(sources, detector)
         if not len(sources.tables):
             return self._training_documents(sources)
         rows = self._training_rows(replace(sources, malicious=(), benign=()))
@@ -82,7 +79,7 @@ class ExtractedKind(TableKind):
         return _with_documents(rows, self._examples(sources, self.training_rows_in, None))
 
     def _training_rows(self, sources: Sources) -> TableExamples:
-        examples = super().read_training(sources)
+        examples = super().read_examples(sources)
         if foreign := self._foreign(examples.table.names[position] for position in examples.used):
             raise StockadeError(f"The {self.name} recipe has no column {quote_some(foreign)}; drop it with --ignore.")
         return examples
@@ -93,9 +90,9 @@ class ExtractedKind(TableKind):
         ignored = dict.fromkeys(examples.table.find(column, "--ignore") for column in sources.ignore)
         return replace(examples, unused=tuple(ignored), n_benign_unreadable=0, n_benign_empty=0)
 
-    def read_test(self, sources: Sources, detector: Detector[TableRecipe]) -> TableExamples:
+    def _test_examples(self, sources: Sources, detector: Detector[TableRecipe]) -> TableExamples:
         if len(sources.tables):
-            return super().read_test(sources, detector)
+            return super().read_examples(sources, detector)
         sources.honour_only("malicious", "benign", reading=f"an audit of {self.unit}s")
         return self._examples(sources, self.rows_in, detector)
 
@@ -125,14 +122,14 @@ class ExtractedKind(TableKind):
         """Of a document's samples, the one that decides its verdict."""
         if detector is None or len(rows) == 1:
             return rows[0]
-        scores = (detector.for_documents or detector).decision_function(self.table_of(rows))
+        reading = Reading([""] * len(rows), self.table_of(rows), of_documents=True)
+        scores = detector.judge(reading).scores
         return rows[int(scores.argmax())]
 
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
         if examples.from_documents:
-            own = detector.for_documents or detector
-            threat = document_threat(detector.threat, detector.recipe.columns.names, own.recipe.columns.names)
-            detector = replace(own, threat=threat)
+            names = detector.recipe.columns.names
+            detector = replace(detector, threat=document_threat(detector.threat, names, names))
         return super().target(detector, examples)
 
     def runs(self, recipe: TableRecipe, inputs: Sequence[object], header: bool | None) -> Iterator[Run[Table]]:

@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stockade.core.archive import Archive
-from stockade.core.arrays import Array, Matrix, row_blocks
+from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.kind import EncodedExamples, Kind, RowFormat, Run
+from stockade.detector.registry import KINDS
 from stockade.detector.sources import Sources
 from stockade.detector.training import Training
 from stockade.detector.verdicts import NumberedRows, Reading
 from stockade.formats.documents.finding import Document
 from stockade.formats.table.reading import stream_table
 from stockade.formats.table.table import Table
-from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows
+from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows, refuse_words
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.inputs import holds_rows, separate_inputs
 from stockade.kinds.table.recipe import TableRecipe
@@ -43,15 +44,19 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
     unit = "row"
     default_model = "tiered"
     default_threat = ThreatModel()
+    detector_type = Detector
     reads_documents = False
 
     def recognises(self, sources: Sources) -> bool:
         return len(sources.tables) > 0 and not sources.documents
 
-    def read_training(self, sources: Sources) -> TableExamples:
-        return read_training_rows(self, sources)
+    def owns_columns(self, names: Sequence[str]) -> bool:
+        """Whether a table's columns are plainly this kind's own features."""
+        return False
 
-    def read_test(self, sources: Sources, detector: Detector[TableRecipe]) -> TableExamples:
+    def read_examples(self, sources: Sources, detector: Detector[TableRecipe] | None = None) -> TableExamples:
+        if detector is None:
+            return _with_kind_of_columns(read_training_rows(self, sources), sources)
         if not len(sources.tables):
             raise StockadeError("This model reads table rows; give a table with its columns.")
         return read_test_rows(self, sources, detector.recipe)
@@ -68,11 +73,11 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
     def read_documents(self, documents: Iterable[Document]) -> Reading[Table]:
         raise StockadeError("This model reads table rows, not mail; train one with --malicious and --benign.")
 
-    def problem(
-        self, examples: TableExamples, training: Training, threat: ThreatModel, wants: RowFormat
+    def fit_encoding(
+        self, examples: TableExamples, training: Training, threat: ThreatModel, row_format: RowFormat
     ) -> EncodedExamples[TableRecipe]:
-        _refuse_words(training.words)
-        raw = wants.raw
+        refuse_words(training.words)
+        raw = row_format.raw
         recipe, values = self.fitted(examples, training, raw)
         _note_giveaways(recipe, values, examples)
         seen = recipe.values(examples.table) if recipe.texts else values
@@ -97,23 +102,8 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
     def fit_recipe(self, examples: TableExamples) -> TableRecipe:
         return fit_recipe(examples.table, examples.malicious, examples.unused)
 
-    def encode_examples(self, recipe: TableRecipe, examples: TableExamples) -> Matrix:
-        return recipe.encode_samples(examples.table)
-
     def restore_recipe(self, archive: Archive) -> TableRecipe:
         return TableRecipe.restore(archive)
-
-    def feature_table(
-        self, examples: TableExamples, words: int | None
-    ) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
-        _refuse_words(words)
-        table = examples.table
-        if examples.from_documents:
-            columns = [table.cells[position].to_pylist() for position in examples.used]
-            return [table.names[position] for position in examples.used], zip(*columns, strict=True)
-        recipe, values = self.fitted(examples, Training())
-        blocks = (recipe.encode(values[block]).round(6) for block in row_blocks(*values.shape))
-        return recipe.encoded_names, (row for block in blocks for row in block.tolist())
 
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
         from stockade.kinds.table.target import detector_target
@@ -153,6 +143,15 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         return explain_rows(target, detector.recipe.average)
 
 
+def _with_kind_of_columns(examples: TableExamples, sources: Sources) -> TableExamples:
+    """Gives a table of some kind's own features that kind, so that a model of them can scan its documents too."""
+    if sources.recipe is not None or examples.texts:
+        return examples
+    names = [examples.table.names[position] for position in examples.used]
+    owners = (kind for kind in KINDS.values() if isinstance(kind, TableKind) and kind.owns_columns(names))
+    return replace(examples, kind=next(owners, examples.kind))
+
+
 def _read_rows(table: Table) -> Reading[Table]:
     return Reading(NumberedRows(table.sources[0], table.row), table)
 
@@ -165,11 +164,6 @@ def _note_giveaways(recipe: TableRecipe, values: Array, examples: TableExamples)
             f"Column {recipe.names[feature]!r} gives the label away on its own; "
             "if new rows will not have that information, drop it with --ignore."
         )
-
-
-def _refuse_words(words: int | None) -> None:
-    if words is not None:
-        raise StockadeError("--words is for mail; leave it out, or give --malicious and --benign mailboxes.")
 
 
 TABLE = TableKind()

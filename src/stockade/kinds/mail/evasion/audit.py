@@ -25,7 +25,7 @@ from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.tokens import mail_tokens
 from stockade.kinds.mail.training.cleaning import coverage_notes
-from stockade.kinds.mail.training.encoding import encode_examples, scores_in_blocks
+from stockade.kinds.mail.training.encoding import scores_in_blocks
 
 BUDGETS = (0, 10, 25, 100, 1000)
 MOST_EDITS = 1000.0  # what a message that cannot evade counts for
@@ -70,7 +70,7 @@ def audit_mail(
     planners += [planner_for(scorer, recipe, rules) for rules in variants.values()]
     editor = Editor(recipe, _best_header(planners[0], examples, messages))
     outcomes = _attack_all(planners, editor, messages, n_jobs)
-    X = encode_examples(recipe, examples)
+    X = examples.encoded_by(recipe)
     clean = clean_figures(
         scores_in_blocks(scorer.scores, X) > 0, scores_in_blocks(scorer.ranking_scores, X), examples.malicious
     )

@@ -9,11 +9,11 @@ from scipy import sparse
 from stockade.core.arrays import Array, Matrix
 from stockade.core.sparse_rows import row_of_each_cell, with_scipy
 from stockade.formats.text.lexicon import Lexicon
-from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.features.cells import Batch, Cells
 from stockade.kinds.mail.features.matrix import TokenMatrix, least_count
 from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe
 from stockade.kinds.mail.features.site_recipe import SiteRecipe, adjacent_pairs
+from stockade.kinds.mail.trust.envelope import Envelope
 
 BLOCK_MESSAGES = 1000
 MAX_PAIRS = 100_000
@@ -52,21 +52,20 @@ def _listed_cells(token_lists: Sequence[Sequence[str]], recipe: MailRecipe) -> C
 
 
 @singledispatch
-def encode_examples(recipe: MailRecipe, examples: MailExamples) -> Matrix:
+def encode_examples(recipe: MailRecipe, mail: TokenMatrix, envelopes: Sequence[Envelope]) -> Matrix:
     raise NotImplementedError
 
 
 @encode_examples.register
-def _with_presence(recipe: PresenceRecipe, examples: MailExamples) -> Matrix:
-    mail = examples.matrix
+def _with_presence(recipe: PresenceRecipe, mail: TokenMatrix, envelopes: Sequence[Envelope]) -> Matrix:
     return recipe.encode_cells(_token_cells(mail, mail.columns_in(recipe.lexicon)), mail.sizes.length)
 
 
 @encode_examples.register
-def _with_site(recipe: SiteRecipe, examples: MailExamples) -> Matrix:
+def _with_site(recipe: SiteRecipe, mail: TokenMatrix, envelopes: Sequence[Envelope]) -> Matrix:
     site = recipe.site
-    of_site = [site.route_tokens(envelope) + site.sign_tokens(envelope) for envelope in examples.envelopes]
-    return encode_with(recipe, examples.matrix, of_site)
+    of_site = [site.route_tokens(envelope) + site.sign_tokens(envelope) for envelope in envelopes]
+    return encode_with(recipe, mail, of_site)
 
 
 def encode_with(recipe: SiteRecipe, mail: TokenMatrix, of_site: Sequence[Sequence[str]]) -> Matrix:

@@ -14,7 +14,8 @@ from stockade.core.notes import audience
 from stockade.core.progress import report_progress
 from stockade.core.splits import periods
 from stockade.core.threats.model import ThreatModel
-from stockade.detector.kind import Fit, Trainer
+from stockade.detector.detector import Detector
+from stockade.detector.trainers import Trainer
 from stockade.detector.training import Training
 from stockade.kinds.mail.evasion.edits import token_limits
 from stockade.kinds.mail.examples import MailExamples
@@ -61,7 +62,7 @@ class TieredTrainer(Trainer[MailExamples]):
         training.require_settings_among({"max_fpr", "trusted_relays"})
         self.relays = _given_relays(training.trusted_relays)
 
-    def fit(self, examples: MailExamples, threat: ThreatModel) -> Fit:
+    def fit(self, examples: MailExamples, threat: ThreatModel) -> Detector:
         training = self.training
         rate = self._supported_rate(examples)
         recipe, folds = self._encoded(examples)
@@ -78,7 +79,7 @@ class TieredTrainer(Trainer[MailExamples]):
         senders = KnownSenders.learn([examples.envelopes[row] for row in folds.benign])
         recipe = replace(recipe, site=replace(recipe.site, senders=senders))
         scorer = self._scorer(recipe, folds, _held_out_signs(recipe, examples, folds), rate)
-        return Fit(recipe, scorer, np.unique(examples.fingerprints()))
+        return self.detector(examples, threat, recipe, scorer, np.unique(examples.fingerprints()))
 
     def _supported_rate(self, examples: MailExamples) -> float:
         """Too few benign messages are an error for a rate that the user asked for, and a note for the default."""

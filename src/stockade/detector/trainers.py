@@ -1,7 +1,10 @@
 """From labelled examples to a detector."""
 
 import secrets
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Generic
 
 import numpy as np
 
@@ -13,32 +16,41 @@ from stockade.core.splits import hold_out
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
-from stockade.detector.kind import EncodedExamples, Fit, Kind, RowFormat, Trainer
+from stockade.detector.kind import Data, EncodedExamples, Kind, Recipe, RowFormat
 from stockade.detector.training import MIN_PER_CLASS, Training
-from stockade.models.registry import ESTIMATORS, KIND_MODELS, model_names
+from stockade.models.registry import ESTIMATORS, KIND_MODELS, TUNER, model_names
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.thresholds import DEFAULT_FPR, benign_rows_needed, fit_tiers, supported_rate, threshold_at
 
 RESERVED_SHARE = 0.3
+
+
+class Trainer(ABC, Generic[Data]):
+    """One model with its options. Making it checks them, so that a slip need not wait for the data."""
+
+    def __init__(self, training: Training) -> None:
+        self.training = training
+
+    @abstractmethod
+    def fit(self, examples: Data, threat: ThreatModel) -> Detector: ...
+
+    def detector(
+        self, examples: Data, threat: ThreatModel, recipe: Recipe, scorer: Scorer, fingerprints: Array
+    ) -> Detector:
+        """What was learned, as a detector of the examples' kind."""
+        kind = examples.kind
+        trained_on = f"{len(examples):,} {examples.unit}s"
+        return kind.detector_type(kind, recipe, scorer, str(self.training.model), threat, fingerprints, trained_on)
+
 
 _KIND_TRAINERS = Registry[type[Trainer]](KIND_MODELS)
 
 
 def fit_detector(examples: Examples, training: Training) -> Detector:
     """The one way in which any model is trained on any kind of input."""
-    training = replace(training, model=training.model or examples.kind.default_model)
-    return examples.kind.train(examples, training, _fit)
-
-
-def _fit(examples: Examples, training: Training) -> Detector:
-    kind = examples.kind
-    trainer = trainer_for(kind, training)
+    trainer = trainer_for(examples.kind, training)
     examples.require(MIN_PER_CLASS, "five folds")
-    threat = training.threat or kind.default_threat
-    fit = trainer.fit(examples, threat)
-    model = str(trainer.training.model)
-    trained_on = f"{len(examples):,} {examples.unit}s"
-    return Detector(kind, fit.recipe, fit.scorer, model, threat, fit.fingerprints, trained_on)
+    return trainer.fit(examples, training.threat or examples.kind.default_threat)
 
 
 def trainer_for(kind: Kind, training: Training) -> Trainer:
@@ -81,18 +93,18 @@ class EstimatorTrainer(Trainer[Examples]):
         self.estimator.check_parameters()
         self.max_fpr: float | None = self.estimator.get_params().get("max_fpr")
 
-    def fit(self, examples: Examples, threat: ThreatModel) -> Fit:
+    def fit(self, examples: Examples, threat: ThreatModel) -> Detector:
         training = self.training
         estimator = self.estimator
-        wants = RowFormat(estimator.suitable_width, estimator.takes_raw_values)
-        problem = examples.kind.problem(examples, training, threat, wants)
-        X = problem.X
+        row_format = RowFormat(estimator.suitable_width, estimator.takes_raw_values)
+        encoded = examples.kind.fit_encoding(examples, training, threat, row_format)
+        X = encoded.X
         malicious = examples.malicious
         weights = examples.weights
         groups = examples.groups
         reserved = self._reserved_rows(examples)
         if training.select:
-            kept = self._selected_rows(examples, problem, threat, np.flatnonzero(~reserved))
+            kept = self._selected_rows(examples, encoded, threat, np.flatnonzero(~reserved))
             X = X[kept]
             malicious = malicious[kept]
             weights = rows_of(weights, kept)
@@ -102,24 +114,24 @@ class EstimatorTrainer(Trainer[Examples]):
         if training.tune:
             self._tune(X, malicious, weights, groups, examples.notes)
         if "threat" in estimator.get_params():
-            estimator.set_params(threat=problem.limits)
-        if problem.categorical is not None:
-            estimator.set_params(categorical_features=problem.categorical)
+            estimator.set_params(threat=encoded.limits)
+        if encoded.categorical is not None:
+            estimator.set_params(categorical_features=encoded.categorical)
         scorer: Scorer = estimator.fit(X, malicious, weights, groups).scorer_
         rate = estimator.promised_fpr
-        if problem.retier and estimator.candidates_ and rate is not None:
-            tiers = problem.retier(estimator.candidates_, X, malicious)
+        if encoded.retier and estimator.candidates_ and rate is not None:
+            tiers = encoded.retier(estimator.candidates_, X, malicious)
             scorer = fit_tiers(tiers, X.shape[1], rate, rows_of(weights, ~malicious))
         if reserved.any():
-            scorer, rate = self._reset_threshold(scorer, problem.X, examples, np.flatnonzero(reserved))
+            scorer, rate = self._reset_threshold(scorer, encoded.X, examples, np.flatnonzero(reserved))
         elif estimator.catches_nothing:
             raise catches_nothing(examples.unit)
         if rate is not None:
             audience().status(f"The threshold is set for {100 * rate:.3g}% false positives.")
         if training.random_state is None:
             scorer = scorer.with_key(secrets.token_bytes(32))
-        recipe = problem.recipe.for_scorer(scorer).without_disguises(scorer, problem.limits)
-        return Fit(recipe, scorer, problem.fingerprints)
+        recipe = encoded.recipe.for_scorer(scorer).without_disguises(scorer, encoded.limits)
+        return self.detector(examples, threat, recipe, scorer, encoded.fingerprints)
 
     def _reserved_rows(self, examples: Examples) -> Array:
         """Marks benign rows that selection must not see. What it keeps is no fair sample to set a threshold on."""
@@ -132,13 +144,13 @@ class EstimatorTrainer(Trainer[Examples]):
         reserved = benign & hold_out(keys, examples.malicious, share, self.training.seed + 1)
         return reserved & ((benign & ~reserved).sum() >= MIN_PER_CLASS)
 
-    def _selected_rows(self, examples: Examples, problem: EncodedExamples, threat: ThreatModel, among: Array) -> Array:
+    def _selected_rows(self, examples: Examples, encoded: EncodedExamples, threat: ThreatModel, among: Array) -> Array:
         training = self.training
         estimator = self.estimator
-        if problem.categorical is not None:  # selectors measure distances, so they need encoded rows
-            problem = examples.kind.problem(examples, training, threat, RowFormat())
+        if encoded.categorical is not None:  # selectors measure distances, so they need encoded rows
+            encoded = examples.kind.fit_encoding(examples, training, threat, RowFormat())
         for_folds = training.tune or estimator.cross_validates
-        X = problem.X[among]
+        X = encoded.X[among]
         settings = estimator.get_params()
         kept = training.selected_rows(X, examples.malicious[among], examples.notes, settings, for_folds=for_folds)
         return among[kept]
@@ -154,8 +166,7 @@ class EstimatorTrainer(Trainer[Examples]):
         return scorer, rate
 
     def _tune(self, X: Matrix, malicious: Array, weights: Array | None, groups: Array | None, notes: list[str]) -> None:
-        from stockade.papers.svm.tuning import tuned_settings
-
+        tuned_settings = resolve_name(TUNER)
         kernel = self.estimator.get_params()["kernel"]
         settings = tuned_settings(X, malicious, kernel, self.training.seed, self.training.n_jobs, weights, groups)
         notes.append(f"--tune chose {', '.join(f'{name} = {value:g}' for name, value in settings.items())}.")
