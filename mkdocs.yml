@@ -28,10 +28,17 @@ nav:
       - Your own models: your-models.md
   - Threat models: threat-models.md
   - Audits: audits.md
-  - Methods: methods.md
+  - Methods:
+      - Tables: methods/tables.md
+      - The papers: methods.md
   - Pitfalls and limits: limits.md
   - Figures:
       - Benchmarks: benchmarks.md
+      - Tables: benchmarks/tables.md
+      - Short texts: benchmarks/texts.md
+      - Mail: benchmarks/mail.md
+      - Disguised mail: benchmarks/forms.md
+      - Audits: benchmarks/audits.md
       - Speed and scale: speed.md
       - The AREC paper: arec-paper.md
       - Instance selection: instance-selection.md

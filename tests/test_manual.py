@@ -18,7 +18,7 @@ from stockade.server.settings import Settings
 ROOT = Path(__file__).parents[1]
 PAGES = [
     page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if re.search("```(sh|python)\n", page.read_text())
 ]
 
