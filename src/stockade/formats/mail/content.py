@@ -15,7 +15,7 @@ import numpy as np
 
 from stockade.core.bulk import count_messages
 from stockade.formats.mail.body_words import BodyWords
-from stockade.formats.mail.links import Link, address_host, domain_of, is_address, is_script, link_to, links_in
+from stockade.formats.mail.links import Link, address_host, is_script, link_to, links_in
 from stockade.formats.mail.mime.headers import header_text
 from stockade.formats.mail.mime.message import Mail, parse_mail
 from stockade.formats.mail.mime.parts import Part
@@ -27,8 +27,6 @@ from stockade.formats.text.words import RIGHT_TO_LEFT_OVERRIDE
 
 if TYPE_CHECKING:
     from stockade.formats.pdf.structure import PdfReading
-
-__all__ = ["Content", "Link", "address_host", "domain_of", "is_address", "read_content"]
 
 MAX_ATTACHED_BYTES = 8 << 20  # of attached text files, only this much is read
 MIN_ATTACHED_BYTES = 1 << 16  # and this much of each later one
@@ -67,7 +65,7 @@ class Content(NamedTuple):
     subject: str  # without another filter's tag
     author: str  # the From field
     sender: str  # the host of its address
-    wording: BodyWords
+    body: BodyWords
     links: list[Link]
     tags: set[str]
     cloaks: bool
@@ -77,17 +75,21 @@ class Content(NamedTuple):
     pdfs: "list[PdfReading]"  # of the attached PDFs
 
     @property
+    def wording(self) -> BodyWords:
+        return self.body
+
+    @property
     def visible(self) -> set[str]:
-        return self.wording.visible
+        return self.body.visible
 
     @property
     def hidden(self) -> set[str]:
-        return self.wording.hidden
+        return self.body.hidden
 
     @property
     def words(self) -> list[str]:
         """All of them, with repeats: the shown ones first."""
-        return self.wording.in_order()
+        return self.body.in_order()
 
 
 _already_read: ContextVar[dict[int, tuple[bytes, Content]] | None] = ContextVar("already_read", default=None)

@@ -7,10 +7,13 @@ from itertools import chain, starmap
 from operator import methodcaller
 from typing import TYPE_CHECKING, NamedTuple
 
+from stockade.formats.mail.mime.headers import is_utf8, raw_text
+
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 MAX_URL_CHARACTERS = 2000
+MAX_HOST_CHARACTERS = 300
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
 _AUTHORITY = r"""(?P<authority>(?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
@@ -108,7 +111,7 @@ def _browsers_host(address: str, base: str = "") -> tuple[str, str]:
     except ValueError:
         return "", ""
     href = url.href
-    return (url.hostname.rstrip(".,;!")[-300:], href) if href.startswith(_WEB_SCHEMES) else ("", "")
+    return (url.hostname.rstrip(".,;!")[-MAX_HOST_CHARACTERS:], href) if href.startswith(_WEB_SCHEMES) else ("", "")
 
 
 def _is_disguised(authority: str) -> bool:
@@ -119,7 +122,7 @@ def _is_disguised(authority: str) -> bool:
 def _suffixes() -> "PublicSuffixList":
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList(accept_encoded_idn=False)
+    return PublicSuffixList(accept_encoded_idn=False)  # it would encode them by IDNA 2003
 
 
 @lru_cache(maxsize=1 << 12)
@@ -129,10 +132,33 @@ def is_address(host: str) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def domain_of(host: str) -> str:
-    """The part of a host that someone registered."""
-    return host if is_address(host) else _suffixes().privatesuffix(host) or host
+    """The part of a host that someone registered, in the host's own spelling."""
+    if is_address(host):
+        return host
+    if "xn--" in host and (domain := _suffixes().privatesuffix(unicode_host(host))):
+        return ".".join(host.rstrip(".").split(".")[-1 - domain.count(".") :])
+    return _suffixes().privatesuffix(host) or host
+
+
+def ascii_host(host: str) -> str:
+    """A host as DNS has it, by IDNA 2008: `faß.de` is `xn--fa-hia.de`. An invalid one is only put in lower case."""
+    if host.isascii() or len(host) > MAX_HOST_CHARACTERS:
+        return host.lower()
+    from ada_url import idna_to_ascii
+
+    return idna_to_ascii(host.encode(errors="replace")).decode() or host.lower()
+
+
+def unicode_host(host: str) -> str:
+    """A host as a reader sees it: the reverse of `ascii_host`. A label that is not valid stays as it is."""
+    if "xn--" not in host or not host.isascii() or len(host) > MAX_HOST_CHARACTERS:
+        return host
+    from ada_url import idna_to_unicode
+
+    return idna_to_unicode(host)
 
 
 def address_host(header: str) -> str:
-    hosts = _ADDRESS.findall(header)
-    return hosts[-1].lower().strip(".") if hosts else ""
+    """The host of the last address in a field, raw or decoded, as `ascii_host` spells it."""
+    hosts = _ADDRESS.findall(raw_text(header) if not header.isascii() and is_utf8(header) else header)
+    return ascii_host(hosts[-1]).strip(".") if hosts else ""
