@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 from stockade import HardenedSVC, ThreatModel, audit
 from stockade.core.threats.columns import Columns
 from stockade.models.hardened.strength import greedy_costs
-from stockade.models.tiers.thresholds import threshold_at
+from stockade.models.tiers.thresholds import cut_for_rate
 
 
 def mail_like(seed, rows=4000):
@@ -64,7 +64,7 @@ def test_max_fpr_holds_on_new_rows():
 
 def test_the_threshold_rule_is_unbiased():
     random = np.random.default_rng(0)
-    assert np.mean([1 - threshold_at(random.random(99), np.ones(99), 0.03) for _ in range(3000)]) == pytest.approx(
+    assert np.mean([1 - cut_for_rate(random.random(99), 0.03, new_rows=1) for _ in range(3000)]) == pytest.approx(
         0.03, abs=0.001
     )
 

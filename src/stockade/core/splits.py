@@ -1,5 +1,7 @@
 """Validation splits that keep equal rows on one side."""
 
+import heapq
+
 import numpy as np
 
 from stockade.core.arrays import Array
@@ -20,6 +22,21 @@ def deal(fingerprints: Array, malicious: Array, seed: int) -> Array:
     for members in (order[mostly_malicious[order]], order[~mostly_malicious[order]]):
         place[members] = np.arange(len(members))
     return place[group]
+
+
+def balanced_folds(keys: Array, malicious: Array, count: int, seed: int) -> Array:
+    """Each row's fold, with equal keys in one. In each class, the largest group left goes to the emptiest fold."""
+    _, first, group, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    mostly_malicious = np.bincount(group, np.where(malicious, 1, -1)) >= 0
+    order = np.lexsort((deal(keys, malicious, seed)[first], -sizes))
+    fold_of_group = np.empty(len(sizes), np.int64)
+    for members in (order[mostly_malicious[order]], order[~mostly_malicious[order]]):
+        loads = [(0, fold) for fold in range(count)]
+        for member, size in zip(members.tolist(), sizes[members].tolist(), strict=True):
+            load, fold = loads[0]
+            heapq.heapreplace(loads, (load + size, fold))
+            fold_of_group[member] = fold
+    return fold_of_group[group]
 
 
 def hold_out(fingerprints: Array, malicious: Array, share: float, seed: int) -> Array:

@@ -20,7 +20,8 @@ from stockade.detector.kind import Data, EncodedExamples, Kind, Recipe, RowForma
 from stockade.detector.training import MIN_PER_CLASS, Training
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, TUNER, model_names
 from stockade.models.scorer import Scorer
-from stockade.models.tiers.thresholds import DEFAULT_FPR, benign_rows_needed, fit_tiers, supported_rate, threshold_at
+from stockade.models.tiers.joining import FittedTier, join_tiers
+from stockade.models.tiers.thresholds import DEFAULT_FPR, benign_rows_needed, cut_for_rate, supported_rate
 
 RESERVED_SHARE = 0.3
 
@@ -121,7 +122,8 @@ class EstimatorTrainer(Trainer[Examples]):
         rate = estimator.promised_fpr
         if encoded.retier and estimator.candidates_ and rate is not None:
             tiers = encoded.retier(estimator.candidates_, X, malicious)
-            scorer = fit_tiers(tiers, X.shape[1], rate, rows_of(weights, ~malicious))
+            counted = np.ones((~malicious).sum()) if weights is None else weights[~malicious]
+            scorer = join_tiers([FittedTier(**vars(tier)) for tier in tiers], X.shape[1], rate, counted).scorer
         if reserved.any():
             scorer, rate = self._reset_threshold(scorer, encoded.X, examples, np.flatnonzero(reserved))
         elif estimator.catches_nothing:
@@ -159,7 +161,7 @@ class EstimatorTrainer(Trainer[Examples]):
         """The scorer with its threshold set on these benign rows, and the rate that they support."""
         rate = supported_rate(self.max_fpr or DEFAULT_FPR, len(benign))
         weights = np.ones(len(benign)) if examples.weights is None else examples.weights[benign]
-        scorer = scorer.with_threshold(threshold_at(scorer.scores(X[benign]), weights, rate))
+        scorer = scorer.with_threshold(cut_for_rate(scorer.scores(X[benign]), rate, weights, new_rows=1))
         examples.notes.append(f"{len(benign):,} benign {examples.unit}s were kept from --select, to set the threshold.")
         if not (scorer.scores(X[np.flatnonzero(examples.malicious)]) > 0).any():
             raise catches_nothing(examples.unit)

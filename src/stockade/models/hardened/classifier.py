@@ -15,7 +15,7 @@ from stockade.models.banks.scorer import LinearScorer
 from stockade.models.base import Classifier, require_count, require_number
 from stockade.models.hardened.solver import HardenedProblem, Rooms
 from stockade.models.hardened.strength import METHODS, StrengthSearch, fit_linear
-from stockade.models.tiers.thresholds import benign_rows_needed, refitted_threshold
+from stockade.models.tiers.thresholds import benign_rows_needed, cut_for_rate
 from stockade.models.training_set import Task, TrainingSet
 
 TUNING_ROWS = 30_000
@@ -132,7 +132,8 @@ class HardenedSVC(Classifier):
         if self.max_fpr is not None:
             benign = rows.signs < 0
             scores = rows.X @ fit.weights + fit.bias
-            threshold = refitted_threshold(threshold, scores[benign], rows.weights[benign], self.max_fpr)
+            # Where many rows are equal, the final fit can lift them all over the cut that the folds gave.
+            threshold = max(threshold, cut_for_rate(scores[benign], self.max_fpr, rows.weights[benign]))
         self.method_ = method if strength else "plain"
         self.strength_ = strength
         self.scorer_ = LinearScorer(weights=fit.weights[None] * task.scale, bias=np.array([fit.bias - threshold]))

@@ -13,7 +13,7 @@ from stockade.core.progress import report_progress
 from stockade.core.threats.cover import greedy_cover
 from stockade.core.threats.limits import Limits
 from stockade.models.hardened.solver import HardenedProblem, LinearFit, Rooms
-from stockade.models.tiers.thresholds import threshold_at
+from stockade.models.tiers.thresholds import cut_for_rate
 from stockade.models.training_set import TrainingSet
 
 TUNING_TOLERANCE = 3e-5
@@ -86,7 +86,7 @@ class StrengthSearch:
         malicious = np.concatenate([held.signs > 0 for held in self.held])
         threshold = 0.0
         if self.max_fpr is not None:
-            threshold = threshold_at(pooled[~malicious], weights[~malicious], self.max_fpr, self.repeats)
+            threshold = cut_for_rate(pooled[~malicious], self.max_fpr, weights[~malicious], new_rows=self.repeats)
         right = (pooled > threshold) == malicious
         by_class = [np.average(right[side], weights=weights[side]) for side in (malicious, ~malicious)]
         hardness = [

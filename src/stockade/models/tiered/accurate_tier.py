@@ -73,7 +73,7 @@ class BoostedTrees:
     seed: int
 
     def held_out_scores(self, folds: Folds, fold: int) -> Array:
-        booster = self._grown(self.rows.take(np.flatnonzero(folds.of_row != fold)))
+        booster = self._grown(self.rows.take(folds.learned(fold)))
         held_out = _for_lightgbm(self.rows.X[folds.held_out(fold)])
         return np.asarray(booster.predict(held_out, raw_score=True, num_threads=1))
 

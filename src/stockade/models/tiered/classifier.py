@@ -1,7 +1,7 @@
 """The default model for tables: as accurate as boosted trees, and with a proven number of edits."""
 
 from collections.abc import Sequence
-from functools import reduce
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,11 +32,12 @@ from stockade.models.categories import (
 )
 from stockade.models.tiered.accurate_tier import AccurateTrainer, BoostedTrees, GivenRows, OwnClassifier
 from stockade.models.tiered.hard_tier import HardTrainer
-from stockade.models.tiered.tiering import FittedTier, TierFits, budget_shares
+from stockade.models.tiered.tiering import HARD, TierFits, budget_shares
 from stockade.models.tiers.calibration import fit_log_odds
 from stockade.models.tiers.folds import Folds
+from stockade.models.tiers.joining import FittedTier, join_tiers
 from stockade.models.tiers.scorer import Curve, Tiers
-from stockade.models.tiers.thresholds import DEFAULT_FPR, fit_tiers, supported_rate
+from stockade.models.tiers.thresholds import DEFAULT_FPR, Candidate, supported_rate
 from stockade.models.training_set import TrainingSet
 
 MIN_ROWS = 30  # of each class, for trees and experts
@@ -136,10 +137,11 @@ class TieredClassifier(Classifier):
             accurate = BoostedTrees(rows, columns.categorical, seed)
         hard = HardTrainer(rows, limits, columns.categorical, self.fpr_, seed, simplest)
         tiers = self._fit_tiers(hard, accurate, repetitive)
-        shares = self._join(tiers, rows)
+        tiers = self._join(tiers, rows)
         # For whoever adds tiers of their own: the benign rows' scores, in the order of X.
         self.candidates_ = [
-            tier.candidate(merged[~malicious], share) for tier, share in zip(tiers, shares, strict=True)
+            Candidate(tier.name, tier.scorer, tier.held_out, tier.share, fitted=tier.fitted, gives_way=tier.gives_way)
+            for tier in (tier.take(merged[~malicious]) for tier in tiers)
         ]
         self.columns_ = columns
         self.training_fingerprints_ = rows.fingerprints
@@ -162,7 +164,8 @@ class TieredClassifier(Classifier):
         rows = hard.rows
 
         def folds(count: int) -> Folds:
-            return Folds.none(len(rows)) if repetitive else Folds.dealt(rows, count, hard.seed)
+            keys = [rows.fold_keys, rows.fingerprints]
+            return Folds.none(len(rows)) if repetitive else Folds.dealt(keys, rows.signs > 0, count, hard.seed)
 
         edits = hard.trials(folds(3), self.n_jobs)
         design = max(edits, key=edits.__getitem__)
@@ -170,23 +173,22 @@ class TieredClassifier(Classifier):
         self.cv_results_ = [{"design": tried.name, "proven_edits": own} for tried, own in edits.items()]
         return TierFits(hard, design, accurate, folds(3 if len(rows) > MANY_ROWS else 5)).run(self.n_jobs)
 
-    def _join(self, tiers: list[FittedTier], rows: TrainingSet) -> list[float]:
+    def _join(self, tiers: list[FittedTier], rows: TrainingSet) -> list[FittedTier]:
         """Set the thresholds and calibrate. Returns each tier's share of the false positives."""
         malicious = rows.signs > 0
         shares = budget_shares(tiers, malicious, rows.weights, self.fpr_)
-        candidates = [tier.candidate(~malicious, share) for tier, share in zip(tiers, shares, strict=True)]
-        self.scorer_ = fit_tiers(candidates, rows.X.shape[1], self.fpr_, rows.weights[~malicious])
+        tiers = [
+            replace(tier, share=share, gives_way=tier.name == HARD and share < 1)
+            for tier, share in zip(tiers, shares, strict=True)
+        ]
+        joined = join_tiers(tiers, rows.X.shape[1], self.fpr_, rows.weights * ~malicious)
+        self.scorer_ = joined.scorer
         self.hard_share_ = shares[-1]
-
-        levels = []
-        for tier, joined in zip(tiers, self.scorer_.tiers, strict=True):
-            cut = tier.fitted[0] - joined.scorer.scores(rows.X[:1])[0]
-            levels.append(joined.levels(tier.held_out - cut))
-        scores = reduce(np.fmax, levels)
+        scores = joined.held_out_scores(tiers)
         self.held_out_detection_ = float(np.average(scores[malicious] > 0, weights=rows.weights[malicious]))
         log_odds = fit_log_odds(scores, malicious, rows.weights)
         self.log_odds_ = np.stack([log_odds.inputs, log_odds.outputs])
-        return shares
+        return tiers
 
     def _notes(self, rows: TrainingSet, simplest: bool) -> list[str]:
         notes = []

@@ -17,7 +17,7 @@ from stockade.models.experts.solver import Schedule, solve_experts
 from stockade.models.hardened.solver import HardenedProblem, Rooms
 from stockade.models.hardened.strength import TUNING_TOLERANCE, fit_linear
 from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
-from stockade.models.tiers.thresholds import comparison_rates, threshold_at
+from stockade.models.tiers.thresholds import comparison_rates, cut_for_rate
 from stockade.models.training_set import TrainingSet
 
 LEARNED_ROWS = 40_000  # more add little, since a fit draws fewer than this
@@ -179,7 +179,7 @@ class HardTrainer:
     def fit(self, design: Design, folds: Folds, fold: int, trial: bool = False) -> Experts:
         """The fit on all rows but one fold's."""
         sample = self.sample
-        kept = np.flatnonzero(folds.of_row[sample.origin] != fold)
+        kept = np.flatnonzero(np.isin(sample.origin, folds.learned(fold)))
         binned = self.binned[design.binning].take(kept)
         if not binned.rows.nnz:  # nothing varies, so there is nothing to learn
             return binned.experts(np.zeros((binned.bins.count, 1)), np.zeros(1))
@@ -208,7 +208,7 @@ class HardTrainer:
         design, folds, fold = job
         experts = self.fit(design, folds, fold, trial=True)
         sample = self.sample
-        held = folds.of_row[sample.origin] == max(fold, 0)
+        held = folds.of_row[sample.origin] == fold
         benign = np.flatnonzero(held & (sample.signs < 0))
         attacked = np.flatnonzero(held & (sample.signs > 0))
         attacked = attacked[: np.clip(ATTACKED_CELLS // sample.X.shape[1], 10, ATTACKED_ROWS)]
@@ -236,7 +236,7 @@ class HardTrainer:
         everything = max(self.limits.ungrouped().cost[self.limits.movable].sum(), self.limits.cost.min())
         means = []
         for rate in comparison_rates(self.max_fpr, TRIAL_RATES, len(benign_weights)):
-            threshold = threshold_at(benign_scores, benign_weights, rate)
+            threshold = cut_for_rate(benign_scores, rate, benign_weights, new_rows=1)
             costs = [greedy_cover(trial.gains, trial.costs, trial.scores - threshold)[1] for trial in trials]
             means.append(np.average(np.minimum(np.concatenate(costs), everything), weights=weights))
         return float(np.mean(means))

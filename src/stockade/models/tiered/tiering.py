@@ -1,7 +1,6 @@
 """Fitting the two tiers of a table model, and sharing the false positives between them."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from stockade.models.scorer import Scorer
 from stockade.models.tiered.accurate_tier import AccurateTrainer
 from stockade.models.tiered.hard_tier import Design, HardTrainer
 from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
+from stockade.models.tiers.joining import FittedTier, level_curve, shared_cuts
 from stockade.models.tiers.scorer import Curve
-from stockade.models.tiers.thresholds import Candidate, comparison_rates, rarity_curve, shared_cuts
+from stockade.models.tiers.thresholds import comparison_rates
 
 ACCURATE = "accurate"
 HARD = "hard"
@@ -20,26 +20,6 @@ FEW_BENIGN = 1000  # with more, the first is not offered: the accurate tier woul
 EXCHANGE_RATE = 16.0  # one point of detection is worth about 16% more edits
 MAX_LOSS = 0.015  # of detection, whatever the gain
 NEARBY_RATES = (0.7, 0.85, 1.0, 1.2, 1.4)  # times the target. Their mean is steadier than any one
-
-
-class FittedTier(NamedTuple):
-    """A fit on all rows, its scores of them, and their scores from the fits that held them out."""
-
-    name: str
-    scorer: Scorer
-    fitted: Array
-    held_out: Array
-
-    def candidate(self, benign: Array, share: float) -> Candidate:
-        """`benign` picks the rows that set the threshold."""
-        return Candidate(
-            self.name,
-            self.scorer,
-            self.held_out[benign],
-            share,
-            fitted=self.fitted[benign],
-            gives_way=self.name == HARD and share < 1,
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +39,8 @@ class TierFits:
         for name in names:
             scorer, fitted = results[name, ALL_ROWS]
             assert scorer is not None
-            by_fold = [results[name, fold][1] for fold in range(self.folds.count)]
-            tiers.append(FittedTier(name, scorer, fitted, self.folds.pooled(by_fold) if by_fold else fitted))
+            by_fold = {fold: results[name, fold][1] for fold in range(self.folds.count)}
+            tiers.append(FittedTier(name, scorer, self.folds.pooled(by_fold) if by_fold else fitted, fitted=fitted))
         return tiers
 
     def _fit(self, job: tuple[str, int]) -> tuple[Scorer | None, Array]:
@@ -81,14 +61,14 @@ def budget_shares(tiers: list[FittedTier], malicious: Array, weights: Array, max
     if len(tiers) == 1:
         return [1.0]
     benign_weights = weights[~malicious]
-    curves = [rarity_curve(tier.held_out[~malicious], benign_weights) for tier in tiers]
+    benign = [replace(tier, fitted=None).take(~malicious) for tier in tiers]
+    curves = [level_curve(tier, benign_weights) for tier in benign]
     scores = np.stack([tier.held_out[malicious] for tier in tiers], axis=1)
 
     def outcome(share: float) -> Array:
         """The detection rate and the mean edits."""
         shares = [1 - share, share]
-        pairs = list(zip(tiers, shares, strict=True))
-        candidates = [Candidate(tier.name, tier.scorer, tier.held_out[~malicious], share) for tier, share in pairs]
+        candidates = [replace(tier, share=share) for tier, share in zip(benign, shares, strict=True)]
         shifted = [
             Curve(curve.inputs, curve.outputs + np.log(share)) for curve, share in zip(curves, shares, strict=True)
         ]

@@ -84,7 +84,7 @@ class Tiers(Scorer):
     """The score is the highest of the tiers' levels, so it is above zero exactly when some tier's own score is.
 
     An attacker must therefore beat every tier, and a bound that is proven for one tier holds for the whole.
-    `models.thresholds.fit_tiers` makes one.
+    `join_tiers` makes one.
     """
 
     tiers: tuple[Tier, ...]
@@ -119,6 +119,12 @@ class Tiers(Scorer):
 
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, tiers=tuple(tier.with_cut(tier.curve.inverse(threshold)) for tier in self.tiers))
+
+    def in_units_of(self, name: str) -> Self:
+        """The same verdicts, with the shared scale stretched so that near its threshold it is this tier's own."""
+        stretch = self[name].curve.inverse(1.0)
+        tiers = (replace(tier, curve=Curve(tier.curve.inputs, stretch * tier.curve.outputs)) for tier in self.tiers)
+        return replace(self, tiers=tuple(tiers))
 
     def store(self, archive: Archive) -> None:
         archive.metadata["names"] = [tier.name for tier in self.tiers]
