@@ -12,7 +12,7 @@ from pathlib import Path
 
 STOCKADE = [sys.executable, "-m", "stockade"]
 SMALL_LIMITS = (
-    "from stockade.server import spamd, stream; spamd.MAX_BYTES = stream.MAX_BYTES = 10**6; "
+    "from stockade.server.protocols import spamd, stream; spamd.MAX_BYTES = stream.MAX_BYTES = 10**6; "
     "stream.HEAD_SECONDS = stream.REQUEST_SECONDS = 1"
 )
 

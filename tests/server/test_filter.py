@@ -9,7 +9,7 @@ from samples import HAM, SPAM, message
 from serving import STOCKADE
 
 from stockade import StockadeError, load
-from stockade.server.headers import with_spam_headers
+from stockade.server.headers import header_length, with_spam_headers
 from stockade.server.judge import Judge
 from stockade.server.senders import listed
 from stockade.server.settings import Settings
@@ -45,6 +45,8 @@ def test_awkward_starts_and_smuggled_fields():
     assert with_spam_headers(b"From a Mon\nA: b\n\nx", ["X: 1"]) == b"From a Mon\nX: 1\nA: b\n\nx"
     assert with_spam_headers(b" tests=FORGED\nA: b\n\nx", ["X: 1"]) == b" tests=FORGED\nX: 1\nA: b\n\nx"
     assert with_spam_headers(b"A: b\rX-Spam-Flag: NO\nC: d\n\nx", []) == b"A: b\nC: d\n\nx"
+    for line in (b"\rX-Spam-A: 1\n", b"\rX-Spam-A: 1\rX-Spam-B: 2\r\n", b"\rX-Spam-A: 1\n folded\n"):
+        assert with_spam_headers(b"A: b\n" + line + b"C: d\n\nx", []) == b"A: b\nC: d\n\nx"
     assert with_spam_headers(b"\nX-Spam-Flag: body", ["X: 1"]) == b"X: 1\n\nX-Spam-Flag: body"
 
 
@@ -67,6 +69,17 @@ def test_our_own_failures_defer_the_mail(mail_model, tmp_path):
     ):
         result = filtered(arguments[0], SPAM, *arguments[1:])
         assert (result.returncode, result.stdout, result.stderr.count(b"\n")) == (75, b"", 1)
+
+
+def test_a_message_that_takes_too_long_is_deferred(mail_model):
+    stuck = (
+        "import time, stockade.cli.filter, stockade.server.judge; stockade.cli.filter.JUDGING_SECONDS = 0.1; "
+        "stockade.server.judge.Judge.__call__ = lambda *_: time.sleep(60); "
+        "from stockade.cli.main import main; main()"
+    )
+    result = subprocess.run([sys.executable, "-c", stuck, "filter", mail_model], input=HAM, capture_output=True)
+    assert (result.returncode, result.stdout) == (75, b"")
+    assert b"Judging took over" in result.stderr
 
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])
@@ -224,3 +237,5 @@ def test_no_header_soup_keeps_a_forged_field_or_loses_the_body():
             assert not any(line.startswith(b"X-Spam-Flag: NO") for line in head.split(b"\n")), content
         assert b"X-Spam-Flag: YES" in result.replace(b"\r\n", b"\n").partition(b"\n\n")[0].splitlines(), content
         assert result.endswith(b"\nbody")
+        if header_length(content) > content.rfind(b"A: b") >= 0 and b"\r\r" not in content:
+            assert header_length(result) > result.rfind(b"A: b"), content

@@ -2,7 +2,10 @@ import json
 import os
 import shutil
 import signal
+import time
 from contextlib import closing
+from email import message_from_bytes
+from email.utils import parsedate_to_datetime
 from http.client import HTTPConnection
 
 import pytest
@@ -86,6 +89,18 @@ def test_bad_requests(server, raw, status):
     head, _, body = server.send(raw, server.http_address).partition(b"\r\n\r\n")
     assert head.startswith(b"HTTP/1.1 %d " % status)
     assert json.loads(body)["error"]
+
+
+def test_absolute_targets_dates_and_conflicting_lengths(server):
+    health = b"GET HTTP://mx.test:80/health HTTP/1.1\r\nHost: mx.test\r\n\r\n"
+    status, _, head = server.send(health, server.http_address).partition(b"\r\n")
+    assert status == b"HTTP/1.1 200 OK"
+    assert parsedate_to_datetime(message_from_bytes(head)["Date"]).timestamp() == pytest.approx(time.time(), abs=60)
+    both = b"POST /scan HTTP/1.1\r\nHost: a\r\nContent-Length: 3\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"
+    reply = server.send(both + health, server.http_address)
+    assert reply.startswith(b"HTTP/1.1 400")
+    assert b"Connection: close" in reply
+    assert reply.count(b"HTTP/1.1") == 1
 
 
 def test_a_connection_is_kept_and_a_slow_one_is_not(server):

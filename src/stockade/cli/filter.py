@@ -3,13 +3,18 @@
 import argparse
 import gc
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
 
 from stockade.cli.options import add_mail_server_options
 from stockade.cli.output import fail
 from stockade.core.errors import StockadeError
 
 TRY_LATER = 75  # a mail server keeps the message and tries again
+JUDGING_SECONDS = 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +54,8 @@ def _copy_tagged(model: str, config: str | None, learn: str | None) -> None:
     if judge.corrections and not judge.corrections.is_indexed():
         judge.corrections.prepare()
     message = sys.stdin.buffer.read(MAX_BYTES + 1)
-    tagged = with_spam_headers(message, judge(message).headers())
+    with _timer():
+        tagged = with_spam_headers(message, judge(message).headers())
     # Not sys.stdout: under PYTHONUNBUFFERED it may write only a part, and raises nothing.
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
         output.write(tagged)
@@ -57,3 +63,24 @@ def _copy_tagged(model: str, config: str | None, learn: str | None) -> None:
             output.write(b"\n\n")  # a header too long to look through ends here, so that no forged field can follow
         while piece := sys.stdin.buffer.read(READ_BYTES):
             output.write(piece)
+
+
+@contextmanager
+def _timer() -> Iterator[None]:
+    """End the process if the block takes too long. Nothing has been written yet, so the mail server tries again."""
+    if not hasattr(signal, "setitimer"):  # Windows
+        yield
+        return
+
+    def give_up(*_: object) -> NoReturn:
+        fail(f"Judging took over {JUDGING_SECONDS} seconds; the message was not scanned.")
+        os._exit(TRY_LATER)
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, JUDGING_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, JUDGING_SECONDS + 5)  # Python cannot interrupt compiled code; the kernel can
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)

@@ -25,7 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="HOST:PORT",
         help="answer POST /scan, GET /health and GET /metrics; add --port or --socket for spamd too",
     )
-    parser.add_argument("--workers", type=whole_number, metavar="N", help="default: one for each core")
+    parser.add_argument(
+        "--workers", type=whole_number, metavar="N", help="default: one for each core, within any CPU quota"
+    )
     parser.add_argument(
         "--learn",
         metavar="FOLDER",
@@ -84,4 +86,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _n_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use, which in a container is its CPU quota."""
+    from joblib import cpu_count
+
+    return cpu_count()

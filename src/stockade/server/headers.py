@@ -7,7 +7,11 @@ _HEADER_END = re.compile(rb"\n\r?\n")
 _BARE_CR_HEADER_END = re.compile(rb"\r\r(?!\n)")
 _SPAM_LINES = re.compile(rb"^X-Spam-[^:\r\n]*:[^\n]*(?:\n[ \t][^\n]*)*\n?", re.IGNORECASE | re.MULTILINE)
 # Some readers take a lone carriage return for the end of a line.
-_SMUGGLED = re.compile(rb"\rX-Spam-[^:\r\n]*:[^\r\n]*(?:\r[ \t][^\r\n]*)*", re.IGNORECASE)
+_SMUGGLED_FIELD = rb"\rX-Spam-[^:\r\n]*:[^\r\n]*(?:\r[ \t][^\r\n]*)*"
+# Where such fields fill a line, the line goes too: left empty, it would end the header.
+_SMUGGLED = re.compile(
+    rb"^(?:%b)++\r*+(?:\n[ \t][^\n]*)*\n|%b" % (2 * (_SMUGGLED_FIELD,)), re.IGNORECASE | re.MULTILINE
+)
 # Ours go first, but after an mbox line, and after any indented line, which would otherwise continue ours.
 _PREAMBLE = re.compile(rb"(?:From (?![ \t]*:)[^\n]*\n)?(?:[ \t][^\n]*\n)*")
 _MESSAGE_ID = re.compile(rb"\n(?i:message-id)[ \t]*:[ \t]*(?:\r?\n[ \t]+)?([^\r\n]{0,1000})")

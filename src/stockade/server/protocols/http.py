@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import re
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
+from email.utils import formatdate
+from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -31,6 +33,8 @@ STATUSES = {
     Fault.DISK: HTTPStatus.INTERNAL_SERVER_ERROR,
     Fault.INTERNAL: HTTPStatus.INTERNAL_SERVER_ERROR,
 }
+
+_SCHEME_AND_HOST = re.compile(r"\Ahttps?://[^/?]*", re.IGNORECASE)  # of a target as a proxy gets it
 
 
 class HttpRequest(NamedTuple):
@@ -87,10 +91,12 @@ class HttpConversation:
         if len(head.target) + sum(len(name) + len(value) for name, value in head.headers) > MAX_HEAD_BYTES:
             raise Refusal(Fault.LONG_HEAD, "Request header too long")
         headers = dict(head.headers)
+        if b"content-length" in headers and b"transfer-encoding" in headers:  # a proxy may have believed the other
+            raise Refusal(Fault.BAD_REQUEST, "Send Content-Length or Transfer-Encoding, not both")
         check_size(int(headers.get(b"content-length", 0)))
         if headers.get(b"content-encoding", b"identity").lower() != b"identity":
             raise Refusal(Fault.NOT_OFFERED, "Send the body without a Content-Encoding")
-        path, _, query = head.target.decode("latin-1").partition("?")
+        path, _, query = _SCHEME_AND_HOST.sub("", head.target.decode("latin-1")).partition("?")
         media_type = headers.get(b"content-type", b"").decode("latin-1").partition(";")[0].strip().lower()
         return HttpRequest(head.method.decode(), path, query, media_type, await self._body())
 
@@ -215,8 +221,14 @@ def _error(status: HTTPStatus, cause: str) -> Reply:
     return _json(status, {"error": cause})
 
 
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return formatdate(second, usegmt=True)
+
+
 def _framed(framing: h11.Connection, reply: Reply, closing: bool, with_body: bool = True) -> bytes:
     headers = [("Content-Type", reply.media_type), ("Content-Length", str(len(reply.body))), *reply.headers]
+    headers.append(("Date", _date(int(time.time()))))
     if closing:
         headers.append(("Connection", "close"))
     framed = framing.send(h11.Response(status_code=reply.status, reason=reply.status.phrase, headers=headers))
