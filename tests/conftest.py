@@ -54,6 +54,6 @@ def set_bulk(monkeypatch):
     from stockade.core import bulk
 
     def switch(on):
-        monkeypatch.setattr(bulk, "BULK_MESSAGES", 0 if on else 10**12)
+        monkeypatch.setattr(bulk.MESSAGES, "bulk_from", 0 if on else 10**12)
 
     return switch

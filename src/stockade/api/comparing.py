@@ -1,14 +1,12 @@
 """Several models on the same splits, at the same false-positive rate."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import perf_counter
 from typing import NamedTuple
 
-import numpy as np
-
 from stockade.api.auditing import at_false_positive_rate, audit_detector
-from stockade.auditing.record import Audit
+from stockade.auditing.comparison import Comparison, Trial
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.notes import Audience, speaking_to
@@ -20,30 +18,6 @@ from stockade.detector.training import Training
 from stockade.models.registry import model_names
 
 HELD_OUT_SHARE = 0.3
-FIGURES = ("accuracy", "false_positive_rate", "detection_rate", "median_hardness", "mean_over_detected", "proven_mean")
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One model on one split."""
-
-    audit: Audit
-    seconds: float  # of training
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison:
-    """The trials of each model, in the order of the splits."""
-
-    false_positive_rate: float
-    runs: dict[str, list[Trial]]
-
-    def figure(self, model: str, name: str) -> Array:
-        """One of `FIGURES`, or "seconds", on each split."""
-        return np.array([run.seconds if name == "seconds" else getattr(run.audit, name) for run in self.runs[model]])
-
-    def exact_share(self, model: str) -> float:
-        return float(np.mean([run.audit.exact.mean() for run in self.runs[model]]))
 
 
 class _Experiment(NamedTuple):

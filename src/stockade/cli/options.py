@@ -94,7 +94,7 @@ def count_or_share(text: str) -> int | float:
     return int(text) if text.isdecimal() else share(text)
 
 
-def add_keep_option(parser: argparse.ArgumentParser) -> None:
+def add_keep_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
     parser.add_argument(
         "--keep", type=count_or_share, metavar="N", help="how many rows to keep, or a share such as 10%%"
     )

@@ -36,22 +36,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="rows kept back to measure on (default: 0.2)",
     )
     add_split_option(parser)
-    add_threat_option(parser)
-    parser.add_argument("--write-threat", metavar="FILE", help="also write a commented threat file for these columns")
     parser.add_argument(
-        "--select", choices=SELECTORS, metavar="METHOD", help=f"train on fewer rows: {', '.join(SELECTORS)}"
-    )
-    add_keep_option(parser)
-    parser.add_argument(
-        "--tune", action="store_true", help="choose C and gamma by grid search; with svm, implies --kernel rbf"
-    )
-    add_run_options(parser)
-    group = parser.add_argument_group("model settings")
-    group.add_argument(
         "--max-fpr",
         type=share,
         metavar="SHARE",
         help="tiered, hardened, capped: set the threshold for this false-positive rate",
+    )
+    add_threat_option(parser)
+    parser.add_argument("--write-threat", metavar="FILE", help="also write a commented threat file for these columns")
+    add_run_options(parser)
+    group = parser.add_argument_group("mail models")
+    group.add_argument(
+        "--trusted-relays",
+        metavar="LIST",
+        help="your own relays' addresses or networks, with commas between, or none (default: learned)",
+    )
+    group.add_argument("--words", type=whole_number, metavar="N", help="the most tokens to learn from")
+    _add_paper_options(parser)
+
+
+def _add_paper_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "the papers' methods", "For research: instance selection, and the models arec, afs, rse and svm."
+    )
+    group.add_argument(
+        "--select", choices=SELECTORS, metavar="METHOD", help=f"train on fewer rows: {', '.join(SELECTORS)}"
+    )
+    add_keep_option(group)
+    group.add_argument(
+        "--tune", action="store_true", help="choose C and gamma by grid search; with svm, implies --kernel rbf"
     )
     group.add_argument(
         "--kernel",
@@ -72,12 +85,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--search", choices=("shortlist", "exact"), help="arec, afs (default: shortlist)")
     group.add_argument("--direction", choices=("forward", "backward"), help="arec, afs (default: forward)")
     group.add_argument("--checkpoint", metavar="FILE", help="arec, afs: save the search here, and resume from it")
-    group.add_argument(
-        "--trusted-relays",
-        metavar="LIST",
-        help="mail: your own relays' addresses or networks, with commas between, or none (default: learned)",
-    )
-    group.add_argument("--words", type=whole_number, metavar="N", help="mail: the most tokens to learn from")
     group.add_argument("--max-support-vectors", type=int, metavar="N", help="svm: cap the cost of scanning")
 
 

@@ -13,7 +13,7 @@ from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, replace_atomically
 
 FORMAT = "stockade"
-VERSION = 2  # it also covers the recipes: a change to their features needs a new one
+VERSION = 3  # it also covers the recipes: a change to their features needs a new one
 MAX_BYTES = 4 << 30
 MAX_ARRAYS = 1000
 _METADATA = "metadata"

@@ -1,6 +1,8 @@
-"""Whether this process reads mail in bulk. Compiled loops take half a second to load, so they pay only then."""
+"""Deciding when compiled loops are worth loading. That takes half a second, so they pay only for work in bulk."""
 
+import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -8,29 +10,44 @@ import numpy as np
 
 Loop = TypeVar("Loop", bound=Callable[..., None])
 
-BULK_MESSAGES = 1000
+BATCH_ROWS = 16  # fewer are a server's usual request, which must never wait for Numba
 CELLS_PER_MESSAGE = 1000  # an uncompiled loop over this many loses about as much time as one message does
 
-_n_messages = 0.0
+
+@dataclass
+class Workload:
+    """Counts one kind of work in this process. It is bulk once doing it uncompiled has cost as much as loading would.
+
+    Work adds up over calls, because a large input often comes in small blocks.
+    """
+
+    bulk_from: float
+    loops: str | None = None  # the module of the compiled loops: once it is loaded, they suit any input
+    done: float = 0
+
+    def add(self, work: float) -> None:
+        self.done += work
+
+    def add_rows(self, n_rows: int, work_per_row: int) -> None:
+        if n_rows >= BATCH_ROWS:
+            self.add(n_rows * work_per_row)
+
+    def expect_bulk(self) -> None:
+        """For a process that knows beforehand."""
+        self.add(self.bulk_from)
+
+    @property
+    def is_bulk(self) -> bool:
+        return self.done >= self.bulk_from or self.loops in sys.modules
 
 
-def count_messages(count: float = 1) -> None:
-    global _n_messages
-    _n_messages += count
-
-
-def expect_bulk() -> None:
-    """For a process that knows beforehand."""
-    count_messages(BULK_MESSAGES)
-
-
-def is_bulk() -> bool:
-    return _n_messages >= BULK_MESSAGES
+MESSAGES = Workload(bulk_from=1000)
 
 
 def compiled_in_bulk(*helpers: Callable[..., Any]) -> Callable[[Loop], Loop]:
-    """For a loop over its first argument that fills in an array. It runs as plain Python until compiling pays.
+    """Compiles a loop for mail in bulk. It runs as plain Python until then.
 
+    The loop runs over its first argument and fills in an array.
     `helpers` are the functions of its own module that it calls. The results are the same to the bit either way.
     """
 
@@ -43,12 +60,12 @@ def compiled_in_bulk(*helpers: Callable[..., Any]) -> Callable[[Loop], Loop]:
 
         @wraps(loop)
         def run(*arguments: Any) -> None:
-            if not is_bulk():
-                count_messages(arguments[0].size / CELLS_PER_MESSAGE)
-            if is_bulk():
+            if not MESSAGES.is_bulk:
+                MESSAGES.add(arguments[0].size / CELLS_PER_MESSAGE)
+            if MESSAGES.is_bulk:
                 compiled()(*arguments)
             else:  # a memoryview gives Python's own numbers, which are faster one at a time than NumPy's
-                loop(*[own.data if isinstance(own, np.ndarray) else own for own in arguments])
+                loop(*[given.data if isinstance(given, np.ndarray) else given for given in arguments])
 
         return cast(Loop, run)
 

@@ -1,10 +1,13 @@
 """The one way in which this package compiles a function."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 from stockade.core.progress import announce
@@ -55,8 +58,20 @@ def compiled_exactly(function: Function, helpers: Iterable[Callable[..., Any]]) 
     return _compile(function, _OPTIONS | {"fastmath": False})
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's cache on disk, which the work goes on without if the disk is full."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError:
+            # The index is written first, and may now point at an older release's code.
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
+
+
 def _compile(function: Function, options: dict[str, Any]) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        dispatcher._cache = _OptionalCache(function)
+    return cast(Function, dispatcher)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from stockade.api.comparing import FIGURES, Comparison
+from stockade.auditing.comparison import FIGURES, Comparison
 from stockade.core.files import PathLike, replace_atomically
 from stockade.report.terminal import aligned, finite
 

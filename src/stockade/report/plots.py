@@ -11,7 +11,7 @@ from stockade.auditing.record import Audit, Hardness
 from stockade.core.arrays import Array
 
 if TYPE_CHECKING:
-    from stockade.api.comparing import Comparison
+    from stockade.auditing.comparison import Comparison
 
 COLOURS = ("#0b6e99", "#c2570c", "#7c3aed", "#15803d", "#6b7280", "#be185d", "#a16207", "#0f766e")
 

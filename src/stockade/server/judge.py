@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from stockade.core.bulk import expect_bulk
+from stockade.core.bulk import MESSAGES
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike
 from stockade.detector.detector import Detector
@@ -128,7 +128,7 @@ class Judge:
     def prepared(self) -> "Judge":
         """Ready for workers to share: with its look-up tables built, and its index of reports up to date."""
         if self.detector.kind.reads_documents:
-            expect_bulk()
+            MESSAGES.expect_bulk()
         self.probe(n_rows=max(1, WARM_UP_CELLS // self.detector.recipe.n_columns))
         if self.corrections:
             self.corrections.prepare()

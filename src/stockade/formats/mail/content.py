@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from stockade.core.bulk import count_messages
+from stockade.core.bulk import MESSAGES
 from stockade.formats.mail.body_words import BodyWords
 from stockade.formats.mail.links import Link, address_host, is_script, link_to, links_in
 from stockade.formats.mail.mime.headers import header_text
@@ -119,7 +119,7 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
 
 
 def _read_content(message: bytes, training: bool) -> Content:
-    count_messages()
+    MESSAGES.add(1)
     mail = parse_mail(message)
     if training and (wrapped := next((part for part in mail.messages if part.label.filtered), None)):
         mail = parse_mail(wrapped.content())

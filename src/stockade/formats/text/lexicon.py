@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.bulk import is_bulk
+from stockade.core.bulk import MESSAGES
 
 
 @cache
@@ -49,7 +49,7 @@ class Numbering(NamedTuple):
 
 
 def numbered(texts: Sequence[bytes]) -> Numbering:
-    return _numbered_in_loops(texts) if is_bulk() else _numbered_by_dict(texts)
+    return _numbered_in_loops(texts) if MESSAGES.is_bulk else _numbered_by_dict(texts)
 
 
 def _numbered_in_loops(texts: Sequence[bytes]) -> Numbering:
@@ -86,7 +86,7 @@ class Lexicon:
 
     def positions(self, lines: bytes) -> Array:
         """The place of each line in the list, or -1."""
-        if is_bulk():
+        if MESSAGES.is_bulk:
             lines += b"\n"  # the loop reads on until it meets one
             places = np.empty(len(lines) // 2, np.int32)
             return places[: _loops().find_lines(lines, places, *self._table)]

@@ -8,11 +8,11 @@ import numpy as np
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
-from stockade.core.routes import Loops
+from stockade.core.bulk import Workload
 from stockade.models.scorer import Scorer
 
 UNIT = 2.0**-10  # of a point. Points are whole numbers, so their sum is exact in any order
-_LOOPS = Loops("stockade.models.experts.scorer_loops", allowance=1 << 25)  # in rows times columns times experts
+_SCORING = Workload(1 << 25, "stockade.models.experts.scorer_loops")  # in rows times columns times experts
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +131,8 @@ class Experts(Scorer):
         return locate(np.ascontiguousarray(X, np.float64), self.bins.columns, self.bins.first_cut, self.bins.cuts)
 
     def _worth_compiling(self, X: Matrix) -> bool:
-        return _LOOPS.suit(X.shape[0], len(self.bins.columns) * self.n_experts)
+        _SCORING.add_rows(X.shape[0], len(self.bins.columns) * self.n_experts)
+        return _SCORING.is_bulk
 
     @cached_property
     def _from_zero(self) -> tuple[Array, Array, Array]:

@@ -9,11 +9,11 @@ import numpy as np
 
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
-from stockade.core.routes import Loops
+from stockade.core.bulk import Workload
 from stockade.core.sparse_rows import with_scipy
 from stockade.models.scorer import Scorer
 
-_LOOPS = Loops("stockade.models.trees.scorer_loops", allowance=1 << 24)  # in rows times nodes
+_SCORING = Workload(1 << 24, "stockade.models.trees.scorer_loops")  # in rows times nodes
 
 
 class Nodes(NamedTuple):
@@ -56,7 +56,8 @@ class Forest(Scorer):
         X = with_scipy(X)
         if X.ndim != 2 or X.shape[1] != self.width:
             raise ValueError(f"The trees take rows of {self.width} columns, not an array of shape {X.shape}.")
-        if _LOOPS.suit(X.shape[0], len(self.nodes.column)):
+        _SCORING.add_rows(X.shape[0], len(self.nodes.column))
+        if _SCORING.is_bulk:
             return self._compiled_sums(X) + self.bias
         return self._numpy_sums(X) + self.bias
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.bulk import count_messages
+from stockade.core.bulk import MESSAGES
 from stockade.core.ranking import information_gain
 from stockade.formats.mail.content import Content
 from stockade.formats.text.lexicon import Lexicon, as_lines, numbered, strings_in
@@ -102,7 +102,7 @@ class TokenMatrix:
         n_numbered = 0
         stream = iter(digests)
         while block := list(islice(stream, NUMBERED_TOGETHER)):
-            count_messages(len(block))  # other processes may have read them
+            MESSAGES.add(len(block))  # other processes may have read them
             numbering = numbered([message.lines for message in block])
             numbers = numbering.numbers + n_numbered
             start = 0
