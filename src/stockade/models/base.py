@@ -16,6 +16,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
+from stockade.formats.table.labels import malicious_position as malicious_position
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.thresholds import Candidate
 from stockade.models.training_set import Task, TrainingSet
@@ -44,15 +45,6 @@ def canonical(X: Any) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
-
-
-def malicious_position(classes: Array, pos_label: Any) -> int:
-    """Where the malicious class stands in `classes`: last, unless it is named."""
-    if pos_label is None:
-        return 1
-    if pos_label not in classes.tolist():
-        raise StockadeError(f"pos_label is {pos_label!r}, but the classes are {quote_some(classes)}.")
-    return classes.tolist().index(pos_label)
 
 
 class Learner(BaseEstimator):

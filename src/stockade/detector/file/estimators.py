@@ -63,6 +63,8 @@ def restore_estimator(archive: Archive) -> "Learner":
     model.columns_ = Columns.restore(section)
     require(len(metadata["classes"]) == 2 and np.dtype(metadata["classes_type"]).itemsize < 1 << 20, "list of classes")
     model.classes_ = np.array(metadata["classes"], metadata["classes_type"])
+    if model.malicious_class_ != _benign_and_malicious(metadata)[1]:  # it was saved when labels' words did not count
+        model.pos_label = _benign_and_malicious(metadata)[1]
     if metadata["named"]:
         model.feature_names_in_ = np.array(model.columns_.names, object)
     if name in ESTIMATORS:
@@ -77,9 +79,7 @@ def restore_as_detector(archive: Archive) -> Detector:
     if metadata["name"] in TRANSFORMERS:
         raise StockadeError("it holds a feature selector, which gives no verdicts; save a classifier instead.")
     require(metadata["name"] in ESTIMATORS, "model")
-    benign, malicious = metadata["classes"]
-    if metadata.get("malicious", metadata["parameters"]["pos_label"]) == benign:
-        benign, malicious = malicious, benign
+    benign, malicious = _benign_and_malicious(metadata)
     columns = Columns.restore(section)
     return plain_detector(
         metadata["name"],
@@ -90,6 +90,12 @@ def restore_as_detector(archive: Archive) -> Detector:
         benign=benign,
         training_fingerprints=section.array("training_fingerprints_", "u", None),
     )
+
+
+def _benign_and_malicious(metadata: dict[str, Any]) -> tuple[object, object]:
+    first, second = metadata["classes"]
+    is_reversed = metadata.get("malicious", metadata["parameters"]["pos_label"]) == first
+    return (second, first) if is_reversed else (first, second)
 
 
 def _is_fitted_attribute(name: str) -> bool:

@@ -86,22 +86,33 @@ def is_value(text: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Words:
-    """A column as its distinct folded texts, and each cell's position among them."""
+    """A column as its distinct texts, and each cell's position among them."""
 
     texts: list[str]
     codes: Array
 
     @classmethod
     def of(cls, column: Column) -> "Words":
-        encoded = pc.dictionary_encode(as_text(column))
+        """With the texts folded."""
+        return cls.as_written(column).folded()
+
+    @classmethod
+    def as_written(cls, column: Column) -> "Words":
+        encoded = pc.dictionary_encode(column, null_encoding="encode")
         distinct = cls.of_cells(encoded.dictionary.to_pylist())
         return cls(distinct.texts, distinct.codes[np.from_dlpack(encoded.indices).astype(np.intp)])
 
     @classmethod
     def of_cells(cls, cells: Iterable[object]) -> "Words":
+        """From Python values, as written."""
         position: dict[str, int] = {}
-        codes = [position.setdefault(fold_text(cell_text(cell)), len(position)) for cell in cells]
+        codes = [position.setdefault(cell_text(cell), len(position)) for cell in cells]
         return cls(list(position), np.array(codes, np.int64))
+
+    def folded(self) -> "Words":
+        """Merge the texts that differ only in case and stray spaces."""
+        distinct = Words.of_cells(map(fold_text, self.texts))
+        return Words(distinct.texts, distinct.codes[self.codes])
 
     def mapped(self, values: list) -> Array:
         return np.array(values)[self.codes]

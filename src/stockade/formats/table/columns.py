@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 
 Column: TypeAlias = pa.Array
@@ -27,8 +26,12 @@ def cell_text(cell: object) -> str:
         return "" if math.isnan(cell) else repr(float(cell)).removesuffix(".0")
     if isinstance(cell, bytes):
         return cell.decode("utf-8", "backslashreplace")
-    text = "" if cell is None else str(cell)
-    return "" if text in _NOT_THERE else text
+    return "" if is_missing(cell) else str(cell)
+
+
+def is_missing(cell: object) -> bool:
+    """Whether a Python value is None or one of the missing values of pandas and NumPy. No text is."""
+    return cell is None or (not isinstance(cell, str) and str(cell) in _NOT_THERE)
 
 
 def text_column(cells: Sequence[object]) -> Column:
@@ -36,8 +39,12 @@ def text_column(cells: Sequence[object]) -> Column:
     return pa.array([cell_text(cell).encode("utf-8", "replace") for cell in cells], pa.string())
 
 
-def column_of(cells: Sequence[object] | Array) -> Column:
-    """A list, an array or a series. Cells of mixed types become text."""
+def column_of(cells: Any) -> Column:
+    """Turn a list, an array or a series into a column. Cells of mixed types become text."""
+    if hasattr(type(cells), "to_arrow"):  # Polars
+        cells = cells.to_arrow()
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return simplified(cells)
     try:
         column = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeError, TypeError):

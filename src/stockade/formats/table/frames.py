@@ -5,6 +5,7 @@ rows are also kept as a grid of Python values, from which numbers and words are 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -18,7 +19,6 @@ from stockade.formats.table.columns import (
     column_of,
     flattened,
     require_mostly_filled,
-    simplified,
 )
 from stockade.formats.table.objects import Record, is_records
 
@@ -56,24 +56,59 @@ class LazyColumns(Sequence[Column]):
         return list, (self[:],)
 
 
+@dataclass(frozen=True, eq=False)
+class GivenColumns:
+    """The columns of a Python object as its own library holds them, with their types."""
+
+    library: str
+    keys: Sequence[object]
+    column: Callable[[int], Any]  # by position
+
+    def select(self, positions: Sequence[int]) -> "GivenColumns":
+        keys = [self.keys[position] for position in positions]
+        return GivenColumns(self.library, keys, lambda index: self.column(positions[index]))
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Another process does without them."""
+        return type(None), ()
+
+
 class Frame(NamedTuple):
+    """What a `Table` is made from."""
+
     keys: Sequence[object]  # whole numbers where the columns have no names
     cells: Sequence[Column]
     n_rows: int
     grid: Array | None = None
     omits_blanks: bool = False
+    given: GivenColumns | None = None
+
+    @classmethod
+    def of_given(cls, given: GivenColumns, n_rows: int, grid: Array | None = None) -> "Frame":
+        cells = LazyColumns(len(given.keys), lambda position: column_of(given.column(position)))
+        return cls(given.keys, cells, n_rows, grid, given=given)
+
+
+def library_of(X: object) -> str | None:
+    """Which library a table or a column is from, if it is one of those that are known."""
+    libraries = (ancestor.__module__.partition(".")[0] for ancestor in type(X).__mro__)
+    return next((library for library in libraries if library in _READERS), None)
+
+
+def is_dataframe(X: object) -> bool:
+    """Whether this is a table of pandas, Polars or Arrow."""
+    return library_of(X) not in (None, "numpy") and len(getattr(X, "shape", ())) == 2
 
 
 def frame_of(X: Any) -> Frame:
     if isinstance(X, Mapping):
         return _of_mapping(X)
     if is_records(X):
-        return of_records(X)
-    libraries = (ancestor.__module__.partition(".")[0] for ancestor in type(X).__mro__)
-    reader = next((_READERS[library] for library in libraries if library in _READERS), _of_matrix)
-    if reader is not _of_matrix and len(getattr(X, "shape", ())) != 2:
+        return _of_given_records(X, "dict")
+    library = library_of(X)
+    if library and len(getattr(X, "shape", ())) != 2:
         raise StockadeError(_NOT_A_TABLE)
-    return reader(X)
+    return _READERS[library or "numpy"](X)
 
 
 def flat_record(record: Record) -> Record:
@@ -107,42 +142,58 @@ def of_records(records: Sequence[Record]) -> Frame:
     return Frame(keys, cells, len(flat), grid, omits_blanks=True)
 
 
+def _of_given_records(records: Sequence[Record], library: str) -> Frame:
+    return _with_own_cells(of_records(records), library)
+
+
+def _with_own_cells(frame: Frame, library: str) -> Frame:
+    """Where nested columns were spread out, their Arrow types stand in for the user's."""
+    return frame._replace(given=GivenColumns(library, frame.keys, frame.cells.__getitem__))
+
+
 def _of_mapping(X: Record) -> Frame:
     """Columns if every value is a sequence, and otherwise one row."""
     if not X or not all(map(_is_sequence, X.values())):
-        return of_records([X])
+        return _of_given_records([X], "dict")
     lengths = {len(column) for column in X.values()}
     if len(lengths) > 1:
         raise StockadeError(f"The columns of X differ in length ({quote_some(sorted(lengths))}); give equal ones.")
-    columns = list(X.values())
-    return Frame(list(X), LazyColumns(len(X), lambda position: _any_column(columns[position])), lengths.pop())
+    return Frame.of_given(GivenColumns("dict", list(X), list(X.values()).__getitem__), lengths.pop())
 
 
 def _is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple | range | pa.Array | pa.ChunkedArray) or bool(getattr(value, "shape", ()))
 
 
-def _any_column(cells: Any) -> Column:
-    return simplified(cells) if isinstance(cells, pa.Array | pa.ChunkedArray) else column_of(cells)
-
-
 def _of_pandas(X: Any) -> Frame:
-    keys = X.columns.tolist()
-    first_rows = X.to_numpy() if len(X) <= FEW_ROWS else X.head(FEW_ROWS).to_numpy()
-    if first_rows.dtype == object and _has_nested_cells(first_rows):
-        return of_records(X.to_dict("records"))
-    cells = LazyColumns(len(keys), lambda position: column_of(X.iloc[:, position]))
-    return Frame(keys, cells, len(X), first_rows if len(X) <= FEW_ROWS else None)
+    is_short = len(X) <= FEW_ROWS
+    first_rows = X.to_numpy() if is_short else X.head(FEW_ROWS).to_numpy()
+    if _has_nested_cells(first_rows):
+        return _of_given_records(X.to_dict("records"), "pandas")
+    if is_short:
+        grid = first_rows
+    else:  # numbers of one type are one array already
+        grid = X.to_numpy() if first_rows.dtype.kind in "biuf" and set(X.dtypes) == {first_rows.dtype} else None
+    given = GivenColumns("pandas", X.columns.tolist(), lambda position: X.iloc[:, position])
+    return Frame.of_given(given, len(X), grid)
 
 
 def _has_nested_cells(grid: Array) -> bool:
-    return not {dict, list, tuple, np.ndarray}.isdisjoint(map(type, grid.flat))
+    return grid.dtype == object and not {dict, list, tuple, np.ndarray}.isdisjoint(map(type, grid.flat))
 
 
 def _of_polars(X: Any) -> Frame:
-    if 0 < len(X) <= FEW_ROWS:
-        return of_records(X.to_dicts())
-    return of_arrow(X.to_arrow())
+    if any(dtype.is_nested() for dtype in X.dtypes):
+        return _with_own_cells(of_arrow(X.to_arrow()), "polars")
+    grid = np.array(X.rows(), object) if 0 < len(X) <= FEW_ROWS else None
+    return Frame.of_given(GivenColumns("polars", X.columns, X.to_series), len(X), grid)
+
+
+def _of_pyarrow(X: pa.Table | pa.RecordBatch) -> Frame:
+    frame = of_arrow(X)
+    if frame.keys != X.schema.names:
+        return _with_own_cells(frame, "pyarrow")
+    return frame._replace(given=GivenColumns("pyarrow", frame.keys, X.column))
 
 
 def of_arrow(X: pa.Table | pa.RecordBatch) -> Frame:
@@ -159,9 +210,16 @@ def _of_matrix(X: Any) -> Frame:
         raise StockadeError("The rows of X differ in length; give equal ones.") from None
     if matrix.ndim != 2:
         raise StockadeError(_NOT_A_TABLE)
-    width = matrix.shape[1]
+    if matrix.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        matrix = np.array(X, object)  # or its numbers would become words
     grid = matrix if matrix.dtype.kind in "biuf" or len(matrix) <= FEW_ROWS else None
-    return Frame(range(width), LazyColumns(width, lambda position: column_of(matrix[:, position])), len(matrix), grid)
+    given = GivenColumns("numpy", range(matrix.shape[1]), lambda position: matrix[:, position])
+    return Frame.of_given(given, len(matrix), grid)
 
 
-_READERS: dict[str, Callable[[Any], Frame]] = {"pandas": _of_pandas, "polars": _of_polars, "pyarrow": of_arrow}
+_READERS: dict[str, Callable[[Any], Frame]] = {
+    "numpy": _of_matrix,
+    "pandas": _of_pandas,
+    "polars": _of_polars,
+    "pyarrow": _of_pyarrow,
+}

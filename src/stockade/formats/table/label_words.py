@@ -1,8 +1,5 @@
-"""Labels whose meaning is plain."""
+"""Moved to labels.py."""
 
-MALICIOUS_WORDS = frozenset(
-    "spam junk phish phishing malicious malware attack anomaly anomalous abnormal intrusion fraud bad".split()
-)
-BENIGN_WORDS = frozenset(
-    ["not spam", "non-spam", *"ham benign normal legit legitimate clean good goodware safe nonspam".split()]
-)
+from stockade.formats.table.labels import BENIGN_WORDS, MALICIOUS_WORDS
+
+__all__ = ["BENIGN_WORDS", "MALICIOUS_WORDS"]

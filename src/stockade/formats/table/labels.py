@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +11,13 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.formats.table.cells import BLANK, Words, parse_number
-from stockade.formats.table.label_words import BENIGN_WORDS, MALICIOUS_WORDS
 
+MALICIOUS_WORDS = frozenset(
+    "spam junk phish phishing malicious malware attack anomaly anomalous abnormal intrusion fraud bad".split()
+)
+BENIGN_WORDS = frozenset(
+    ["not spam", "non-spam", *"ham benign normal legit legitimate clean good goodware safe nonspam".split()]
+)
 # (benign, malicious): these mean something only as a pair.
 PAIRS = [
     ("0", "1"),
@@ -69,7 +76,9 @@ class Labels:
             raise StockadeError(f"{quote_some(sorted(twice))} is both --positive and --negative; choose one.")
         closed = bool(malicious and benign)
         if not malicious:
-            benign = benign or _benign(column, values)
+            benign = benign or _plainly_benign(values, column)
+            if not benign:
+                raise _unclear(column, values)
             malicious = [value for value in values if value not in benign]
         if not closed:
             benign = [value for value in values if value not in malicious]
@@ -100,7 +109,23 @@ def _values(words: Words) -> list[str]:
     return sorted({fold_label(text) for text in present} - BLANK - {"nan", "na", "n/a", "null"})
 
 
-def _benign(column: str, values: list[str]) -> list[str]:
+def malicious_position(classes: Array, pos_label: Any = None) -> int:
+    """Where the malicious class stands among a model's classes: as named, else as their words say, else second."""
+    if pos_label is not None:
+        if pos_label not in classes.tolist():
+            raise StockadeError(f"pos_label is {pos_label!r}, but the classes are {quote_some(classes)}.")
+        return classes.tolist().index(pos_label)
+    return _position_by_words(tuple(classes.tolist()))
+
+
+@lru_cache(maxsize=16)  # it is asked for every prediction
+def _position_by_words(classes: tuple[Any, ...]) -> int:
+    values = list(map(fold_label, classes))
+    return 0 if len(values) == 2 and _plainly_benign(values) == values[1:] else 1
+
+
+def _plainly_benign(values: list[str], column: str = "") -> list[str]:
+    """The benign ones among folded labels, or none if their words leave any doubt."""
     benign = BENIGN_WORDS.intersection(values)
     malicious = MALICIOUS_WORDS.intersection(values)
     # In a column called "legitimate", 1 is the benign value.
@@ -112,8 +137,12 @@ def _benign(column: str, values: list[str]) -> list[str]:
         return list(benign)
     if len(values) == 2 and len(malicious) == 1:
         return [value for value in values if value not in malicious]
+    return []
+
+
+def _unclear(column: str, values: list[str]) -> StockadeError:
     hint = " That is a lot for a label: check --label, where 0 is the first column." if len(values) > 50 else ""
-    raise StockadeError(
+    return StockadeError(
         f"The label column {column!r} holds {quote_some(values)}, and it is unclear which is malicious; "
         f"name it with --positive, the benign value with --negative, or both to leave other rows out.{hint}"
     )

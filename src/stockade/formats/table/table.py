@@ -14,9 +14,9 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.core.threats.columns import default_names
-from stockade.formats.table.cells import Numbers, Words, numbers
+from stockade.formats.table.cells import FLAGS, Numbers, Words, numbers
 from stockade.formats.table.columns import Column, as_text, joined
-from stockade.formats.table.frames import FEW_ROWS, PLAIN_NUMBERS, Frame, frame_of
+from stockade.formats.table.frames import FEW_ROWS, PLAIN_NUMBERS, Frame, GivenColumns, LazyColumns, frame_of
 from stockade.formats.table.marks import marks_in, plainly_has_points, points_parsed
 
 IN_MEMORY = "X"  # the source of rows that did not come from a file
@@ -38,6 +38,7 @@ class Table:
     omits_blanks: bool = False  # as JSON does: a column that is blank in every row may be absent
     notes: tuple[str, ...] = ()  # what the reader left out or mended
     grid: Array | None = None  # the same cells in one array, where Python gave them so
+    given: GivenColumns | None = None  # where Python gave the table: all its rows, which `row` counts
     _marks: dict[int, str] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -63,6 +64,7 @@ class Table:
             has_header=named,
             omits_blanks=frame.omits_blanks,
             grid=frame.grid,
+            given=frame.given,
         )
 
     def __len__(self) -> int:
@@ -100,11 +102,12 @@ class Table:
         if not absent:
             return self
         filler = pa.array(np.zeros(len(self), np.int8)) if self.omits_zeros else pa.nulls(len(self), pa.string())
-        return replace(self, names=(*self.names, *absent), cells=[*self.cells, *[filler] * len(absent)], grid=None)
+        cells = [*self.cells, *[filler] * len(absent)]
+        return replace(self, names=(*self.names, *absent), cells=cells, grid=None, given=None)
 
     def named(self, sources: Sequence[str]) -> "Table":
         """With each row as a source of its own."""
-        return replace(self, sources=tuple(sources), source=np.arange(len(self)), row=np.zeros_like(self.row))
+        return replace(self, sources=tuple(sources), source=np.arange(len(self)), row=0 * self.row, given=None)
 
     def place(self, index: int) -> str:
         source = self.sources[self.source[index]]
@@ -117,10 +120,43 @@ class Table:
         taken._marks.update(self._marks)
         return taken
 
-    def words(self, position: int) -> Words:
+    def select(self, positions: Sequence[int]) -> "Table":
+        """Keep these columns, in this order."""
+        selected = replace(
+            self,
+            names=tuple(self.names[position] for position in positions),
+            cells=LazyColumns(len(positions), lambda index: self.cells[positions[index]]),
+            grid=None,
+            given=self.given and self.given.select(positions),
+        )
+        if self.given is None:  # a file's other columns may be what settles a decimal mark
+            selected._marks.update(enumerate(map(self.decimal_mark, positions)))
+        return selected
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table(list(self.cells), names=list(self.names))
+
+    def written(self, position: int) -> Words:
+        """A column's cells as they are spelled."""
         if self.grid is not None and len(self) <= FEW_ROWS:
             return Words.of_cells(self.grid[:, position].tolist())
-        return Words.of(self.cells[position])
+        return Words.as_written(self.cells[position])
+
+    def words(self, position: int) -> Words:
+        """A column's cells, ignoring case and stray spaces."""
+        return self.written(position).folded()
+
+    def texts(self, position: int) -> list[str]:
+        return as_text(self.cells[position]).to_pylist()
+
+    def is_numeric(self, position: int) -> bool:
+        """Whether at least half of the filled cells are numbers. Yes and no among other words are categories."""
+        values, unreadable = self.numbers(position, thousands=",")
+        if unreadable is None:
+            return True
+        words = self.words(position)
+        flags = words.mapped([text in FLAGS for text in words.texts])
+        return bool((~np.isnan(values) & ~flags).sum() >= unreadable.sum() or unreadable.sum() < 0.01 * flags.sum())
 
     def numbers(self, position: int, thousands: str | None = None) -> Numbers:
         """`thousands` lists the marks that group digits in a cell with two readings; by default the column decides."""
@@ -204,6 +240,7 @@ def concatenate(tables: Sequence[Table]) -> Table:
         row=np.concatenate([table.row for table in tables]),
         notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         grid=None,
+        given=None,
     )
 
 

@@ -1,16 +1,16 @@
-"""An audit's evasions as rows of the user's own table, and the way back to the form that the table came in."""
+"""An audit's evasions as rows of the user's own table."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from stockade.auditing.record import Audit
-from stockade.core.arrays import Array, is_sparse
+from stockade.core.arrays import Array
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import changed
 from stockade.formats.table.columns import Column, as_text
+from stockade.formats.table.forms import shaped_like as shaped_like
 from stockade.formats.table.table import Table
 from stockade.kinds.table.examples import TableExamples
 
@@ -43,7 +43,7 @@ def with_cells(table: Table, columns: Columns, positions: Array, before: Array, 
             cells[position] = pa.array(texts, pa.string())
         else:
             cells[position] = _number_column(after[:, feature])
-    return replace(table, cells=cells)
+    return replace(table, cells=cells, grid=None, given=None)
 
 
 def _category(columns: Columns, feature: int, code: float) -> str | None:
@@ -67,37 +67,3 @@ def feature_cells(columns: Columns, rows: Array) -> dict[str, Array]:
             values = np.array([*levels, None], object)[codes]
         cells[name] = values
     return cells
-
-
-def shaped_like(X: object, rows: Table | dict[str, Array]) -> Any:
-    """Rows in the form of X: a pandas or Polars frame, a matrix or a dict. Files and Arrow give an Arrow table."""
-    if isinstance(rows, Table):
-        arrow = pa.table(list(rows.cells), names=list(rows.names))
-    else:
-        arrow = pa.table({name: pa.array(cells, from_pandas=True) for name, cells in rows.items()})
-    library = type(X).__module__.partition(".")[0]
-    if library == "pandas":
-        return _like_pandas(X, arrow.to_pandas(), rows)
-    if library == "polars":
-        import polars
-
-        return polars.from_arrow(arrow)
-    if isinstance(X, dict):
-        return {name: np.asarray(arrow[name]) for name in arrow.column_names}
-    if isinstance(X, np.ndarray) or is_sparse(X):
-        matrix = np.column_stack([np.asarray(column) for column in arrow.columns])
-        return matrix if isinstance(X, np.ndarray) else type(X)(matrix)  # type: ignore[call-arg]
-    return arrow
-
-
-def _like_pandas(X: Any, frame: Any, rows: Table | dict[str, Array]) -> Any:
-    """Whole rows get back their index and their column labels, and each column its type where its cells fit."""
-    if not isinstance(rows, Table) or frame.shape[1] != X.shape[1]:
-        return frame
-    frame = frame.set_axis(X.index[rows.row - 1]).set_axis(X.columns, axis=1)
-    for name, dtype in X.dtypes.items():
-        if dtype.name == "category" and frame[name].dropna().isin(dtype.categories).all():
-            frame[name] = frame[name].astype(dtype)
-        elif dtype.kind == "f":
-            frame[name] = frame[name].astype(np.float64)
-    return frame

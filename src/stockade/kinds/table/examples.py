@@ -20,7 +20,6 @@ from stockade.formats.table.delimited.reader import Verbatim
 from stockade.formats.table.labels import Labels
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table
-from stockade.kinds.table.fitting import is_numeric
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.roles import find_roles, group_keys, row_weights, word_keys
 from stockade.kinds.table.text.recognition import TextColumn
@@ -60,7 +59,7 @@ class TableExamples(Examples):
             return self.copies
         prints = np.zeros(len(self), np.uint64)
         for position in self.used:
-            if is_numeric(self.table, position):
+            if self.table.is_numeric(position):
                 cells = self.table.numbers(position).values
             else:
                 words = self.table.words(position)

@@ -9,23 +9,17 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.threats.columns import Columns
-from stockade.formats.table.cells import BLANK, FLAGS, Words
+from stockade.formats.table.cells import BLANK, Words
+from stockade.formats.table.coding import OTHER, marks_seen
 from stockade.formats.table.table import Table
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.kinds.table.values import OTHER, marks_seen
 
 MAX_KNOTS = 33
 MAX_LEVELS = 100
 
 
 def is_numeric(table: Table, position: int) -> bool:
-    """Whether at least half of the filled cells are numbers. Yes and no among other words are categories."""
-    values, unreadable = table.numbers(position, thousands=",")
-    if unreadable is None:
-        return True
-    words = table.words(position)
-    flags = words.mapped([text in FLAGS for text in words.texts])
-    return bool((~np.isnan(values) & ~flags).sum() >= unreadable.sum() or unreadable.sum() < 0.01 * flags.sum())
+    return table.is_numeric(position)
 
 
 class _Feature(NamedTuple):
@@ -55,7 +49,7 @@ def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRe
         )
     features = [
         _numeric(table, position, malicious)
-        if is_numeric(table, position)
+        if table.is_numeric(position)
         else _categorical(table.words(position), malicious)
         for position in positions.tolist()
     ]

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.text import fold_text
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
@@ -32,16 +31,10 @@ def plain_detector(
     if isinstance(scorer, Bank):
         recipe = plain_recipe(columns, _worst_values(scorer, columns))
     else:  # it takes blanks and categories as such
-        folded = replace(columns, levels=tuple(map(_as_read, columns.levels)))
         middle = (columns.lower + columns.upper) / 2
         average = np.where(columns.integer, np.floor(middle), middle)
-        recipe = replace(plain_recipe(folded, columns.lower), raw=True, average=average)
+        recipe = replace(plain_recipe(columns, columns.lower), raw=True, average=average)
     return Detector(TABLE, replace(recipe, labels=labels), scorer, model, threat, training_fingerprints)
-
-
-def _as_read(levels: tuple[object, ...]) -> tuple[object, ...]:
-    """Categories as a table's reader spells them."""
-    return tuple(fold_text(str(level)) for level in levels)
 
 
 def _worst_values(scorer: Bank, columns: Columns) -> Array:

@@ -21,10 +21,10 @@ from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.kind import Recipe
+from stockade.formats.table.coding import Coding
 from stockade.formats.table.labels import Labels
 from stockade.formats.table.table import Table
 from stockade.kinds.table.text.model import TextFeature, TextModel
-from stockade.kinds.table.values import Spelling, read_categories, read_numbers, read_texts
 from stockade.models.banks.scorer import LinearScorer
 from stockade.models.scorer import Scorer
 
@@ -116,46 +116,22 @@ class TableRecipe(Recipe[Table]):
         )
 
     @cached_property
-    def numeric(self) -> Array:
-        """The features that are read as numbers."""
-        others = [feature for text in self.texts for feature in text.features]
-        return np.setdiff1d(np.flatnonzero(~self.columns.categorical), others).astype(np.int64)
-
-    @cached_property
-    def _codes(self) -> dict[int, dict[object, int]]:
-        """For each categorical feature, the codes of its categories."""
-        named = enumerate(self.columns.levels)
-        return {feature: {level: code for code, level in enumerate(levels)} for feature, levels in named if levels}
-
-    @cached_property
-    def spellings(self) -> list[Spelling]:
-        columns = self.columns
-        is_large = (np.maximum(-columns.lower, columns.upper) >= 1000).tolist()
-        is_whole = columns.integer.tolist()
-        marks = self.marks or [("", "") if whole else (".", "") for whole in is_whole]
-        return [Spelling(*own, whole, large) for own, whole, large in zip(marks, is_whole, is_large, strict=True)]
+    def coding(self) -> Coding:
+        return Coding(self.columns, self.marks, [feature for text in self.texts for feature in text.features])
 
     def verbatim(self, table: Table) -> Array:
         """The positions of the columns whose cells this recipe may not read as plain numbers."""
-        spellings = self.spellings
-        plain = [f for f in self.numeric.tolist() if "." not in spellings[f].thousands(table.separator)]
+        spellings = self.coding.spellings
+        plain = [f for f in self.coding.numeric.tolist() if "." not in spellings[f].thousands(table.separator)]
         return np.delete(self.locate(table), plain)
 
     def values(self, table: Table, notes: list[str] | None = None) -> Array:
         """The features in the user's units, shape (rows, features), with NaN where there is no usable value."""
         table = self.completed(table)
         positions = self.locate(table)
-        values = np.empty((len(self.fill), len(table))).T
-        numbers = table.plain_numbers(positions[self.numeric])
-        if numbers is not None:
-            values[:, self.numeric] = numbers
-        else:
-            for feature in self.numeric.tolist():
-                values[:, feature] = read_numbers(table, positions[feature], self.spellings[feature], notes)
-        for feature, code in self._codes.items():
-            values[:, feature] = read_categories(table, positions[feature], code, notes)
+        values = self.coding.values(table, positions, notes)
         for text in self.texts:
-            values[:, text.features] = self.text_values(text, read_texts(table, positions[text.evidence]))
+            values[:, text.features] = self.text_values(text, table.texts(positions[text.evidence]))
         infinite = np.isinf(values)
         if infinite.any():
             return np.where(infinite, values.clip(self.columns.lower, self.columns.upper), values)

@@ -12,7 +12,6 @@ from stockade.detector.sources import Sources
 from stockade.formats.table.cells import NO_NUMBER, Words
 from stockade.formats.table.dates import holds_dates
 from stockade.formats.table.table import Table
-from stockade.kinds.table.fitting import is_numeric
 from stockade.kinds.table.suspects import looks_like_identifier
 from stockade.kinds.table.text.recognition import TextColumn, forced_text, recognised_text
 
@@ -59,7 +58,7 @@ def find_roles(table: Table, label: int, sources: Sources, notes: list[str]) -> 
 
 
 def _text_in(table: Table, position: int) -> TextColumn | None:
-    return None if is_numeric(table, position) else recognised_text(table, position)
+    return None if table.is_numeric(position) else recognised_text(table, position)
 
 
 def word_keys(words: Words) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.formats.table.cells import BLANK
 from stockade.formats.table.table import Table
-from stockade.kinds.table.fitting import is_numeric
 
 MIN_ROWS = 20
 _IDENTIFIER_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|guid|key|serial)|.*[a-z](Id|ID)|ID|Id|Index|Unnamed: 0")
@@ -15,7 +14,7 @@ _IDENTIFIER_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|guid|key|serial)|.
 
 def looks_like_identifier(table: Table, position: int) -> bool:
     """Text that hardly repeats; or whole numbers that hardly repeat and either count the rows or are named as an id."""
-    if is_numeric(table, position):
+    if table.is_numeric(position):
         values = table.numbers(position)[0]
         values = values[np.isfinite(values)]
         if len(values) < MIN_ROWS or np.ptp(values) < 0.9 * len(values) or (values != values.round()).any():

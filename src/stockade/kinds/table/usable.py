@@ -53,7 +53,7 @@ def _needed(recipe: TableRecipe) -> list[int]:
 
 def _empty_columns(recipe: TableRecipe, table: Table, features: list[int]) -> list[int]:
     positions = recipe.locate(table)
-    numeric = set(recipe.numeric.tolist())
+    numeric = set(recipe.coding.numeric.tolist())
 
     def is_empty(feature: int, n_cells: int) -> bool:
         cells = table.cells[positions[feature]][:n_cells]
