@@ -31,6 +31,16 @@ class Caps(NamedTuple):
     sender_credit: float
     form: float
 
+    def shares(self, sums: Array) -> Array:
+        """For one row's sums, by role, the share of each that the caps let through."""
+        sizes = np.abs(sums)
+        shares = np.ones(len(sums))
+        shares[FORM] = _share_under(self.form, sizes[FORM])
+        shares[SENDER_CREDIT] = _share_under(self.sender_credit, sizes[SENDER_CREDIT])
+        credit = sizes[CREDIT] + sizes[SENDER_CREDIT] * shares[SENDER_CREDIT]
+        shares[[CREDIT, SENDER_CREDIT]] *= _share_under(self.credit, credit)
+        return shares
+
 
 def dilution(length: float) -> float:
     """What content is multiplied by in a message of this length."""
@@ -73,8 +83,8 @@ class CappedScorer(SumScorer):
     def _cells(self, X: Matrix) -> tuple[Array, Array]:
         """Each cell's amount, and the sum that it goes into."""
         weights, roles = self._with_length
-        own = weights[X.indices]
-        return np.where(X.data < 0, np.maximum(own, 0), own * X.data), roles[X.indices]
+        amounts = weights[X.indices]
+        return np.where(X.data < 0, np.maximum(amounts, 0), amounts * X.data), roles[X.indices]
 
     def sums(self, X: Matrix) -> Array:
         amounts, roles = self._cells(X)
@@ -85,13 +95,9 @@ class CappedScorer(SumScorer):
 
     def effects(self, row: Matrix) -> Array:
         amounts, roles = self._cells(row)
-        sums = np.abs(np.bincount(roles, amounts, N_SUMS))
-        factors = np.ones(N_SUMS)
+        sums = np.bincount(roles, amounts, N_SUMS)
+        factors = self.caps.shares(sums)
         factors[CONTENT] = dilution(sums[LENGTH])
-        factors[FORM] = _share_under(self.caps.form, sums[FORM])
-        factors[SENDER_CREDIT] = _share_under(self.caps.sender_credit, sums[SENDER_CREDIT])
-        credit = sums[CREDIT] + sums[SENDER_CREDIT] * factors[SENDER_CREDIT]
-        factors[[CREDIT, SENDER_CREDIT]] *= _share_under(self.caps.credit, credit)
         factors[LENGTH] = 0
         return amounts * factors[roles]
 
@@ -107,7 +113,7 @@ class CappedScorer(SumScorer):
         """Format 1 has one cap and no roles: all its evidence is content."""
         cap = archive.metadata["cap"]
         caps = Caps(*(float(archive.metadata.get(name, cap)) for name in ("cap", "sender_cap", "form_cap")))
-        require(all(0 <= own < np.inf for own in caps), "cap")
+        require(all(0 <= size < np.inf for size in caps), "cap")
         weights = archive.array("weights", "f", 1, n_columns - 1)[0]
         roles = np.where(weights < 0, CREDIT, CONTENT).astype(np.int8)
         if "roles" in archive:

@@ -1,7 +1,7 @@
 """Scorers of sets of tokens, whose score follows from a few sums over the tokens that are present.
 
 A row is sparse. A token's cell is 1 if it is shown, or `HIDDEN` if a reader might not see it. The last column holds
-the length. Since sums add up, an attack can work out what each edit does once, and then try any mix of edits cheaply.
+the length. A proof works on the sums, and leaves the formula to the scorer.
 """
 
 from abc import abstractmethod
@@ -27,7 +27,7 @@ class SumScorer(Scorer):
 
     @abstractmethod
     def sums(self, X: Matrix) -> Array:
-        """Of shape (rows, sums). Those of two rows that share no token add up to those of their union."""
+        """Of shape (rows, sums)."""
 
     def score_of(self, sums: Array) -> Array:
         """The sums lie along the last axis."""

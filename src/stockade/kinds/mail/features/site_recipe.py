@@ -17,7 +17,7 @@ from stockade.kinds.mail.features.tokens import Tokens
 from stockade.kinds.mail.trust.authentication import Network
 from stockade.kinds.mail.trust.route import Relays
 from stockade.kinds.mail.trust.site import Site
-from stockade.models.tokens.capped_scorer import LONGEST
+from stockade.models.tokens.heaviest_scorer import LONGEST
 
 
 def adjacent_pairs(opening: Cells, n_tokens: int) -> Cells:

@@ -1,0 +1,99 @@
+"""A linear score of tokens, plus the balance of their log odds.
+
+    score = grouped score + (Σ odds) / (Σ |odds| + DOUBT)
+
+The balance lies between -1 and 1 however long the text is, and lets a token that was seen only once have its say. Some
+columns mark a language that the benign mail lacked. In such a language every known word comes from spam, so there the
+balance is `UNFAMILIAR_BALANCE`. Saved models depend on the two constants.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stockade.core.archive import Archive, require
+from stockade.core.arrays import Array, Matrix
+from stockade.core.bulk import compiled_in_bulk
+from stockade.models.tokens.grouped_scorer import GroupedScorer
+from stockade.models.tokens.sums import SumScorer, sum_by_slot
+
+DOUBT = 10.0
+UNFAMILIAR_BALANCE = -1.0
+TYPICAL_ODDS = 100.0  # Σ |odds| in a message
+
+# The sums, each of which is followed by the same for hidden tokens.
+_AGAINST = 0
+_FOR = 2
+_UNFAMILIAR = 4
+_N_SUMS = 6
+
+
+@compiled_in_bulk()
+def _add_balances(sums: Array, scores: Array) -> None:
+    """As shown or with the hidden tokens, whichever is higher."""
+    for row in range(len(scores)):
+        against = sums[row, _AGAINST]
+        credit = sums[row, _FOR]
+        as_shown = (against - credit) / (against + credit + DOUBT)
+        against += sums[row, _AGAINST + 1]
+        credit += sums[row, _FOR + 1]
+        with_hidden = (against - credit) / (against + credit + DOUBT)
+        scores[row] += UNFAMILIAR_BALANCE if sums[row, _UNFAMILIAR] else max(as_shown, with_hidden)
+
+
+@dataclass(frozen=True, eq=False)
+class BalanceScorer(SumScorer):
+    """Its sums are the balance's, and then those of `grouped`."""
+
+    grouped: GroupedScorer
+    odds: Array  # per column, the length's included
+    unfamiliar: Array  # the columns that mark such a language
+
+    @property
+    def n_columns(self) -> int:
+        return self.grouped.n_columns
+
+    @cached_property
+    def slopes(self) -> Array:
+        return self.grouped.slopes + self.odds[:-1] / TYPICAL_ODDS
+
+    @cached_property
+    def _by_column(self) -> tuple[Array, Array]:
+        """Each column's amount, and the sum that it goes into."""
+        amounts = np.abs(self.odds)
+        slots = (self.odds < 0) * np.int8(_FOR)
+        amounts[self.unfamiliar] = 1
+        slots[self.unfamiliar] = _UNFAMILIAR
+        return amounts, slots
+
+    def sums(self, X: Matrix) -> Array:
+        amounts, slots = self._by_column
+        balance = sum_by_slot(X, slots[X.indices] + (X.data < 0), amounts[X.indices], _N_SUMS)
+        return np.concatenate([balance, self.grouped.sums(X)], axis=1)
+
+    def _fill_scores(self, sums: Array, scores: Array) -> None:
+        scores[:] = self.grouped.score_of(sums[:, _N_SUMS:])
+        _add_balances(sums, scores)
+
+    def effects(self, row: Matrix) -> Array:
+        odds = self.odds[row.indices]
+        odds = np.where(row.data < 0, np.maximum(odds, 0), odds)
+        is_unfamiliar = self._by_column[1][row.indices] == _UNFAMILIAR
+        balance = is_unfamiliar * UNFAMILIAR_BALANCE if is_unfamiliar.any() else odds / (np.abs(odds).sum() + DOUBT)
+        return self.grouped.effects(row) + balance
+
+    def with_threshold(self, threshold: float) -> Self:
+        return replace(self, grouped=self.grouped.with_threshold(threshold))
+
+    def store(self, archive: Archive) -> None:
+        self.grouped.store(archive.section("grouped"))
+        archive.put(odds=self.odds, unfamiliar=self.unfamiliar)
+
+    @classmethod
+    def restore(cls, archive: Archive, n_columns: int) -> Self:
+        unfamiliar = archive.array("unfamiliar", "i", None)
+        require(((unfamiliar >= 0) & (unfamiliar < n_columns)).all(), "list of languages")
+        grouped = GroupedScorer.restore(archive.section("grouped"), n_columns)
+        return cls(grouped, archive.array("odds", "f", n_columns), unfamiliar)
