@@ -30,9 +30,9 @@ class _Replayed(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")
-        count = self._head.readinto(view)
-        return count + self._rest.readinto(view[count:])  # type: ignore[attr-defined]
+        memory = memoryview(buffer).cast("B")
+        count = self._head.readinto(memory)
+        return count + self._rest.readinto(memory[count:])  # type: ignore[attr-defined]
 
 
 def with_head(file: Any, size: int) -> tuple[bytes, BinaryIO]:

@@ -134,10 +134,10 @@ def test_raw_bytes_in_a_subject():
     assert (mail.header("subject"), mail.eight_bit_subject) == ("приз", True)
 
 
-def test_a_field_too_long_to_read_is_a_sign_and_its_words_still_count():
+def test_a_very_long_subject_is_a_sign_and_its_words_still_count():
     content = read_content(sent(b"\n", "x" * 5000 + " pills"))
     assert content.signs == {"long_field"}
-    assert "pills" in content.hidden
+    assert "pills" in word_list(content.subject)
 
 
 def test_every_reading_of_an_attachment_is_offered():

@@ -154,7 +154,9 @@ def test_links_go_where_chromium_goes(browser_page):
     browser_page.set_content("".join(anchors))
     expected = browser_page.evaluate("[...document.links].map(link => link.hostname)")
     assert all(expected)
-    assert [link.host for link in read("".join(anchors)).links] == [host.rstrip(".") for host in expected]
+    *links, wrapped = read("".join(anchors)).links
+    assert [link.host for link in links] == [host.rstrip(".") for host in expected]
+    assert wrapped.host == "other.example"
 
 
 @pytest.mark.parametrize(
@@ -222,4 +224,4 @@ def test_unseen_letters_between_words_may_be_a_space():
 
 def test_a_password_form_is_found_in_an_attached_page():
     file = part("<form><input type=PASSWORD></form>", "Content-Type: application/octet-stream; name=a.shtml")
-    assert [own.filename for own in read_content(sent(file)).password_forms] == ["a.shtml"]
+    assert read_content(sent(file)).files.form_hosts == {""}

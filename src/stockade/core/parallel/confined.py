@@ -1,7 +1,8 @@
 """Calling a function on hostile bytes in a child process, under limits on memory and processor time.
 
 Native code cannot be interrupted from Python, and takes its process with it when it crashes. One child serves call
-after call, and is replaced only if it dies. Bytes go to it and JSON comes back.
+after call, and is replaced only if it dies. Bytes go to it, and JSON comes back a value at a time, so that what it
+found before it died is not lost.
 """
 
 import atexit
@@ -15,19 +16,23 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 _CALL = struct.Struct("<dI")  # the seconds allowed, and the number of inputs
 _SIZE = struct.Struct("<Q")
 _READY = b"ready\n"
+_DONE = b"done\n"
 
 
-class Overrun(Exception):
-    """The child passed one of its limits, or crashed."""
+class Answers(NamedTuple):
+    """What the function yielded in one call."""
+
+    values: list[Any]
+    is_complete: bool  # False if the child passed one of its limits, or crashed
 
 
 class Confined:
-    """The function `name` of `module`, which takes a list of bytes and returns what JSON can hold.
+    """The function `name` of `module`, which takes a list of bytes and yields what JSON can hold.
 
     Only the child imports the module. The limits need a POSIX system; elsewhere only crashes are contained.
     """
@@ -40,7 +45,7 @@ class Confined:
         if sys.platform != "win32":
             os.register_at_fork(after_in_child=self._disown)
 
-    def __call__(self, inputs: Sequence[bytes], seconds: float) -> Any:
+    def __call__(self, inputs: Sequence[bytes], seconds: float) -> Answers:
         with self._lock:
             try:
                 return self._ask(inputs, seconds)
@@ -64,7 +69,7 @@ class Confined:
         if child is not None:
             child.poll()  # finds that it is not ours to wait for
 
-    def _ask(self, inputs: Sequence[bytes], seconds: float) -> Any:
+    def _ask(self, inputs: Sequence[bytes], seconds: float) -> Answers:
         if self._child is None or self._child.poll() is not None:
             self.stop()
             self._start()
@@ -75,10 +80,13 @@ class Confined:
                 self._child.stdin.write(_SIZE.pack(len(content)))
                 self._child.stdin.write(content)
             self._child.stdin.flush()
-        answer = self._child.stdout.readline()
-        if not answer.endswith(b"\n"):
-            raise Overrun
-        return json.loads(answer)
+        values: list[Any] = []
+        while (line := self._child.stdout.readline()) != _DONE:
+            if not line.endswith(b"\n"):
+                self.stop()
+                return Answers(values, is_complete=False)
+            values.append(json.loads(line))
+        return Answers(values, is_complete=True)
 
     def _start(self) -> None:
         command = [sys.executable, "-P", "-m", __name__, *self._arguments]
@@ -127,9 +135,11 @@ def _serve(module: str, name: str, max_memory: str) -> None:
     while call := calls.read(_CALL.size):
         seconds, n_inputs = _CALL.unpack(call)
         _limit_time(seconds)
-        result = function([_read_input(calls) for _ in range(n_inputs)])
-        answers.write(json.dumps(result).encode() + b"\n")
+        for value in function([_read_input(calls) for _ in range(n_inputs)]):
+            answers.write(json.dumps(value).encode() + b"\n")
+            answers.flush()
         _limit_time(0)
+        answers.write(_DONE)
         answers.flush()
 
 

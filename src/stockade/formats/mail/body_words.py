@@ -7,11 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from stockade.core.arrays import Array
+from stockade.formats.mail.doubts import Doubts
 from stockade.formats.text.lexicon import numbered, strings_in
 
 
 class BodyWords:
-    """Built from `word_lines` of the shown text, of the hidden text, and of each further reading.
+    """A message's words, numbered, from the `word_lines` of its shown text, hidden text and further readings.
 
     Attributes:
         lines: The distinct words in the order of their numbers, which puts the visible ones first.
@@ -20,7 +21,8 @@ class BodyWords:
         n_shown: The length of the shown text in words, with repeats.
     """
 
-    def __init__(self, shown: bytes, hidden: bytes, readings: Sequence[bytes]) -> None:
+    def __init__(self, shown: bytes, hidden: bytes, readings: Sequence[bytes], doubts: Doubts) -> None:
+        self._doubts = doubts
         numbering = self._numbering = numbered([shown, hidden, *readings])
         self.lines = numbering.distinct
         self.n_visible = numbering.n_distinct[0]
@@ -43,6 +45,17 @@ class BodyWords:
     def hidden(self) -> set[str]:
         """Words that a reader may not see: they can count against a message, never for it."""
         return set(strings_in(self.hidden_lines))
+
+    @cached_property
+    def unsettled(self) -> set[str]:
+        """The words that adding other words or links to the body could take away, by changing how it is read."""
+        only_in_further_readings = strings_in(self.lines[self._numbering.n_bytes[1] :])
+        return self._doubts.words().union(only_in_further_readings)
+
+    @cached_property
+    def has_one_reading(self) -> bool:
+        """If not, such additions could take away links, marks, tags or uuencoded files too."""
+        return not self._doubts.reach_beyond_words()
 
     def sequence(self, most: int | None = None) -> Array:
         """The words' numbers in reading order, with repeats: the shown text, the hidden text, and further readings.

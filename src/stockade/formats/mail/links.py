@@ -1,11 +1,13 @@
 """Links, with the host that a browser would go to."""
 
+import base64
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import chain, starmap
 from operator import methodcaller
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
 
 from stockade.formats.mail.mime.headers import is_utf8, raw_text
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_URL_CHARACTERS = 2000
 MAX_HOST_CHARACTERS = 300
+MAX_WRAPPINGS = 4
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
 _AUTHORITY = r"""(?P<authority>(?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
@@ -37,12 +40,19 @@ _FILE_ENDINGS = frozenset(
 _IGNORED_BY_BROWSERS = dict.fromkeys(map(ord, "\t\n\r"))
 _SPACE_AND_CONTROLS = "".join(map(chr, range(33)))
 _NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
+# How a wrapped address starts: as it is, with percent signs, as Proofpoint writes those, or in base64.
+_WRAPPED = re.compile(
+    r"http(?:s?(?::/|%(?:25)*3[Aa])[^&]*+|(?P<dashed>s?-3A__[^&]*+))|aHR0c(?P<base64>[DH][\w+-]{6,}+)", re.ASCII
+)
+_DASHED = str.maketrans("-_", "%/")
 _ADDRESS = re.compile(r"@([\w.-]+)")
 
 
 class Link(NamedTuple):
+    """A web address in a message."""
+
     host: str
-    text: str
+    text: str  # its label
     disguised: bool  # by a user name, a port or escapes
     url: str
 
@@ -93,6 +103,23 @@ def link_to(address: str, label: str = "", base: str = "") -> Link | None:
         return Link(host, label, _is_disguised(authority[1] if authority else ""), url[:MAX_URL_CHARACTERS])
     inner = next(links_in(address), None)  # as in a script, or in an address that only a lenient client would open
     return inner._replace(text=label) if inner else None
+
+
+@lru_cache(maxsize=1 << 12)
+def wrapped_in(url: str, depth: int = 0) -> tuple[Link, ...]:
+    """The addresses inside another, to which a redirector or a gateway's link checker leads."""
+    links: list[Link] = []
+    for found in _WRAPPED.finditer(url, len("http:/")) if depth < MAX_WRAPPINGS else ():
+        if found["base64"]:
+            letters = found[0][: -1 if len(found[0]) % 4 == 1 else None]  # a lone letter holds no whole byte
+            address = base64.urlsafe_b64decode(letters + "==").decode(errors="replace")
+        else:
+            address = unquote(found[0].translate(_DASHED) if found["dashed"] else found[0])
+        link = link_to(address)
+        if link:
+            links.append(link)
+        links += wrapped_in(address if link else f"http:/{address}", depth + 1)  # it may be escaped twice
+    return tuple(links)
 
 
 def is_script(address: str) -> bool:

@@ -34,13 +34,13 @@ WORD_FORMS = {word + ending: name for name, words in WORD_GROUPS.items() for wor
 
 
 def link_features(content: Content) -> tuple[int, ...]:
-    """In the order of `LINK_FEATURES`."""
+    """Counts and flags that describe a message's links, in the order of `LINK_FEATURES`."""
     links = content.links
     html = int("text/html" in [part.media_type for part in content.mail.parts])
     script = int("script" in content.tags)
     if not links:
         return 0, 0, 0, html, 0, script, 0, 0, 0
-    hosts = [link.host for link in links]
+    hosts = [link.host for link in links[: content.n_links]]
     distinct = set(hosts)
     domains = set(map(domain_of, distinct))
     labelled = {(link.host, link.text) for link in links if link.text}
@@ -57,7 +57,7 @@ def link_features(content: Content) -> tuple[int, ...]:
         html,
         max([host.count(".") for host in distinct]),
         script,
-        len(links),
+        content.n_links,
         len(domains),
         int(domains != {domain_of(content.sender)}),
     )
@@ -73,7 +73,7 @@ def phishing_features(message: bytes) -> tuple[int, ...]:
 
 
 def phishing_row(content: Content) -> tuple[int, ...]:
-    """In the order of `PHISHING_COLUMNS`."""
+    """A message's link features and then its counts of words, in the order of `PHISHING_COLUMNS`."""
     words = content.words
     counts = Counter(map(WORD_FORMS.get, words))
     counts["ssn_words"] += " ".join(words).count("social security")

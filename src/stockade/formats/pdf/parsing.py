@@ -52,9 +52,9 @@ class _FileFacts:
     embedded: dict[tuple[int, int], Object] = field(default_factory=dict)  # streams, by object number
 
 
-def read_files(contents: list[bytes]) -> list[dict[str, object]]:
+def read_files(contents: list[bytes]) -> Iterator[dict[str, object]]:
     """For each file, the fields of a `structure.PdfReading`."""
-    return [_answer(content) for content in contents]
+    return map(_answer, contents)
 
 
 def _answer(content: bytes) -> dict[str, object]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stockade.core.errors import Unreadable
-from stockade.core.parallel.confined import Confined, Overrun
+from stockade.core.parallel.confined import Confined
 from stockade.formats.pdf.columns import PDF_COLUMNS as PDF_COLUMNS
 from stockade.formats.sniffing import opens_as_pdf
 
@@ -30,20 +30,18 @@ class PdfReading(NamedTuple):
         return bool(self.row) and any(self.row[column] for column in _SCRIPT_COLUMNS)
 
 
-def read_pdfs(files: Sequence[bytes]) -> list[PdfReading]:
+def read_pdfs(files: Sequence[bytes], max_seconds: float = MAX_SECONDS) -> list[PdfReading]:
     """A reading of each file. A bad file gives a `problem` and never an error.
 
-    The files share one allowance of time, so give all the attachments of a message in one call.
+    The files share their time, so give all the attachments of a message in one call.
     """
     if not files:
         return []
     megabytes = sum(map(len, files)) / 1e6
-    seconds = min(BASE_SECONDS + SECONDS_PER_MEGABYTE * megabytes, MAX_SECONDS)
-    try:
-        return [PdfReading(**fields) for fields in _parse(files, seconds)]
-    except Overrun:
-        problem = f"it cannot be read within the limits of {seconds:.0f} seconds and {MAX_MEMORY >> 30} GB"
-        return [PdfReading(problem=problem)] * len(files)
+    seconds = min(BASE_SECONDS + SECONDS_PER_MEGABYTE * megabytes, max_seconds)
+    readings = [PdfReading(**fields) for fields in _parse(files, seconds).values]
+    problem = f"it cannot be read within the limits of {seconds:.0f} seconds and {MAX_MEMORY >> 30} GB"
+    return readings + [PdfReading(problem=problem)] * (len(files) - len(readings))
 
 
 def pdf_features(content: bytes) -> tuple[int | str, ...]:

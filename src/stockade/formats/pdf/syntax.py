@@ -42,8 +42,8 @@ STRING = _string_pattern()
 _STRING_OR_COMMENT = re.compile(STRING + rb"|%[^\r\n]*+", re.DOTALL)
 
 
-class Written(NamedTuple):
-    """What the pass found."""
+class WrittenObjects(NamedTuple):
+    """The keywords and names in all the objects that a file spells out."""
 
     keywords: dict[str, int]
     names: Counter[bytes]
@@ -56,7 +56,7 @@ def count_names(structure: bytes) -> Counter[bytes]:
     return Counter(_NAME.findall(_bare(structure)))
 
 
-def read_written(content: bytes) -> Written:
+def read_written(content: bytes) -> WrittenObjects:
     """Count keywords and names in every object of the file, whether or not anything refers to it."""
     pieces = []
     packed_names = Counter[bytes]()
@@ -75,10 +75,10 @@ def read_written(content: bytes) -> Written:
     structure = b"\n".join(pieces)
     keywords = {word: len(pattern.findall(structure)) for word, pattern in _KEYWORDS.items()}
     is_complete &= b"/EF" not in structure and b"/Encrypt" not in structure
-    return Written(keywords, Counter(_NAME.findall(structure)), packed_names, is_complete)
+    return WrittenObjects(keywords, Counter(_NAME.findall(structure)), packed_names, is_complete)
 
 
-def has_nested_objects(content: bytes, written: Written) -> bool:
+def has_nested_objects(content: bytes, written: WrittenObjects) -> bool:
     """Whether an object starts inside a stream, a string or a comment, where a cross-reference could still point."""
     return len(_OBJECT.findall(content)) > written.keywords["obj"]
 
@@ -93,7 +93,7 @@ def _bare(objects: bytes) -> bytes:
 
 def _split_at_streams(content: bytes) -> Iterator[tuple[bytes, memoryview]]:
     """Each stretch of objects, with the data of the stream that ends it."""
-    view = memoryview(content)
+    memory = memoryview(content)
     start = 0
     searched = 0
     while keyword := _STREAM.search(content, searched):
@@ -102,9 +102,9 @@ def _split_at_streams(content: bytes) -> Iterator[tuple[bytes, memoryview]]:
         if b">>" not in before:
             continue
         end = _end_of_data(content, keyword.end(), before.rpartition(b"endobj")[2])
-        yield content[start : keyword.end()], view[keyword.end() : end]
+        yield content[start : keyword.end()], memory[keyword.end() : end]
         start = searched = end
-    yield content[start:], view[:0]
+    yield content[start:], memory[:0]
 
 
 def _end_of_data(content: bytes, start: int, dictionary: bytes) -> int:

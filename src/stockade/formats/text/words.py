@@ -1,4 +1,4 @@
-"""Text as a list of words, with Unicode tricks undone."""
+"""Text as a list of words, with Unicode tricks undone, and its marks."""
 
 import re
 import unicodedata
@@ -17,6 +17,10 @@ _INTO_LINES = _FOLDED_ASCII.replace(" ", "\n").encode() + bytes(range(128, 256))
 _UNSPACED = "([\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f]+)"
 _LATIN_NAME = r"LATIN .*?(?:LETTER|CAPITAL) (?:SMALL CAPITAL |DOTLESS |SCRIPT )?([A-Z])(?: WITH|$)"
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u17b4\u17b5\u180b\u180c\u180d"
+# Spaces so thin that they may be overlooked, and glyphs without ink that one font draws wide and another not at all.
+_DOUBTFUL_BLANKS = "\u2006\u2009\u200a\u202f\u2800\U0001d159\u115f\u1160\u3164\uffa0"
+# After a digit they are everyday typography, as in a time of day.
+_BLANK_IN_WORD = re.compile(rf"(?<=[^\W\d{_DOUBTFUL_BLANKS}])[{_DOUBTFUL_BLANKS}]++\w")
 _CASELESS_LOOK_ALIKES = ("LISU", "CANADIAN SYLLABICS", "TIFINAGH", "GREEK LETTER SMALL CAPITAL")
 # Everyday letters that look only a little like Latin ones. Folding them would merge honest words, and change the words
 # that saved models know.
@@ -31,6 +35,9 @@ _MAX_EMBEDDINGS = 125  # Unicode's own limit
 _REMEMBERED_CHARACTERS = 40
 _MOST_REPLACEMENTS = 24
 _ASCII = bytes(range(128))
+_MONEY = (("dollars", re.compile(r"\$\$")), ("price", re.compile(r"\$\d")))
+_UNSEEN = r"[^\x00-\x7f]?"  # such as a zero-width space between digits
+_PHONE_NUMBER = re.compile(rf"-[0-9]{_UNSEEN}(?:[0-9]{_UNSEEN}){{2}}-(?:[0-9]{_UNSEEN}){{4}}")
 
 
 class _Folding(dict[int, str]):
@@ -85,15 +92,13 @@ def word_list(text: str) -> list[str]:
 
 
 def word_lines(text: str) -> bytes:
-    """Lower case, without accents or invisible characters, and with look-alike letters as Latin ones.
+    """A text's words as UTF-8, with one or more line breaks between them.
 
-    The words come as UTF-8, with one or more line breaks between them.
+    They are in lower case, without accents or invisible characters, and with look-alike letters as Latin ones.
     """
     if text.isascii():
         return text.encode().translate(_INTO_LINES)
-    if RIGHT_TO_LEFT_OVERRIDE in text:
-        text = _as_displayed(text)
-    content = text.replace("\xa0", " ").encode(errors="replace").translate(_INTO_LINES)
+    content = as_displayed(text).replace("\xa0", " ").encode(errors="replace").translate(_INTO_LINES)
     if content.isascii():
         return content
     if replacements := _ascii_replacements(content):
@@ -145,8 +150,25 @@ def _words_in(run: str) -> list[str]:
 _remembered_words = lru_cache(maxsize=1 << 14)(_words_in)
 
 
-def _as_displayed(text: str) -> str:
-    """With text under a right-to-left override in the order in which it is seen."""
+def other_spacings(text: str) -> list[str]:
+    """The text as else it may be seen, if it has blanks that may or may not part two words. Empty for ordinary text.
+
+    All of them are read as a gap, then all as nothing, and then each sort alone as a gap.
+    """
+    if text.isascii():
+        return []
+    blanks = [blank for blank in _DOUBTFUL_BLANKS if blank in text]
+    if not blanks or not _BLANK_IN_WORD.search(text):
+        return []
+    usual = "".join(blank for blank in blanks if blank not in _BLANK_LETTERS)
+    choices = [gaps for gaps in dict.fromkeys(["".join(blanks), "", *blanks]) if gaps != usual]
+    return [text.translate({ord(blank): " " * (blank in gaps) for blank in blanks}) for gaps in choices]
+
+
+def as_displayed(text: str) -> str:
+    """The text with whatever is under a right-to-left override in the order in which it is seen."""
+    if RIGHT_TO_LEFT_OVERRIDE not in text:
+        return text
     levels: list[tuple[str, list[str]]] = [("", [])]  # each open control, and the pieces under it
 
     def close() -> None:
@@ -166,6 +188,23 @@ def _as_displayed(text: str) -> str:
         elif piece == END_OF_OVERRIDE and len(levels) > 1:
             close()
     return "".join(levels[0][1])
+
+
+def marks_in(text: str) -> list[str]:
+    """The names of the telling punctuation in a text, which its words lose."""
+    # A search for one character is many times faster than for more, so it comes first.
+    marks: list[str] = []
+    if "!" in text:
+        marks += ("exclamation", "exclamations") if "!!" in text else ("exclamation",)
+    if "$" in text:
+        marks += [name for name, pattern in _MONEY if pattern.search(text)]
+    if "*" in text and "***" in text:
+        marks.append("stars")
+    if "%" in text:
+        marks.append("percent")
+    if _PHONE_NUMBER.search(text):
+        marks.append("phone_number")
+    return marks
 
 
 def prefix_of(token: str) -> str:

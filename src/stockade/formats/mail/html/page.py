@@ -3,14 +3,14 @@
 import re
 from typing import NamedTuple
 
-import turbohtml
 from turbohtml import Comment, DocumentFragment, Element, Namespace, Node, Text
 
+from stockade.formats.mail.budget import MAX_TAGS, WorkBudget
+from stockade.formats.mail.html.nesting import BLOCKS, BREAKS, flattened, parsed, parses_in_time
 from stockade.formats.mail.html.pieces import Gap, Pieces
 from stockade.formats.mail.html.sheets import PageSize, read_sheets
 from stockade.formats.mail.html.styles import PAGE, Flow, InheritedStyle, Sight
 from stockade.formats.mail.html.stylist import PRESENTATIONAL, Stylist, doubted, unrendered
-from stockade.formats.mail.work_budget import MAX_TAGS, WorkBudget
 from stockade.formats.text.words import PARAGRAPH_BREAK
 
 # The parser opens up to 16 unclosed formatting elements again in each later block. In a longer message they are
@@ -19,12 +19,6 @@ MAX_TAGS_WITH_FORMATTING = 30_000
 # Tags times characters bound the size of those copies. Where style rules would search them, they are soon counted.
 MAX_UNCOUNTED_WITH_SHEET = 4 << 20
 
-_BREAKS = frozenset("br hr td th".split())
-_BLOCKS = _BREAKS | frozenset(
-    "address article aside blockquote button caption center dd details dialog dir div dl dt fieldset figcaption figure "
-    "footer form h1 h2 h3 h4 h5 h6 header hgroup img input legend li listing main marquee menu nav ol optgroup "
-    "option p plaintext pre search section select summary table textarea tr ul xmp".split()
-)
 _UNRENDERED = frozenset("title template noframes noembed datalist desc metadata rp".split())
 # What these hold is shown only by a client that lacks the element, or once the reader opens it.
 _FALLBACKS = frozenset("iframe object video audio canvas noscript svg math details dialog meter progress".split())
@@ -56,6 +50,8 @@ _INLINE_ASIDE = Gap("", PARAGRAPH_BREAK, aside=True)
 
 
 class Page(NamedTuple):
+    """What one HTML text shows, hides and links to."""
+
     visible: str
     hidden: str
     variants: list[str]  # the text where doubtful pieces are shown, doubtful gaps close, or boxes move aside
@@ -65,29 +61,57 @@ class Page(NamedTuple):
     tags: set[str]  # those of `_NOTED` that occur
     cloaks: bool  # whether any text is hidden by styling
     asks_for_password: bool
+    form_targets: list[str]  # the addresses that its forms post to; empty for a form that names none
+    refreshes: bool  # whether it goes to another address by itself
 
 
-def read_html(html: str, allowance: WorkBudget, for_outlook: bool = False) -> Page:
+def read_html(html: str, budget: WorkBudget, for_outlook: bool = False) -> Page:
+    """Lay out a page. `for_outlook` marks what was in conditional comments, in which no more are looked for."""
     n_tags = html.count("<")
-    allowance.spend_on_tags(n_tags + 20)
-    if MAX_TAGS - allowance.tags > MAX_TAGS_WITH_FORMATTING:
+    budget.spend_on_tags(n_tags + 20)
+    if MAX_TAGS - budget.tags > MAX_TAGS_WITH_FORMATTING:
         html = _FORMATTING_TAG.sub(r"<\1x-", html)
-    document = turbohtml.parse(html, positions=False, allow_declarative_shadow_roots=False)
-    style_elements = list(document.iter_elements("style"))
-    n_characters = n_tags * len(html)
-    if n_characters > (MAX_UNCOUNTED_WITH_SHEET if style_elements else allowance.attribute_characters // 4):
-        n_characters = len(html) + _reopened_characters(document, allowance.attribute_characters)
-    allowance.spend_on_attributes(n_characters)
-    sheets = read_sheets(document, style_elements, PageSize(n_tags + 3, n_characters), allowance)
-    walk = _Walk(Stylist(document, sheets.matched, allowance), Pieces(has_sheet=bool(sheets.matched)))
-    walk.run(document, PAGE if sheets.resolved else doubted(PAGE))
-    page = walk.page(" ".join(sheets.generated_text))
-    if for_outlook or not walk.for_outlook:
+    if parses_in_time(html, n_tags, budget):
+        page, comments = _styled_page(html, n_tags, budget)
+    else:
+        page, comments = _flat_page(html, budget)
+    if for_outlook or not comments:
         return page
-    more = read_html(" ".join(walk.for_outlook), allowance, for_outlook=True)
+    more = read_html(" ".join(comments), budget, for_outlook=True)
     known = dict(page.anchors)
     anchors = page.anchors + [(address, label) for address, label in more.anchors if address not in known]
     return page._replace(hidden=f"{page.hidden} {more.visible} {more.hidden}", anchors=anchors)
+
+
+def unstyled_text(html: str) -> str:
+    """All the text that is left of a page when it is past the limits on layout."""
+    return _flat_page(html, WorkBudget())[0].hidden
+
+
+def _flat_page(html: str, budget: WorkBudget) -> tuple[Page, list[str]]:
+    """As `_styled_page`, without nesting or styles. Who would see the text is not known, so all of it is hidden."""
+    html = flattened(html)
+    document = parsed(html)
+    budget.spend_on_attributes(len(html) + _reopened_characters(document, budget.attribute_characters))
+    walk = _Walk(Stylist(document, {}, budget), Pieces(has_sheet=False))
+    walk.run(document, PAGE)
+    page = walk.page("")
+    hidden = PARAGRAPH_BREAK.join([page.visible, page.hidden, *page.variants])
+    return page._replace(visible="", hidden=hidden, variants=[]), walk.for_outlook
+
+
+def _styled_page(html: str, n_tags: int, budget: WorkBudget) -> tuple[Page, list[str]]:
+    """The page, and the HTML in its conditional comments."""
+    document = parsed(html)
+    style_elements = list(document.iter_elements("style"))
+    n_characters = n_tags * len(html)
+    if n_characters > (MAX_UNCOUNTED_WITH_SHEET if style_elements else budget.attribute_characters // 4):
+        n_characters = len(html) + _reopened_characters(document, budget.attribute_characters)
+    budget.spend_on_attributes(n_characters)
+    sheets = read_sheets(document, style_elements, PageSize(n_tags + 3, n_characters), budget)
+    walk = _Walk(Stylist(document, sheets.matched, budget), Pieces(has_sheet=bool(sheets.matched)))
+    walk.run(document, PAGE if sheets.resolved else doubted(PAGE))
+    return walk.page(" ".join(sheets.generated_text)), walk.for_outlook
 
 
 def _reopened_characters(document: Node, most: int) -> int:
@@ -102,7 +126,7 @@ def _reopened_characters(document: Node, most: int) -> int:
 
 
 # What is left to do at the end of an element that is more than a plain block: its gap, its link, and its first piece.
-_Opened = tuple[Gap | None, str, int]
+_Closing = tuple[Gap | None, str, int]
 
 
 class _Walk:
@@ -117,6 +141,8 @@ class _Walk:
         self._base = ""
         self._tags: set[str] = set()
         self._asks_for_password = False
+        self._form_targets: list[str] = []
+        self._refreshes = False
 
     def page(self, generated_text: str) -> Page:
         pieces = self._pieces
@@ -130,6 +156,8 @@ class _Walk:
             self._tags,
             pieces.cloaks,
             self._asks_for_password,
+            self._form_targets,
+            self._refreshes,
         )
 
     def run(self, document: Node, look: InheritedStyle) -> None:
@@ -137,7 +165,7 @@ class _Walk:
         show = self._pieces.visible.append
         styled = self._stylist.styled
         singled_out = self._stylist.singled_out
-        stack: list[tuple[Node | None, InheritedStyle, _Opened | bool]] = []  # True closes with a line break
+        stack: list[tuple[Node | None, InheritedStyle, _Closing | bool]] = []  # True closes with a line break
         parent: Node | None = document
         for node in document.descendants:
             while node.parent != parent:
@@ -167,9 +195,9 @@ class _Walk:
                     continue
                 if flow or tag in _SPECIAL or inner.sight is not _SHOWN or look.sight is not _SHOWN:
                     inner, closing = self._open(node, tag, look, inner, flow)
-                elif tag not in _BLOCKS:
+                elif tag not in BLOCKS:
                     closing = False
-                elif tag in _BREAKS or len(node):
+                elif tag in BREAKS or len(node):
                     show(PARAGRAPH_BREAK)
                     closing = True
                 else:
@@ -188,7 +216,7 @@ class _Walk:
 
     def _open(
         self, element: Element, tag: str, outer: InheritedStyle, look: InheritedStyle, flow: Flow | None
-    ) -> tuple[InheritedStyle, _Opened]:
+    ) -> tuple[InheritedStyle, _Closing]:
         address = ""
         if tag == "a":
             address = element.attr("href") or ""
@@ -196,13 +224,13 @@ class _Walk:
             look, flow, address = self._special(element, tag, look, flow)
         first = len(self._pieces.visible)
         gap = None
-        if flow or tag in _BLOCKS or look.sight is not outer.sight:
+        if flow or tag in BLOCKS or look.sight is not outer.sight:
             gap = _gap_around(element, tag, look, flow)
             self._pieces.add_gap(gap)
         return look, (gap, address, first)
 
-    def _close(self, opened: _Opened) -> None:
-        gap, address, first = opened
+    def _close(self, closing: _Closing) -> None:
+        gap, address, first = closing
         if address:
             self._anchors.append((address, self._pieces.label(first)))
         if gap:
@@ -229,8 +257,12 @@ class _Walk:
             self._base = self._base or element.attr("href") or ""
         elif tag == "meta" and (element.attr("http-equiv") or "").lower() == "refresh":
             target = _REFRESH_TARGET.search((element.attr("content") or "").strip())
+            self._refreshes = self._refreshes or (target is not None and "//" in target[1])
             return look, flow, target[1] if target else ""
-        return look, flow, element.attr(_TARGETS[tag]) or "" if tag in _TARGETS else ""
+        address = element.attr(_TARGETS[tag]) or "" if tag in _TARGETS else ""
+        if tag == "form" or (address and tag != "area"):
+            self._form_targets.append(address)
+        return look, flow, address
 
     def _image(self, element: Element) -> Flow | None:
         """Notes its description, which stands in for it where images are blocked. Inline if it is too thin to see."""
@@ -265,13 +297,13 @@ class _Walk:
 
 def _gap_around(element: Element, tag: str, look: InheritedStyle, flow: Flow | None) -> Gap:
     """An empty block, an image or a box set beside the text may leave no gap that the reader would notice."""
-    is_block = tag == "br" or flow is Flow.BLOCK or (tag in _BLOCKS and flow is not Flow.INLINE)
+    is_block = tag == "br" or flow is Flow.BLOCK or (tag in BLOCKS and flow is not Flow.INLINE)
     if not is_block:
         return _INLINE_ASIDE if flow is Flow.BESIDE else _NO_GAP
     if look.gone:
         return _UNLIKELY_GAP
     if flow is Flow.BESIDE or tag == "button":
         return _BLOCK_ASIDE
-    if look.doubted or (tag not in _BREAKS and not len(element)):
+    if look.doubted or (tag not in BREAKS and not len(element)):
         return _LIKELY_GAP
     return _LINE_BREAK

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from turbohtml import Document, Element, SelectorSyntaxError
 from turbohtml.convert import css_specificity
 
+from stockade.formats.mail.budget import WorkBudget
 from stockade.formats.mail.html.styles import Declaration, declarations
-from stockade.formats.mail.work_budget import WorkBudget
 
 MAX_NESTING = 16
 MAX_SELECTOR_CHARACTERS = 1000
@@ -71,28 +71,26 @@ class _TooCostly(Exception):
     pass
 
 
-def read_sheets(document: Document, elements: list[Element], size: PageSize, allowance: WorkBudget) -> Sheets:
+def read_sheets(document: Document, elements: list[Element], size: PageSize, budget: WorkBudget) -> Sheets:
     sheets = Sheets({}, [], resolved=True)
     try:
-        rules = [rule for element in elements for rule in _rules(element, sheets, allowance)]
+        rules = [rule for element in elements for rule in _rules(element, sheets, budget)]
         depth = MAX_DEPTH if rules and size.n_tags > USUAL_DEPTH and document.select_one(_DEEP_ELEMENT) else USUAL_DEPTH
         for rule in sorted(rules, key=lambda rule: rule.specificity):
-            if not allowance.spend_on_matching(
+            if not budget.spend_on_matching(
                 size.n_tags * _matching_cost(rule.selector, depth) + size.n_characters // 50
             ):
                 raise _TooCostly
-            _match(rule, document, sheets.matched, allowance)
+            _match(rule, document, sheets.matched, budget)
     except _TooCostly:
         return Sheets({}, sheets.generated_text, resolved=False)
     return sheets
 
 
-def _rules(element: Element, sheets: Sheets, allowance: WorkBudget) -> Iterator[_Rule]:
+def _rules(element: Element, sheets: Sheets, budget: WorkBudget) -> Iterator[_Rule]:
     if (element.attr("type") or "text/css").strip().lower() != "text/css":
         return
-    for context, block in _blocks(
-        element.text, _within(_Context(), f"@media {element.attr('media') or ''}"), allowance
-    ):
+    for context, block in _blocks(element.text, _within(_Context(), f"@media {element.attr('media') or ''}"), budget):
         own = declarations(block)
         contents = [value for name, value, _ in own if name == "content" and value.startswith(("'", '"'))]
         if contents and _GENERATED_TEXT.search(context.selector):
@@ -101,7 +99,7 @@ def _rules(element: Element, sheets: Sheets, allowance: WorkBudget) -> Iterator[
         if context.dark:  # the client darkens the page too, so these colours are not judged against white
             own = tuple(declaration for declaration in own if not declaration.name.startswith(_COLOURING))
         for selector in _SELECTOR.findall(context.selector) if own else ():
-            if not allowance.spend_on_styles(len(own) + 5):
+            if not budget.spend_on_styles(len(own) + 5):
                 raise _TooCostly
             if len(selector) > MAX_SELECTOR_CHARACTERS:
                 raise _TooCostly
@@ -112,11 +110,11 @@ def _rules(element: Element, sheets: Sheets, allowance: WorkBudget) -> Iterator[
                 continue
 
 
-def _blocks(sheet: str, outermost: _Context, allowance: WorkBudget) -> Iterator[tuple[_Context, str]]:
+def _blocks(sheet: str, outermost: _Context, budget: WorkBudget) -> Iterator[tuple[_Context, str]]:
     """Each run of declarations that may hold on a screen."""
     contexts = [outermost]
     for piece in _UP_TO_BRACE.finditer(_COMMENT.sub(r"\1", sheet)):
-        if len(contexts) > MAX_NESTING or not allowance.spend_on_styles(1):
+        if len(contexts) > MAX_NESTING or not budget.spend_on_styles(1):
             raise _TooCostly
         block, brace = piece.groups()
         context = contexts[-1]
@@ -151,7 +149,7 @@ def _within(context: _Context, prelude: str) -> _Context:
     )
 
 
-def _match(rule: _Rule, document: Document, matched: dict[Element, Matched], allowance: WorkBudget) -> None:
+def _match(rule: _Rule, document: Document, matched: dict[Element, Matched], budget: WorkBudget) -> None:
     try:
         elements = document.select(rule.selector)
     except SelectorSyntaxError:
@@ -159,7 +157,7 @@ def _match(rule: _Rule, document: Document, matched: dict[Element, Matched], all
     # Elements that the same rules have reached share one record, so that a large table costs little.
     successors: dict[int, tuple[Matched, Matched]] = {}
     unmatched = Matched()
-    if not allowance.spend_on_matching(30 * len(elements)):
+    if not budget.spend_on_matching(30 * len(elements)):
         raise _TooCostly
     for element in elements:
         old = matched.get(element, unmatched)
@@ -168,7 +166,7 @@ def _match(rule: _Rule, document: Document, matched: dict[Element, Matched], all
                 new = Matched(old.always, (*old.sometimes, rule.declarations))
             else:
                 new = Matched(old.always + rule.declarations, old.sometimes)
-            if not allowance.spend_on_styles(1 + (len(new.always) + len(new.sometimes)) // 20):
+            if not budget.spend_on_styles(1 + (len(new.always) + len(new.sometimes)) // 20):
                 raise _TooCostly
             successors[id(old)] = old, new
         matched[element] = successors[id(old)][1]

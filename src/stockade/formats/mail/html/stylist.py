@@ -4,10 +4,10 @@ from functools import lru_cache
 
 from turbohtml import Element, Node
 
+from stockade.formats.mail.budget import WorkBudget
 from stockade.formats.mail.html.sheets import Matched
 from stockade.formats.mail.html.styles import Declaration, Flow, InheritedStyle, Sight, declarations, restyled
 from stockade.formats.mail.html.values import attribute_colour
-from stockade.formats.mail.work_budget import WorkBudget
 
 _TABLE_PARTS = frozenset("body table thead tbody tfoot tr td th marquee".split())
 _CONTROL = "color:#000;background:#fff;font-size:13px;"
@@ -36,9 +36,9 @@ class Stylist:
         singled_out: The elements that a rule reaches, or that have an attribute that stands for a style.
     """
 
-    def __init__(self, document: Node, matched: dict[Element, Matched], allowance: WorkBudget) -> None:
+    def __init__(self, document: Node, matched: dict[Element, Matched], budget: WorkBudget) -> None:
         self.singled_out = dict(matched)
-        self._allowance = allowance
+        self._budget = budget
         self._known: dict[tuple[object, ...], Styled] = {}
         self._looks: list[InheritedStyle] = []  # keeps alive those whose ids are keys
         self._marked: dict[Element, str] = {}
@@ -71,7 +71,7 @@ class Stylist:
             return look, None
         n_matched = len(matched.always) + sum(map(len, matched.sometimes))
         n_steps = (1 + n_matched + style.count(";") + len(look.variables) // 2) * (1 + len(matched.sometimes))
-        if not self._allowance.spend_on_styles(4 + n_steps + len(style) // 100):
+        if not self._budget.spend_on_styles(4 + n_steps + len(style) // 100):
             return doubted(look), None
         is_small = len(style) + 20 * (n_matched + len(look.variables)) < _REMEMBERED_CHARACTERS
         styled = (_remembered if is_small else _styled)(look, matched, implied, style)

@@ -18,8 +18,6 @@ from stockade.formats.mail.mime.headers import (
 from stockade.formats.mail.mime.parts import Part
 from stockade.formats.mail.mime.structure import Place, Structure
 
-__all__ = ["MAX_FIELD_CHARACTERS", "MAX_HEADER_BYTES", "Mail", "Part", "header_text", "parse_mail", "split_header"]
-
 MAX_COPIED_BYTES = 128 << 20  # of attached messages, each of which repeats those inside it
 
 _TRANSPORT_FIELDS = frozenset(
@@ -46,9 +44,13 @@ class Mail(NamedTuple):
     ambiguous: bool  # whether clients would differ on where its parts are, or on what they are
 
     def header(self, name: str) -> str:
-        """A sender's field, decoded."""
+        """A sender's field, decoded. Of a very long subject, every word is kept, the later ones once each."""
         text = header_text(self.headers.get(name, ""), self.parts[0].charset)
-        return text if len(text) <= MAX_FIELD_CHARACTERS else " ".join(text.split())[:MAX_FIELD_CHARACTERS]
+        if len(text) <= MAX_FIELD_CHARACTERS:
+            return text
+        text = " ".join(text.split())
+        cut = text.rfind(" ", 0, MAX_FIELD_CHARACTERS) + 1
+        return text[:cut] + " ".join(dict.fromkeys(text[cut:].lower().split()))
 
     @property
     def attachments(self) -> list[Part]:
@@ -73,7 +75,7 @@ class Mail(NamedTuple):
 
     @property
     def has_long_field(self) -> bool:
-        """Whether a field that names the sender or the subject is too long to be read whole."""
+        """Whether a field that names the sender or the subject has thousands of characters."""
         return max(map(len, map(self.headers.get, _NAMING_FIELDS, repeat("")))) >= MAX_FIELD_CHARACTERS
 
     @property
@@ -88,8 +90,8 @@ def parse_mail(content: bytes) -> Mail:
     source = normalised(content)
     headers = header_readings(source, 0, len(source))
     fields = headers[0].fields
-    own = _senders_fields(fields)
-    if not own and _TRANSPORT_FIELDS.isdisjoint(dict(fields)):
+    senders_fields = _senders_fields(fields)
+    if not senders_fields and _TRANSPORT_FIELDS.isdisjoint(dict(fields)):
         raise Unreadable("it is empty or not a mail message")
     structure = Structure()
     parts = structure.parts(source, 0, len(source), headers, _OUTERMOST)
@@ -99,7 +101,7 @@ def parse_mail(content: bytes) -> Mail:
     return Mail(
         source,
         fields,
-        own,
+        senders_fields,
         parts,
         structure.asides,
         structure.epilogues,
@@ -128,7 +130,7 @@ def _has_bare_cr(source: bytes, body_start: int) -> bool:
 
 
 def _senders_fields(fields: list[Field]) -> dict[str, str]:
-    """The subject is kept whole until it is decoded, or empty encoded words could push its text out."""
+    """The fields that the sender writes, by name. All but the subject are shortened."""
     headers: dict[str, str] = {}
     subjects = []
     for name, value in fields:
@@ -137,12 +139,18 @@ def _senders_fields(fields: list[Field]) -> dict[str, str]:
         if name == "subject":
             subjects.append(value)
         elif name in headers:
-            headers[name] = f"{headers[name]} {value[:MAX_FIELD_CHARACTERS]}"[-MAX_FIELD_CHARACTERS:]
+            headers[name] = _shortened(f"{headers[name]} {value}")
         else:
-            headers[name] = value[:MAX_FIELD_CHARACTERS]
+            headers[name] = value if len(value) <= MAX_FIELD_CHARACTERS else _shortened(value)
     if subjects:
         headers["subject"] = " | ".join(subjects)
     return headers
+
+
+def _shortened(value: str) -> str:
+    """A long value loses its middle, since an address stands at one end or the other."""
+    half = MAX_FIELD_CHARACTERS // 2
+    return value if len(value) <= MAX_FIELD_CHARACTERS else f"{value[: half - 1]} {value[-half:]}"
 
 
 def split_header(text: str) -> tuple[str, str]:

@@ -3,12 +3,20 @@
 import re
 from typing import NamedTuple
 
+from stockade.formats.mail.files.types import PAGE_ENDINGS
 from stockade.formats.mail.mime.charsets import texts_of
 from stockade.formats.mail.mime.labels import PartLabel
 from stockade.formats.mail.mime.transfer import Decoded, decode_body
 
 _PAGE_TYPES = frozenset(("text/html", "text/x-amp-html", "text/watch-html", "application/xhtml+xml", "image/svg+xml"))
-_PAGE_ENDINGS = (".htm", ".html", ".shtm", ".shtml", ".xht", ".xhtml", ".hta", ".svg")
+_CALENDAR_TYPES = frozenset(("text/calendar", "text/x-vcalendar", "application/ics"))
+_TEXT_ENDINGS = (".txt", ".url")
+_WORD_PROCESSOR_TYPES = frozenset(("application/rtf", "application/x-rtf", "application/msword"))
+_WORD_PROCESSOR_ENDINGS = (".rtf", ".doc", ".dot")
+_FILE_TYPES = ("application/", "image/", "audio/", "video/", "font/", "model/")
+_BINARY = re.compile(rb"[\x01-\x08\x10-\x1a]")
+_CALENDAR_FOLD = re.compile(r"\r?\n[ \t]")
+_CALENDAR_ESCAPE = re.compile(r"\\([nN,;\\])")
 _UUENCODED_LINE = re.compile(r"^[!-M][ -`]{4,}+\r?\n", re.MULTILINE)
 _SOFT_BREAK = re.compile(r" \r?\n>*+ ?")
 
@@ -73,7 +81,35 @@ class Part:
         """Whether a client or a browser would lay it out as HTML."""
         if self.media_type in _PAGE_TYPES:
             return True
-        return self.filename != "" and self.filename.lower().endswith(_PAGE_ENDINGS) and not self.shows_text
+        return self.filename != "" and self.filename.lower().endswith(PAGE_ENDINGS) and not self.shows_text
+
+    @property
+    def is_calendar(self) -> bool:
+        return self.media_type in _CALENDAR_TYPES or self.filename[-4:].lower() in (".ics", ".vcs")
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it is something to open, and not the message's own text in some form."""
+        if self.shows_text:
+            return self.media_type == "text/rtf"
+        return bool(self.filename) or self.label.attached or not self.media_type.startswith("text/")
+
+    @property
+    def is_for_word_processor(self) -> bool:
+        """Whether it is labelled as a document. Word opens plain text and HTML under such a label too."""
+        return self.media_type in _WORD_PROCESSOR_TYPES or self.filename.lower().endswith(_WORD_PROCESSOR_ENDINGS)
+
+    @property
+    def holds_text(self) -> bool:
+        """Whether it is labelled as text, or has a label that says little and begins like text."""
+        if self.media_type.startswith("text/") or self.is_page or self.is_calendar:
+            return True
+        if self.filename.lower().endswith(_TEXT_ENDINGS):
+            return True
+        names_a_format = self.media_type.startswith(_FILE_TYPES) and self.media_type != "application/octet-stream"
+        if (self.filename or names_a_format) and not self.is_for_word_processor:
+            return False
+        return not _BINARY.search(self.decoded(1000).content)
 
     @property
     def shows_text(self) -> bool:
@@ -103,4 +139,13 @@ class Part:
             texts = [_SOFT_BREAK.sub("", text) for text in texts] + texts
         if self.holds_files:
             texts.append(_UUENCODED_LINE.sub("", texts[0]))
+        if self.is_calendar:
+            unfolded = list(map(_calendar_text, texts))
+            return unfolded if self.media_type in _CALENDAR_TYPES else unfolded + texts
         return texts
+
+
+def _calendar_text(text: str) -> str:
+    """Without iCalendar's folds, which may come in the middle of a word or a link, and without its escapes."""
+    unfolded = _CALENDAR_FOLD.sub("", text)
+    return _CALENDAR_ESCAPE.sub(lambda escape: "\n" if escape[1] in "nN" else escape[1], unfolded)

@@ -1,0 +1,102 @@
+"""Listing and unpacking zip, 7z, tar, gzip, bzip2 and xz, in memory. Only the confined process imports this."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import tarfile
+import zipfile
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stockade.formats.mail.files.contents import File
+from stockade.formats.mail.files.types import FileType, file_type
+
+MAX_MEMBERS = 10_000
+
+_GZIP_NAME = re.compile(rb"\x1f\x8b\x08[\x08-\x0b\x18-\x1b].{6}([^\0]{1,300})\0", re.DOTALL)
+
+
+class Archive(NamedTuple):
+    """`read` takes a member's name and a size, and gives at most that many of its bytes."""
+
+    names: list[str]  # of its files, without its folders
+    read: Callable[[str, int], bytes]
+    is_closed: bool = False  # under a password, or with too many members
+
+
+def open_archive(file: File) -> Archive | None:
+    """None if the file is no archive. A damaged one raises whatever its library does."""
+    match file_type(file.content):
+        case FileType.ZIP:
+            return _zip(file.content)
+        case FileType.SEVEN_ZIP:
+            return _seven_zip(file.content)
+        case FileType.TAR:
+            return _tar(file.content)
+        case FileType.GZIP:
+            return _stream(file, gzip.open)
+        case FileType.BZIP2:
+            return _stream(file, bz2.open)
+        case FileType.XZ:
+            return _stream(file, lzma.open)
+    return None
+
+
+def _zip(content: bytes) -> Archive:
+    """Names are readable even under a password."""
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+    is_closed = len(members) > MAX_MEMBERS or any(member.flag_bits & 1 for member in members)
+    names = [member.filename for member in members[:MAX_MEMBERS]]
+    return Archive(names, lambda name, size: archive.open(name).read(size), is_closed)
+
+
+def _seven_zip(content: bytes) -> Archive:
+    import py7zr
+
+    try:
+        archive = py7zr.SevenZipFile(io.BytesIO(content))
+    except py7zr.PasswordRequired:  # its names are encrypted too
+        return Archive([], lambda name, size: b"", is_closed=True)
+
+    def read(name: str, size: int) -> bytes:
+        buffers = py7zr.io.BytesIOFactory(size)
+        archive.reset()
+        archive.extract(targets=[name], factory=buffers)
+        (buffer,) = buffers.products.values()
+        buffer.seek(0)
+        return buffer.read(size)
+
+    names = [member.filename for member in archive.list() if not member.is_directory]
+    return Archive(names[:MAX_MEMBERS], read, len(names) > MAX_MEMBERS or archive.needs_password())
+
+
+def _tar(content: bytes) -> Archive:
+    """One that was cut short gives the members before the cut."""
+    members: dict[str, tarfile.TarInfo] = {}
+
+    def read(name: str, size: int) -> bytes:
+        start = members[name].offset_data
+        return content[start : start + min(size, members[name].size)]
+
+    try:
+        with tarfile.open(fileobj=io.BytesIO(content), mode="r:", errors="replace") as archive:
+            for member in archive:
+                if len(members) == MAX_MEMBERS:
+                    return Archive(list(members), read, is_closed=True)
+                if member.isfile():
+                    members[member.name] = member
+    except tarfile.ReadError:
+        pass
+    return Archive(list(members), read)
+
+
+def _stream(file: File, opener: Callable[[io.BytesIO], io.BufferedIOBase]) -> Archive:
+    """One compressed file. Its name is the one that gzip stored, or the outer one without its ending."""
+    stem, _, ending = file.name.rpartition(".")
+    name = f"{stem}.svg" if ending.lower() == "svgz" else stem
+    if stored := _GZIP_NAME.match(file.content):
+        name = stored[1].decode("latin-1")
+    return Archive([name], lambda _, size: opener(io.BytesIO(file.content)).read(size))

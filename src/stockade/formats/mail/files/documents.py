@@ -1,0 +1,105 @@
+"""The text and links of Office and RTF files, and of QR codes in images. Only the confined process imports this."""
+
+import html
+import io
+import re
+import zipfile
+from typing import NamedTuple
+
+from stockade.formats.mail.files.types import FileType, file_type
+
+MAX_XML_BYTES = 16 << 20  # of each member that is searched for links or text
+MAX_PIXELS = 50_000_000
+ENOUGH_PIXELS = (1600, 1600)  # a larger photograph is decoded at a fraction of its size, down to this
+
+# The member, or the stream, by which each format is known.
+_ZIPPED_FORMATS = {"word/": "docx", "xl/": "xlsx", "ppt/": "pptx"}
+_COMPOUND_FORMATS = {"WordDocument": "doc", "Workbook": "xls", "PowerPoint Document": "ppt"}
+_OPEN_DOCUMENT = "content.xml"
+
+_RELATIONSHIP = re.compile(r"<Relationship\s[^<>]*+>")
+_TARGET = re.compile(r"""\bTarget\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
+_HREF = re.compile(r'\bhref="([^"]*+)"')
+_OPEN_DOCUMENT_GAP = re.compile(r"</?text:(?:p|h|s|tab|line-break)\b[^<>]*+>")
+_XML_TAG = re.compile(r"<[^<>]*+>")
+_RTF_LINK = re.compile(r'HYPERLINK[\s{}]++"?([^\s"{}]++)')
+# The library takes a microsecond for each character, and most of a large file is the digits of its pictures.
+_RTF_PICTURE_DATA = re.compile(r"(?<=\s)(?:[0-9a-fA-F]{64,}+\s*+)++(?=\})")
+
+
+class DocumentText(NamedTuple):
+    text: str
+    addresses: list[str]
+
+
+def is_office_zip(names: list[str]) -> bool:
+    return "[Content_Types].xml" in names or ("mimetype" in names and _OPEN_DOCUMENT in names)
+
+
+def read_document(content: bytes) -> DocumentText:
+    """For a zip that `is_office_zip`, a compound file or RTF. A damaged one raises whatever its library does."""
+    match file_type(content):
+        case FileType.RTF:
+            return _rtf(content)
+        case FileType.ZIP:
+            return _zipped(content)
+    formats = [name for stream, name in _COMPOUND_FORMATS.items() if f"{stream}\0".encode("utf-16-le") in content]
+    return _office(content, formats)
+
+
+def _office(content: bytes, formats: list[str]) -> DocumentText:
+    """Under the first format that fits: a document with a workbook embedded in it has the marks of both."""
+    from office_oxide import Document, OfficeOxideError
+
+    for name in formats:
+        try:
+            document = Document.from_bytes(content, name)  # type: ignore[arg-type]
+        except OfficeOxideError:
+            continue
+        return DocumentText(document.plain_text(), list(map(html.unescape, _HREF.findall(document.to_html()))))
+    return DocumentText("", [])
+
+
+def _zipped(content: bytes) -> DocumentText:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    names = archive.namelist()
+
+    def xml(name: str) -> str:
+        return archive.open(name).read(MAX_XML_BYTES).decode(errors="replace")
+
+    if _OPEN_DOCUMENT in names and "[Content_Types].xml" not in names:
+        body = xml(_OPEN_DOCUMENT)
+        text = _XML_TAG.sub("", _OPEN_DOCUMENT_GAP.sub("\n", body))
+        return DocumentText(html.unescape(text), list(map(html.unescape, _HREF.findall(body))))
+    formats = [name for folder, name in _ZIPPED_FORMATS.items() if any(member.startswith(folder) for member in names)]
+    text, addresses = _office(content, formats or list(_ZIPPED_FORMATS.values()))
+    # The library's links leave out those on pictures and shapes, and templates that are fetched on opening.
+    for name in names:
+        for relationship in _RELATIONSHIP.findall(xml(name)) if name.endswith(".rels") else ():
+            if "External" in relationship and (target := _TARGET.search(relationship)):
+                addresses.append(html.unescape(target[1] or target[2] or ""))
+    return DocumentText(text, addresses)
+
+
+def _rtf(content: bytes) -> DocumentText:
+    from striprtf.striprtf import rtf_to_text
+
+    source = _RTF_PICTURE_DATA.sub("", content.decode("cp1252", "replace"))
+    # The library's own search for links takes quadratic time, so it is given none to find.
+    text = rtf_to_text(re.sub("(?i)hyperlink ", "hyperlink{} ", source), errors="replace")
+    return DocumentText(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), _RTF_LINK.findall(source))
+
+
+def qr_texts(content: bytes) -> list[str]:
+    """What each QR code in an image says. Of an animation, the first frame is read."""
+    import zxingcpp
+    from PIL import Image
+
+    image: Image.Image = Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF"])
+    image.draft("L", ENOUGH_PIXELS)
+    if image.width * image.height > MAX_PIXELS:
+        return []
+    if image.has_transparency_data:  # a code may be black on transparent black
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    codes = zxingcpp.read_barcodes(image.convert("L"), zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode))
+    return [code.text for code in codes]

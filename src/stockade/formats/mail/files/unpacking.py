@@ -1,0 +1,116 @@
+"""Going through a message's files, and those inside them. Only the confined process imports this.
+
+The process may be ended at any point, and the message is then judged by what was found until then. So the cheapest and
+most telling work comes first: archives' names, their members, documents, and last images.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stockade.formats.mail.files.archives import Archive, open_archive
+from stockade.formats.mail.files.contents import FEW_FILES, File, Trait
+from stockade.formats.mail.files.documents import is_office_zip, qr_texts, read_document
+from stockade.formats.mail.files.types import PAGE_ENDINGS, FileType, file_type
+from stockade.formats.mail.mime.charsets import texts_of
+
+MAX_DEPTH = 3  # of archives inside one another; a .tar.gz is two
+MAX_MEMBER_BYTES = 32 << 20
+MAX_UNPACKED_BYTES = 128 << 20  # of one message
+MAX_TEXT_CHARACTERS = 1 << 20  # of one document, and of one page in an archive
+MAX_ADDRESSES = 10_000  # of one document
+
+_CONTAINERS = tuple(".zip .7z .tar .gz .tgz .xz .txz .bz2 .doc .docx .xls .xlsx .xlsb .ppt .pptx".split())
+_IMAGES = tuple(".png .jpg .jpeg .gif .bmp .webp .tif .tiff".split())
+_MACRO_STREAM = "_VBA_PROJECT".encode("utf-16-le")
+
+Finding = tuple[str, object]  # a field of `FileContents`, and a value to add to it
+
+
+def findings_in(inputs: list[bytes]) -> Iterator[Finding]:
+    """What the confined process runs. The inputs are each file's name and then its content."""
+    unpacker = _Unpacker()
+    files = [File(name.decode(), content) for name, content in zip(inputs[::2], inputs[1::2], strict=True)]
+    yield from unpacker.unpack(files)
+    for content in sorted(unpacker.documents, key=len):
+        with _passing_over_damage():
+            text, addresses = read_document(content)
+            yield "texts", text[:MAX_TEXT_CHARACTERS]
+            yield from (("addresses", address) for address in list(dict.fromkeys(addresses))[:MAX_ADDRESSES])
+    for content in sorted(unpacker.images, key=len):
+        with _passing_over_damage():
+            yield from (("qr_texts", text) for text in qr_texts(content))
+
+
+@contextmanager
+def _passing_over_damage() -> Iterator[None]:
+    """The libraries raise errors of every sort at a damaged file, and Rust's panics are not even an `Exception`."""
+    try:
+        yield
+    except GeneratorExit:
+        raise
+    except BaseException:
+        pass
+
+
+class _Unpacker:
+    """Opens archives level by level, and keeps the documents and images that it comes across, each once."""
+
+    def __init__(self) -> None:
+        self.documents: dict[bytes, None] = {}
+        self.images: dict[bytes, None] = {}
+        self._room = MAX_UNPACKED_BYTES
+
+    def unpack(self, files: list[File]) -> Iterator[Finding]:
+        for depth in range(MAX_DEPTH + 1):
+            archives = []
+            for file in files:
+                yield from self._sort(file)
+                with _passing_over_damage():
+                    if depth < MAX_DEPTH and (archive := open_archive(file)):
+                        yield "listings", archive.names
+                        archives.append(archive)
+                        if is_office_zip(archive.names):
+                            self.documents[file.content] = None
+            files = []
+            for archive in archives:
+                yield from self._take_members(archive, files)
+
+    def _sort(self, file: File) -> Iterator[Finding]:
+        match file_type(file.content):
+            case FileType.PROGRAM if b"PE\0\0" in file.content[:4096]:
+                yield "traits", Trait.PROGRAM
+            case FileType.COMPOUND:
+                self.documents[file.content] = None
+                if _MACRO_STREAM in file.content:
+                    yield "traits", Trait.MACROS
+            case FileType.RTF:
+                self.documents[file.content] = None
+            case FileType.IMAGE:
+                self.images[file.content] = None
+
+    def _take_members(self, archive: Archive, files: list[File]) -> Iterator[Finding]:
+        """Adds the members that are worth a look to `files`."""
+        if archive.is_closed:
+            yield "traits", Trait.CLOSED
+            return
+        for name in _worth_opening(archive.names):
+            size = min(MAX_MEMBER_BYTES, self._room)
+            with _passing_over_damage():
+                content = archive.read(name, size) if size else b""
+                self._room -= len(content)
+                files.append(File(name, content))
+                if len(content) == size:
+                    yield "traits", Trait.CLOSED
+                if name.lower().rstrip(". ").endswith(PAGE_ENDINGS):
+                    yield "pages", (name, texts_of(content[:MAX_TEXT_CHARACTERS], (), is_html=True)[0])
+
+
+def _worth_opening(names: list[str]) -> list[str]:
+    """All of a small archive. Of a large one, the first archives and documents; of a document, its pictures too."""
+    if is_office_zip(names):
+        endings = _CONTAINERS + _IMAGES
+    elif len(names) > FEW_FILES:
+        endings = _CONTAINERS
+    else:
+        return names
+    return [name for name in names if name.lower().endswith(endings)][:FEW_FILES]
