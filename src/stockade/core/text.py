@@ -4,7 +4,8 @@ import re
 import unicodedata
 
 _PIECE = 1000  # characters
-_FORMULA = r"\s*([=@].|[+-].*[(|!=])"
+# Whatever starts with a sign is a formula, unless it is only a number or a dash.
+_FORMULA = r"\s*+(?:[=@\uff1d\uff20].|[-+\uff0b\uff0d](?!(?:[\d.,]*+(?:[eE][-+]?\d++)?%?|inf|-++)\Z))"
 _STARTS_FORMULA = re.compile(_FORMULA, re.DOTALL)
 _DEFUSED = re.compile(f"'(?={_FORMULA})", re.DOTALL)
 

@@ -159,13 +159,13 @@ def _floats(column: Column) -> Array:
 def _all_plain(column: Column) -> Array | None:
     """The values if every cell is a plain number or empty. A cast that fails is slow, so a few cells go first."""
     try:
-        _floats(without_empty_cells(column[:50]))
-        return _floats(without_empty_cells(column))
+        _floats(_without_empty_cells(column[:50]))
+        return _floats(_without_empty_cells(column))
     except pa.ArrowInvalid:
         return None
 
 
-def without_empty_cells(column: Column) -> Column:
+def _without_empty_cells(column: Column) -> Column:
     if cell_lengths(column).all():
         return column
     return pc.if_else(pc.equal(column, ""), None, column)
@@ -178,7 +178,10 @@ def cell_lengths(column: Column) -> Array:
 
 
 def compacted(column: Column) -> Column:
-    """A text column of single digits as bytes. Wide tables are mostly flags, and a digit takes five bytes as text."""
+    """Store a column of single digits as bytes. Wide tables are mostly flags."""
+    if column.type == pa.int64() and len(column) and not column.null_count:
+        values = np.from_dlpack(column)
+        return _byte_column(values) if values.view(np.uint64).max() <= 9 else column
     if column.type != pa.string():
         return column
     _, offsets, characters = column.buffers()
@@ -187,4 +190,8 @@ def compacted(column: Column) -> Column:
     digits = np.frombuffer(characters, np.uint8, len(column)) - np.uint8(ord("0"))
     if digits.max() > 9 or not cell_lengths(column).all():
         return column
-    return pa.Array.from_buffers(pa.int8(), len(column), [None, pa.py_buffer(digits)])
+    return _byte_column(digits)
+
+
+def _byte_column(digits: Array) -> Column:
+    return pa.Array.from_buffers(pa.int8(), len(digits), [None, pa.py_buffer(digits.astype(np.int8))])

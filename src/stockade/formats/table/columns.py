@@ -130,13 +130,14 @@ def require_mostly_filled(n_rows: int, n_columns: int, n_filled: int) -> None:
 
 
 def joined(parts: Sequence[Column]) -> Column:
-    """The parts of a column, end to end. Parts that differ in type are joined as text, except digits with floats."""
+    """Join the parts of a column end to end. Parts that differ in type are joined as numbers, or else as text."""
     types = {part.type for part in parts}
     if len(types) == 1 and types != {pa.null()}:
         return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
     types = {part.type for part in parts if part.null_count < len(part)}
-    if types == {pa.int8(), pa.float64()}:
-        return pa.concat_arrays([part.cast(pa.float64()) for part in parts])
+    if len(types) > 1 and types <= {pa.int8(), pa.int64(), pa.float64()}:
+        widest = pa.float64() if pa.float64() in types else pa.int64()
+        return pa.concat_arrays([part.cast(widest, safe=False) for part in parts])
     if len(types) > 1:
         return pa.concat_arrays([as_text(part) for part in parts])
     stored = types.pop() if types else pa.string()

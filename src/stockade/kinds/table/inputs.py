@@ -16,6 +16,7 @@ from stockade.formats.documents.finding import (
 from stockade.formats.documents.takeout import split_labels
 from stockade.formats.sniffing import is_delivered_mail, is_pdf, opens_as_pdf
 from stockade.formats.streams import peek
+from stockade.formats.table.files.arrow import is_parquet_folder
 from stockade.formats.table.objects import is_table
 from stockade.formats.table.reading import stream_table
 from stockade.kinds.table.recipe import TableRecipe
@@ -37,7 +38,9 @@ def holds_rows(item: object) -> bool:
     if is_table(item) or not is_documents(item):  # the first is the quicker test
         return True
     path = path_of(item)
-    if path is None or Path(path).is_dir() or path.lower().endswith(ONE_DOCUMENT_ENDINGS) or split_labels(path)[1]:
+    if path is not None and Path(path).is_dir():
+        return is_parquet_folder(path)
+    if path is None or path.lower().endswith(ONE_DOCUMENT_ENDINGS) or split_labels(path)[1]:
         return False
     head = peek(path)
     return not (is_delivered_mail(head) or is_pdf(head))

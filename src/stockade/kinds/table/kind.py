@@ -65,7 +65,8 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         for item in separate_inputs(inputs):
             if not holds_rows(item):
                 raise StockadeError(
-                    f"This model reads table rows, and {str(item)[:80]} is a folder, a mail or a PDF; give a table."
+                    f"This model reads table rows, and {str(item)[:80]} is a mail, a PDF or a folder of other files "
+                    "than Parquet parts; give a table."
                 )
             pieces = usable_pieces(recipe, stream_table(item, header, recipe.names, recipe.verbatim))
             yield Run(pieces, _read_rows, worth_processes=False)

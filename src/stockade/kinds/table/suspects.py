@@ -9,7 +9,9 @@ from stockade.formats.table.cells import BLANK
 from stockade.formats.table.table import Table
 
 MIN_ROWS = 20
-_IDENTIFIER_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|guid|key|serial)|.*[a-z](Id|ID)|ID|Id|Index|Unnamed: 0")
+_IDENTIFIER_NAME = re.compile(
+    r"(.*[ _.-])?(id|idx|index|uuid|guid|key|serial)|.*[a-z](Id|ID)|ID|Id|Index|Unnamed: 0|row.names"
+)
 
 
 def looks_like_identifier(table: Table, position: int) -> bool:

@@ -6,7 +6,6 @@ import re
 from stockade.core.text import fold_text
 from stockade.formats.table.cells import NO_NUMBER, is_value, parse_number
 from stockade.formats.table.delimited.layout import Layout, Row
-from stockade.formats.table.delimited.quotes import is_standard
 
 MAX_CLOSING_LINES = 8
 MAX_CLOSING_BYTES = 1 << 16
@@ -24,7 +23,7 @@ def without_closing_lines(block: bytes, layout: Layout) -> tuple[bytes, list[str
     tail = block[-MAX_CLOSING_BYTES:].splitlines(keepends=True)[1:]
     end = len(block)
     for line in reversed(tail):
-        if not is_standard(line, layout.separator):
+        if line.count(b'"') % 2:  # it ends a cell of several lines
             break
         text = line.decode().strip("\r\n")
         row = [fold_text(cell) for cell in next(csv.reader([text], delimiter=layout.separator), [])]

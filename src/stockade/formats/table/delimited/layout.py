@@ -7,32 +7,50 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from itertools import filterfalse, pairwise
+from itertools import dropwhile, filterfalse
+from operator import and_
 from statistics import median_high
 from typing import NamedTuple
 
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.core.threats.columns import default_names
 from stockade.formats.table import cells
 from stockade.formats.table.cells import NO_NUMBER, is_number
-from stockade.formats.table.delimited.quotes import mend_quotes
+from stockade.formats.table.delimited.quotes import Mended, mend_quotes, valid_rows
 
 SEPARATORS = "\t;|, "  # in order of preference: a comma or a space may also stand inside cells
 SAMPLE_LINES = 100
-SAMPLE_BYTES = 1 << 17  # past this, a dozen lines are enough
-SAMPLE_CELLS = 1000  # likewise, for the rows whose cells are looked at
+LEAST_SAMPLE_LINES = 13  # a header and a dozen rows, however long they are
+SAMPLE_BYTES = 1 << 17
+SAMPLE_CELLS = 1000  # of the rows whose cells are looked at
+TITLE_CELLS = 2  # a line with more filled cells is no title
+SHORT_LINE_VOTES = {1: 0.05, 2: 0.55}  # for the table's width: lines of one or two cells are often titles or notes
+NUMBERS_BONUS = 0.25  # a separator that yields numbers wins over one that fits up to this share more of the rows
+ROW_NAMES = "row.names"  # as R calls the column that it writes without a name
 
 Row = list[str]
 
 _UNIT = re.compile(r"[\[(].*[\])]|%|[mµμn]?s|sec(ond)?s?|[kmg]?(b|bytes?|bits?)(/s|ps)?|count")
 _LINE = re.compile(rb"[\s,;]*+[^\r\n]++(?:\r\n?|\n)")  # with the empty rows before it
 _FOLDED = re.compile(r"[!-&(-@\[-~]*+")  # ASCII without spaces, capitals and apostrophes
-_ONE_COLUMN = (0.5, 0)  # the regularity of lines that are not cut at all
+_ANY_SEPARATOR = re.compile(r"[,;|\t]")
 _is_value = lru_cache(maxsize=4096)(cells.is_value)
 
 
+class SeparatorFit(NamedTuple):
+    """How well a separator cuts the first lines. Higher is better."""
+
+    regularity: float  # the share of the rows that it gives one width, and any bonus for numbers
+    tie_break: int  # commas between words win a tie; between digits they may be decimal commas
+
+
+_UNCUT = SeparatorFit(0.5, 0)  # a separator must beat this, or the table has one column
+
+
 class Record(NamedTuple):
+    """A row as it was cut, and its place in the file."""
+
     first_line: int  # the count of lines before it
     last_line: int  # and up to its end
     cells: Row
@@ -40,6 +58,8 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """A file's separator, its header, and a sample of its rows."""
+
     separator: str
     skipped_lines: int  # before the first data row, header included
     names: tuple[str, ...]
@@ -85,28 +105,110 @@ class Layout:
 
 
 def find_layout(block: bytes, source: str, header: bool | None, expected: Collection[str]) -> Layout:
-    """`expected` holds folded names that the caller is looking for; finding them marks a header."""
+    """Find the separator, the header and the first row. Any of the folded names in `expected` marks a header."""
     separator, records = _likeliest_records(block)
     if not records:
         raise StockadeError(f"{source} is empty; give a table with at least one row.")
     width = _usual_width(records)
+    records = _without_comments(records, width, expected)
     start = _table_start(records, width)
-    looked_at = records[start : start + max(13, SAMPLE_CELLS // width)]
-    top, *body = _folded([record.cells for record in looked_at if len(record.cells) == width])
-    if not (_is_header(top, body, expected) if header is None else header):
-        # With no header to mark the start, a short row of numbers is broken data and not a title.
-        first = next(
-            record for record in records if len(record.cells) == width or _is_value(fold_text(record.cells[0]))
-        )
-        has_trailing = width > 1 and bool(body) and not any(row[-1] for row in [top, *body])
-        return Layout(separator, first.first_line, default_names(width - has_trailing), width, None, None, [top, *body])
-    count = width
+    top, *body = _sample(records[start:], width)
+    if header is not False:
+        is_header = _is_header(top, body, expected)
+        misfit = _misfit_header(records[:start], width, expected, top if is_header else None)
+        if misfit is not None:
+            names = _fitted_names(misfit.cells, [top, *body], block, source)
+            return _headed_layout(separator, names, [misfit, *records[start:]], [top, *body])
+        if header or is_header:
+            return _headed_layout(separator, records[start].cells, records[start:], body)
+    # With no header to mark the start, a short row of numbers is broken data and not a title.
+    first = next(record for record in records if len(record.cells) == width or _is_value(fold_text(record.cells[0])))
+    has_trailing = width > 1 and bool(body) and not any(row[-1] for row in [top, *body])
+    return Layout(separator, first.first_line, default_names(width - has_trailing), width, None, None, [top, *body])
+
+
+def _headed_layout(separator: str, header: Row, records: list[Record], body: list[Row]) -> Layout:
+    """`header` has a cell for each column, and `records` start at its line."""
+    [top] = _folded([header])
+    count = len(top)
     while count > 1 and not top[count - 1] and 2 * sum(bool(row[count - 1]) for row in body) <= len(body):
         count -= 1
-    names = [cell.strip() or name for cell, name in zip(records[start].cells, default_names(count), strict=False)]
-    units = body.pop(0) if len(records) > start + 1 and _is_units_row(body) else None
-    last_line = records[start + (units is not None)].last_line
-    return Layout(separator, last_line, _numbered_twins(names), width, top, units, body)
+    names = [cell.strip() or name for cell, name in zip(header, default_names(count), strict=False)]
+    units = body.pop(0) if len(records) > 1 and _is_units_row(body) else None
+    last_line = records[0 if units is None else 1].last_line
+    return Layout(separator, last_line, _numbered_twins(names), len(top), top, units, body)
+
+
+def _sample(records: list[Record], width: int) -> list[Row]:
+    """The first rows that have the table's width, folded."""
+    looked_at = records[: max(LEAST_SAMPLE_LINES, SAMPLE_CELLS // width)]
+    return _folded([record.cells for record in looked_at if len(record.cells) == width])
+
+
+def _is_comment(record: Record) -> bool:
+    return record.cells[0].startswith("#")
+
+
+def _without_comments(records: list[Record], width: int, expected: Collection[str]) -> list[Record]:
+    """Drop the # lines above a header, whatever commas they hold. Above data, the last may be the header itself."""
+    rest = list(dropwhile(_is_comment, records))
+    if len(rest) == len(records) or not (rows := _sample(rest, width)):
+        return records
+    if _is_header(rows[0], rows[1:], expected):
+        return rest
+    last = records[-len(rest) - 1]
+    bare = last.cells[0].lstrip("# ")
+    if fold_text(bare) in expected:  # as NumPy writes a header
+        return [last._replace(cells=[bare, *last.cells[1:]]), *rest]
+    return records
+
+
+def _misfit_header(above: list[Record], width: int, expected: Collection[str], rival: Row | None) -> Record | None:
+    """The line among those above the table that is its header, though it has another number of cells.
+
+    `rival` is the table's own first row, if that looks like a header too.
+    """
+    if rival and (not expected or any(cell in expected for cell in rival)):
+        return None
+    for record in reversed(above):
+        # The header may have been written with another separator than the rows.
+        cells = [
+            fold_text(cell).strip("\"'") for whole in record.cells for cell in [whole, *_ANY_SEPARATOR.split(whole)]
+        ]
+        n_expected = len({cell for cell in cells if cell in expected and not _is_value(cell)})
+        if n_expected >= 2 or any(fold_text(cell) in expected and cell.strip()[:1].isalpha() for cell in record.cells):
+            return record
+    if rival or not above or _is_comment(above[-1]):
+        return None
+    cells = [fold_text(cell) for cell in above[-1].cells if cell.strip()]
+    is_like_names = 2 * len(cells) > width > 2 and not any(map(_is_value, cells))
+    return above[-1] if is_like_names and len(above[-1].cells) != width else None
+
+
+def _fitted_names(header: Row, rows: list[Row], block: bytes, source: str) -> Row:
+    """A cell of the header for each column, where the rows show which columns its names belong to."""
+    width = len(rows[0])
+    n_names = max(position for position, cell in enumerate(header, 1) if cell.strip())
+    if n_names == width or (n_names < width and not any(cell for row in rows for cell in row[n_names:])):
+        return [*header[:n_names], *[""] * (width - n_names)]  # separators at the ends of lines
+    if len(header) == width - 1 and _are_row_names([row[0] for row in rows], block):
+        return [ROW_NAMES, *header]
+    raise StockadeError(
+        f"{source} has {n_names} cell{'s' * (n_names > 1)} in its header ({quote_some(header)}) and {width} in its "
+        "rows, so it is unclear which column is which; give each column one name."
+    )
+
+
+def _are_row_names(cells: Row, block: bytes) -> bool:
+    """Whether a first column is the one that R writes without a name: distinct words, or the numbers of rows."""
+    if len(set(cells)) < len(cells) or not all(cells):
+        return False
+    if f'\n"{cells[0]}"'.encode() in block[:SAMPLE_BYTES] or not any(map(_is_value, cells)):
+        return True
+    if not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+        return False
+    numbers = list(map(int, cells))
+    return numbers == sorted(numbers) or max(numbers) <= block.count(b"\n")
 
 
 def _folded(rows: list[Row]) -> list[Row]:
@@ -119,24 +221,24 @@ def _likeliest_records(block: bytes) -> tuple[str, list[Record]]:
     """Of the separators that occur in the first rows, the one that cuts them best, and those rows."""
     end = 0
     for count in range(SAMPLE_LINES):
-        if not (line := _LINE.match(block, end)) or (end > SAMPLE_BYTES and count > 12):
+        if not (line := _LINE.match(block, end)) or (end > SAMPLE_BYTES and count >= LEAST_SAMPLE_LINES):
             break
         end = line.end()
     present = [separator for separator in SEPARATORS if block.find(separator.encode(), 0, end) >= 0]
     by_separator = {separator: _records(block, end, separator) for separator in present}
-    regularity = {separator: _regularity(records, separator) for separator, records in by_separator.items()}
-    best = max(present, key=regularity.__getitem__, default="\t")
-    if "\t" not in present and regularity.get(best, _ONE_COLUMN) <= _ONE_COLUMN:
+    fits = {separator: _fit_of(separator, records, block[:end]) for separator, records in by_separator.items()}
+    best = max(present, key=fits.__getitem__, default="\t")
+    if "\t" not in present and fits.get(best, _UNCUT) <= _UNCUT:
         return "\t", _records(block, end, "\t")  # which leaves every line whole
     return best, by_separator[best]
 
 
 def _records(block: bytes, end: int, separator: str) -> list[Record]:
     """The rows that hold anything, up to about `end`."""
-    mended = mend_quotes(block[:end], separator, end == len(block), lambda lines: False)
+    mended = _standard_quotes(block[:end], separator, end == len(block))
     sample = mended.rows
     if len(mended.rest) > len(sample):  # a long quoted cell, or a lone quote: only what follows can tell
-        sample = mend_quotes(block, separator, True, lambda lines: False).rows
+        sample = _standard_quotes(block, separator, True).rows
     csv.field_size_limit(max(csv.field_size_limit(), len(sample) + 1))
     reader = csv.reader(io.StringIO(sample.decode(errors="replace"), newline=""), delimiter=separator)
     records = []
@@ -150,30 +252,43 @@ def _records(block: bytes, end: int, separator: str) -> list[Record]:
     return records
 
 
+def _standard_quotes(lines: bytes, separator: str, is_last: bool) -> Mended:
+    return valid_rows(lines, separator, is_last) or mend_quotes(lines, separator, is_last, lambda lines: False)
+
+
 def _usual_width(records: list[Record]) -> int:
-    counts = Counter(len(record.cells) for record in records)
-    return max(counts, key=lambda width: counts[width] * min(width - 0.9, 2))
+    """The number of cells that most rows have. In a tie, the rows count for more than the header."""
+    counts = Counter(len(record.cells) for record in reversed(_below_comments(records)))
+    return max(counts, key=lambda width: counts[width] * SHORT_LINE_VOTES.get(width, 1.0))
 
 
-def _regularity(records: list[Record], separator: str) -> tuple[float, int]:
-    """Higher for a separator that cuts most rows to one width, and into cells that are numbers."""
+def _below_comments(records: list[Record]) -> list[Record]:
+    return list(dropwhile(_is_comment, records)) or records
+
+
+def _fit_of(separator: str, records: list[Record], lines: bytes) -> SeparatorFit:
     width = _usual_width(records) if records else 1
     if width == 1:
-        return _ONE_COLUMN
+        return _UNCUT
+    records = _below_comments(records)
     rows = [record.cells for record in records if len(record.cells) == width]
     n_numbers = sum(is_number(cell.strip().replace(",", "", 1)) for cell in rows[len(rows) // 2])
-    if separator == " " and n_numbers < width / 2:
-        return 0.0, 0
-    return len(rows) / len(records) + 0.25 * (n_numbers > 0), width if separator == "," and width > 2 * n_numbers else 0
+    is_mostly_words = width > 2 * n_numbers
+    # Spaces cut prose too, so there they count only between quotes, as R writes them.
+    if separator == " " and is_mostly_words and not (b'" "' in lines and lines.lstrip().startswith(b'"')):
+        return SeparatorFit(0.0, 0)
+    n_fitting = len(rows) + (len(records[0].cells) == width - 1)  # R's header is one name short
+    regularity = n_fitting / len(records) + (NUMBERS_BONUS if n_numbers else 0)
+    return SeparatorFit(regularity, width if separator == "," and is_mostly_words else 0)
 
 
 def _table_start(records: list[Record], width: int) -> int:
-    """Skip titles: rows of another width, and rows with a cell or two above a full one."""
-    if len(records[0].cells) == width and _n_filled(records[0].cells) > 2:
+    """The first record that is no title. A title has another width, or only a cell or two above fuller rows."""
+    if len(records[0].cells) == width and _n_filled(records[0].cells) > TITLE_CELLS:
         return 0
     filled = [_n_filled(row) if len(row) == width else 0 for _, _, row in records]
-    usual = median_high(filter(None, filled))
-    return next(index for index, count in enumerate(filled) if count > min(2, usual // 2))
+    most_in_title = min(TITLE_CELLS, median_high(filter(None, filled)) // 2)
+    return next(index for index, count in enumerate(filled) if count > most_in_title)
 
 
 def _n_filled(row: Row) -> int:
@@ -190,21 +305,28 @@ def _is_numeric(column: Row) -> bool:
 
 
 def _is_header(top: Row, body: list[Row], expected: Collection[str]) -> bool:
-    body = [row for row in body if row != top] if not any(map(_is_value, top)) and len(top) > 2 else body
+    """Whether a row holds expected names, or differs from the rows below it as names differ from data."""
+    if len(top) > 2 and not any(map(_is_value, top)):
+        body = [row for row in body if row != top]  # joined files repeat their header
     columns = _filled_columns(body, len(top))
-    new = [cell not in column for cell, column in zip(top, columns, strict=True)]
-    if all(cell in expected and not _is_value(cell) for cell in top):
+    is_new = [cell not in column for cell, column in zip(top, columns, strict=True)]
+    is_expected = [cell in expected and not _is_value(cell) for cell in top]
+    if all(is_expected) or any(map(and_, is_new, is_expected)) or _counts_columns(top):
         return True
-    if any(fresh and cell in expected and not _is_value(cell) for cell, fresh in zip(top, new, strict=True)):
-        return True
-    counted = [int(cell) for cell in top if cell.isdecimal() and len(cell) < 10]
-    if len(counted) >= max(3, len(top) - 2) and counted[0] < 2 and all(b == a + 1 for a, b in pairwise(counted)):
-        return True  # as pandas writes a frame without names
-    numeric = [cell for cell, column in zip(top, columns, strict=True) if _is_numeric(column)]
-    worded = sum(cell not in NO_NUMBER and not _is_value(cell) for cell in numeric)
-    if numeric:
-        return worded > 0 and (worded >= len(numeric) / 2 or (all(new) and len(set(top)) == len(top)))
-    return all(new) and not any(map(_is_value, top))
+    over_numbers = [cell for cell, column in zip(top, columns, strict=True) if _is_numeric(column)]
+    if not over_numbers:
+        return all(is_new) and not any(map(_is_value, top))
+    n_words = sum(cell not in NO_NUMBER and not _is_value(cell) for cell in over_numbers)
+    is_all_distinct = all(is_new) and len(set(top)) == len(top)
+    return n_words > 0 and (2 * n_words >= len(over_numbers) or is_all_distinct)
+
+
+def _counts_columns(row: Row) -> bool:
+    """Whether a row runs 0, 1, 2 or 1, 2, 3, as pandas names unnamed columns. An index and a label may stand beside."""
+    numbers = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 10]
+    if len(numbers) < max(3, len(row) - 2) or numbers[0] > 1:
+        return False
+    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def _is_units_row(body: list[Row]) -> bool:

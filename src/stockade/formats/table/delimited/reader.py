@@ -1,7 +1,6 @@
 """CSV and its relatives as a stream of tables. Whatever is not read as a row is named in a note."""
 
 import re
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -17,41 +16,48 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.parallel.ahead import map_ahead
 from stockade.core.text import fold_text
 from stockade.formats.table.cells import compacted, is_value
-from stockade.formats.table.columns import Column, may_hold
+from stockade.formats.table.columns import Column, as_text, cell_text
 from stockade.formats.table.delimited.closing import without_closing_lines
-from stockade.formats.table.delimited.layout import Layout, find_layout
-from stockade.formats.table.delimited.quotes import mend_quotes
-from stockade.formats.table.files.decoding import cut_finer, line_blocks, require_short_row, with_last
+from stockade.formats.table.delimited.layout import SAMPLE_BYTES, Layout, find_layout
+from stockade.formats.table.delimited.quotes import (
+    double_quoted,
+    has_plain_quotes,
+    is_single_quoted,
+    joined_rows,
+    mend_quotes,
+    valid_rows,
+)
+from stockade.formats.table.delimited.typed import TypedColumns
+from stockade.formats.table.files.decoding import line_blocks, require_short_row, with_last
 from stockade.formats.table.table import Table
 
 MAX_COLUMNS = 200_000
-THREAD_BYTES = 1 << 19  # the share of a block that one of Arrow's threads takes
-PIECE_BYTES = 1 << 20  # what the compiled loops make of so many stays in the cache
-PIECE_BYTES_PER_COLUMN = 1 << 13  # but each column of each piece takes some Python
-ARROW_BYTES = 1 << 21  # up to here Arrow finishes before Numba would have loaded
 
 # Given a table without rows, the positions of the columns whose cells must stay as they were written.
 Verbatim = Callable[[Table], Iterable[int]]
+RaggedRowHandler = Callable[[pyarrow.csv.InvalidRow], str]
 
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def stream_delimited(
-    file: BinaryIO, source: str, header: bool | None, expected: Collection[str], verbatim: Verbatim | None, typed: bool
+    file: BinaryIO, source: str, header: bool | None, expected: Collection[str], verbatim: Verbatim | None
 ) -> Iterator[Table]:
-    """With `typed`, plain numbers always come as numbers. Without it, they come as text where that is quicker."""
+    """Work out a file's layout from its first block, and read it block by block."""
     blocks = with_last(line_blocks(file, source))
     first, is_last = next((block, is_last) for block, is_last in blocks if is_last or not block.isspace())
     if not _is_text(first[:4000].decode(errors="ignore")):
         raise StockadeError(f"{source} is not a text table; give a CSV file, saved as UTF-8.")
     _require_few_columns(first, source)
+    if is_single_quoted(first[:SAMPLE_BYTES]):
+        first = double_quoted(first)
+        blocks = ((double_quoted(block), is_last) for block, is_last in blocks)
     layout = find_layout(first, source, header, expected)
     skipped = list(islice(_LINE_END.finditer(first), layout.skipped_lines))
     first = first[skipped[-1].end() :] if skipped else first
-    typed = typed or "numba" in sys.modules or len(first) > ARROW_BYTES
-    as_written = set(verbatim(_outline(layout, source))) if verbatim and typed else set()
-    yield from RowReader(layout, source, typed, as_written).tables(chain([(first, is_last)], blocks))
+    as_written = set(verbatim(_outline(layout, source))) if verbatim else set()
+    yield from RowReader(layout, source, as_written).tables(chain([(first, is_last)], blocks))
 
 
 def _outline(layout: Layout, source: str) -> Table:
@@ -73,20 +79,14 @@ def _require_few_columns(block: bytes, source: str) -> None:
 
 
 class RowReader:
-    """Reads the blocks of one file below its header.
+    """Reads the blocks of one file below its header. The `verbatim` columns keep their cells as they were written."""
 
-    With `typed`, columns of plain numbers go straight to numbers; `verbatim` ones only if that changes no cell.
-    """
-
-    def __init__(
-        self, layout: Layout, source: str, typed: bool = False, verbatim: Collection[int] = (), quoted: bool = True
-    ) -> None:
+    def __init__(self, layout: Layout, source: str, verbatim: Collection[int] = (), quoted: bool = True) -> None:
         self._layout = layout
         self._source = source
-        self._typed = typed
-        self._verbatim = verbatim
+        self._typed = TypedColumns(layout, verbatim)
         self._quoted = quoted
-        self._keys = list(map(str, range(layout.width)))
+        self._keeps_to_standard = True  # whether every quote so far was as RFC 4180 has it
         self._unfinished = b""  # a row that goes on in the next block
         self._n_rows = 0
         self._notes: dict[str, str] = {}  # the first of each sort
@@ -99,7 +99,9 @@ class RowReader:
                 "units", f"the row under the header is taken for units: {quote_some(filter(None, layout.units))}"
             )
         n_told = 0
-        for block, is_last, regular in self._read_ahead(blocks):
+        # Threads read the next blocks while one is being used, in the hope that each is regular by itself.
+        read_ahead = map_ahead(lambda piece: (*piece, self._cells_if_regular(piece[0])), blocks, pa.cpu_count())
+        for block, is_last, regular in read_ahead:
             cells = self._data_rows(self._cells(block, is_last, regular))
             if len(cells[0]) or is_last:
                 table = Table.of(layout.names, cells, self._source, self._n_rows + 1)
@@ -111,13 +113,6 @@ class RowReader:
 
     def _note(self, sort: str, note: str) -> None:
         self._notes.setdefault(sort, f"In {self._source}, {note}.")
-
-    def _read_ahead(self, blocks: Iterator[tuple[bytes, bool]]) -> Iterator[tuple[bytes, bool, list[Column] | None]]:
-        """Each block with its cells, if it is regular by itself. Threads work on the next while one is being used."""
-        if not self._typed:
-            return ((block, is_last, self._cells_if_regular(block)) for block, is_last in blocks)
-        pieces = cut_finer(blocks, max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self._layout.width))
-        return map_ahead(lambda piece: (*piece, self._cells_if_regular(piece[0])), pieces, pa.cpu_count())
 
     def _cells(self, block: bytes, is_last: bool, regular: list[Column] | None) -> list[Column]:
         """`regular` holds unless the block starts within a row or ends with closing lines."""
@@ -131,58 +126,45 @@ class RowReader:
                 is_as_read = False
         if cells := (regular if is_as_read else self._cells_if_regular(rows)):
             return cells
-        if not (self._quoted and b'"' in rows):
-            return self._cells_with_care(rows)
-        rows, self._unfinished, lone = mend_quotes(rows, self._layout.separator, is_last, self._layout.are_rows)
-        require_short_row(self._unfinished, self._source)
-        if lone:
-            self._note("quote", f"a quote that encloses no cell is read as text: {lone[0].decode()[:40]!r}")
-        return self._typed_cells(rows, has_quotes=True, may_span_lines=True) or self._cells_with_care(rows)
+        if self._quoted and b'"' in rows:
+            rows = self._with_standard_quotes(rows, is_last)
+        return self._cells_with_care(rows)
 
-    def _has_odd_quotes(self, block: bytes) -> bool:
-        """Whether a quote follows a backslash, or a separator and a space. NumPy is quicker at this than `in`."""
-        data = np.frombuffer(block, np.uint8)
-        quotes = np.flatnonzero(data == ord('"'))
-        before = data[quotes - 1]
-        spaced = quotes[before == ord(" ")]
-        return bool((before == ord("\\")).any() or (data.take(spaced - 2) == ord(self._layout.separator)).any())
-
-    @cached_property
-    def _as_text(self) -> pyarrow.csv.ConvertOptions:
-        return pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._keys, pa.string()), check_utf8=False)
-
-    def _parse_options(self) -> pyarrow.csv.ParseOptions:
-        return pyarrow.csv.ParseOptions(delimiter=self._layout.separator, quote_char='"' if self._quoted else False)
-
-    def _typed_cells(self, block: bytes, has_quotes: bool, may_span_lines: bool = False) -> list[Column] | None:
-        if not self._typed:
-            return None
-        from stockade.formats.table.delimited.regular import typed_cells
-
+    def _with_standard_quotes(self, block: bytes, is_last: bool) -> bytes:
+        """The block's whole rows. They are mended only once the file has shown that it does not keep to RFC 4180."""
         layout = self._layout
-        cells = typed_cells(
-            block, layout.separator, layout.width, self._verbatim, quoted=has_quotes, may_span_lines=may_span_lines
+        mended = valid_rows(block, layout.separator, is_last) if self._keeps_to_standard else None
+        if mended is None:
+            self._keeps_to_standard = False
+            mended = mend_quotes(block, layout.separator, is_last, layout.are_rows)
+        elif joined := joined_rows(mended.rows, layout.are_rows):
+            self._note("joined", f"a quoted cell has lines that look like rows, and is read as one cell: {joined!r}")
+        self._unfinished = mended.rest
+        require_short_row(self._unfinished, self._source)
+        if mended.lone:
+            self._note("quote", f"a quote that encloses no cell is read as text: {mended.lone[0].decode()[:40]!r}")
+        return mended.rows
+
+    def _parse(self, block: bytes, on_ragged_row: RaggedRowHandler | None = None) -> list[Column]:
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._layout.separator,
+            quote_char='"' if self._quoted else False,
+            newlines_in_values=True,
+            invalid_row_handler=on_ragged_row,
         )
-        # A repeat of the header is known by its spelling.
-        return None if cells is None or self._rows_like_header(cells) else cells
+        reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self._typed.keys)
+        return self._typed.read(
+            block, lambda types: pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, types)
+        )
 
     def _cells_if_regular(self, block: bytes) -> list[Column] | None:
         """The usual block, in which each line is one whole row. This changes no state, so any thread may ask."""
-        has_quotes = self._quoted and b'"' in block
-        if has_quotes and self._has_odd_quotes(block):
+        if not block.strip() or (self._quoted and not has_plain_quotes(block, self._layout.separator)):
             return None
-        if cells := self._typed_cells(block, has_quotes):
-            return cells
-        share = max(THREAD_BYTES, 1024 * len(self._keys))
-        options = pyarrow.csv.ReadOptions(block_size=share, column_names=self._keys)
         try:
-            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), options, self._parse_options(), self._as_text)
+            return self._parse(block)
         except pa.ArrowInvalid:
             return None
-        cells = [column.chunk(0) for column in parsed.combine_chunks().columns] if parsed.num_rows else None
-        if has_quotes and cells and any(map(_holds_line_break, cells)):
-            return None
-        return cells
 
     def _cells_with_care(self, block: bytes) -> list[Column]:
         """Cells may hold line breaks, and a short line of nothing but separators is an empty row."""
@@ -195,13 +177,9 @@ class RowReader:
             return "error"
 
         if not block.strip():
-            return [pa.array([], pa.string())] * len(self._keys)
-        parsing = self._parse_options()
-        parsing.newlines_in_values = True
-        parsing.invalid_row_handler = judge
-        reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self._keys)
+            return [pa.array([], pa.string())] * self._layout.width
         try:
-            parsed = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, self._as_text)
+            return self._parse(block, judge)
         except pa.ArrowInvalid as error:
             if not ragged:
                 raise StockadeError(f"{self._source} cannot be read as CSV ({str(error)[:150]}).") from None
@@ -210,7 +188,6 @@ class RowReader:
                 f"{self._source}: row {self._n_rows + row.number:,} has {row.actual_columns} cells where the others "
                 f"have {row.expected_columns}: {row.text[:60]!r}. Mend or remove it."
             ) from None
-        return [column.combine_chunks() for column in parsed.columns]
 
     def _data_rows(self, cells: list[Column]) -> list[Column]:
         """The named columns, without empty rows and repeats of the header."""
@@ -267,14 +244,10 @@ class RowReader:
 
 
 def _folded_row(cells: list[Column], index: int) -> list[str]:
-    return [fold_text(column[index].as_py()) for column in cells]
+    return [fold_text(cell_text(column[index].as_py())) for column in cells]
 
 
 def _filled(column: Column) -> pa.BooleanArray:
     if column.type != pa.string():
         return column.is_valid()
-    return pc.binary_length(pc.ascii_trim_whitespace(column)).cast(pa.bool_())
-
-
-def _holds_line_break(column: Column) -> bool:
-    return may_hold(column, "\n") or may_hold(column, "\r")
+    return pc.binary_length(pc.ascii_trim_whitespace(as_text(column))).cast(pa.bool_())

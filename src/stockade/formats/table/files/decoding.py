@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from stockade.core.errors import StockadeError
@@ -67,17 +67,6 @@ def _is_clean_utf8(chunk: bytes) -> bool:
         return chunk.isascii() or "\ufeff" not in chunk.decode()
     except UnicodeDecodeError:
         return False
-
-
-def cut_finer(blocks: Iterable[tuple[bytes, bool]], size: int) -> Iterator[tuple[bytes, bool]]:
-    """What `with_last` gives, in runs of whole lines of about `size` bytes."""
-    for block, is_last in blocks:
-        start = 0
-        # Closing lines are looked for in the last run only, so it is never short.
-        while end := block.find(b"\n", start + size, max(0, len(block) - size // 2)) + 1:
-            yield block[start:end], False
-            start = end
-        yield block[start:], is_last
 
 
 def with_last(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:

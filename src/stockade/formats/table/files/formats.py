@@ -1,82 +1,55 @@
-"""Telling a table's format from its first bytes, and the formats that a library reads whole."""
+"""Telling a table's format from its first bytes."""
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
 from stockade.core.errors import StockadeError
-from stockade.formats.table.columns import text_column
+from stockade.formats.table.files.arff import arff_file
+from stockade.formats.table.files.arrow import arrow_stream, feather_file, parquet_file
 from stockade.formats.table.files.decoding import decoded_head, utf8_chunks
 from stockade.formats.table.files.records import json_document, json_lines
 from stockade.formats.table.files.zeek import zeek_log
-from stockade.formats.table.frames import of_arrow
 from stockade.formats.table.table import Table
 
 MAX_LIBSVM_CELLS = 500_000_000
-PARQUET_BATCH_CELLS = 1 << 21
 
 _LABEL = r"[-+]?[\d.]++(?:[eE][-+]?\d++)?"
 _COMMENTS = r"(?:\s*+(?:#|//|```).*+\n)*+\s*+"
-_ARFF_NAME = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|\S++)"""
-_ARFF_TYPE = re.compile(rf"^([ \t]*+@attribute\s++{_ARFF_NAME}\s++)(?:(integer)\b|date\b).*", re.I | re.M)
-_ARFF_WEIGHT = re.compile(r",[ \t]*+\{[ \t]*+[\d.eE+-]++[ \t]*+\}(?=[ \t\r]*+$)", re.M)
 
 
 class Format(NamedTuple):
+    """A sort of table file. Its reader takes the file, its name, and the folded names of the wanted columns."""
+
     name: str
-    start: str  # a pattern for the first characters
-    read: Callable[[BinaryIO, str], Iterator[Table]]
+    start: str | bytes  # a pattern for the first characters, or bytes
+    read: Callable[[BinaryIO, str, Collection[str]], Iterator[Table]]
 
 
 def format_of(head: bytes) -> Format | None:
     """None for delimited text, which has no mark of its own."""
     text = decoded_head(head)
-    return next((known for known in FORMATS if re.match(known.start, text)), None)
+    for known in FORMATS:
+        if re.match(known.start, head) if isinstance(known.start, bytes) else re.match(known.start, text):
+            return known
+    return None
 
 
-def _parquet(file: BinaryIO, source: str) -> Iterator[Table]:
-    import pyarrow.parquet
-
-    stored = pyarrow.parquet.ParquetFile(file if file.seekable() else io.BytesIO(file.read()))
-    if any(pa.types.is_nested(field.type) for field in stored.schema_arrow):
-        # Lists may differ in length from batch to batch.
-        yield replace(Table.of_frame(of_arrow(stored.read()), source), omits_blanks=True)
-        return
-    n_read = 0
-    for batch in stored.iter_batches(max(1, PARQUET_BATCH_CELLS // max(1, len(stored.schema_arrow)))):
-        # A single-precision 0.1 is read as it prints, not as 0.100000001.
-        columns = [column.cast(pa.string()) if pa.types.is_float32(column.type) else column for column in batch.columns]
-        yield Table.of_frame(of_arrow(pa.record_batch(columns, batch.schema.names)), source, n_read + 1)
-        n_read += len(batch)
+def _refuse_markup(file: BinaryIO, source: str, expected: Collection[str]) -> NoReturn:
+    """Many programs export a web page under the name of a workbook."""
+    head = decoded_head(file.read(1 << 12)).lstrip().lower()
+    language = "XML" if head.startswith("<?xml") and "<html" not in head else "HTML"
+    raise StockadeError(
+        f"{source} is {language}, not a workbook or a table; open it in a spreadsheet, and save it as .xlsx or CSV."
+    )
 
 
-def _feather(file: BinaryIO, source: str) -> Iterator[Table]:
-    yield Table.of_frame(of_arrow(pa.ipc.open_file(file.read()).read_all()), source)
-
-
-def _arff(file: BinaryIO, source: str) -> Iterator[Table]:
-    """As Weka reads it, where an integer is any number. The library knows neither dates nor a row's weight."""
-    import arff
-
-    text = b"".join(utf8_chunks(file)).decode()
-    text = _ARFF_TYPE.sub(lambda match: match[1] + ("numeric" if match[2] else "string"), text)
-    text, n_weights = _ARFF_WEIGHT.subn("", text)
-    try:
-        relation = arff.loads(text)
-    except arff.ArffException as error:
-        raise ValueError(str(error)) from None
-    names = [name for name, _ in relation["attributes"]]
-    cells = [text_column([row[position] for row in relation["data"]]) for position in range(len(names))]
-    notes = [f"In {source}, the weights in braces are not used; give them as a column, with --weight."]
-    yield replace(Table.of(names, cells, source), notes=tuple(notes) if n_weights else ())
-
-
-def _libsvm(file: BinaryIO, source: str) -> Iterator[Table]:
+def _libsvm(file: BinaryIO, source: str, expected: Collection[str]) -> Iterator[Table]:
     """The label is `label`, and the feature with index 7 is `f7`."""
     from sklearn.datasets import load_svmlight_file
 
@@ -94,12 +67,14 @@ def _libsvm(file: BinaryIO, source: str) -> Iterator[Table]:
 
 
 FORMATS = (
-    Format("Parquet", "PAR1[\x00-\x1f]", _parquet),
-    Format("Feather", "ARROW1\0", _feather),
+    Format("Parquet", b"PAR1[\x00-\x1f]", parquet_file),
+    Format("Feather", b"ARROW1\0", feather_file),
+    Format("an Arrow stream", b"\xff{4}", arrow_stream),
+    Format("markup", r"(?i)\s*+<(?:[!?]|(?:html|head|body|meta|style|div|table)[\s>])", _refuse_markup),
     Format("a Zeek log", r"#separator \S", zeek_log),
     Format("JSON Lines", _COMMENTS + r'\{[ \t]*+".*\}[ \t,]*+(?:[\r\n]|$)', json_lines),
     Format("JSON", _COMMENTS + r'(?:\[\s*+)?\{\s*+"', json_document),
-    Format("ARFF", r"(?i)(?:\s*+%.*+\n)*+\s*+@relation", _arff),
+    Format("ARFF", r"(?i)(?:\s*+%.*+\n)*+\s*+@relation", arff_file),
     Format(
         "LIBSVM",
         rf"(?:\s*+#.*+\n|\s*+{_LABEL}[ \t]*+\r?\n)*+\s*+{_LABEL}"

@@ -1,18 +1,20 @@
 """JSON Lines, or one list of records. A nested field is named `outer.inner`, and an absent one is missing."""
 
+import io
 import json
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
 from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.json
 
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
+from stockade.core.text import fold_text
 from stockade.formats.table.columns import joined, require_mostly_filled
 from stockade.formats.table.files.decoding import line_blocks, utf8_chunks
-from stockade.formats.table.frames import Frame, of_arrow, of_records
+from stockade.formats.table.frames import Frame, flat_record, of_arrow, of_records
 from stockade.formats.table.objects import Record, is_records
 from stockade.formats.table.table import Table
 
@@ -25,14 +27,23 @@ _BETWEEN_RECORDS = re.compile(r"(?:[\s,\x1e]++|(?:#|//|```)[^\r\n]*+)*+")
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def json_lines(file: BinaryIO, source: str) -> Iterator[Table]:
+def json_lines(file: BinaryIO, source: str, expected: Collection[str]) -> Iterator[Table]:
     """The whole file is one table, because any record may bring a new field."""
+    blocks = line_blocks(file, source)
+    first = list(islice(blocks, 2))
+    if len(first) == 1 and b"\n" not in first[0].strip():
+        yield from json_document(io.BytesIO(first[0]), source, expected)
+        return
+    blocks = chain(first, blocks)
     frames = []
+    keys: list[object] = []  # in the order of the records, which Arrow does not keep in every version
     schema = None
     n_lines = 0
-    blocks = line_blocks(file, source)
     for block in blocks:
-        schema = schema or _schema_of(_records(block[: block.find(b"\n", SAMPLE_BYTES) + 1 or None], source, n_lines))
+        if schema is None:
+            sample = _records(block[: block.find(b"\n", SAMPLE_BYTES) + 1 or None], source, n_lines)
+            keys += of_records(sample).keys
+            schema = _schema_of(sample)
         if schema and (n_more := min(len(schema) // FIELDS_PER_BLOCK, MOST_BLOCKS - 1)):
             block = b"".join([block, *islice(blocks, n_more)])
         frame = _regular_frame(block, schema)
@@ -41,13 +52,42 @@ def json_lines(file: BinaryIO, source: str) -> Iterator[Table]:
             frame = of_records(records)
             schema = _schema_of(records)
         frames.append(frame)
+        keys += frame.keys
         n_lines += block.count(b"\n")
-    yield Table.of_frame(_stacked(frames), source)
+    yield Table.of_frame(_stacked(frames, list(dict.fromkeys(keys))), source)
 
 
-def json_document(file: BinaryIO, source: str) -> Iterator[Table]:
-    """A list of records, or records that each take several lines."""
-    yield Table.of_frame(of_records(_records(b"".join(utf8_chunks(file)), source, 0)), source)
+def json_document(file: BinaryIO, source: str, expected: Collection[str]) -> Iterator[Table]:
+    """A list of records, an object with such a list inside, or records that each take several lines."""
+    records: Sequence[Record] = _records(b"".join(utf8_chunks(file)), source, 0)
+    if len(records) == 1:
+        records = _unwrapped(records[0], source, expected)
+    yield Table.of_frame(of_records(records), source)
+
+
+def _unwrapped(record: Record, source: str, expected: Collection[str]) -> Sequence[Record]:
+    """The list of records that a lone record holds; or the record itself, if it has more of the expected fields."""
+
+    def n_expected(rows: Sequence[Record]) -> int:
+        return sum(fold_text(key) in expected for key in flat_record(rows[0]))
+
+    n_outside = n_expected([record])  # which also refuses deep nesting
+    lists = dict(_lists_of_records(record))
+    n_inside = max(map(n_expected, lists.values()), default=0)
+    if not lists or (n_outside and n_outside >= n_inside):
+        return [record]
+    likeliest = [name for name, rows in lists.items() if n_expected(rows) == n_inside]
+    if len(likeliest) > 1:
+        raise StockadeError(f"{source} has lists of records under {quote_some(likeliest)}; save one on its own.")
+    return lists[likeliest[0]]
+
+
+def _lists_of_records(record: Record) -> Iterator[tuple[str, Sequence[Record]]]:
+    for key, value in record.items():
+        if is_records(value):
+            yield key, value
+        elif isinstance(value, dict):
+            yield from ((f"{key}.{inner}", rows) for inner, rows in _lists_of_records(value))
 
 
 def _records(lines: bytes, source: str, n_lines_before: int) -> list[Record]:
@@ -111,8 +151,7 @@ def _regular_frame(block: bytes, schema: pa.Schema | None) -> Frame | None:
         return None
 
 
-def _stacked(frames: list[Frame]) -> Frame:
-    keys = list({key: None for frame in frames for key in frame.keys})
+def _stacked(frames: list[Frame], keys: list[object]) -> Frame:
     n_rows = sum(frame.n_rows for frame in frames)
     by_key = [dict(zip(frame.keys, frame.cells, strict=True)) for frame in frames]
     require_mostly_filled(n_rows, len(keys), sum(len(c) - c.null_count for cells in by_key for c in cells.values()))

@@ -1,7 +1,7 @@
 """Zeek's logs: tab-separated and never quoted, with the names and everything else that is not data on `#` lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import BinaryIO
@@ -21,7 +21,7 @@ _DIRECTIVE = re.compile(
 )
 
 
-def zeek_log(file: BinaryIO, source: str) -> Iterator[Table]:
+def zeek_log(file: BinaryIO, source: str, expected: Collection[str]) -> Iterator[Table]:
     """An unset field is blank. Logs that were joined must have the same fields."""
     blocks = with_last(line_blocks(file, source))
     first = next(blocks)
