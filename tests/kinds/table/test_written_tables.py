@@ -37,7 +37,7 @@ def random_frame(seed, count):
     )
 
 
-FRAME = random_frame(0, 60)[["size", "entropy", "links", "label"]].fillna(3.5)
+FRAME = random_frame(0, 60)[["size", "entropy", "links", "label"]].fillna(3.5).round(3)
 ROWS = FRAME.to_csv(index=False, header=False)
 
 
