@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
 from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.notes import audience
 from stockade.core.parallel.processes import on_cluster
-from stockade.formats.documents.folders import Unlisted, files_in, is_in_maildir
+from stockade.formats.documents.folders import DBOX_ADVICE, Unlisted, files_in, is_in_maildir
 from stockade.formats.documents.left_out import LeftOut, LeftOutReason
 from stockade.formats.documents.mbox import READ_BYTES as READ_BYTES
 from stockade.formats.documents.mbox import Mbox, gmail_labels, is_deleted, is_mbox
@@ -27,6 +27,7 @@ ONE_DOCUMENT_ENDINGS = (".eml", ".emlx", ".pdf")
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _OUTLOOK_STORE = re.compile(rb"!BDN.{4}S[MO]", re.DOTALL)
+_DBOX = re.compile(rb"[12] M[0-9a-f]{1,4} C[0-9a-f]{1,16}\n")
 _OUTLOOK_PROBLEMS = {
     LeftOutReason.OUTLOOK_MESSAGE: "it is an Outlook .msg file; convert it with msgconvert",
     LeftOutReason.OUTLOOK_STORE: "it is an Outlook .pst or .ost file; convert it with readpst",
@@ -123,14 +124,14 @@ def documents_in(source: Document | str) -> Iterator[Document]:
 
 
 def require_paths(inputs: Iterable[Any]) -> None:
-    """A mistyped path is the user's slip and not an unreadable document."""
+    """Raise if a path does not exist, since that is the user's slip and not an unreadable document."""
     for path in map(path_of, inputs):
         if path is not None and path != STANDARD_INPUT:
             Path(split_labels(path)[0]).stat()
 
 
 def path_of(item: object) -> str | None:
-    """Text of several lines is a message itself."""
+    """The path that an input names, or None. Text of several lines is a message itself."""
     if isinstance(item, os.PathLike) or (isinstance(item, str) and "\n" not in item):
         return os.fsdecode(item)
     return None
@@ -193,6 +194,8 @@ class _Finder:
                     self._left_out.add(outlook, path)
                 elif outlook:
                     yield Document(path, b"", _OUTLOOK_PROBLEMS[outlook])
+                elif _DBOX.match(head):
+                    yield Document(path, b"", f"it is {DBOX_ADVICE}")
                 elif choice and may_be_mbox and is_mbox(head):
                     yield from self._in_mbox(path, Mbox(head, file, MAX_BYTES), choice)
                 else:
@@ -218,7 +221,7 @@ class _Finder:
 
 
 def _is_small(path: str) -> bool:
-    """Larger files are read here, so that each batch is about as much work as the next."""
+    """Whether to leave a file for a worker to open. Larger ones are read here, to keep the batches even."""
     try:
         return os.path.getsize(path) < BATCH_BYTES // 8  # noqa: PTH202  (it runs for every file)
     except OSError:  # a mail client moved it meanwhile
@@ -226,7 +229,7 @@ def _is_small(path: str) -> bool:
 
 
 def _outlook_format(path: str, head: bytes) -> LeftOutReason | None:
-    """By content, since other programs save plain mail as .msg."""
+    """Which of Outlook's formats a file has, if any. It goes by content, since plain mail is saved as .msg too."""
     if head.startswith(_COMPOUND_FILE) and path.lower().endswith(".msg"):
         return LeftOutReason.OUTLOOK_MESSAGE
     return LeftOutReason.OUTLOOK_STORE if _OUTLOOK_STORE.match(head) else None

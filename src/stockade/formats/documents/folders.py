@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from stockade.core.errors import StockadeError
 from stockade.formats.documents.left_out import LeftOut, LeftOutReason
 
+DBOX_ADVICE = "in Dovecot's mdbox or sdbox format; copy the mail out with `doveadm backup -u USER maildir:FOLDER`"
+
+_DBOX_NAMES = frozenset(("dbox-Mails", "dbox-alt-root", "dovecot.map.index.log"))
 _MAIL_FOLDERS = ("cur", "new")
 _TRASHED = re.compile(r"[:;!]2,[A-Z]*T[A-Za-z]*$")  # where a colon is not allowed, one of the others stands in
 
 # What mail programs and file managers keep beside mail.
 _HOUSEKEEPING_ENDINGS = (".msf", ".lock")
+_HOUSEKEEPING_STARTS = ("dovecot.index", "dovecot.list.index", "dovecot.mailbox.log", "dovecot-uid")
 _HOUSEKEEPING_NAMES = frozenset(
     "msgFilterRules.dat popstate.dat filterlog.html junklog.html table_of_contents Info.plist".split()
     + "Thumbs.db desktop.ini".split()
@@ -27,7 +32,7 @@ class Unlisted(NamedTuple):
 
 
 def is_in_maildir(path: str) -> bool:
-    """Such a file is one message, whatever it contains."""
+    """Whether a file is in a Maildir, where it is one message whatever it contains."""
     return _is_mail_folder(Path(path).absolute().parent)
 
 
@@ -48,7 +53,7 @@ def files_in(folder: str, left_out: LeftOut) -> Iterator[tuple[str, bool] | Unli
 
 
 def _is_maildir(folder: Path) -> bool:
-    """Thunderbird's have no `new`, and a copy may have lost its empty `tmp`."""
+    """Whether it has `cur`, and `new` or `tmp`. Thunderbird's have no `new`, and a copy may have lost its empty `tmp`."""
     return _is_folder(folder / "cur") and (_is_folder(folder / "new") or _is_folder(folder / "tmp"))
 
 
@@ -68,6 +73,8 @@ def _entries(folder: str, left_out: LeftOut) -> Iterator[tuple[str, bool] | Unli
     except OSError as error:
         yield Unlisted(folder, error.strerror or str(error))
         return
+    if not _DBOX_NAMES.isdisjoint(entry.name for entry in entries):
+        raise StockadeError(f"{folder} is part of a mailbox {DBOX_ADVICE}.")
     is_maildir = _is_maildir(Path(folder))
     holds_mail = _is_mail_folder(Path(folder).absolute())
     for entry in entries:
@@ -76,8 +83,10 @@ def _entries(folder: str, left_out: LeftOut) -> Iterator[tuple[str, bool] | Unli
         elif is_maildir or entry.name.startswith("."):
             if _is_maildir(Path(entry.path)):
                 left_out.add(LeftOutReason.SUBFOLDER, entry.path)
-        elif entry.name.endswith(_HOUSEKEEPING_ENDINGS) or entry.name in _HOUSEKEEPING_NAMES:
+        elif _is_housekeeping(entry.name):
             continue
+        elif entry.name == "Attachments" and any(Path(folder).glob("Messages/*.emlx")):
+            left_out.add(LeftOutReason.APPLE_ATTACHMENTS, entry.path)
         elif entry.is_dir(follow_symlinks=False):
             yield entry.path
         elif entry.is_symlink() and _is_folder(Path(entry.path)):
@@ -88,8 +97,12 @@ def _entries(folder: str, left_out: LeftOut) -> Iterator[tuple[str, bool] | Unli
             yield entry.path, holds_mail
 
 
+def _is_housekeeping(name: str) -> bool:
+    return name.endswith(_HOUSEKEEPING_ENDINGS) or name.startswith(_HOUSEKEEPING_STARTS) or name in _HOUSEKEEPING_NAMES
+
+
 def _is_file(entry: os.DirEntry[str]) -> bool:
-    """Not a pipe or a device, which could be read for ever."""
+    """Whether it is a plain file, and not a pipe or a device, which could be read for ever."""
     try:
         return entry.is_file()
     except OSError:  # such as a loop of links; opening it gives the reason

@@ -12,6 +12,7 @@ class LeftOutReason(Enum):
     OTHER_LABEL = "Messages left out by their Gmail labels: {count:,}."
     SUBFOLDER = "Maildir subfolders skipped: {count:,}; the first is {first}. To include one, give its path too."
     LINKED_FOLDER = "Links to folders skipped: {count:,}; the first is {first}. To include one, give its path too."
+    APPLE_ATTACHMENTS = "Apple Mail's Attachments folders skipped: {count:,}; the first is {first}."
     OUTLOOK_MESSAGE = "Outlook .msg files skipped: {count:,}; the first is {first}. Convert them with msgconvert."
     OUTLOOK_STORE = "Outlook .pst or .ost files skipped: {count:,}; the first is {first}. Convert them with readpst."
 

@@ -44,7 +44,7 @@ def is_mbox(head: bytes) -> bool:
 
 
 def _line_end(head: bytes) -> bytes:
-    """Old Macintosh programs ended lines with a carriage return alone."""
+    """The byte that ends the file's lines. Old Macintosh programs used a carriage return alone."""
     return b"\n" if b"\n" in head else b"\r"
 
 
@@ -161,7 +161,7 @@ class Mbox:
 
 
 def _without_quoted_envelopes(message: bytes) -> bytes:
-    """A parser would take such a line for the start of the body."""
+    """The message without `>From ` lines under its envelope, which a parser would take for the start of the body."""
     found = message.startswith(b">", message.find(b"\n") + 1) and _FIRST_ENVELOPE.match(message)
     if found and found["quoted"]:
         return message[: found.start("quoted")] + message[found.end("quoted") :]

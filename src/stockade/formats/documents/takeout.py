@@ -12,7 +12,7 @@ _SPAM = "spam"
 
 
 def split_labels(path: str) -> tuple[str, list[str]]:
-    """The file that a path names, and the labels after its `#`. A file that has `#` in its own name comes first."""
+    """The file that a path names, and the labels after its `#`. A file that has `#` in its name comes first."""
     if "#" not in path or os.path.lexists(path):
         return path, []
     end = len(path)
@@ -36,21 +36,21 @@ class LabelChoice:
         self._n_others = 0
 
     def reason_to_skip(self, labels: list[str]) -> LeftOutReason | None:
-        """For a message with these labels."""
+        """Why a message with these labels is left out, or None if it is kept."""
         self._seen.update(labels)
-        own = {label.casefold() for label in labels}
-        if own & self._unwanted or (self._wanted and not own & self._wanted):
+        folded = {label.casefold() for label in labels}
+        if folded & self._unwanted or (self._wanted and not folded & self._wanted):
             return LeftOutReason.OTHER_LABEL
-        if own & _TRASH and not self._wanted & _TRASH:
+        if folded & _TRASH and not self._wanted & _TRASH:
             return LeftOutReason.TRASH
-        if _SPAM in own:
+        if _SPAM in folded:
             self._n_spam += 1
-        elif own:
+        elif folded:
             self._n_others += 1
         return None
 
     def require_known_labels(self) -> None:
-        """Once all is read: a mistyped label would choose the wrong mail."""
+        """Once all is read, raise if no message had a chosen label, which was then probably mistyped."""
         unknown = (self._wanted | self._unwanted) - {label.casefold() for label in self._seen}
         if unknown and not self._seen:
             raise StockadeError(f"{self._path} has no Gmail labels; give its path without the # and what follows.")
@@ -61,7 +61,7 @@ class LabelChoice:
             )
 
     def require_one_class(self) -> None:
-        """Once all is read: a whole account is neither malicious nor benign."""
+        """Once all is read, raise if spam and other mail were both kept, as from a whole account."""
         if self._n_spam and self._n_others and not self._labels:
             raise StockadeError(
                 f"{self._path} mixes {self._n_spam:,} messages labelled Spam with {self._n_others:,} others; "

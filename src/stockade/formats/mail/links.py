@@ -58,21 +58,21 @@ class Link(NamedTuple):
 
 
 def links_in(text: str) -> Iterator[Link]:
-    """Those that a client would make of plain text."""
+    """The links that a client would make of plain text."""
     matches = chain(_URL.finditer(text), _BARE_URL.finditer(text))
     return filter(None, starmap(_link_in_text, map(_LINK_PIECES, matches)))
 
 
 @lru_cache(maxsize=1 << 12)
 def _link_in_text(secure: str | None, authority: str, path: str) -> Link | None:
-    """Remembered, since lists and signatures repeat their links in every message."""
+    """The link with these pieces. It is remembered, since lists and signatures repeat their links in every message."""
     host, disguised = _host_in_text(authority)
     return Link(host, "", disguised, f"{'https' if secure else 'http'}://{authority}{path}") if host else None
 
 
 @lru_cache(maxsize=1 << 12)
 def _host_in_text(authority: str) -> tuple[str, bool]:
-    """Where the sentence's punctuation makes the address invalid, the link ends before it."""
+    """The host, and whether it is disguised. Where a sentence's punctuation makes it invalid, it ends before that."""
     authority = authority.rstrip(".,;!:").lower()
     if _PLAIN_AUTHORITY.fullmatch(authority):
         return authority, False

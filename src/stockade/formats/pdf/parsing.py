@@ -121,7 +121,7 @@ def _parse(content: bytes) -> tuple[_FileFacts, list[bytes]]:
 
 
 def _walk(pdf: Pdf) -> _FileFacts:
-    """Written out again, names have lost their escapes, and objects their object streams and encryption."""
+    """Count the names in every object. Written out again, they have lost escapes, object streams and encryption."""
     found = _FileFacts({})
     texts = []
     for item in (pdf.trailer, *pdf.objects):

@@ -45,7 +45,7 @@ def read_pdfs(files: Sequence[bytes], max_seconds: float = MAX_SECONDS) -> list[
 
 
 def pdf_features(content: bytes) -> tuple[int | str, ...]:
-    """In the order of `PDF_COLUMNS`."""
+    """One PDF's row, in the order of `PDF_COLUMNS`. Raises `Unreadable` with the cause."""
     if not opens_as_pdf(content):
         raise Unreadable(NOT_A_PDF)
     (reading,) = read_pdfs([content])

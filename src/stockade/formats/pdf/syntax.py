@@ -84,7 +84,7 @@ def has_nested_objects(content: bytes, written: WrittenObjects) -> bool:
 
 
 def _bare(objects: bytes) -> bytes:
-    """Without strings and comments, and with `/J#53` spelled `/JS`."""
+    """The objects without strings and comments, and with `/J#53` spelled `/JS`."""
     objects = _STRING_OR_COMMENT.sub(b" ", objects)
     if b"#" in objects:
         return _ESCAPED_LETTER.sub(lambda escape: bytes([int(escape[1], 16)]), objects)
@@ -108,7 +108,7 @@ def _split_at_streams(content: bytes) -> Iterator[tuple[bytes, memoryview]]:
 
 
 def _end_of_data(content: bytes, start: int, dictionary: bytes) -> int:
-    """By the stated length if that is right, and otherwise at the first keyword that could end the stream."""
+    """Where a stream ends: at its stated length if that is right, or else at the first keyword that could end it."""
     length = _LENGTH.search(dictionary)
     if length and _END_OF_STREAM.match(content, start + int(length[1])):
         return start + int(length[1])
@@ -119,7 +119,7 @@ def _end_of_data(content: bytes, start: int, dictionary: bytes) -> int:
 
 
 def _inflated(data: memoryview) -> bytes | None:
-    """None if the data is too long, or was written in another way."""
+    """The data decompressed. None if it is too long, or was written in another way."""
     inflater = zlib.decompressobj()
     try:
         inflated = inflater.decompress(data, MAX_STREAM_BYTES)

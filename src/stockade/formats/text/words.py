@@ -115,7 +115,7 @@ def word_lines(text: str) -> bytes:
 
 
 def _ascii_replacements(content: bytes) -> list[tuple[bytes, bytes]]:
-    """Most text that is not ASCII has only a few other characters, each of which folds to ASCII. Empty otherwise."""
+    """Each character beyond ASCII with what it folds to, if they are few and all fold to ASCII, as in most text."""
     others = set(content.translate(None, _ASCII).decode())
     if len(others) > _MOST_REPLACEMENTS:
         return []

@@ -7,7 +7,9 @@ import lzma
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from stockade.formats.mail.files.contents import File
@@ -81,15 +83,12 @@ def _tar(content: bytes) -> Archive:
         start = members[name].offset_data
         return content[start : start + min(size, members[name].size)]
 
-    try:
-        with tarfile.open(fileobj=io.BytesIO(content), mode="r:", errors="replace") as archive:
-            for member in archive:
-                if len(members) == MAX_MEMBERS:
-                    return Archive(list(members), read, is_closed=True)
-                if member.isfile():
-                    members[member.name] = member
-    except tarfile.ReadError:
-        pass
+    with suppress(tarfile.ReadError), tarfile.open(fileobj=io.BytesIO(content), mode="r:", errors="replace") as archive:
+        for member in archive:
+            if len(members) == MAX_MEMBERS:
+                return Archive(list(members), read, is_closed=True)
+            if member.isfile():
+                members[member.name] = member
     return Archive(list(members), read)
 
 
@@ -99,4 +98,13 @@ def _stream(file: File, opener: Callable[[io.BytesIO], io.BufferedIOBase]) -> Ar
     name = f"{stem}.svg" if ending.lower() == "svgz" else stem
     if stored := _GZIP_NAME.match(file.content):
         name = stored[1].decode("latin-1")
-    return Archive([name], lambda _, size: opener(io.BytesIO(file.content)).read(size))
+
+    def read(_: str, size: int) -> bytes:
+        """Programs unpack what comes before any damage, such as bytes after the end."""
+        content = bytearray()
+        with suppress(OSError, EOFError, zlib.error, lzma.LZMAError), opener(io.BytesIO(file.content)) as stream:
+            while len(content) < size and (piece := stream.read1(min(size - len(content), 1 << 20))):
+                content += piece
+        return bytes(content)
+
+    return Archive([name], read)

@@ -88,7 +88,7 @@ class _FileReader:
         if found_type or may_be_pdf:
             self._evidence.budget.spend_on_text(part.size // 4)
             content = part.content()
-            if found_type:
+            if found_type and (found_type is not FileType.PDF or b"/Image" in content):
                 self._files[File(part.filename, content)] = None
             if may_be_pdf and opens_as_pdf(content):
                 self._pdfs[content] = None

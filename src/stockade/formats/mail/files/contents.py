@@ -53,7 +53,8 @@ def read_files(files: Sequence[File]) -> FileContents:
     contents = FileContents()
     for name, value in answers.values:
         getattr(contents, name).append(Trait(value) if name == "traits" else value)
-    if not answers.is_complete and any(file_type(file.content) is not FileType.IMAGE for file in files):
+    only_pictures = all(file_type(file.content) in (FileType.IMAGE, FileType.PDF) for file in files)
+    if not answers.is_complete and not only_pictures:
         contents.traits.append(Trait.CLOSED)
     return contents
 

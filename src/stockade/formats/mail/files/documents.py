@@ -1,15 +1,22 @@
-"""The text and links of Office and RTF files, and of QR codes in images. Only the confined process imports this."""
+"""The text and links of Office and RTF files, and of QR codes. Only the confined process imports this."""
 
 import html
 import io
 import re
 import zipfile
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from stockade.formats.mail.files.types import FileType, file_type
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 MAX_XML_BYTES = 16 << 20  # of each member that is searched for links or text
 MAX_PIXELS = 50_000_000
+MAX_PDF_PAGES = 2  # that are searched for pictures
+MAX_PDF_PICTURES = 10  # of each page
 ENOUGH_PIXELS = (1600, 1600)  # a larger photograph is decoded at a fraction of its size, down to this
 
 # The member, or the stream, by which each format is known.
@@ -23,6 +30,8 @@ _HREF = re.compile(r'\bhref="([^"]*+)"')
 _OPEN_DOCUMENT_GAP = re.compile(r"</?text:(?:p|h|s|tab|line-break)\b[^<>]*+>")
 _XML_TAG = re.compile(r"<[^<>]*+>")
 _RTF_LINK = re.compile(r'HYPERLINK[\s{}]++"?([^\s"{}]++)')
+# The library passes over the groups that these words open: headers, footers, notes and text boxes.
+_RTF_ASIDE = re.compile(r"(?:\\\*\s*+)?\\(?:(?:header|footer)[lrf]?|footnote|shp|shpinst|shptxt)(?![a-z])")
 # The library takes a microsecond for each character, and most of a large file is the digits of its pictures.
 _RTF_PICTURE_DATA = re.compile(r"(?<=\s)(?:[0-9a-fA-F]{64,}+\s*+)++(?=\})")
 
@@ -68,7 +77,7 @@ def _zipped(content: bytes) -> DocumentText:
         return archive.open(name).read(MAX_XML_BYTES).decode(errors="replace")
 
     if _OPEN_DOCUMENT in names and "[Content_Types].xml" not in names:
-        body = xml(_OPEN_DOCUMENT)
+        body = "\n".join(xml(name) for name in (_OPEN_DOCUMENT, "styles.xml") if name in names)  # headers are styles
         text = _XML_TAG.sub("", _OPEN_DOCUMENT_GAP.sub("\n", body))
         return DocumentText(html.unescape(text), list(map(html.unescape, _HREF.findall(body))))
     formats = [name for folder, name in _ZIPPED_FORMATS.items() if any(member.startswith(folder) for member in names)]
@@ -85,21 +94,39 @@ def _rtf(content: bytes) -> DocumentText:
     from striprtf.striprtf import rtf_to_text
 
     source = _RTF_PICTURE_DATA.sub("", content.decode("cp1252", "replace"))
+    source = _RTF_ASIDE.sub(r"\\par", source)
     # The library's own search for links takes quadratic time, so it is given none to find.
     text = rtf_to_text(re.sub("(?i)hyperlink ", "hyperlink{} ", source), errors="replace")
     return DocumentText(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), _RTF_LINK.findall(source))
 
 
-def qr_texts(content: bytes) -> list[str]:
-    """What each QR code in an image says. Of an animation, the first frame is read."""
-    import zxingcpp
+def qr_texts(content: bytes) -> Iterator[str]:
+    """What each QR code says, in an image or in the pictures on a PDF's first pages."""
+    from PIL import Image
+    from zxingcpp import BarcodeFormat, BarcodeFormats, read_barcodes
+
+    for picture in _pdf_pictures(content) if file_type(content) is FileType.PDF else [_picture(content)]:
+        picture.draft("L", ENOUGH_PIXELS)
+        if picture.width * picture.height > MAX_PIXELS:
+            continue
+        if picture.has_transparency_data:  # a code may be black on transparent black
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        yield from (code.text for code in read_barcodes(picture.convert("L"), BarcodeFormats(BarcodeFormat.QRCode)))
+
+
+def _picture(content: bytes) -> "Image":
+    """Of an animation, the first frame. Pillow knows other formats, for some of which it would run a program."""
     from PIL import Image
 
-    image: Image.Image = Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF"])
-    image.draft("L", ENOUGH_PIXELS)
-    if image.width * image.height > MAX_PIXELS:
-        return []
-    if image.has_transparency_data:  # a code may be black on transparent black
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    codes = zxingcpp.read_barcodes(image.convert("L"), zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode))
-    return [code.text for code in codes]
+    return Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF"])
+
+
+def _pdf_pictures(content: bytes) -> "Iterator[Image]":
+    import pikepdf
+
+    with pikepdf.open(io.BytesIO(content)) as pdf:
+        for page in islice(pdf.pages, MAX_PDF_PAGES):
+            for stream in islice(page.get_images().values(), MAX_PDF_PICTURES):
+                picture = pikepdf.PdfImage(stream)
+                if "/JBIG2Decode" not in picture.filters:  # pikepdf would run a program for it
+                    yield picture.as_pil_image()

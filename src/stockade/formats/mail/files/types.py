@@ -17,6 +17,7 @@ class FileType(Enum):
     XZ = auto()
     RTF = auto()
     IMAGE = auto()
+    PDF = auto()
 
 
 _FIRST_BYTES = {
@@ -29,6 +30,7 @@ _FIRST_BYTES = {
     FileType.BZIP2: rb"BZh[1-9]1AY&",
     FileType.XZ: rb"\xfd7zXZ",
     FileType.RTF: rb"\{\\rt",  # Word asks for no more of `{\rtf1`
+    FileType.PDF: rb"%PDF-",
     FileType.IMAGE: rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP|II\*\0|MM\0\*",
 }
 _TYPE = re.compile(b"|".join(b"(?P<%s>%s)" % (type.name.encode(), start) for type, start in _FIRST_BYTES.items()), re.S)

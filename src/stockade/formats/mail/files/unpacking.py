@@ -85,7 +85,7 @@ class _Unpacker:
                     yield "traits", Trait.MACROS
             case FileType.RTF:
                 self.documents[file.content] = None
-            case FileType.IMAGE:
+            case FileType.IMAGE | FileType.PDF:
                 self.images[file.content] = None
 
     def _take_members(self, archive: Archive, files: list[File]) -> Iterator[Finding]:
@@ -107,10 +107,7 @@ class _Unpacker:
 
 def _worth_opening(names: list[str]) -> list[str]:
     """All of a small archive. Of a large one, the first archives and documents; of a document, its pictures too."""
-    if is_office_zip(names):
-        endings = _CONTAINERS + _IMAGES
-    elif len(names) > FEW_FILES:
-        endings = _CONTAINERS
-    else:
+    if len(names) <= FEW_FILES:
         return names
+    endings = _CONTAINERS + _IMAGES if is_office_zip(names) else _CONTAINERS
     return [name for name in names if name.lower().endswith(endings)][:FEW_FILES]

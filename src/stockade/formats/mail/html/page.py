@@ -161,7 +161,10 @@ class _Walk:
         )
 
     def run(self, document: Node, look: InheritedStyle) -> None:
-        """The hot loop. Shown text, and elements that only hold it or break a line, cost no call of their own."""
+        """Visit every node, starting in this look.
+
+        It is the hot loop, so shown text, and elements that only hold it or break a line, cost no call of their own.
+        """
         show = self._pieces.visible.append
         styled = self._stylist.styled
         singled_out = self._stylist.singled_out
@@ -283,7 +286,7 @@ class _Walk:
         return None
 
     def _after_comment(self, comment: str, parent: Node | None, look: InheritedStyle) -> InheritedStyle:
-        """Outlook shows what its conditional comments hold, and leaves out what stands between `!mso` ones."""
+        """The look after a comment. Outlook shows what conditional ones hold, and hides what follows `!mso`."""
         if _NOT_FOR_OUTLOOK.match(comment) and not comment.endswith("[endif]"):
             self._before_condition.setdefault(parent, look)
             return doubted(look)
@@ -296,7 +299,7 @@ class _Walk:
 
 
 def _gap_around(element: Element, tag: str, look: InheritedStyle, flow: Flow | None) -> Gap:
-    """An empty block, an image or a box set beside the text may leave no gap that the reader would notice."""
+    """How an element parts the text. An empty block, an image or a box beside it may leave no gap to notice."""
     is_block = tag == "br" or flow is Flow.BLOCK or (tag in BLOCKS and flow is not Flow.INLINE)
     if not is_block:
         return _INLINE_ASIDE if flow is Flow.BESIDE else _NO_GAP

@@ -21,7 +21,7 @@ class Gap(NamedTuple):
 
 
 class Pieces:
-    """Text that every client shows goes straight into `visible`. The methods take what is less plain.
+    """Gathers a page's text. What every client shows goes straight into `visible`, and the methods take the rest.
 
     Where clients differ, a word may be whole in one and split in another, so the other text is kept in its place.
     """
@@ -128,7 +128,7 @@ def _without(pieces: list[str], ranges: list[tuple[int, int]], filler: str) -> l
 
 
 def _in_lines(pieces: list[str]) -> str:
-    """A line break in the source does not end a direction override, and neither does the end of an inner element."""
+    """The pieces joined. Neither a line break in the source nor an inner element's end stops a direction override."""
     text = "".join(pieces)
     if RIGHT_TO_LEFT_OVERRIDE not in text:
         return text

@@ -34,6 +34,8 @@ _COLOURING = ("color", "background", "--", "-webkit-text-fill-color", "filter")
 
 
 class PageSize(NamedTuple):
+    """What the cost of matching a rule depends on."""
+
     n_tags: int
     n_characters: int  # at least as many as its attributes hold
 
@@ -46,6 +48,8 @@ class Matched(NamedTuple):
 
 
 class Sheets(NamedTuple):
+    """What a page's style sheets come to."""
+
     matched: dict[Element, Matched]
     generated_text: list[str]  # of `::before` and `::after`
     resolved: bool  # False if the rules were too costly to match
@@ -91,21 +95,21 @@ def _rules(element: Element, sheets: Sheets, budget: WorkBudget) -> Iterator[_Ru
     if (element.attr("type") or "text/css").strip().lower() != "text/css":
         return
     for context, block in _blocks(element.text, _within(_Context(), f"@media {element.attr('media') or ''}"), budget):
-        own = declarations(block)
-        contents = [value for name, value, _ in own if name == "content" and value.startswith(("'", '"'))]
+        stated = declarations(block)
+        contents = [value for name, value, _ in stated if name == "content" and value.startswith(("'", '"'))]
         if contents and _GENERATED_TEXT.search(context.selector):
             sheets.generated_text.extend(contents)
-        own = tuple([declaration for declaration in own if declaration.name != "content"])
+        stated = tuple([declaration for declaration in stated if declaration.name != "content"])
         if context.dark:  # the client darkens the page too, so these colours are not judged against white
-            own = tuple(declaration for declaration in own if not declaration.name.startswith(_COLOURING))
-        for selector in _SELECTOR.findall(context.selector) if own else ():
-            if not budget.spend_on_styles(len(own) + 5):
+            stated = tuple(declaration for declaration in stated if not declaration.name.startswith(_COLOURING))
+        for selector in _SELECTOR.findall(context.selector) if stated else ():
+            if not budget.spend_on_styles(len(stated) + 5):
                 raise _TooCostly
             if len(selector) > MAX_SELECTOR_CHARACTERS:
                 raise _TooCostly
             selector = re.sub(r"(?i):(?:any-)?link\b", "[href]", selector).strip()
             try:
-                yield _Rule(css_specificity(selector)[0], selector, own, context.conditional)
+                yield _Rule(css_specificity(selector)[0], selector, stated, context.conditional)
             except SelectorSyntaxError:
                 continue
 
@@ -173,7 +177,7 @@ def _match(rule: _Rule, document: Document, matched: dict[Element, Matched], bud
 
 
 def _matching_cost(selector: str, depth: int) -> int:
-    """In visits, for each element. Each step of a selector may climb the tree, and again from each sibling."""
+    """The visits that a selector may cost for each element. Each step may climb the tree, from each sibling too."""
     n_steps = len(_STEP.findall(selector))
     n_climbs = n_steps * (depth // 8 if "~" in selector and n_steps > 2 else 1)
     return 1 + len(selector) // 20 + n_climbs * depth // 8

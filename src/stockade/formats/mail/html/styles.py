@@ -34,12 +34,16 @@ Variables = frozenset[tuple[str, str]]  # custom properties, each with its value
 
 
 class Declaration(NamedTuple):
+    """A CSS property with its value, both in lower case."""
+
     name: str
     value: str
     important: bool = False
 
 
 class Sight(Enum):
+    """By which clients a text is seen."""
+
     SHOWN = "by every client"
     DOUBTFUL = "by some clients, or in a way that cannot be worked out"
     CLOAKED = "by no client, because of its style"
@@ -74,7 +78,7 @@ class InheritedStyle(NamedTuple):
     variables: Variables = frozenset()
 
     def changed(self, **changes: object) -> "InheritedStyle":
-        """With its sight worked out again."""
+        """A copy with these fields changed, and with its sight worked out again."""
         look = self._replace(**changes)  # type: ignore[arg-type]
         return look._replace(sight=_sight(look))
 
@@ -124,7 +128,10 @@ _VANISHING = re.compile(
 
 
 class _Declarations(StyleDeclaration):  # type: ignore[misc]
-    """The library keeps one value for each property, where a browser falls back on the last that is valid."""
+    """Keeps every declaration.
+
+    The library keeps one value for each property, where a browser falls back on the last that is valid.
+    """
 
     __slots__ = ("all",)
 
@@ -133,7 +140,7 @@ class _Declarations(StyleDeclaration):  # type: ignore[misc]
 
 
 def declarations(style: str) -> tuple[Declaration, ...]:
-    """Those that bear on whether text is seen."""
+    """The declarations in a style that bear on whether text is seen."""
     kept = []
     for name, value, important, *_ in _Declarations.parse(style).all:  # type: ignore[attr-defined]
         if name in _PROPERTIES or (name.startswith("--") and len(name) < MAX_VALUE_CHARACTERS):
@@ -158,8 +165,8 @@ def restyled(look: InheritedStyle, cascade: tuple[Declaration, ...]) -> tuple[In
     colour = colour_of(style.get("fill") or style.get("color", "")) or look.colour
     background, pictured = _backdrop(style, look, colour)
     opacity = look.opacity
-    if "opacity" in style and (own_opacity := pixels(style["opacity"], whole=1)) is not None:
-        opacity *= min(own_opacity, 1)
+    if "opacity" in style and (stated_opacity := pixels(style["opacity"], whole=1)) is not None:
+        opacity *= min(stated_opacity, 1)
     if not _PLACING.isdisjoint(style) and _out_of_view(style, size):
         opacity = 0
     unjudged = InheritedStyle(
@@ -202,12 +209,12 @@ def _backdrop(style: dict[str, str], look: InheritedStyle, colour: Colour) -> tu
     written = style.get("background-color")
     if not (picture or written):
         return look.background, look.pictured
-    own = _first_stop(picture or "") or (colour if written == "currentcolor" else colour_of(written or "")) or CLEAR
-    return painted(own, look.background), bool(picture) or (look.pictured and own[3] < 1)
+    paint = _first_stop(picture or "") or (colour if written == "currentcolor" else colour_of(written or "")) or CLEAR
+    return painted(paint, look.background), bool(picture) or (look.pictured and paint[3] < 1)
 
 
 def _substituted(value: str, variables: dict[str, str]) -> str:
-    """A variable that is not defined, and has no fallback, leaves the property unset."""
+    """The value with its variables filled in. One that is not defined, and has no fallback, gives `unset`."""
 
     def replacement(use: re.Match[str]) -> str:
         return variables.get(use[1], use[2] or "unset").strip()
@@ -292,7 +299,7 @@ def _out_of_view(style: dict[str, str], size: float) -> bool:
 
 
 def _is_doubtful(style: dict[str, str]) -> bool:
-    """Hidden by Outlook alone, or under an effect whose result only a layout would show."""
+    """Whether text is hidden by Outlook alone, or is under an effect whose result only a layout would show."""
     effects = {name: style[name] for name in _EFFECTS if style.get(name, "") not in ("", "none", "auto", "normal", "1")}
     if effects.get("filter", "").startswith(("progid", "none")):  # Internet Explorer's gradients and shadows
         del effects["filter"]

@@ -120,12 +120,12 @@ def unrendered(look: InheritedStyle) -> InheritedStyle:
 
 
 def _styled(look: InheritedStyle, matched: Matched, implied: str, style: str) -> Styled:
-    """Text that a conditional rule would hide, or reveal, is shown on some screens only."""
+    """An element's look and flow. Text that a conditional rule would hide, or reveal, is doubtful."""
     before = _declarations(implied) + matched.always
-    own = _declarations(style) if len(style) < _REMEMBERED_CHARACTERS else declarations(style)
-    usual, flow = restyled(look, before + own)
+    inline = _declarations(style) if len(style) < _REMEMBERED_CHARACTERS else declarations(style)
+    usual, flow = restyled(look, before + inline)
     for conditional in matched.sometimes:
-        other, other_flow = restyled(look, before + conditional + own)
+        other, other_flow = restyled(look, before + conditional + inline)
         if usual.sight is Sight.CLOAKED and other.sight is not Sight.CLOAKED:
             return doubted(other), other_flow
         if usual.sight is Sight.SHOWN and other.sight is not Sight.SHOWN:

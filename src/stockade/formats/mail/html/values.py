@@ -26,7 +26,7 @@ _FONT_UNITS = {"em": 1, "ex": 0.5, "ch": 0.5}
 
 @lru_cache(maxsize=1024)
 def colour_of(value: str) -> Colour | None:
-    """None if the value is no colour, or one that cannot be worked out."""
+    """A CSS colour as numbers. None if the value is no colour, or one that cannot be worked out."""
     if value in _SYSTEM_COLOURS:
         return _SYSTEM_COLOURS[value]
     if _HEX.fullmatch(value):

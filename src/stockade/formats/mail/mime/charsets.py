@@ -76,7 +76,7 @@ def decode(content: bytes, codec: str) -> str:
 
 
 def encode(text: str, codec: str) -> bytes | None:
-    """None if the codec cannot hold the text."""
+    """The text as bytes, or None if the codec cannot hold the text."""
     try:
         return text.encode(codec)
     except (UnicodeError, LookupError):
@@ -96,7 +96,7 @@ def _is_ebcdic(codec: str) -> bool:
 
 
 def likeliest_codec(content: bytes, charset: str, is_html: bool = False) -> str:
-    """As most clients choose: by a byte-order mark, the header's label, a page's own label, and failing those UTF-8."""
+    """The codec that most clients choose: by a byte-order mark, the header's label or a page's, or else UTF-8."""
     if content.startswith(_MARKS):
         return next(codec for mark, codec in _MARKED if content.startswith(mark))
     codec = codec_of(charset) if charset else None

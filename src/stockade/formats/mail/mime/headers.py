@@ -59,7 +59,7 @@ def header_readings(source: bytes, start: int, end: int) -> list[Header]:
 
 
 def _irregular_readings(head: str, start: int, body_start: int, complete: bool) -> list[Header]:
-    """Clients end a header at its first stray line or at the first blank one, and may skip `Name : value`."""
+    """The readings of a broken header. Clients end it at a stray line or a blank one, and may skip `Name : value`."""
     regular_end = _FIELD_LINES.match(head).end()  # type: ignore[union-attr]
     before = _loose_fields(head[:regular_end])
     after = _loose_fields(head[regular_end:])

@@ -40,15 +40,17 @@ class PartLabel(NamedTuple):
 
 
 class PartLabels(NamedTuple):
+    """Every reading of a part's `Content-*` fields, the likeliest first."""
+
     readings: tuple[PartLabel, ...]
     disputed: bool  # a field is repeated with another value, so no reading is the usual one
 
 
 def labels_of(fields: list[Field], default_type: str) -> PartLabels:
-    own = tuple([field for field in fields if field[0] in MIME_FIELDS])
-    if len(own) <= len(MIME_FIELDS) and sum([len(value) for _, value in own]) < _REMEMBERED_CHARACTERS:
-        return _remembered_labels(own, default_type)
-    return _labels(own, default_type)
+    mime_fields = tuple([field for field in fields if field[0] in MIME_FIELDS])
+    if len(mime_fields) <= len(MIME_FIELDS) and sum([len(value) for _, value in mime_fields]) < _REMEMBERED_CHARACTERS:
+        return _remembered_labels(mime_fields, default_type)
+    return _labels(mime_fields, default_type)
 
 
 def _labels(fields: tuple[Field, ...], default_type: str) -> PartLabels:
@@ -101,7 +103,7 @@ def _typed(value: str) -> list[PartLabel]:
 
 
 def _boundaries(values: list[str]) -> tuple[str, ...]:
-    """Clients differ on where an unquoted value ends, on single quotes and on encoded words."""
+    """Each boundary that the values may mean. Clients differ on trailing spaces, single quotes and encoded words."""
     if any(len(value) > MAX_FIELD_CHARACTERS for value in values):
         raise Unreadable(f"a MIME boundary is over the limit of {MAX_FIELD_CHARACTERS:,} characters")
     forms = [value.rstrip() for value in values]
@@ -111,7 +113,7 @@ def _boundaries(values: list[str]) -> tuple[str, ...]:
 
 
 def _encodings(value: str) -> list[str]:
-    """A name such as `base64;` or `"base64"` is decoded by some clients, and unknown to others."""
+    """Each encoding that a value may mean. Some clients decode under `base64;` or `"base64"`, and others do not."""
     name = _without_comments(value).strip().lower()
     if name in ENCODED:
         return [name]
@@ -120,7 +122,7 @@ def _encodings(value: str) -> list[str]:
 
 
 def _filenames(value: str, parameter: str) -> list[str]:
-    """Brackets in an unquoted name are seldom meant as a comment, so the value is first read with them."""
+    """Each file name that a field may give. Brackets in one are seldom a comment, so it is first read with them."""
     if "name" not in value.lower():
         return []
     names = _parameters(value, comments_first=False).get(parameter, [])
@@ -162,8 +164,8 @@ def _joined_sections(sections: list[tuple[str, str]]) -> list[tuple[str, str]]:
     joined = []
     # The standard library cannot sort `name*` among `name*0`, so the two forms are given to it apart.
     for numbered in (True, False):
-        own = [(name, f'"{quote(text)}"') for name, text in sections if name.rstrip("*")[-1].isdigit() == numbered]
-        for name, value in decode_params([("", ""), *(section for section in own if len(section[0]) < 30)])[1:]:
+        quoted = [(name, f'"{quote(text)}"') for name, text in sections if name.rstrip("*")[-1].isdigit() == numbered]
+        for name, value in decode_params([("", ""), *(section for section in quoted if len(section[0]) < 30)])[1:]:
             if isinstance(value, tuple):
                 content = unquote(value[2]).encode("latin-1", "replace")
                 text = decode(content, likeliest_codec(content, (value[0] or "").lower()[:40]))

@@ -86,7 +86,7 @@ class Mail(NamedTuple):
 
 
 def parse_mail(content: bytes) -> Mail:
-    """Raises `Unreadable` for what is not mail, or is past a limit."""
+    """Find a message's fields and parts. Raises `Unreadable` for what is not mail, or is past a limit."""
     source = normalised(content)
     headers = header_readings(source, 0, len(source))
     fields = headers[0].fields
@@ -113,7 +113,7 @@ def parse_mail(content: bytes) -> Mail:
 
 
 def normalised(content: bytes) -> bytes:
-    """Without what a text editor may add: a byte-order mark, or CR alone as the line ending."""
+    """The message without what a text editor may add: a byte-order mark, or CR alone as the line ending."""
     content = content.removeprefix(codecs.BOM_UTF8)
     if content.find(b"\n", 0, 4096) < 0 and content.count(b"\r") > 2 * content.count(b"\n"):
         return _with_lf(content)

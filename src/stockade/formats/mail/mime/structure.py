@@ -146,7 +146,7 @@ class Structure:
         return [part]
 
     def _uuencoded_files(self, span: Span, place: Place) -> list[Part]:
-        """Outlook and Thunderbird offer these, in plain text, as attachments."""
+        """The uuencoded files in a plain text, which Outlook and Thunderbird offer as attachments."""
         self._count_search(span)
         found = _UUENCODED_FILE.search(span.source, max(span.start - 1, 0), span.end)
         files = []
@@ -155,8 +155,8 @@ class Structure:
             label = PartLabel(
                 "application/octet-stream", "x-uuencode", filename=header_text(found[1].decode("latin-1"))
             )
-            own = span._replace(start=found.end(), end=following.start() if following else span.end)
-            files += self._labelled(label, own, place.doubted())
+            file_span = span._replace(start=found.end(), end=following.start() if following else span.end)
+            files += self._labelled(label, file_span, place.doubted())
             found = following
         return files
 
@@ -167,10 +167,10 @@ class Structure:
             raise Unreadable(f"its encoded containers are over the limit of {MAX_UNPACKED_BYTES >> 20} MB")
         content, others, _ = container.decoded()
         self._n_unpacked += sum(map(len, others))
-        return [Span(own, 0, 0, len(own), container) for own in (content, *others)]
+        return [Span(reading, 0, 0, len(reading), container) for reading in (content, *others)]
 
     def _message(self, container: Part, place: Place) -> list[Part]:
-        """RFC 2046 forbids encoding an attached message, so some clients decode it and some do not."""
+        """The leaves of an attached message. RFC 2046 forbids encoding one, so only some clients decode it."""
         if not place.extra:
             self.messages.append(container)
         spans = [container.span]
@@ -222,8 +222,8 @@ class Structure:
         ids = []
         for index, (start, end) in enumerate(division.bodies):
             headers = header_readings(span.source, start, end)
-            own_place = inner if index < division.n_before_close else inner.doubted()
-            branches.append(self.parts(span.source, start, end, headers, own_place))
+            body_place = inner if index < division.n_before_close else inner.doubted()
+            branches.append(self.parts(span.source, start, end, headers, body_place))
             ids.append(dict(headers[0].fields).get("content-id", "").strip("<> ") if label.start else "")
         _hide_passed_over(label, branches[: division.n_before_close], ids)
         parts = [part for branch in branches for part in branch]
@@ -280,7 +280,10 @@ def _lines_beginning(span: Span, prefix: bytes) -> Iterator[int]:
 
 
 def _hide_passed_over(label: PartLabel, branches: list[list[Part]], ids: list[str]) -> None:
-    """Clients show the last alternative that they can, and only the first of related parts unless another is named."""
+    """Hide the branches that clients do not show.
+
+    They show the last alternative that they can, and only the first of related parts unless another is named.
+    """
     if label.media_type == "multipart/alternative":
         readable = [branch for branch in branches if any(part.media_type in (PLAIN, "text/html") for part in branch)]
         chosen = readable[-1] if readable else None
@@ -295,7 +298,7 @@ def _hide_passed_over(label: PartLabel, branches: list[list[Part]], ids: list[st
 
 
 def _dispute(first: list[Part], others: list[list[Part]]) -> None:
-    """Where a field is repeated, no client's choice is the rule: the first reading counts only as far as all agree."""
+    """Let the first reading of a part with a repeated field count only as far as all agree."""
     if all(len(reading) == 1 for reading in (first, *others)):
         first[0].rivals += [reading[0] for reading in others]
     else:

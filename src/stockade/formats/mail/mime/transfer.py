@@ -41,7 +41,10 @@ def decode_body(body: bytes, encoding: str) -> Decoded:
 
 
 def decode_base64(body: bytes) -> Decoded:
-    """Most clients start afresh after padding. Others stop, read through it, or show lines that are not base64."""
+    """Decode base64 that may be damaged.
+
+    Most clients start afresh after padding. Others stop, read through it, or show lines that are not base64.
+    """
     with suppress(binascii.Error):
         return Decoded(binascii.a2b_base64(body.replace(b"\n", b"").replace(b"\r", b""), strict_mode=True))
     letters = body.translate(None, _NOT_BASE64)
@@ -68,7 +71,10 @@ def _unpadded_base64(letters: bytes) -> bytes:
 
 
 def _decode_quoted_printable(body: bytes) -> bytes:
-    """`a2b_qp` keeps a soft break that has spaces after it, drops the text after `=` and a bare CR, and skips `==`."""
+    """Decode as clients do.
+
+    `a2b_qp` alone keeps a soft break that has spaces after it, drops the text after `=` and a bare CR, and skips `==`.
+    """
     if not _ODD_ESCAPE.search(body):
         return binascii.a2b_qp(body)
     lines = io.BytesIO(body)

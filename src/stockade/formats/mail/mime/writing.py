@@ -25,20 +25,20 @@ def with_texts(mail: Mail, texts: Iterable[tuple[Part, str]]) -> bytes:
 
 def _spliced(source: bytes, container: Part | None, written: dict[Part, bytes]) -> bytes:
     """The bytes of the message, or of an encoded container in it, with the rewritten parts in their places."""
-    own = {}
+    replacements = {}
     for part in written:
         holder: Part | None = part
         while holder is not None and holder.span.within is not container:
             holder = holder.span.within
         if holder is part:
-            own[part] = written[part]
-        elif holder is not None and holder not in own:
-            own[holder] = _with_content(holder, _spliced(holder.content(), holder, written), {})
+            replacements[part] = written[part]
+        elif holder is not None and holder not in replacements:
+            replacements[holder] = _with_content(holder, _spliced(holder.content(), holder, written), {})
     pieces = []
     position = 0
-    for part in sorted(own, key=lambda part: part.span.head_start):
+    for part in sorted(replacements, key=lambda part: part.span.head_start):
         if part.span.head_start >= position:
-            pieces += [source[position : part.span.head_start], own[part]]
+            pieces += [source[position : part.span.head_start], replacements[part]]
             position = part.span.end
     return b"".join([*pieces, source[position:]])
 
