@@ -11,7 +11,7 @@ import sys
 import time
 from contextlib import suppress
 
-from mail_forms import B64, HTML, PLAIN, mixed, part, sent
+from mail_forms import B64, HTML, PLAIN, file_part, mixed, part, sent
 
 from stockade.core.errors import Unreadable
 from stockade.formats.mail.content import read_content
@@ -92,6 +92,10 @@ SHAPES = {
     "NULs": lambda n: part(times("a\0", n), PLAIN),
     "links": lambda n: part(numbered("http://é#.a/", n), PLAIN),
     "user names": lambda n: part(times("http://" + "a" * 290, n)),
+    "wrapped links": lambda n: part(numbered("http://a#.bc/?u=http%3A//b.cd/&", n)),
+    "links in links": lambda n: part(numbered("http://a#.bc/", n)),
+    "blank glyphs": lambda n: part(times("a\u200a\u2800\u3164\u2009", n // 2) + times("\u3164", n // 2), PLAIN),
+    "open scripts": lambda n: file_part("a.html", "atob" + times("<script '%3C \"AAAA location ", n)),
     "meta tags": lambda n: part(times("<meta ", n), "Content-Type: text/html"),
     "formatting tags": lambda n: page("<p>" + numbered("<b a=#>", n // 2) + times("<p>x", n // 2)),
     "reopened tags": lambda n: mixed(
@@ -104,6 +108,9 @@ SHAPES = {
     ),
     "reopened colour": lambda n: page(f'<p><font color="{times("f", n)}">' + "<p>x" * 9000),
     "nested blocks": lambda n: page(times("<div>x", n)),
+    "paragraphs past the parser's depth": lambda n: page("<span>" * 600 + times("<p>x", n)),
+    "list items past the parser's depth": lambda n: page(times("<div>", n // 2) + times("<li>x", n // 2)),
+    "many deep pages": lambda n: mixed("boundary=cut", *[page("<span>" * 600 + "<p>x" * 9000)] * (n // 40_000)),
     "nested links": lambda n: page("<a href=a.bc><table><td>" * 100 + times("a.b<i></i>", n)),
     "misnested tags": lambda n: page(times("<a><div>", n)),
     "nested templates": lambda n: page(times("<template>x", n)),

@@ -3,11 +3,14 @@
 import base64
 import binascii
 import html
+import io
 import re
+import zipfile
 
 B64 = "Content-Transfer-Encoding: base64"
 PLAIN = "Content-Type: text/plain; charset=utf-8"
 HTML = "Content-Type: text/html; charset=utf-8"
+WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 SMALL_CAPITALS = str.maketrans("abcdefghijklmnoprtuvwyz", "ᴀʙᴄᴅᴇғɢʜɪᴊᴋʟᴍɴᴏᴘʀᴛᴜᴠᴡʏᴢ")
 CYRILLIC = str.maketrans("aceopxy", "\u0430\u0441\u0435\u043e\u0440\u0445\u0443")
 
@@ -88,6 +91,70 @@ def attached(text):
     return b"Subject: Note\n" + inner(text)
 
 
+def zipped(files):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def docx(text, link="", more=None):
+    """A Word file with a paragraph for each line, and with the members in `more`."""
+    schemas = "http://schemas.openxmlformats.org"
+    office = f"{schemas}/officeDocument/2006/relationships"
+
+    def relationship(kind, target, mode):
+        one = f'<Relationship Id="r1" Type="{office}/{kind}" Target="{html.escape(target)}" TargetMode="{mode}"/>'
+        return f'<Relationships xmlns="{schemas}/package/2006/relationships">{one}</Relationships>'
+
+    lines = re.sub("[\0-\x08\x0b-\x1f]", " ", text).split("\n")
+    body = "".join(f'<w:p><w:r><w:t xml:space="preserve">{html.escape(line)}</w:t></w:r></w:p>' for line in lines)
+    main_type = "application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml"
+    members = {
+        "[Content_Types].xml": f'<Types xmlns="{schemas}/package/2006/content-types">'
+        '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+        f'<Override PartName="/word/document.xml" ContentType="{main_type}"/></Types>',
+        "_rels/.rels": relationship("officeDocument", "word/document.xml", "Internal"),
+        "word/document.xml": f'<w:document xmlns:w="{schemas}/wordprocessingml/2006/main">'
+        f"<w:body>{body}</w:body></w:document>",
+    }
+    if link:
+        members["word/_rels/document.xml.rels"] = relationship("hyperlink", link, "External")
+    return zipped(members | (more or {}))
+
+
+def rtf(text):
+    """With every letter as an escape, so that no word stands in the file as it is."""
+    letters = ["\\par\n" if letter == "\n" else f"\\'{ord(letter):02x}" for letter in text]
+    return ("{\\rtf1\\ansi{\\fonttbl{\\f0 Arial;}}" + "".join(letters) + "}").encode()
+
+
+def calendar(text):
+    """An invitation, with its description folded every few characters."""
+    escaped = re.sub(r"[\\,;]", r"\\\g<0>", text).replace("\r", "").replace("\n", "\\n")
+    folded = "\r\n ".join(escaped[start : start + 7] for start in range(0, len(escaped), 7))
+    return f"BEGIN:VCALENDAR\r\nBEGIN:VEVENT\r\nDESCRIPTION:{folded}\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
+
+
+def file_part(name, content, media_type="application/octet-stream"):
+    return encoded(content, f"Content-Type: {media_type}", f'Content-Disposition: attachment; filename="{name}"', B64)
+
+
+def under_cover(name, content, media_type="application/octet-stream"):
+    """A file under one line of text."""
+    return mixed("boundary=cut", b"\nSee the attached file.", file_part(name, content, media_type))
+
+
+CARRIERS = {
+    "a text file": lambda text: under_cover("note.txt", text, "text/plain"),
+    "a Word file": lambda text: under_cover("note.docx", docx(text), WORD),
+    "an RTF file": lambda text: under_cover("note.rtf", rtf(text), "application/rtf"),
+    "plain text named .rtf": lambda text: under_cover("note.rtf", text, "application/rtf"),
+    "a Word file in a zip": lambda text: under_cover("note.zip", zipped({"note.docx": docx(text)}), "application/zip"),
+    "an invitation": lambda text: under_cover("invite.ics", calendar(text), "text/calendar"),
+}
+
 FORMS = {
     "base64": inner,
     "comment after the encoding": lambda text: encoded(text, PLAIN, f"{B64} (x)"),
@@ -147,6 +214,12 @@ FORMS = {
     "attached .eml file": lambda text: encoded(attached(text), "Content-Type: application/x; name=a.eml", B64),
     "delivery report": lambda text: part(text, "Content-Type: message/delivery-status"),
     "NULs": lambda text: part(split(text, "\0"), PLAIN),
+    "hair spaces in words": lambda text: part(split(text, "\u200a"), PLAIN),
+    "blank glyphs in words": lambda text: part(split(text, "\u2800"), PLAIN),
+    "blank letters for spaces": lambda text: part(re.sub(r"(?<=\w) (?=\w)", "\u3164", text), PLAIN),
+    "hair spaces in words, and blank glyphs between": lambda text: part(
+        re.sub(r"(?<=\w) (?=\w)", "\u2800", split(text, "\u200a")), PLAIN
+    ),
     "direction override": overridden,
     "small capitals": lambda text: respelt(text, SMALL_CAPITALS),
     "Cyrillic letters": lambda text: respelt(text, CYRILLIC),

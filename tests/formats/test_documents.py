@@ -149,6 +149,27 @@ def test_a_maildirs_trashed_mail_and_subfolders_are_counted(tmp_path):
     assert read(tmp_path / "Inbox" / ".Junk")[0] == bodies(MESSAGES[2])
 
 
+def test_dovecots_dbox_is_refused_by_name(tmp_path):
+    stored = b"2 M1e C6b3c039a\n\x01\x02N          0000000000000240\n" + message("one")
+    (tmp_path / "storage").mkdir()
+    (tmp_path / "storage" / "m.1").write_bytes(stored)
+    (document,) = read_documents(tmp_path / "storage" / "m.1")
+    assert "mdbox" in document.problem
+    (tmp_path / "mailboxes" / "INBOX" / "dbox-Mails").mkdir(parents=True)
+    (tmp_path / "dovecot.list.index.log").write_bytes(bytes(40))
+    with pytest.raises(StockadeError, match=r"mdbox.*doveadm"):
+        next(read_documents(tmp_path))
+
+
+def test_apple_mails_attachments_are_left_out_and_other_folders_of_that_name_are_not(tmp_path):
+    files = {"Data/Messages/1.emlx": "apple", "Data/Attachments/1/2/a.eml": "attached", "Saved/Attachments/a": "saved"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_bytes(message(text))
+    found, left_out = read(tmp_path)
+    assert (found, left_out.counts) == ([b"apple", b"saved"], {LeftOutReason.APPLE_ATTACHMENTS: 1})
+
+
 def test_outlook_files_are_known_by_content(tmp_path):
     (tmp_path / "a.msg").write_bytes(bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600))
     (tmp_path / "b.pst").write_bytes(b"!BDN\1\2\3\4SM" + bytes(600))

@@ -51,6 +51,14 @@ def test_large_ordinary_mail_is_read(name):
     assert not content.cloaks
 
 
+def test_a_page_that_nests_too_deeply_to_parse_still_gives_its_words_links_and_forms():
+    ending = '<p>che<b>ap</b><div>pills</div><a href="https://evil.example">x</a><form></form>'
+    content = read_content(sent(part("<span>" * 600 + "<p>x" * 150_000 + ending, HTML)))
+    assert (content.visible, content.hidden) == (set(), {"x", "cheap", "pills"})
+    assert [link.host for link in content.links] == ["evil.example"]
+    assert (content.tags, content.signs) == ({"form"}, {"too_complex"})
+
+
 def test_no_shape_passes_a_cap_on_memory_or_time():
     """At this size a quadratic step takes minutes, and the slowest shape takes under a second."""
     run = subprocess.run([sys.executable, hostile_mail.__file__, "200000"], capture_output=True, text=True, timeout=300)

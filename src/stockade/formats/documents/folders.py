@@ -53,7 +53,7 @@ def files_in(folder: str, left_out: LeftOut) -> Iterator[tuple[str, bool] | Unli
 
 
 def _is_maildir(folder: Path) -> bool:
-    """Whether it has `cur`, and `new` or `tmp`. Thunderbird's have no `new`, and a copy may have lost its empty `tmp`."""
+    """Whether it has `cur`, and `new` or `tmp`: Thunderbird makes no `new`, and a copy may lose an empty `tmp`."""
     return _is_folder(folder / "cur") and (_is_folder(folder / "new") or _is_folder(folder / "tmp"))
 
 

@@ -127,6 +127,6 @@ def _pdf_pictures(content: bytes) -> "Iterator[Image]":
     with pikepdf.open(io.BytesIO(content)) as pdf:
         for page in islice(pdf.pages, MAX_PDF_PAGES):
             for stream in islice(page.get_images().values(), MAX_PDF_PICTURES):
-                picture = pikepdf.PdfImage(stream)
+                picture = pikepdf.PdfImage(stream)  # type: ignore[arg-type]
                 if "/JBIG2Decode" not in picture.filters:  # pikepdf would run a program for it
                     yield picture.as_pil_image()
