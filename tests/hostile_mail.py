@@ -93,6 +93,7 @@ SHAPES = {
     "links": lambda n: part(numbered("http://é#.a/", n), PLAIN),
     "user names": lambda n: part(times("http://" + "a" * 290, n)),
     "wrapped links": lambda n: part(numbered("http://a#.bc/?u=http%3A//b.cd/&", n)),
+    "invalid wrapped links": lambda n: part(numbered("http://a#.bc/&http:/[&http%3A/[&", n)),
     "links in links": lambda n: part(numbered("http://a#.bc/", n)),
     "blank glyphs": lambda n: part(times("a\u200a\u2800\u3164\u2009", n // 2) + times("\u3164", n // 2), PLAIN),
     "open scripts": lambda n: file_part("a.html", "atob" + times("<script '%3C \"AAAA location ", n)),

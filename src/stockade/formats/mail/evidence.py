@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # two words that touch an image, are everyday ones.
 FEW_WORDS = 8
 SMALL_SHARE = 0.1
+MAX_TARGET_CHARACTERS = 400  # of a wrapped address: its host and the start of its path
 
 _FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f]")
@@ -173,9 +174,10 @@ class Evidence:
                 self._further_links[link] = None
             else:
                 self._links.append(link)
-            for target in wrapped_in(link.url):
-                spend(target.url)
-                self._further_links[target] = None
+            for address in wrapped_in(link.url):
+                spend(address)
+                if target := link_to(address[:MAX_TARGET_CHARACTERS]):
+                    self._further_links[target] = None
 
     def _weighed(self, words: bytes, variants: list[bytes], part: Part) -> bytes:
         """What is left of the likeliest reading's words beside the others: all, those in common, or none."""

@@ -1,22 +1,22 @@
 """Links, with the host that a browser would go to."""
 
-import base64
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import chain, starmap
+from itertools import chain, islice, starmap
 from operator import methodcaller
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 from stockade.formats.mail.mime.headers import is_utf8, raw_text
+from stockade.formats.mail.mime.transfer import decode_base64
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 MAX_URL_CHARACTERS = 2000
 MAX_HOST_CHARACTERS = 300
-MAX_WRAPPINGS = 4
+MAX_WRAPPED = 6  # addresses inside one link
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
 _AUTHORITY = r"""(?P<authority>(?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
@@ -42,8 +42,10 @@ _SPACE_AND_CONTROLS = "".join(map(chr, range(33)))
 _NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
 # How a wrapped address starts: as it is, with percent signs, as Proofpoint writes those, or in base64.
 _WRAPPED = re.compile(
-    r"http(?:s?(?::/|%(?:25)*3[Aa])[^&]*+|(?P<dashed>s?-3A__[^&]*+))|aHR0c(?P<base64>[DH][\w+-]{6,}+)", re.ASCII
+    r"http(?:s?(?::/|%(?P<again>(?:25){0,3})3[Aa])[^&]*+|(?P<dashed>s?-3A__[^&]*+))|aHR0c(?P<base64>[DH][\w+-]{6,}+)",
+    re.ASCII,
 )
+_URL_SAFE = str.maketrans("-_", "+/")
 _DASHED = str.maketrans("-_", "%/")
 _ADDRESS = re.compile(r"@([\w.-]+)")
 
@@ -106,20 +108,24 @@ def link_to(address: str, label: str = "", base: str = "") -> Link | None:
 
 
 @lru_cache(maxsize=1 << 12)
-def wrapped_in(url: str, depth: int = 0) -> tuple[Link, ...]:
-    """The addresses inside another, to which a redirector or a gateway's link checker leads."""
-    links: list[Link] = []
-    for found in _WRAPPED.finditer(url, len("http:/")) if depth < MAX_WRAPPINGS else ():
-        if found["base64"]:
-            letters = found[0][: -1 if len(found[0]) % 4 == 1 else None]  # a lone letter holds no whole byte
-            address = base64.urlsafe_b64decode(letters + "==").decode(errors="replace")
-        else:
-            address = unquote(found[0].translate(_DASHED) if found["dashed"] else found[0])
-        link = link_to(address)
-        if link:
-            links.append(link)
-        links += wrapped_in(address if link else f"http:/{address}", depth + 1)  # it may be escaped twice
-    return tuple(links)
+def wrapped_in(url: str) -> tuple[str, ...]:
+    """The addresses inside another, to which a redirector or a gateway's link checker leads, and those inside them."""
+    addresses: list[str] = []
+    pending = [url]
+    while pending and len(addresses) < MAX_WRAPPED:
+        for found in islice(_WRAPPED.finditer(pending.pop(), len("http:")), MAX_WRAPPED - len(addresses)):
+            addresses.append(_unwrapped(found))
+            pending.append(addresses[-1])
+    return tuple(addresses)
+
+
+def _unwrapped(found: re.Match[str]) -> str:
+    if found["base64"]:
+        return decode_base64(found[0].translate(_URL_SAFE).encode()).content.decode(errors="replace")
+    address = found[0].translate(_DASHED) if found["dashed"] else found[0]
+    for _ in range(1 + len(found["again"] or "") // 2):
+        address = unquote(address)
+    return address
 
 
 def is_script(address: str) -> bool:
