@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import pytest
 from mail_forms import B64, HTML, encoded, mixed, part, sent
 
 from stockade.formats.mail.content import read_content
+from stockade.formats.mail.html.nesting import flattened, parsed
 
 
 def forwarded(times):
@@ -57,6 +59,15 @@ def test_a_page_that_nests_too_deeply_to_parse_still_gives_its_words_links_and_f
     assert (content.visible, content.hidden) == (set(), {"x", "cheap", "pills"})
     assert [link.host for link in content.links] == ["evil.example"]
     assert (content.tags, content.signs) == ({"form"}, {"too_complex"})
+
+
+def test_a_flattened_page_cannot_nest():
+    chance = random.Random(0)
+    names = "a button form embed title textarea style div b svg table td select template a<b br\v X".split(" ")
+    pieces = [f"<{slash}{name}>" for name in names for slash in ("", "/")] + ["x", "<", "<!--", '<p a="']
+    for _ in range(2000):
+        html = "".join(chance.choices(pieces, k=chance.randint(1, 5))) * 40
+        assert not parsed(flattened(html)).select_one(">".join("*" * 12)), html
 
 
 def test_no_shape_passes_a_cap_on_memory_or_time():

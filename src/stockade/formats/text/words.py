@@ -18,9 +18,9 @@ _UNSPACED = "([\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff
 _LATIN_NAME = r"LATIN .*?(?:LETTER|CAPITAL) (?:SMALL CAPITAL |DOTLESS |SCRIPT )?([A-Z])(?: WITH|$)"
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u17b4\u17b5\u180b\u180c\u180d"
 # Spaces so thin that they may be overlooked, and glyphs without ink that one font draws wide and another not at all.
-_DOUBTFUL_BLANKS = "\u2006\u2009\u200a\u202f\u2800\U0001d159\u115f\u1160\u3164\uffa0"
+DOUBTFUL_BLANKS = "\u2006\u2009\u200a\u202f\u2800\U0001d159\u115f\u1160\u3164\uffa0"
 # After a digit they are everyday typography, as in a time of day.
-_BLANK_IN_WORD = re.compile(rf"(?<=[^\W\d{_DOUBTFUL_BLANKS}])[{_DOUBTFUL_BLANKS}]++\w")
+_BLANK_IN_WORD = re.compile(rf"(?<=[^\W\d{DOUBTFUL_BLANKS}])[{DOUBTFUL_BLANKS}]++\w")
 _CASELESS_LOOK_ALIKES = ("LISU", "CANADIAN SYLLABICS", "TIFINAGH", "GREEK LETTER SMALL CAPITAL")
 # Everyday letters that look only a little like Latin ones. Folding them would merge honest words, and change the words
 # that saved models know.
@@ -157,7 +157,7 @@ def other_spacings(text: str) -> list[str]:
     """
     if text.isascii():
         return []
-    blanks = [blank for blank in _DOUBTFUL_BLANKS if blank in text]
+    blanks = [blank for blank in DOUBTFUL_BLANKS if blank in text]
     if not blanks or not _BLANK_IN_WORD.search(text):
         return []
     usual = "".join(blank for blank in blanks if blank not in _BLANK_LETTERS)

@@ -31,8 +31,9 @@ BLOCKS = BREAKS | frozenset(
 )
 # None of these can hold another of its own name.
 _FLAT = frozenset("a area base br button embed form img input meta plaintext script style textarea title xmp".split())
-_BLOCK_TAG = re.compile(rf"</?(?:{'|'.join(sorted(BLOCKS - _FLAT))})(?=[\s/>])", re.IGNORECASE | re.ASCII)
-_OTHER_TAG = re.compile(rf"</?(?!(?:{'|'.join(sorted(_FLAT))})[\s/>])[a-z][^\s/<>]*+", re.IGNORECASE | re.ASCII)
+_AFTER_NAME = r"\t\n\f\r />"  # exactly as the parser has it, or a name could stay one that nests
+_BLOCK_TAG = re.compile(rf"(?ai)</?(?:{'|'.join(sorted(BLOCKS - _FLAT))})(?=[{_AFTER_NAME}])")
+_OTHER_TAG = re.compile(rf"(?ai)</?(?!(?:{'|'.join(sorted(_FLAT))})[{_AFTER_NAME}])[a-z][^{_AFTER_NAME}]*+")
 
 
 def parsed(html: str) -> turbohtml.Document:
