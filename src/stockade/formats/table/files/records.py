@@ -98,7 +98,7 @@ def _records(lines: bytes, source: str, n_lines_before: int) -> list[Record]:
         try:
             value, position = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            if text[start] == "[" and isinstance(error, json.JSONDecodeError):
+            if text.startswith(("[", "{\n", "{\r"), start) and isinstance(error, json.JSONDecodeError):
                 start = error.pos
             raise _not_a_record(text, start, source, n_lines_before) from None
         if not (isinstance(value, dict) or is_records(value)):
