@@ -16,7 +16,6 @@ from harness import heading, in_turns, options, row
 from speed import frame_of
 
 from stockade.formats.table.reading import read_tables
-from stockade.kinds.table.fitting import is_numeric
 
 JSON_CELLS = 3_000_000  # a record repeats every name, so only the first rows of a large table are written as JSON
 
@@ -53,7 +52,7 @@ def measure(name, text, scratch):
     plain.write_bytes(text)
     packed.write_bytes(gzip.compress(text, 6))
     table = read_tables([plain])
-    numeric = {position for position in range(len(table.names)) if is_numeric(table, position)}
+    numeric = {position for position in range(len(table.names)) if table.is_numeric(position)}
     read_csv = partial(pd.read_csv, header=0 if table.has_header else None)
     records = read_csv(plain, nrows=JSON_CELLS // len(table.names))
     records.to_json(lines, orient="records", lines=True, double_precision=15)
