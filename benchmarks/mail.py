@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from corpora import archive_files, nazario, phishing_pot, spamassassin
 from harness import STOCKADE, fastest, heading, options, row, script, spread
+from stockade.kinds.mail.evasion.planning import planner_for
 
 import stockade
 from stockade.detector.sources import Sources
@@ -23,7 +24,6 @@ from stockade.formats.mail.mime.message import parse_mail
 from stockade.kinds.mail.evasion.attack import Editor, attack_message
 from stockade.kinds.mail.evasion.editor import edited_message, sender_fields, with_forged_header
 from stockade.kinds.mail.evasion.edits import EditRules
-from stockade.kinds.mail.evasion.planning import planner_for
 from stockade.kinds.mail.features.tokens import mail_tokens
 from stockade.kinds.mail.kind import MAIL
 from stockade.kinds.mail.weights import token_weights

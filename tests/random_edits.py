@@ -86,8 +86,8 @@ def beaten_bounds(detector, messages, random, rewording):
     just passes, which is the hardest test of the proof.
     """
     from stockade import ThreatModel
+    from stockade.kinds.mail.evasion.bounds import Proof
     from stockade.kinds.mail.evasion.edits import EditRules
-    from stockade.kinds.mail.evasion.planning import planner_for
     from stockade.kinds.mail.features.tokens import mail_tokens
     from stockade.kinds.mail.weights import summed_parts, token_weights
 
@@ -113,6 +113,6 @@ def beaten_bounds(detector, messages, random, rewording):
             score = float(tier.scores(after)[0])
             if tier.scores(row)[0] > score + 1e-6:
                 count += 1
-                if planner_for(tier.with_threshold(score + 1e-6), recipe, rules).bound(tokens, row) > n_edits:
+                if Proof(tier.with_threshold(score + 1e-6), recipe, rules).cost(tokens) > n_edits:
                     beaten.append((message, edited))
     return count, beaten

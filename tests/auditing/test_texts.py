@@ -1,7 +1,6 @@
 """Models that read text. Every evasion is replayed on the model, and its words are counted again."""
 
-from collections import Counter
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from stockade import StockadeError, ThreatModel, audit
-from stockade.auditing.words.edits import EditableTexts, edited_text
+from stockade.auditing.words.edits import edited_text
 
 SPAM = ["win", "free", "prize", "cash", "now"]
 HAM = ["lunch", "see", "you", "home", "now"]
@@ -30,9 +29,16 @@ def messages(seed, count=160):
 
 
 def words_changed(before, after):
-    old = Counter(before.split())
-    new = Counter(after.split())
-    return (new - old).total(), (old - new).total()
+    """How many words were added at the end, and how many were removed with all their copies."""
+    old = before.split()
+    new = after.split()
+    counts = []
+    for size in range(len(set(old)) + 1):
+        for removed in combinations(sorted(set(old)), size):
+            kept = [word for word in old if word not in removed]
+            if new[: len(kept)] == kept:
+                counts.append((len(new) - len(kept), size))
+    return min(counts, key=sum)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +103,7 @@ def test_functions_series_files_and_models_without_scores(tmp_path):
     assert audit(model, tmp_path / "sms.csv", label="class").hardness.tolist() == expected
     from_series = audit(model, frame["sms"], y, evasions=tmp_path / "out.csv")
     assert from_series.evaded_rows().tolist() == pd.read_csv(tmp_path / "out.csv").fillna("")["text"].tolist()
-    as_function = audit(lambda rows: model.predict_log_proba(rows) @ [-1, 1], texts, y, threshold=0)
+    as_function = audit(lambda rows: model.predict_log_proba(rows) @ [-1, 1], texts, y, threshold=1e-9)
     assert as_function.hardness.tolist() == expected
 
     class OnlyLabels:
@@ -111,7 +117,6 @@ def test_functions_series_files_and_models_without_scores(tmp_path):
 
 
 def test_edits_in_the_text_itself():
-    column = EditableTexts("text", [])
-    assert edited_text("free free prize!", column, ["home"], ["free", "prize"]) == "free prize! home"
-    every = EditableTexts("text", [], word=r"\w+", throughout=True, fold=str.lower)
-    assert edited_text("Free free prize!", every, [], ["free", "prize"]) == "!"
+    assert edited_text("Free free prize! now", ["home"], {"free", "prize"}) == "prize! now home"
+    assert edited_text("cash好now", [], {"好"}) == "cash now"
+    assert edited_text("http://win.example/a?win", ["docs"], {"win"}, is_url=True) == "http://.example/a?/docs"

@@ -1,9 +1,9 @@
-"""The features behind a verdict and how many edits it is proven to withstand."""
+"""What lies behind a verdict, and how many edits it is proven to withstand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stockade.auditing.target import Target
 from stockade.core.arrays import Array, row_blocks
 from stockade.core.threats.columns import Columns
 from stockade.models.banks.scorer import Bank
-from stockade.models.tiers.scorer import Tiers
+from stockade.models.tiers.scorer import Tier, Tiers
 
 N_REASONS = 5
 
@@ -31,25 +31,45 @@ class Explanation:
     edits_needed: float | None  # proven necessary to pass as benign; None for a benign row or a kernel model
     is_cost: bool = False  # whether that is a total of costs, and not a count
 
+    @classmethod
+    def of(cls, reasons: Iterable[Reason], bound: float) -> Self:
+        """Keeps the first few reasons that read differently. `bound` is 0 where nothing is proven."""
+        kept: dict[object, Reason] = {}
+        for reason in reasons:
+            kept.setdefault(reason.text or (reason.feature, reason.value), reason)
+            if len(kept) == N_REASONS:
+                break
+        return cls(list(kept.values()), float(bound) or None)
+
+
+def supporting(effects: Array, flagged: bool) -> list[int]:
+    """The positions of the effects that speak for the verdict, the strongest first."""
+    support = effects if flagged else -effects
+    return np.argsort(-support, kind="stable")[: np.count_nonzero(support > 0)].tolist()
+
 
 def explain_rows(target: Target, average: Array) -> list[Explanation]:
-    """Explain the target's rows, of which those marked malicious are the flagged ones.
-
-    `average` is the mean encoded training row. Effects are exact for one linear model, the members' mean for a bank,
-    and first-order for a kernel. For tiers, they are what the leading tier's level loses when a cell is made average.
-    """
-    effects_of = _gradient_effects(target) if isinstance(target.core, Bank) else partial(_tier_effects, target)
+    """Explain the target's rows, of which those marked malicious are the flagged ones."""
     bounds = np.zeros(len(target.values))
     bounds[target.malicious] = proven_bounds(target, target.values[target.malicious])
-    explanations = []
+    return list(map(Explanation.of, cell_reasons(target, average), bounds))
+
+
+def cell_reasons(target: Target, average: Array) -> Iterator[Iterator[Reason]]:
+    """For each of the target's rows, the cells that support its verdict, the strongest first.
+
+    `average` is the mean encoded training row. Effects are exact for one linear model, the members' mean for a bank,
+    and first-order for a kernel. For any other model they are what the score loses when a cell is made average.
+    """
+    effects_of = _gradient_effects(target) if isinstance(target.core, Bank) else partial(_averaging_effects, target)
     for block in row_blocks(len(target.values), len(average)):
         rows = target.values[block]
-        flagged = target.malicious[block]
-        effects = effects_of(rows, average)
-        needed = bounds[block]
-        for row, own, is_flagged, bound in zip(rows, effects, flagged, needed.tolist(), strict=True):
-            explanations.append(Explanation(_reasons(target.columns, row, own, is_flagged), bound or None))
-    return explanations
+        yield from map(partial(_reasons, target.columns), rows, effects_of(rows, average), target.malicious[block])
+
+
+def _reasons(columns: Columns, row: Array, effects: Array, flagged: bool) -> Iterator[Reason]:
+    for feature in supporting(effects, flagged):
+        yield Reason(columns.names[feature], columns.value(feature, row[feature]), float(effects[feature]))
 
 
 def _gradient_effects(target: Target) -> Callable[[Array, Array], Array]:
@@ -62,31 +82,27 @@ def _gradient_effects(target: Target) -> Callable[[Array, Array], Array]:
     return effects
 
 
-def _tier_effects(target: Target, rows: Array, average: Array) -> Array:
-    """Only the tier with the highest level is asked, or another would take over and hide what a cell does."""
-    tiers = target.core
+def _averaging_effects(target: Target, rows: Array, average: Array) -> Array:
+    """Of several tiers only the highest is asked, or another would take over and hide what a cell does."""
+    scorer = target.core
     encoding = target.encoding
-    assert isinstance(tiers, Tiers) and encoding is not None
+    assert scorer is not None and encoding is not None
+    parts: list[Callable[[Array], Array]] = [scorer.scores]
+    if isinstance(scorer, Tiers):
+        parts = [partial(_tier_level, tier) for tier in scorer.tiers]
     encoded = encoding.apply(rows)
-    levels = np.nan_to_num(tiers.tier_levels(encoded), nan=-np.inf)
+    levels = np.nan_to_num([part(encoded) for part in parts], nan=-np.inf)
     effects = np.zeros(encoded.shape)
-    for position, tier in enumerate(tiers.tiers):
+    for position, part in enumerate(parts):
         all_rows, all_columns = np.nonzero((encoded != average) & (levels.argmax(axis=0) == position)[:, None])
         for block in row_blocks(len(all_rows), len(average)):
             row = all_rows[block]
             column = all_columns[block]
             trials = encoded[row]
             trials[np.arange(len(row)), column] = average[column]
-            effects[row, column] = levels[position, row] - tier.levels(tier.scorer.scores(tier.view(trials)))
+            effects[row, column] = levels[position, row] - part(trials)
     return encoding.per_feature(effects)
 
 
-def _reasons(columns: Columns, row: Array, effects: Array, flagged: bool) -> list[Reason]:
-    """The features that most support the verdict."""
-    support = effects if flagged else -effects
-    strongest = np.argsort(-support, kind="stable")[:N_REASONS]
-    return [
-        Reason(columns.names[feature], columns.value(feature, row[feature]), float(effects[feature]))
-        for feature in strongest
-        if support[feature] > 0
-    ]
+def _tier_level(tier: Tier, rows: Array) -> Array:
+    return tier.levels(tier.scorer.scores(tier.view(rows)))

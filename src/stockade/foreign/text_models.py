@@ -10,7 +10,8 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from stockade.auditing.words.edits import EditableTexts
-from stockade.auditing.words.target import NO_COLUMNS, MixedRows, TextTarget
+from stockade.auditing.words.outcomes import NO_COLUMNS
+from stockade.auditing.words.target import MixedRows, TextTarget
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.threats.model import ThreatModel
 from stockade.foreign.base import ColumnFacts, Table

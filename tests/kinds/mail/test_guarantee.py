@@ -6,7 +6,7 @@ import pytest
 from random_edits import beaten_bounds
 
 import stockade
-from stockade.kinds.mail.evasion import edits
+from stockade.kinds.mail.evasion import side_effects
 from stockade.kinds.mail.features.tokens import mail_tokens
 
 FORMAT_1 = Path(__file__).parents[2] / "modelfile/saved/1/mail-capped.stockade"
@@ -30,7 +30,7 @@ def test_no_random_edits_beat_a_bound(model, rewording, tiered, site, later):
 
 
 def test_those_edits_beat_a_bound_that_ignores_side_effects(capped, later, monkeypatch):
-    monkeypatch.setattr(edits, "_MOVED_BY_ADDING", {})
+    monkeypatch.setattr(side_effects, "_MOVED_BY_ADDING", {})
     assert beaten_bounds(capped, later[0], random.Random(0), rewording=False)[1]
 
 

@@ -9,9 +9,9 @@ import pytest
 import stockade
 from stockade import StockadeError, ThreatModel
 from stockade.formats.table.table import Table
-from stockade.kinds.table.text.model import WORD
 from stockade.kinds.table.text.recognition import recognised_text
 from stockade.models.text import grams
+from stockade.models.text.words import WORD
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -144,7 +144,7 @@ def test_recognition(pattern, is_url):
 
 
 def test_unspaced_scripts_are_cut_at_each_character():
-    assert WORD.findall("win中奖 now") == ["win中", "奖", "now"]
+    assert WORD.findall("win中奖 now") == ["win", "中", "奖", "now"]
 
 
 def test_runs_are_summed_as_a_plain_loop_would(monkeypatch):

@@ -1,34 +1,30 @@
-"""Auditing a model that reads text, alone or beside other columns. One edit adds or removes one word.
-
-Each row's word edits become 0/1 features (`Slots`) after its other cells, so the usual searches and the ledger serve.
-The model is only ever asked about the edited text itself.
-"""
+"""Auditing a model whose rows hold text, alone or beside other columns. It is only asked about the edited rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from stockade.auditing.attacks import Attacker
-from stockade.auditing.record import Audit, Edit, EditWording
-from stockade.auditing.run import run_audit
-from stockade.auditing.search.moves import Moves
-from stockade.auditing.target import Target
-from stockade.auditing.words.edits import EditableTexts as EditableTexts
-from stockade.auditing.words.edits import WordProbe, leading, ranked_slots
-from stockade.auditing.words.edits import edited_text as edited_text
-from stockade.core.arrays import Array, dense, row_blocks
+from stockade.auditing.record import Audit, Deferred, Edit
+from stockade.auditing.run import clean_figures
+from stockade.auditing.search.moves import GRID_POINTS, Moves
+from stockade.auditing.words.edits import EditableTexts, WordRanking, edited_text
+from stockade.auditing.words.outcomes import NO_COLUMNS, Outcome, outcome_fields, with_flags
+from stockade.auditing.words.search import FAR, Edits, EditSort, Evasion, Offer, Trial, attack_words, guessed_gains
+from stockade.core.arrays import Array, row_blocks
 from stockade.core.errors import StockadeError
+from stockade.core.progress import report_progress
 from stockade.core.threats.columns import Columns
-from stockade.core.threats.limits import Limits
+from stockade.core.threats.limits import changed
 from stockade.core.threats.model import ThreatModel
 
 CARRIER_CHARACTERS = 200  # of the texts to which a word is added to measure its effect
-QUERIES_AFTER_GREEDY = 64  # for each row; reading a text is slow, and the greedy search leaves little to find
-NO_COLUMNS = Columns((), np.empty(0), np.empty(0), np.empty(0, bool), ())
+ROWS_AT_ONCE = 128  # that are attacked together
+TEXT_CELLS = 1000  # what a text counts for, in sizing the blocks that the model is asked about
+SAMPLE_ROWS = 200  # of each class, by which edits are put in order
 
 
 class MixedRows(NamedTuple):
@@ -45,90 +41,127 @@ class TextTarget:
 
     name: str
     texts: Sequence[EditableTexts]
+    cells: Array  # the other columns, as in `Target.values`
+    columns: Columns = NO_COLUMNS
     malicious: Array
     threat: ThreatModel
     flags: Callable[[MixedRows], Array]
     margins: Callable[[MixedRows], Array] | None  # above zero when flagged
     outputs: Callable[[MixedRows], Array] | None = None  # in the units of `threshold`
     restore: Callable[[MixedRows], Any]  # in the form in which the user gave X
-    cells: Array | None = None  # the other columns, as in `Target.values`
-    columns: Columns = NO_COLUMNS
     lower_bound: Array | None = None  # for each audited row, if the caller can prove one
     # These three are as in `Target`.
     ranges_from_rows: bool = False
     threshold: float | None = None
     caveats: tuple[str, ...] = ()
 
+    def rows(self, numbers: Array) -> MixedRows:
+        """Copies of some audited rows, unedited."""
+        texts = [[column.texts[number] for number in numbers.tolist()] for column in self.texts]
+        return MixedRows(numbers, self.cells[numbers], texts)
+
     def over_rows(self, function: Callable[[MixedRows], Array]) -> Array:
         """Apply a function to the audited rows."""
-        cells = np.empty((len(self.malicious), 0)) if self.cells is None else self.cells
-        return function(MixedRows(np.arange(len(cells)), cells, [list(column.texts) for column in self.texts]))
-
-
-@dataclass(frozen=True)
-class WordWording(EditWording):
-    """Features from `n_cells` on are words."""
-
-    n_cells: int
-    lists_rules = False
-
-    def edit(self, columns: Columns, feature: int, before: float, after: float) -> Edit:
-        if feature < self.n_cells:
-            return super().edit(columns, feature, before, after)
-        return Edit(columns.names[feature], *(("absent", "added") if after else ("present", "removed")))
-
-    def in_brief(self, edits: Sequence[Edit]) -> list[str]:
-        signs = {"added": "+", "removed": "-"}
-        return [signs[e.after] + e.feature if e.after in signs else f"{e.feature}={e.after}" for e in edits]
+        return function(self.rows(np.arange(len(self.malicious))))
 
 
 def audit_texts(target: TextTarget, attacker: Attacker) -> Audit:
-    """In the threat model a text column is one feature, which takes `cost`, `fixed` and `direction`."""
+    """Attack every malicious row. In the threat model a text column takes `cost`, `fixed` and `direction`."""
     if attacker.surrogate or attacker.attack == "gradient":
         raise StockadeError("Text has no gradient to follow; leave out the surrogate and the gradient attack.")
-    if not target.malicious.any():
+    if attacker.attack == "greedy" and target.margins is None:
+        raise StockadeError(f'{target.name} gives no scores to be greedy about; use attack="query".')
+    malicious = target.malicious
+    if not malicious.any():
         raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
-    if target.margins and attacker.attack == "best":
-        attacker = replace(attacker, query_budget=min(attacker.query_budget, QUERIES_AFTER_GREEDY))
-    layout = _Layout(target, attacker.max_edits)
-    audit = layout.in_words(run_audit(layout.slot_target(), attacker))
-    if target.lower_bound is None:
-        return audit
-    proven = np.where(audit.hardness > 0, target.lower_bound[audit.rows], 0)
-    return replace(audit, lower_bound=np.maximum(audit.lower_bound, proven).round(9)).with_proofs_checked()
-
-
-def _flag_columns(names: Sequence[str], before: Columns) -> Columns:
-    """`before`, followed by columns of 0 and 1."""
-    count = len(names)
-    return Columns(
-        (*before.names, *names),
-        np.r_[before.lower, np.zeros(count)],
-        np.r_[before.upper, np.ones(count)],
-        np.r_[before.integer, np.ones(count, bool)],
-        before.levels + ((),) * count,
-        np.r_[before.blank, np.zeros(count, bool)],
+    flagged = target.over_rows(target.flags)
+    attack = _TextAttack(target, attacker)
+    rows = np.flatnonzero(malicious)
+    found = attack.run(rows[flagged[rows]])
+    outcomes = [attack.outcome(row, found.get(row)) for row in rows.tolist()]
+    limits = attack.limits
+    n_cells = len(target.columns.names)
+    guessed = (limits.movable & ~limits.stated)[:n_cells] & ~target.columns.categorical.astype(bool)
+    audit = Audit(
+        **outcome_fields(outcomes, target.columns),
+        **clean_figures(flagged, target.over_rows(target.margins or target.flags).astype(float), malicious),
+        model=target.name,
+        attacker=attacker.describe(),
+        threat=attack.abilities(),
+        limits=limits,
+        most_edits=attacker.max_edits * float(limits.cost.max()),
+        rows=rows,
+        n_trained_on=None,
+        threshold=target.threshold,
+        n_guessed_ranges=int(guessed.sum()) if target.ranges_from_rows else 0,
+        caveats=target.caveats,
+        rebuild=Deferred(partial(attack.evaded_rows, found)),
     )
+    return audit.with_proofs_checked()
 
 
-class _Layout:
-    """Rows of numbers that stand for edited texts: the other cells, each text column's slots, and the row's number."""
+class _WordEdit(NamedTuple):
+    column: int  # among the text columns
+    word: str
+    adds: bool  # otherwise it removes
 
-    def __init__(self, target: TextTarget, max_edits: int) -> None:
+
+class _EditedRow(NamedTuple):
+    number: int
+    words: list[_WordEdit]
+    moves: list[int]  # in the other cells
+
+
+class _Found(NamedTuple):
+    row: _EditedRow
+    cost: float
+
+
+@dataclass(frozen=True, eq=False)
+class _RowChoices:
+    """What the positions in one row's `Offer` stand for: first these words, and then these moves."""
+
+    number: int
+    words: list[_WordEdit]
+    moves: list[int]
+
+    def made(self, edits: Edits) -> _EditedRow:
+        n_words = len(self.words)
+        words = [self.words[edit] for edit in edits if edit < n_words]
+        return _EditedRow(self.number, words, [self.moves[edit - n_words] for edit in edits if edit >= n_words])
+
+
+class _TextAttack:
+    """Offers each row's edits to the attack on words, and makes them in the row."""
+
+    def __init__(self, target: TextTarget, attacker: Attacker) -> None:
         self.target = target
+        self.margins = None if attacker.attack == "query" else target.margins
+        self.attacker = attacker if self.margins else replace(attacker, attack="query")
         self.n_cells = len(target.columns.names)
-        self.cells = np.empty((len(target.malicious), 0)) if target.cells is None else target.cells
-        self.rules = target.threat.resolve(_flag_columns([column.name for column in target.texts], target.columns))
-        self.place = np.cumsum(target.malicious) - 1  # of each malicious row among the slots' rows
-        self.slots = []
-        for index, column in enumerate(target.texts):
-            rises = bool(self.rules.rises[self.n_cells + index])
-            falls = bool(self.rules.falls[self.n_cells + index])
-            effects = partial(self._effects, index)
-            self.slots.append(ranked_slots(column, target.malicious, effects, rises, falls, max_edits))
-        widths = [slots.word.shape[1] for slots in self.slots]
-        self.starts = self.n_cells + np.cumsum([0, *widths])
-        self.owner = np.repeat(np.arange(len(widths)), widths)  # each slot's text column
+        # Each text column is one feature, after the other cells.
+        columns = with_flags(target.columns, [column.name for column in target.texts])
+        self.limits = target.threat.resolve(columns)
+        moves = Moves.evenly(columns, self.limits, GRID_POINTS)
+        self.moves = moves.take(np.flatnonzero(moves.feature < self.n_cells))
+        self.move_order = self._moves_towards_benign()
+        self.rankings = [
+            WordRanking(column, target.malicious, partial(self._effects, index))
+            for index, column in enumerate(target.texts)
+        ]
+
+    def run(self, rows: Array) -> dict[int, _Found]:
+        """The cheapest evasion that is found for each of these flagged rows, by the row's number."""
+        found: dict[int, _Found] = {}
+        seconds = self.attacker.time_limit / max(len(rows), 1)
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            report_progress("Attacking", start, len(rows))
+            choices = list(map(self._choices, rows[start : start + ROWS_AT_ONCE].tolist()))
+            offers = list(map(self._offer, choices))
+            evasions = attack_words(offers, partial(self._trial_margins, choices), self.attacker, seconds)
+            found |= self._confirmed(choices, evasions)
+        report_progress("Attacking", len(rows), len(rows))
+        return found
 
     def _effects(self, index: int, words: Sequence[str]) -> Array:
         """The change in score from adding each word to a short text of each class, summed."""
@@ -136,131 +169,136 @@ class _Layout:
         effects = np.zeros(len(words))
         if target.margins is None:
             return effects
-        for row in {int(target.malicious.argmax()), int(target.malicious.argmin())}:
+        is_url = target.texts[index].is_url
+        for row in self._carrier_rows:
             carriers = [column.texts[row][:CARRIER_CHARACTERS] for column in target.texts]
             for block in row_blocks(len(words), self.n_cells + CARRIER_CHARACTERS):
                 numbers = np.full(len(words[block]) + 1, row)
                 texts = [[carrier] * len(numbers) for carrier in carriers]
-                texts[index][1:] = [edited_text(carriers[index], target.texts[index], [w], ()) for w in words[block]]
-                margins = target.margins(MixedRows(numbers, self.cells[numbers], texts))
+                texts[index][1:] = [edited_text(carriers[index], [word], (), is_url) for word in words[block]]
+                margins = target.margins(MixedRows(numbers, target.cells[numbers], texts))
                 effects[block] += margins[1:] - margins[0]
         return effects
 
-    def mixed(self, rows: Array) -> MixedRows:
-        """The rows with their word edits made in the texts."""
-        numbers = rows[:, -1].astype(np.int64)
-        texts = []
-        for column, slots, start in zip(self.target.texts, self.slots, self.starts, strict=False):
-            made = rows[:, start : start + slots.word.shape[1]] > 0
-            edited = [column.texts[number] for number in numbers.tolist()]
-            for row in np.flatnonzero(made.any(axis=1)).tolist():
-                place = self.place[numbers[row]]
-                words = slots.word[place, made[row]]
-                adds = slots.adds[place, made[row]]
-                added = [slots.words[word] for word in words[adds].tolist()]
-                removed = [slots.words[word] for word in words[~adds].tolist() if word >= 0]
-                edited[row] = edited_text(edited[row], column, added, removed)
-            texts.append(edited)
-        return MixedRows(numbers, rows[:, : self.n_cells], texts)
-
-    def slot_target(self) -> Target:
+    @cached_property
+    def _carrier_rows(self) -> list[int]:
+        """Of each class, the row whose opening is the nearest to the threshold. Far from it, scores can be flat."""
         target = self.target
-        n_rows = len(target.malicious)
-        numbers = np.arange(n_rows, dtype=float)[:, None]
-        parts = [sparse.csr_array(self.cells), sparse.csr_array((n_rows, len(self.owner))), sparse.csr_array(numbers)]
+        assert target.margins
+        carriers = []
+        for side in filter(np.any, (target.malicious, ~target.malicious)):
+            rows = target.rows(np.flatnonzero(side)[:SAMPLE_ROWS])
+            openings = [[text[:CARRIER_CHARACTERS] for text in texts] for texts in rows.texts]
+            carriers.append(int(rows.numbers[np.abs(target.margins(rows._replace(texts=openings))).argmin()]))
+        return carriers
 
-        def on_texts(function: Callable[[MixedRows], Any]) -> Callable[[Array], Any]:
-            return lambda rows: function(self.mixed(dense(rows)))
+    def _moves_towards_benign(self) -> Array:
+        """The moves in order: first those whose value more benign rows than malicious ones are nearest to."""
+        target = self.target
+        moves = self.moves
+        votes = np.zeros(len(moves))
+        for side, sign in ((~target.malicious, 1), (target.malicious, -1)):
+            cells = target.cells[side][:SAMPLE_ROWS, moves.feature]
+            is_near = (cells >= (moves.start + moves.value) / 2) & (cells <= (moves.stop + moves.value) / 2)
+            votes += sign * (is_near | ~changed(cells, moves.value)).sum(axis=0) / max(len(cells), 1)
+        return np.argsort(-votes, kind="stable")
 
-        margins = on_texts(target.margins) if target.margins else None
-        heads = np.hstack([leading(slots) for slots in self.slots])
-        repeats = np.hstack([slots.repeats for slots in self.slots])
+    def _choices(self, row: int) -> _RowChoices:
+        most = self.attacker.max_edits
+        words = []
+        for index, ranking in enumerate(self.rankings):
+            if self.limits.rises[self.n_cells + index]:
+                words += [_WordEdit(index, word, True) for word in ranking.additions[:most]]
+            if self.limits.falls[self.n_cells + index]:
+                words += [_WordEdit(index, word, False) for word in ranking.removals(row)[:most]]
+        allowed = self.moves.allowed(self.target.cells[[row]])[0]
+        return _RowChoices(row, words, self.move_order[allowed[self.move_order]].tolist())
 
-        def probe(moves: Moves, rows: Array) -> WordProbe:
-            assert margins
-            places = self.place[rows[:, -1].astype(np.int64)]
-            return WordProbe(margins, moves, rows, self.n_cells, heads[places], repeats[places])
-
-        return Target(
-            target.name,
-            sparse.hstack(parts, format="csr"),
-            target.malicious,
-            _flag_columns([""] * (len(self.owner) + 1), target.columns),
-            self._slot_limits(),
-            flags=on_texts(target.flags),
-            margins=margins,
-            restore=on_texts(target.restore),
-            probe=probe if margins else None,
-            closed=False,
-            ranges_from_rows=target.ranges_from_rows,
-            threshold=target.threshold,
-            caveats=target.caveats,
+    def _offer(self, choices: _RowChoices) -> Offer:
+        words = choices.words
+        sorts = [EditSort.ADDITION if edit.adds else EditSort.REMOVAL for edit in words]
+        sorts += [EditSort.OTHER] * len(choices.moves)
+        features = np.r_[[self.n_cells + edit.column for edit in words], self.moves.feature[choices.moves]].astype(int)
+        lists = len(EditSort) * np.maximum(features - self.n_cells, 0) + np.array(sorts, int)
+        return Offer(
+            sorts=np.array(sorts, int),
+            costs=self.limits.cost[features],
+            gains=guessed_gains(lists),
+            bound=self._bound(choices.number),
+            is_guessed=True,
+            slots=np.where(features < self.n_cells, features, -1 - np.arange(len(features))) if choices.moves else None,
+            total_cost=(lambda edits: self._cost(choices.made(edits))) if choices.moves else None,
         )
 
-    def _slot_limits(self) -> Limits:
-        """A slot has its text column's cost, and can only be switched on. The row's number is fixed."""
-        rules = self.rules
-        source = np.r_[np.arange(self.n_cells), self.n_cells + self.owner, self.n_cells]
-        is_cell = np.arange(len(source)) < self.n_cells
-        rises = np.where(is_cell, rules.rises[source], rules.movable[source])
-        rises[-1] = False
-        group = np.where(is_cell, rules.group[source], rules.n_features + np.arange(len(source)))
-        return Limits(
-            first=np.arange(len(source) + 1),
-            lower=np.where(is_cell, rules.lower[source], 1.0),
-            upper=np.where(is_cell, rules.upper[source], 1.0),
-            integer=rules.integer[source] | ~is_cell,
-            rises=rises,
-            falls=rules.falls[source] & is_cell,
-            cost=rules.cost[source],
-            blank=rules.blank[source] & is_cell,
-            fills=rules.fills[source],
-            max_change=np.where(is_cell, rules.max_change[source], np.inf),
-            max_ratio=np.where(is_cell, rules.max_ratio[source], np.inf),
-            group=np.unique(group, return_inverse=True)[1],
-            stated=rules.stated[source] | ~is_cell,
-        )
+    def _bound(self, row: int) -> float:
+        """A flagged row needs one edit, whatever else is proven."""
+        one_edit = float(self.limits.cost[self.limits.movable].min(initial=np.inf))
+        return one_edit if self.target.lower_bound is None else max(one_edit, float(self.target.lower_bound[row]))
 
-    def in_words(self, audit: Audit) -> Audit:
-        """The audit of the slots, with each slot's edit named by its word."""
-        named: dict[str, int] = {}
-        edits = []
-        hardness = audit.hardness.copy()
-        plain = len(self.slots) == 1 and not self.n_cells
-        for row, feature, before, after in audit.edits.T.tolist():
-            if feature >= self.n_cells:
-                index = self.owner[int(feature) - self.n_cells]
-                slots = self.slots[index]
-                slot = int(row), int(feature) - self.starts[index]
-                if slots.word[slot] < 0:  # an empty slot changed nothing
-                    hardness[int(row)] -= self.rules.cost[self.n_cells + index]
-                    continue
-                word = slots.words[slots.word[slot]]
-                name = word if plain else f"{self.target.texts[index].name}:{word}"
-                feature = self.n_cells + named.setdefault(name, len(named))
-                before, after = (0, 1) if slots.adds[slot] else (1, 0)
-            edits.append((row, feature, before, after))
-        return replace(
-            audit,
-            hardness=hardness.round(9),
-            edits=np.array(edits, float).reshape(-1, 4).T,
-            columns=_flag_columns(list(named), self.target.columns),
-            limits=self.rules,
-            wording=WordWording(self.n_cells),
-            threat=self._abilities(),
-        )
+    def _cost(self, row: _EditedRow) -> float:
+        of_words = sum(self.limits.cost[self.n_cells + edit.column] for edit in row.words)
+        made = np.zeros((1, self.limits.n_features), bool)
+        made[0, self.moves.feature[row.moves]] = True
+        return float(of_words + self.limits.cost_of(made)[0])
 
-    def _abilities(self) -> str:
+    def _edited(self, rows: Sequence[_EditedRow]) -> MixedRows:
+        mixed = self.target.rows(np.array([row.number for row in rows], np.int64))
+        for place, row in enumerate(rows):
+            if row.moves:
+                mixed.cells[place] = self.moves.applied(mixed.cells[[place]], np.array([row.moves]))[0]
+            for index in {edit.column for edit in row.words}:
+                added = [edit.word for edit in row.words if edit.column == index and edit.adds]
+                removed = {edit.word for edit in row.words if edit.column == index and not edit.adds}
+                texts = mixed.texts[index]
+                texts[place] = edited_text(texts[place], added, removed, self.target.texts[index].is_url)
+        return mixed
+
+    def _trial_margins(self, choices: Sequence[_RowChoices], trials: list[Trial]) -> Array:
+        """Shape (trials, 1). A row that the user's function calls invalid is far from passing."""
+        margins = []
+        for block in row_blocks(len(trials), self.n_cells + TEXT_CELLS, cells=1 << 22):
+            rows = self._edited([choices[sample].made(edits) for sample, edits in trials[block]])
+            found = self.margins(rows) if self.margins else np.where(self.target.flags(rows), 1.0, -1.0)
+            if self.attacker.valid:
+                found = np.where(self.attacker.valid(self.target.restore(rows)), found, FAR)
+            margins.append(found)
+        return np.concatenate(margins)[:, None]
+
+    def _confirmed(self, choices: Sequence[_RowChoices], evasions: Sequence[Evasion]) -> dict[int, _Found]:
+        """The margins guide the search, but only the model's own verdict makes an evasion."""
+        rows = [row.made(evasion.edits) for row, evasion in zip(choices, evasions, strict=True)]
+        costs = np.where(self.target.flags(self._edited(rows)), np.inf, [evasion.cost for evasion in evasions])
+        return {row.number: _Found(row, cost) for row, cost in zip(rows, costs.tolist(), strict=True)}
+
+    def outcome(self, row: int, found: _Found | None) -> Outcome:
+        """`found` is None for a row that the model misses."""
+        if found is None:
+            return Outcome(0, 0)
+        if np.isinf(found.cost):
+            return Outcome(np.inf, self._bound(row))
+        before = self.target.cells[row]
+        after = self._edited([found.row]).cells[0]
+        features = np.flatnonzero(changed(before, after)).tolist()
+        cells = [(feature, before[feature], after[feature]) for feature in features]
+        return Outcome(found.cost, self._bound(row), list(map(self._described, found.row.words)), cells)
+
+    def _described(self, edit: _WordEdit) -> Edit:
+        is_alone = len(self.target.texts) == 1 and not self.n_cells
+        name = edit.word if is_alone else f"{self.target.texts[edit.column].name}:{edit.word}"
+        return Edit(name, "absent", "added") if edit.adds else Edit(name, "present", "removed")
+
+    def evaded_rows(self, found: dict[int, _Found]) -> Any:
+        return self.target.restore(self._edited([row for row, cost in found.values() if np.isfinite(cost)]))
+
+    def abilities(self) -> str:
+        limits = self.limits
         verbs = ("change no", "add", "remove", "add or remove")
         parts = []
         for feature, column in enumerate(self.target.texts, self.n_cells):
-            cost = self.rules.cost[feature]
-            price = "" if cost == 1 else f" at a cost of {cost:g} each"
-            parts.append(
-                f"may {verbs[self.rules.rises[feature] + 2 * self.rules.falls[feature]]} words in {column.name}{price}"
-            )
+            verb = verbs[limits.rises[feature] + 2 * limits.falls[feature]]
+            price = "" if limits.cost[feature] == 1 else f" at a cost of {limits.cost[feature]:g} each"
+            parts.append(f"may {verb} words in {column.name}{price}")
         if self.n_cells:
-            parts.append(
-                f"may change {self.rules.movable[: self.n_cells].sum():,} of the {self.n_cells:,} other features"
-            )
-        return "; ".join(parts)
+            n_movable = limits.movable[: self.n_cells].sum()
+            parts.append(f"may change {n_movable:,} of the {self.n_cells:,} other features")
+        return "; ".join(parts) + ("; edited rows must be valid" if self.attacker.valid else "")

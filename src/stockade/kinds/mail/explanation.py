@@ -1,13 +1,12 @@
 """The tokens behind a verdict on a message, and the edits that it is proven to withstand."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
-import numpy as np
-
-from stockade.auditing.explanation import N_REASONS, Explanation, Reason
+from stockade.auditing.explanation import Explanation, Reason, supporting
 from stockade.detector.detector import Detector
+from stockade.kinds.mail.evasion.bounds import Proof
 from stockade.kinds.mail.evasion.edits import EditRules
-from stockade.kinds.mail.evasion.planning import Planner, planner_for
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.tokens import Tokens
 from stockade.kinds.mail.reasons import cell_effects, plain_reason
@@ -20,28 +19,21 @@ def explain_message(detector: Detector[MailRecipe], tokens: Tokens, score: float
         return Explanation(
             [Reason("GTUBE", "present", float(score), "the standard test string for spam filters")], None
         )
-    recipe = detector.recipe
-    row = recipe.encode_samples([tokens])
+    is_proven = score > 0 and summed_parts(detector.scorer)
+    return Explanation.of(_reasons(detector, tokens, score > 0), _proof(detector).cost(tokens) if is_proven else 0)
+
+
+def _reasons(detector: Detector[MailRecipe], tokens: Tokens, flagged: bool) -> Iterator[Reason]:
+    row = detector.recipe.encode_samples([tokens])
     effects = cell_effects(detector.scorer, row)
-    support = effects if score > 0 else -effects
-    reasons: dict[str, Reason] = {}
-    for cell in np.argsort(-support, kind="stable"):
-        if support[cell] <= 0 or len(reasons) == N_REASONS:
-            break
-        token = recipe.token_at(int(row.indices[cell]))
+    for cell in supporting(effects, flagged):
+        token = detector.recipe.token_at(int(row.indices[cell]))
         is_hidden = row.data[cell] < 0 or token in tokens.hidden
         text = plain_reason(token) + (", not shown" if is_hidden else "")
-        reasons.setdefault(text, Reason(token, "hidden" if is_hidden else "present", float(effects[cell]), text))
-    planner = _planner(detector)
-    limits = planner.rules.limits
-    costs = limits.cost[limits.movable]
-    needed = None
-    if score > 0 and summed_parts(detector.scorer):
-        needed = max(planner.bound(tokens, row), float(costs.min(initial=np.inf)))
-    return Explanation(list(reasons.values()), needed, is_cost=bool((costs != 1).any()))
+        yield Reason(token, "hidden" if is_hidden else "present", float(effects[cell]), text)
 
 
 @lru_cache(maxsize=1)
-def _planner(detector: Detector[MailRecipe]) -> Planner:
+def _proof(detector: Detector[MailRecipe]) -> Proof:
     rules = EditRules.of(detector.recipe.vocabulary, detector.threat).allowing(forging=False)
-    return planner_for(detector.scorer, detector.recipe, rules)
+    return Proof(detector.scorer, detector.recipe, rules)

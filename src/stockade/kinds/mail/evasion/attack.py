@@ -1,201 +1,228 @@
-"""Attacking one real message. The `Ledger` counts an evasion only once the edited message, parsed again, passes."""
+"""Offering a message's edits to the attack on words. Every trial is the edited message, parsed and scanned again."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from stockade.auditing.ledger import Ledger
+from stockade.auditing.attacks import Attacker
+from stockade.auditing.words.search import FAR, SIDE_INTEREST, Edits, EditSort, Offer, Trial, attack_words
 from stockade.core.arrays import Array
 from stockade.core.errors import Unreadable
-from stockade.core.sparse_rows import SparseRows
-from stockade.kinds.mail.evasion.editor import edited_message, with_forged_header
-from stockade.kinds.mail.evasion.planning import NO_EDITS, Planner, TokenEdits
+from stockade.kinds.mail.evasion.bounds import Proof
+from stockade.kinds.mail.evasion.editor import MessageEditor, with_forged_header
+from stockade.kinds.mail.evasion.edits import FORGED, EditRules
+from stockade.kinds.mail.evasion.side_effects import unspaced_words
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.token_sources import TokenSource
 from stockade.kinds.mail.features.tokens import Tokens, mail_tokens
+from stockade.kinds.mail.weights import summed_parts, token_weights
+from stockade.models.banks.scorer import Bank
+from stockade.models.scorer import Scorer
 
-ATTEMPTS = 5
-LEAST_EXCESS = 0.01
-_ONLY_ROW = np.array([0])
-# Evidence that one addition takes away, whatever that addition earns itself.
-_OPENINGS = {"has:undisclosed_recipients": "header:cc", "has:other_reply_domain": "header:list-id"}
+MAX_EDITS = 1500
+LENGTHENING = 1e-6  # the gain of a word without weight, which still dilutes the others
+# These can take evidence away, whatever they earn themselves; so can any word in the sender's name.
+_CANCELLING = ("header:cc", "header:list-id")
+
+
+class MessageEdits(NamedTuple):
+    """Tokens to add, among which `FORGED` may stand, and tokens to reword."""
+
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+    def made_in(self, message: bytes, forged_header: bytes) -> bytes:
+        return self.made_by(MessageEditor(with_forged_header(message, forged_header) if self.forges else message))
+
+    @property
+    def forges(self) -> bool:
+        return FORGED in self.added
+
+    def made_by(self, editor: MessageEditor) -> bytes:
+        """If these edits forge, the editor must hold the message under its forged header."""
+        return editor.edited([token for token in self.added if token != FORGED], self.removed)
 
 
 class MessageOutcome(NamedTuple):
-    """What the ledger holds on one message at the end."""
-
+    edits: MessageEdits
     cost: float
-    lower: float
-    edits: TokenEdits
+    bound: float
 
 
-class Scan(NamedTuple):
-    tokens: Tokens
-    row: SparseRows
+def tier_margins(scorer: Scorer, recipe: MailRecipe, samples: Sequence[Tokens], tries: int = 1) -> Array:
+    """The scores that must all fall to zero, shape (samples, tiers). Under a vote, the last member's to be fooled."""
+    rows = recipe.encode_samples(samples)
+    if isinstance(scorer, Bank) and scorer.vote:
+        return np.sort(scorer.member_scores(rows))[:, [scorer.vote.members_to_fool(scorer.n_members, tries) - 1]]
+    return np.column_stack([tier.scores(rows) for tier in summed_parts(scorer) or [scorer]])
 
 
 @dataclass(frozen=True, eq=False)
-class Editor:
-    """Makes edits, given as columns, in real messages."""
+class MailAttack:
+    """Several attackers on one model. Each is offered the evasions of those before it."""
 
+    scorer: Scorer
     recipe: MailRecipe
+    attackers: Sequence[tuple[EditRules, int]]  # what each may do, and its number of tries against a random vote
     forged_header: bytes
+    effort: Attacker
+    seconds: float  # of the time limit, for one attacker on one message
 
-    def edited(self, message: bytes, edits: TokenEdits) -> bytes:
-        vocabulary = self.recipe.vocabulary
-        if (edits.added > len(vocabulary)).any():
-            message = with_forged_header(message, self.forged_header)
-        added = [vocabulary[column] for column in edits.added.tolist() if column < len(vocabulary)]
-        removed = [vocabulary[column] for column in edits.removed.tolist()]
-        return edited_message(message, added, removed) if added or removed else message
+    def outcomes(self, messages: Array) -> list[list[MessageOutcome]]:
+        """For each attacker, the outcome on each message."""
+        editables = [_EditableMessage(self, message) for message in messages]
+        effort = replace(self.effort, max_edits=MAX_EDITS)
+        known: list[list[Edits]] = [[] for _ in messages]
+        outcomes: list[list[MessageOutcome]] = []
+        for (rules, tries), proof in zip(self.attackers, self._proofs, strict=True):
+            offers = [editable.offer(rules, proof) for editable in editables]
+            evasions = attack_words(offers, partial(self._margins, editables, tries), effort, self.seconds, known)
+            outcomes.append([])
+            for editable, offer, evasion, earlier in zip(editables, offers, evasions, known, strict=True):
+                outcomes[-1].append(MessageOutcome(editable.named(evasion.edits), evasion.cost, offer.bound))
+                earlier.append(evasion.edits)
+        return outcomes
+
+    def _margins(self, editables: Sequence["_EditableMessage"], tries: int, trials: list[Trial]) -> Array:
+        scans = [editables[sample].scan(edits) for sample, edits in trials]
+        readable = [place for place, tokens in enumerate(scans) if tokens]
+        margins = np.full((len(trials), self.slopes.shape[1]), FAR)
+        if readable:
+            margins[readable] = tier_margins(self.scorer, self.recipe, list(filter(None, scans)), tries)
+        for place in np.flatnonzero(margins.max(axis=1) <= 0).tolist():
+            sample, edits = trials[place]
+            if not editables[sample].is_paid_for(edits, scans[place]):
+                margins[place] = FAR
+        return margins
+
+    @cached_property
+    def _proofs(self) -> list[Proof]:
+        return [Proof(self.scorer, self.recipe, rules) for rules, _ in self.attackers]
+
+    @cached_property
+    def slopes(self) -> Array:
+        """About what each token adds to each margin, shape (tokens, tiers)."""
+        tiers = summed_parts(self.scorer) or [self.scorer]
+        return np.column_stack([token_weights(tier)[: len(self.recipe.vocabulary)] for tier in tiers])
+
+    @cached_property
+    def sources(self) -> Array:
+        return self.attackers[0][0].sources
+
+    @cached_property
+    def removable(self) -> Array:
+        """Marks the tokens that some attacker may reword, and that count against a message."""
+        return np.any([rules.removals for rules, _ in self.attackers], axis=0) & (self.slopes > 0).any(axis=1)
+
+    @cached_property
+    def paddings(self) -> tuple[Array, Array]:
+        """The tokens that are the most use against each tier when added, and their gains, shape (those, tiers)."""
+        is_word = self.sources == TokenSource.WORD
+        reads_words = self.slopes[is_word].any(axis=0)
+        gains = LENGTHENING * np.outer(is_word, reads_words) - self.slopes
+        addable = np.any([rules.adds for rules, _ in self.attackers], axis=0)
+        awkwardness = np.array([_awkwardness(token) for token in self.recipe.vocabulary])
+        chosen = []
+        for own in gains.T:
+            useful = np.flatnonzero(addable & (own > 0))
+            worth = own[useful] + SIDE_INTEREST * (gains[useful].sum(axis=1) - own[useful])
+            chosen.append(useful[np.lexsort((awkwardness[useful], -worth))[: 2 * MAX_EDITS]])
+        columns = np.unique(np.concatenate(chosen))
+        columns = columns[np.argsort(awkwardness[columns], kind="stable")]
+        return columns, gains[columns]
+
+    @cached_property
+    def openings(self) -> Array:
+        """The edits whose effects no weight foretells: forging, and the additions that cancel evidence."""
+        position = self.recipe.position
+        names = np.flatnonzero(self.sources == TokenSource.NAME)
+        best_name = names[np.argsort(self.slopes[names].sum(axis=1), kind="stable")[:1]]
+        headers = [position[token] for token in _CANCELLING if token in position]
+        return np.array([self.attackers[0][0].forged, *best_name, *headers])
 
 
-class _Referee:
-    """Makes proposed edits in one message, and scans the result. Several attackers can share it."""
+def _awkwardness(token: str) -> int:
+    """Among equally useful tokens, plain words are added first."""
+    return 2 * (not token.isalpha()) + (not token.isascii() or len(token) < 4)
 
-    def __init__(self, editor: Editor, message: bytes) -> None:
-        self.editor = editor
-        self.message = message
-        self._scans: dict[tuple[bytes, bytes], Scan | None] = {}
 
-    def scan(self, edits: TokenEdits) -> Scan | None:
+class _EditableMessage:
+    """One message and its possible edits, which all attackers share. An edit is a column of `edit_columns`."""
+
+    def __init__(self, attack: MailAttack, message: bytes) -> None:
+        self._attack = attack
+        self._message = message
+        self._editors: dict[bool, MessageEditor] = {}  # without and with forging
+        self._start = self._read(MessageEdits())
+        shown = self._known(self._start.shown if self._start else set())
+        padding, padding_gains = attack.paddings
+        usable = ~np.isin(padding, np.r_[shown, attack.openings])
+        if not (self._start and "has:html" in self._start.others):  # elsewhere a link would show its words
+            usable &= ~np.isin(attack.sources[padding], (TokenSource.LINK, TokenSource.URL))
+        removals = self._rewordable()
+        openings = np.setdiff1d(attack.openings, shown)
+        self._columns = np.r_[padding[usable], removals, openings]
+        is_word = attack.sources[padding[usable]] == TokenSource.WORD
+        additions = np.where(is_word, EditSort.ADDITION, EditSort.ADDITION_ELSEWHERE)
+        self._sorts = np.r_[additions, [EditSort.REMOVAL] * len(removals), [EditSort.OTHER] * len(openings)].astype(int)
+        unknown_gains = np.zeros((len(openings), attack.slopes.shape[1]))
+        self._gains = np.vstack([padding_gains[usable], attack.slopes[removals], unknown_gains])
+
+    def _known(self, tokens: set[str]) -> Array:
+        position = self._attack.recipe.position
+        return np.sort(np.array([position[token] for token in tokens if token in position], np.int64))
+
+    def _rewordable(self) -> Array:
+        """The words that count against the message and that the editor can reach, unlike those in a link's address."""
+        if self._start is None:
+            return np.empty(0, np.int64)
+        present = self._known(self._start.shown | self._start.hidden)
+        wanted = present[self._attack.removable[present]]
+        vocabulary = self._attack.recipe.vocabulary
+        after = self._read(MessageEdits(removed=tuple(vocabulary[column] for column in wanted.tolist())))
+        return np.setdiff1d(wanted, self._known(after.shown | after.hidden)) if after else wanted
+
+    def offer(self, rules: EditRules, proof: Proof) -> Offer:
+        limits = rules.limits
+        columns = self._columns
+        allowed = np.where(self._sorts == EditSort.REMOVAL, limits.falls[columns], limits.rises[columns])
+        # An unreadable message is flagged as it is, but nothing is proven about a readable version.
+        bound = proof.cost(self._start) if self._start else rules.least_cost
+        costs = np.where(allowed & bool(self._start), limits.cost[columns], np.inf)
+        return Offer(sorts=self._sorts, costs=costs, gains=self._gains, bound=bound)
+
+    def named(self, edits: Edits) -> MessageEdits:
+        vocabulary = self._attack.recipe.vocabulary
+        columns = self._columns[list(edits)]
+        is_removal = self._sorts[list(edits)] == EditSort.REMOVAL
+        added = [vocabulary[column] if column < len(vocabulary) else FORGED for column in columns[~is_removal].tolist()]
+        return MessageEdits(tuple(added), tuple(vocabulary[column] for column in columns[is_removal].tolist()))
+
+    def scan(self, edits: Edits) -> Tokens | None:
         """None if the edited message cannot be read."""
-        edits = TokenEdits(np.sort(edits.added), np.sort(edits.removed))
-        key = (edits.added.tobytes(), edits.removed.tobytes())
-        if key not in self._scans:
-            try:
-                tokens = mail_tokens(self.editor.edited(self.message, edits))
-                self._scans[key] = Scan(tokens, self.editor.recipe.encode_samples([tokens]))
-            except Unreadable:
-                self._scans[key] = None
-        return self._scans[key]
+        return self._read(self.named(edits)) if edits else self._start
 
+    def _read(self, edits: MessageEdits) -> Tokens | None:
+        try:
+            if edits.forges not in self._editors:
+                header = self._attack.forged_header
+                unedited = with_forged_header(self._message, header) if edits.forges else self._message
+                self._editors[edits.forges] = MessageEditor(unedited)
+            return mail_tokens(edits.made_by(self._editors[edits.forges]))
+        except Unreadable:
+            return None
 
-class _Attack:
-    """One attacker on one flagged message."""
-
-    def __init__(self, planner: Planner, referee: _Referee, start: Scan) -> None:
-        self.planner = planner
-        self.referee = referee
-        self.start = start
-        limits = planner.rules.limits
-        self.present = np.zeros((1, limits.n_features), np.int8)
-        columns = planner.tokens_in(start.row)
-        self.present[0, columns[planner.rules.removals[columns]]] = 1
-        self.ledger = Ledger(self.present, np.array([True]), limits, self._evades)
-
-    def run(self, known: Sequence[TokenEdits]) -> MessageOutcome:
-        """`known` holds evasions that other attackers found."""
-        ledger = self.ledger
-        ledger.prove(_ONLY_ROW, self.planner.bound(*self.start))
-        for opening in self._openings():
-            if opening is NO_EDITS or len(ledger.open):
-                self._search(opening)
-        for edits in known:
-            self._offer(edits)
-        best = self._edits_in(ledger.best[0])
-        if len(best.added):  # a plan can overshoot, and a proof that is wrong shows here
-            self._offer(TokenEdits(np.delete(best.added, self._least_use(best.added)), best.removed))
-        return MessageOutcome(float(ledger.cost[0]), float(ledger.lower[0]), self._edits_in(ledger.best[0]))
-
-    def _least_use(self, added: Array) -> int:
-        return int(np.append(self.planner.weights, [0, -np.inf])[added].argmax())
-
-    def _openings(self) -> Iterator[TokenEdits]:
-        """First edits whose effects no plan on tokens foresees."""
-        planner = self.planner
-        rules = planner.rules
-        position = planner.recipe.position
-        if rules.may_forge:
-            yield TokenEdits(np.array([rules.forged]), NO_EDITS.removed)
-        yield NO_EDITS
-        columns = planner.tokens_in(self.start.row)
-        evidence = [
-            rules.vocabulary[column] for column in columns[rules.side_effects[columns] & (planner.weights[columns] > 0)]
-        ]
-        added = [position[_OPENINGS[token]] for token in evidence if _OPENINGS.get(token) in position]
-        if any(token.startswith(("has:from=", "sign:")) for token in evidence):
-            names = np.flatnonzero(rules.adds & (rules.origins == TokenSource.NAME))
-            added += names[np.argsort(planner.weights[names], kind="stable")[:1]].tolist()
-        added = [column for column in added if rules.adds[column] and column not in columns]
-        if added and not rules.may_forge:
-            yield TokenEdits(np.array(added), NO_EDITS.removed)
-
-    def _search(self, opening: TokenEdits) -> None:
-        """Plan, try, and plan again around whatever did not land in the message as intended."""
-        planner = self.planner
-        start = self.referee.scan(opening)
-        if start is None or self._offer(opening):
-            return
-        barred = np.zeros(planner.n_tokens, bool)
-        if "has:html" not in start.tokens.others:
-            barred = np.isin(planner.rules.origins, (TokenSource.LINK, TokenSource.URL))
-        excess = np.zeros(len(planner.margins(start.row)))
-        for _ in range(ATTEMPTS):
-            planned = planner.plan(start.row, barred, excess)
-            if planned is None:
-                return
-            edits = opening.then(planned)
-            if planner.rules.limits.cost[np.concatenate(edits)].sum() >= self.ledger.cost[0] or self._offer(edits):
-                return
-            result = self.referee.scan(edits)
-            if result is None:
-                return
-            stuck = self._stuck(planned, result.tokens)
-            barred[stuck] = True
-            margins = planner.margins(result.row)
-            if not stuck:
-                excess += np.where(margins > 0, margins + LEAST_EXCESS, 0)
-
-    def _stuck(self, edits: TokenEdits, result: Tokens) -> list[int]:
-        """The edits that the rescanned message does not show."""
-        vocabulary = self.planner.recipe.vocabulary
-        shown = result.shown
-        missing = [column for column in edits.added.tolist() if vocabulary[column] not in shown]
-        remaining = shown | result.hidden
-        return missing + [column for column in edits.removed.tolist() if vocabulary[column] in remaining]
-
-    def _offer(self, edits: TokenEdits) -> bool:
-        row = self.present.copy()
-        row[0, edits.added] = 1
-        row[0, edits.removed] = 0
-        return bool(self.ledger.offer(_ONLY_ROW, row, "message")[0])
-
-    def _edits_in(self, row: Array) -> TokenEdits:
-        return TokenEdits(np.flatnonzero(row > self.present[0]), np.flatnonzero(row < self.present[0]))
-
-    def _evades(self, rows: Array) -> Array:
-        edits = self._edits_in(rows[0])
-        result = self.referee.scan(edits)
-        passes = result is not None and self.planner.scorer.evaded(result.row, self.planner.tries)[0]
-        return np.array([passes and self._is_paid_for(edits, result)])
-
-    def _is_paid_for(self, edits: TokenEdits, result: Scan | None) -> bool:
+    def is_paid_for(self, edits: Edits, after: Tokens | None) -> bool:
         """In odd HTML the editor can change more words than it was asked to. That would be more edits."""
-        planner = self.planner
-        rules = planner.rules
-        if result is None or rules.unspaced_words(self.start.tokens):
-            return result is not None
-        added = edits.added[edits.added < planner.n_tokens]
-        n_words = self.start.tokens.n_words + (rules.origins[added] == TokenSource.WORD).sum()
-        changed = np.setxor1d(planner.tokens_in(self.start.row), planner.tokens_in(result.row), assume_unique=True)
-        unpaid = np.setdiff1d(changed, np.concatenate(edits), assume_unique=True)
-        return result.tokens.n_words <= n_words and not (rules.origins[unpaid] == TokenSource.WORD).any()
-
-
-def attack_message(planners: Sequence[Planner], editor: Editor, message: bytes) -> list[MessageOutcome]:
-    """The outcome for each attacker. Later ones are offered what the earlier ones found."""
-    referee = _Referee(editor, message)
-    start = referee.scan(NO_EDITS)
-    outcomes: list[MessageOutcome] = []
-    for planner in planners:
-        if start is None:  # flagged as it is, but nothing is proven about a readable version
-            outcomes.append(MessageOutcome(np.inf, planner.rules.limits.cost.min(), NO_EDITS))
-        elif planner.scorer.evaded(start.row, planner.tries)[0]:
-            outcomes.append(MessageOutcome(0, 0, NO_EDITS))
-        else:
-            known = [outcome.edits for outcome in outcomes if np.isfinite(outcome.cost)]
-            outcomes.append(_Attack(planner, referee, start).run(known))
-    return outcomes
+        before = self._start
+        assert before and after
+        added, removed = self.named(edits)
+        if not edits or (removed and unspaced_words(before)):
+            return True
+        n_added = sum(":" not in token for token in added)
+        changed = (before.wording.visible | before.hidden) ^ (after.wording.visible | after.hidden)
+        unpaid = changed.difference(added, removed)
+        return after.n_words <= before.n_words + n_added and not len(self._known(unpaid))

@@ -8,19 +8,18 @@ from functools import partial
 import numpy as np
 
 from stockade.auditing.attacks import Attacker
-from stockade.auditing.record import Audit, Deferred, Edit, EditWording
+from stockade.auditing.record import Audit, Deferred, Edit
 from stockade.auditing.run import clean_figures
+from stockade.auditing.words.outcomes import Outcome, outcome_fields
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.parallel.processes import map_batches
 from stockade.core.progress import report_progress
-from stockade.core.threats.columns import Columns
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
-from stockade.kinds.mail.evasion.attack import Editor, MessageOutcome, attack_message
+from stockade.kinds.mail.evasion.attack import MailAttack, MessageOutcome, tier_margins
 from stockade.kinds.mail.evasion.editor import with_forged_header
-from stockade.kinds.mail.evasion.edits import FORGED, EditRules, edit_columns
-from stockade.kinds.mail.evasion.planning import Planner, planner_for
+from stockade.kinds.mail.evasion.edits import FORGED, EditRules
 from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.tokens import mail_tokens
@@ -34,21 +33,6 @@ HELD_OUT_MESSAGES = 300  # the most that the audit at the end of training attack
 N_HEADERS = 50  # that the forger chooses among
 N_TRIALS = 3  # the messages that each is tried on
 PLAIN_HEADER = b"From: Ann Lee <ann@example.org>\nTo: you@example.com\nDate: Mon, 6 Jan 2025 09:00:00 +0000\n"
-
-
-class TokenWording(EditWording):
-    """Tokens are added or reworded, and there are far too many to list the rules for each."""
-
-    lists_rules = False
-
-    def edit(self, columns: Columns, feature: int, before: float, after: float) -> Edit:
-        if columns.names[feature] == FORGED:
-            return Edit(FORGED, "the sender's own", "a benign message's")
-        change = ("present", "reworded") if before else ("absent", "added")
-        return Edit(columns.names[feature], *change)
-
-    def in_brief(self, edits: Sequence[Edit]) -> list[str]:
-        return [("-" if edit.after == "reworded" else "+") + edit.feature for edit in edits]
 
 
 def audit_mail(
@@ -66,10 +50,10 @@ def audit_mail(
     scorer = detector.scorer
     stated, variants = _attackers(recipe, detector.threat)
     levels = sorted({1, *tries}) if scorer.is_random else [1]
-    planners = [planner_for(scorer, recipe, stated, level) for level in levels]
-    planners += [planner_for(scorer, recipe, rules) for rules in variants.values()]
-    editor = Editor(recipe, _best_header(planners[0], examples, messages))
-    outcomes = _attack_all(planners, editor, messages, n_jobs)
+    attackers = [(stated, level) for level in levels] + [(rules, 1) for rules in variants.values()]
+    header = _best_header(detector, examples, messages)
+    seconds = attacker.time_limit / len(rows) / len(attackers)
+    outcomes = _attack_all(MailAttack(scorer, recipe, attackers, header, attacker, seconds), messages, n_jobs)
     X = examples.encoded_by(recipe)
     clean = clean_figures(
         scores_in_blocks(scorer.scores, X) > 0, scores_in_blocks(scorer.ranking_scores, X), examples.malicious
@@ -77,28 +61,22 @@ def audit_mail(
     caveats = list(recipe.caveats) or coverage_notes(examples, "audited")
     if len(rows) < examples.malicious.sum():
         caveats.append(f"The attacks ran on {len(rows):,} of the {examples.malicious.sum():,} malicious messages.")
-    columns = edit_columns(recipe.vocabulary)
     audits = [
         Audit(
+            **outcome_fields(list(map(_described, found))),
+            **clean,
             model=detector.model,
-            columns=columns,
-            limits=planner.rules.limits,
-            wording=TokenWording(),
+            limits=rules.limits,
             unit=examples.unit,
             budgets=BUDGETS,
             attacker="knows the model and edits the message itself",
-            threat=_abilities(planner.rules),
+            threat=_abilities(rules),
             rows=rows,
-            hardness=np.array([outcome.cost for outcome in found], float),
-            lower_bound=np.array([outcome.lower for outcome in found], float),
             most_edits=MOST_EDITS,
-            attack=np.array(["message" if 0 < outcome.cost < np.inf else "" for outcome in found], object),
-            edits=_edit_table(found),
-            rebuild=Deferred(partial(_edited_messages, editor, messages, found)),
+            rebuild=Deferred(partial(_edited_messages, messages, found, header)),
             n_trained_on=int(np.isin(examples.fingerprints(), detector.training_fingerprints).sum()),
-            **clean,
         )
-        for planner, found in zip(planners, outcomes, strict=True)
+        for (rules, _), found in zip(attackers, outcomes, strict=True)
     ]
     return replace(
         audits[0],
@@ -133,7 +111,7 @@ def _attackers(recipe: MailRecipe, threat: ThreatModel) -> tuple[EditRules, dict
         variants["rewording"] = whole.allowing(forging=False)
     if whole.may_forge:
         variants["forged headers alone"] = whole.allowing(padding=False, rewording=False)
-        variants["rewording and forged headers" if whole.reworded_origins else "forged headers"] = whole
+        variants["rewording and forged headers" if whole.reworded_sources else "forged headers"] = whole
     return given.allowing(forging=False), variants
 
 
@@ -143,47 +121,40 @@ def _with_rewording(threat: ThreatModel) -> ThreatModel:
     return ThreatModel(threat.features, **default)
 
 
-def _best_header(planner: Planner, examples: MailExamples, messages: Array) -> bytes:
+def _best_header(detector: Detector[MailRecipe], examples: MailExamples, messages: Array) -> bytes:
     """The benign header under which a few of the messages come nearest to passing."""
     trials = _spread(messages, N_TRIALS)
 
     def excess(header: bytes) -> float:
         with suppress(Unreadable):
-            rows = [planner.recipe.encode_samples([mail_tokens(with_forged_header(own, header))]) for own in trials]
-            return sum(float(np.logaddexp(0, planner.margins(row)).sum()) for row in rows)
+            forged = [mail_tokens(with_forged_header(message, header)) for message in trials]
+            return float(np.logaddexp(0, tier_margins(detector.scorer, detector.recipe, forged)).sum())
         return np.inf
 
     return min([*_spread(examples.messages[~examples.malicious], N_HEADERS), PLAIN_HEADER], key=excess)
 
 
-def _attack_all(
-    planners: list[Planner], editor: Editor, messages: Array, n_jobs: int
-) -> list[tuple[MessageOutcome, ...]]:
-    """For each planner, the outcome on each message."""
+def _attack_all(attack: MailAttack, messages: Array, n_jobs: int) -> list[list[MessageOutcome]]:
+    """For each attacker, the outcome on each message."""
     batches = np.array_split(messages, -(-len(messages) // BATCH_MESSAGES))
-    outcomes: list[list[MessageOutcome]] = []
-    for batch in map_batches(_attack_batch, (planners, editor), batches, n_jobs):
-        outcomes += batch
-        report_progress("Attacking", len(outcomes), len(messages))
-    return list(zip(*outcomes, strict=True))
+    outcomes: list[list[MessageOutcome]] = [[] for _ in attack.attackers]
+    for batch in map_batches(MailAttack.outcomes, attack, batches, n_jobs):
+        for earlier, found in zip(outcomes, batch, strict=True):
+            earlier += found
+        report_progress("Attacking", len(outcomes[0]), len(messages))
+    return outcomes
 
 
-def _attack_batch(shared: tuple[list[Planner], Editor], messages: Array) -> list[list[MessageOutcome]]:
-    return [attack_message(*shared, message) for message in messages]
+def _described(outcome: MessageOutcome) -> Outcome:
+    forged = Edit(FORGED, "the sender's own", "a benign message's")
+    edits = [forged if token == FORGED else Edit(token, "absent", "added") for token in outcome.edits.added]
+    edits += [Edit(token, "present", "reworded") for token in outcome.edits.removed]
+    return Outcome(outcome.cost, outcome.bound, edits)
 
 
-def _edited_messages(editor: Editor, messages: Array, outcomes: Sequence[MessageOutcome]) -> list[bytes]:
+def _edited_messages(messages: Array, outcomes: Sequence[MessageOutcome], header: bytes) -> list[bytes]:
     found = zip(messages, outcomes, strict=True)
-    return [editor.edited(message, outcome.edits) for message, outcome in found if 0 < outcome.cost < np.inf]
-
-
-def _edit_table(outcomes: Sequence[MessageOutcome]) -> Array:
-    """In the form of `Audit.edits`."""
-    edits = []
-    for row, outcome in enumerate(outcomes):
-        edits += [(row, column, 0, 1) for column in outcome.edits.added]
-        edits += [(row, column, 1, 0) for column in outcome.edits.removed]
-    return np.array(edits, float).reshape(-1, 4).T
+    return [outcome.edits.made_in(message, header) for message, outcome in found if 0 < outcome.cost < np.inf]
 
 
 def _abilities(rules: EditRules) -> str:

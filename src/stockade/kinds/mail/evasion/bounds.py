@@ -1,32 +1,265 @@
 """The least that it can cost to get a flagged message past a model, whatever real edits `EditRules` allows.
 
-For a capped scorer: hand the attacker every side effect for nothing, let each addition earn the most credit that is
-left and lengthen the message too, and let each rewording take the heaviest word that is left. No real edits do more,
-so the cheapest mix of those that passes is a lower bound. The whole model's bound is the best of its tiers'.
+For a guard: hand the attacker every side effect for nothing, let each addition earn the most credit that is left and
+lengthen the message too, and let each rewording take the heaviest word that is left. No real edits do more, so the
+cheapest mix of those that passes is a lower bound. The whole model's bound is the best of its tiers'.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, singledispatch
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stockade.core.arrays import Array
-from stockade.core.bulk import compiled_in_bulk
 from stockade.core.sparse_rows import SparseRows
 from stockade.kinds.mail.evasion.edits import EditRules
+from stockade.kinds.mail.evasion.side_effects import Reach, SideEffects
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.token_sources import TokenSource
 from stockade.kinds.mail.features.tokens import Tokens
-from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, LENGTH, LONGEST, N_SUMS, PLAIN, CappedScorer
+from stockade.kinds.mail.weights import summed_parts
+from stockade.models.scorer import Scorer
+from stockade.models.tokens import heaviest_scorer as heaviest
+from stockade.models.tokens.balance_scorer import BalanceScorer
+from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, LENGTH, PLAIN, CappedScorer
 from stockade.models.tokens.grouped_scorer import GroupedScorer, group_scale
 from stockade.models.tokens.sums import SumScorer
 
-MOST_ADDS = 2000  # that are counted one by one; one more stands for all the rest
+MOST_ADDS = heaviest.LONGEST  # that are counted one by one; past them no scorer dilutes further
+ROUNDING = 1e-9
 
 
-def fewest_adds(passes: Callable[[Array], Array], n_mixes: int, most: int) -> Array:
+class Proof:
+    """What is proven about one model against one attacker."""
+
+    def __init__(self, scorer: Scorer, recipe: MailRecipe, rules: EditRules) -> None:
+        self._recipe = recipe
+        self._rules = rules
+        self._side_effects = SideEffects(recipe, rules)
+        self._bounds = [_BOUNDS[type(tier)](tier, rules) for tier in summed_parts(scorer)]
+
+    def cost(self, tokens: Tokens) -> float:
+        """The cost that is necessary for a flagged message to pass. It is at least that of one edit."""
+        rules = self._rules
+        row = self._recipe.encode_samples([tokens])
+        firing = [bound for bound in self._bounds if bound.scorer.scores(row)[0] > 0]
+        if not firing:
+            return rules.least_cost
+
+        def hardest(forged: bool) -> float:
+            reach = self._side_effects.on(tokens, row, forged)
+            return max(bound.cost(row, reach) for bound in firing)
+
+        cost = hardest(forged=False)
+        if rules.may_forge:
+            cost = min(cost, rules.limits.cost[rules.forged] + hardest(forged=True))
+        return max(rules.least_cost, float(cost))
+
+
+@dataclass(frozen=True, eq=False)
+class _Bound:
+    """A subclass proves what it can about one type of tier."""
+
+    scorer: SumScorer
+    rules: EditRules
+
+    def cost(self, row: SparseRows, reach: Reach) -> float:
+        """For a message on which the tier fires; 0 if nothing is proven."""
+        raise NotImplementedError
+
+
+def _worst_row(row: SparseRows, weights: Array, taken: Array, brought: Array) -> SparseRows:
+    """The row without the evidence that can be taken, and showing the credit that can be brought.
+
+    `weights` and the two masks have an entry for each token. The row's later cells stay.
+    """
+    is_token = row.indices < len(weights)
+    columns = row.indices[is_token]
+    gained = brought & (weights < 0)
+    stays = ~is_token
+    stays[is_token] = ~(taken[columns] & (weights[columns] > 0)) & ~gained[columns]
+    cells = np.r_[row.indices[stays], np.flatnonzero(gained)]
+    data = np.r_[row.data[stays], np.ones(gained.sum())]
+    return SparseRows.of_cells(np.zeros(len(cells), np.int64), cells, data, row.shape)
+
+
+class _GroupedBound(_Bound):
+    """Enough edits outweigh anything in a linear score. So this proves only that a message which still fires, with
+    every token within the attacker's reach at its worst, cannot evade at all.
+    """
+
+    @property
+    def _grouped(self) -> GroupedScorer:
+        assert isinstance(self.scorer, GroupedScorer)
+        return self.scorer
+
+    @cached_property
+    def _is_open_to_words(self) -> bool:
+        """Edits to the body move pairs of words and hide others, so a tier that reads them is given up."""
+        is_of_body = np.ones(self.scorer.n_columns, bool)
+        is_of_body[: len(self.rules.sources)] = self.rules.sources == TokenSource.WORD
+        return self.rules.edits_body and bool(self._grouped.masses[is_of_body].any())
+
+    def cost(self, row: SparseRows, reach: Reach) -> float:
+        if self._is_open_to_words:
+            return 0.0
+        least = self._least_score(row, reach.taken | self.rules.removals, reach.brought | self.rules.adds)
+        return np.inf if least > 1e-6 else 0.0
+
+    def _least_score(self, row: SparseRows, taken: Array, brought: Array) -> float:
+        scorer = self._grouped
+        shown = row.indices[(row.data > 0) & (row.indices < len(taken))]
+        pulls, _, masses, _ = scorer.sums(row)[0].reshape(4, -1)
+        lost, lost_mass = self._by_group(shown[taken[shown]], 1)
+        credit, gained_mass = self._by_group(np.flatnonzero(brought), -1)
+        if scorer.needed is not None and masses[scorer.needed] - lost_mass[scorer.needed] <= ROUNDING:
+            return -np.inf
+        least = pulls - lost - credit
+        worst_mass = np.where(least > 0, masses + gained_mass, masses - lost_mass)
+        return scorer.bias + float(np.minimum(least * group_scale(worst_mass), scorer.ceilings).sum())
+
+    def _by_group(self, columns: Array, sign: int) -> tuple[Array, Array]:
+        """For each group, the pull of these columns in one direction, and their mass."""
+        scorer = self._grouped
+        groups = scorer.groups[columns]
+        pulls = np.maximum(sign * scorer.pulls[columns], 0)
+        n_groups = len(scorer.ceilings)
+        return np.bincount(groups, pulls, n_groups), np.bincount(groups, scorer.masses[columns], n_groups)
+
+
+class _BalanceBound(_GroupedBound):
+    """The same, with the balance at its lowest too. It falls with each loss of evidence and each gain of credit."""
+
+    scorer: BalanceScorer
+
+    @property
+    def _grouped(self) -> GroupedScorer:
+        return self.scorer.grouped
+
+    def _least_score(self, row: SparseRows, taken: Array, brought: Array) -> float:
+        worst = _worst_row(row, self.scorer.odds[: len(taken)], taken, brought)
+        balance = self.scorer.scores(worst)[0] - self._grouped.scores(worst)[0]
+        return super()._least_score(row, taken, brought) + float(balance)
+
+
+class _Rewordings(NamedTuple):
+    """Each way to share some number of rewordings among a guard's totals."""
+
+    counts: Array  # (ways,)
+    losses: Array  # (ways, totals)
+
+
+class _CappedBound(_Bound):
+    """The proof in the module's docstring."""
+
+    scorer: CappedScorer | heaviest.HeaviestScorer
+
+    def _totals(self, row: SparseRows) -> Array:
+        """What `score_of` takes, for a score that is no higher than the row's."""
+        return self.scorer.sums(row)[0]
+
+    def _n_counted(self, role: int) -> int | None:
+        """How many of a role's weights count, the heaviest first; None for all."""
+        return None
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self.scorer.weights[: len(self.rules.vocabulary)]
+
+    @cached_property
+    def _paddings(self) -> Array:
+        """The tokens that may be added and earn credit, the most first."""
+        columns = np.flatnonzero(self.rules.adds & (self._weights < 0))
+        return columns[np.argsort(self._weights[columns], kind="stable")]
+
+    @cached_property
+    def _credit_total(self) -> int:
+        """Where additions do the most: outside the caps if any of them can be, as in a linear model."""
+        return PLAIN if (self.scorer.roles[self._paddings] == PLAIN).any() else CREDIT
+
+    @cached_property
+    def _prices(self) -> tuple[float, float, int]:
+        """The least costs of an addition and of a rewording, or 0 if there is none, and how many additions count."""
+        rules = self.rules
+        limits = rules.limits
+        prices = [limits.cost[:-1][limits.rises[:-1]], limits.cost[limits.falls]]
+        adding, rewording = (float(costs.min()) if len(costs) else 0.0 for costs in prices)
+        return adding, rewording, MOST_ADDS if rules.adds_other_words else min(int(rules.adds.sum()), MOST_ADDS)
+
+    def cost(self, row: SparseRows, reach: Reach) -> float:
+        worst = _worst_row(row, self._weights, reach.taken, reach.brought)
+        totals = self._totals(worst)
+        totals[LENGTH] = min(totals[LENGTH] + reach.lengthening, MOST_ADDS)
+        is_token = worst.indices < len(self._weights)
+        rewordings = self._rewordings(worst.indices[is_token])
+        credits = self._credits(worst.indices[is_token & (worst.data > 0)])
+
+        def passes(n_added: Array) -> Array:
+            edited = totals - rewordings.losses
+            edited[:, self._credit_total] += credits[n_added]
+            edited[:, LENGTH] += n_added
+            return self.scorer.score_of(edited) <= ROUNDING
+
+        n_added = _fewest_adds(passes, len(rewordings.counts), len(credits) - 1)
+        add_price, rewording_price, _ = self._prices
+        costs = n_added * add_price + rewordings.counts * rewording_price
+        return float(costs[n_added < len(credits)].min(initial=np.inf))
+
+    def _credits(self, shown: Array) -> Array:
+        """The most that 0, 1, 2 and more additions earn. Past `MOST_ADDS`, one more stands for all the rest."""
+        most = self._prices[2]
+        weights = self._weights[self._paddings[~np.isin(self._paddings, shown)]]
+        credits = _running_total(np.pad(weights[:most], (0, max(most - len(weights), 0))))
+        return np.append(credits, weights.sum()) if len(weights) > most else credits
+
+    def _rewordings(self, present: Array) -> _Rewordings:
+        evidence = present[self._weights[present] > 0]
+        evidence = evidence[np.argsort(-self._weights[evidence], kind="stable")]
+        roles = self.scorer.roles[evidence]
+        removable = self.rules.removals[evidence]
+        counts = np.zeros(1, np.int64)
+        losses = np.zeros((1, heaviest.N_TOTALS if self._n_counted(CONTENT) else LENGTH + 1))
+        for role in np.unique(roles[removable]).tolist():
+            loose, fixed = (self._weights[evidence[(roles == role) & side]] for side in (removable, ~removable))
+            lost = _lost_weight(loose, fixed, self._n_counted(role))
+            counts = np.add.outer(np.arange(len(lost)), counts).ravel()
+            losses = np.tile(losses, (len(lost), 1))
+            losses[:, role] = np.repeat(lost, len(losses) // len(lost))
+        return _Rewordings(counts, losses)
+
+
+class _HeaviestBound(_CappedBound):
+    """It rests on the reading with the hidden tokens, which loses nothing when an edit hides a word."""
+
+    def _totals(self, row: SparseRows) -> Array:
+        return self.scorer.sums(row)[0, heaviest.N_TOTALS :]
+
+    def _n_counted(self, role: int) -> int | None:
+        return {CONTENT: heaviest.HEAVIEST_CONTENT, heaviest.UNDILUTED: heaviest.HEAVIEST_UNDILUTED}.get(role)
+
+
+_BOUNDS: dict[type, type[_Bound]] = {
+    GroupedScorer: _GroupedBound,
+    BalanceScorer: _BalanceBound,
+    CappedScorer: _CappedBound,
+    heaviest.HeaviestScorer: _HeaviestBound,
+}
+
+
+def _lost_weight(loose: Array, fixed: Array, n_counted: int | None) -> Array:
+    """What a total loses with the first 0, 1, 2 and so on of the `loose` weights. Both arrays are sorted downwards."""
+    if n_counted is None:
+        return _running_total(loose)
+    next_loose = sliding_window_view(np.pad(loose, (0, n_counted)), n_counted)
+    candidates = np.hstack([next_loose, np.tile(fixed[:n_counted], (len(next_loose), 1))])
+    totals = np.sort(candidates)[:, -n_counted:].sum(axis=1)
+    return totals[0] - totals
+
+
+def _fewest_adds(passes: Callable[[Array], Array], n_mixes: int, most: int) -> Array:
     """For each of several mixes of other edits, the fewest additions with which it passes, or `most` + 1.
 
     `passes` takes a number of additions for each mix. It must never turn false as a number grows.
@@ -41,191 +274,6 @@ def fewest_adds(passes: Callable[[Array], Array], n_mixes: int, most: int) -> Ar
     return high
 
 
-def running_total(amounts: Array) -> Array:
-    """The sum of the first 0, 1, 2 and so on, along the first axis."""
-    totals = np.zeros((len(amounts) + 1, *amounts.shape[1:]))
-    width = math.prod(amounts.shape[1:])
-    _accumulate(np.ascontiguousarray(amounts, np.float64).reshape(-1), width, totals.reshape(-1))
-    return totals
-
-
-@compiled_in_bulk()
-def _accumulate(amounts: Array, width: int, totals: Array) -> None:
-    """NumPy's `cumsum` is slow along any axis but the last."""
-    for cell in range(len(amounts)):
-        totals[cell + width] = totals[cell] + amounts[cell]
-
-
-@dataclass(frozen=True, eq=False)
-class Bound:
-    """Proves nothing. A subclass proves what it can about one type of tier."""
-
-    scorer: SumScorer
-    recipe: MailRecipe
-    rules: EditRules
-
-    def cost(self, tokens: Tokens, row: SparseRows) -> float:
-        """For a message on which the tier fires."""
-        return 0.0
-
-
-class GroupedBound(Bound):
-    """Enough edits outweigh anything in a view. So it proves only that a message which still fires, with every token
-    within the attacker's reach at its worst, cannot evade at all.
-    """
-
-    scorer: GroupedScorer
-
-    @cached_property
-    def _reach(self) -> tuple[Array, Array]:
-        """Marks the columns that can be taken from a message, and those that can be brought to it."""
-        rules = self.rules
-        moved = rules.side_effects | (rules.forgeable & rules.may_forge)
-        taken = moved | rules.removals
-        brought = moved | rules.brought | rules.adds
-        if rules.added_origins & {TokenSource.LINK, TokenSource.URL}:
-            brought |= np.isin(rules.origins, (TokenSource.LINK, TokenSource.URL))
-        pairs_move = TokenSource.WORD in rules.added_origins | rules.reworded_origins
-        pairs = np.full(self.scorer.n_columns - len(moved), pairs_move)
-        return np.r_[taken, pairs], np.r_[brought, pairs]
-
-    @cached_property
-    def _gain(self) -> tuple[Array, Array]:
-        """By group, the most credit and the most mass that can be brought."""
-        return self._by_group(np.flatnonzero(self._reach[1]), -1)
-
-    def _by_group(self, columns: Array, sign: int) -> tuple[Array, Array]:
-        view = self.scorer
-        pulls = np.maximum(sign * view.pulls[columns], 0)
-        groups = view.groups[columns]
-        return np.bincount(groups, pulls, len(view.ceilings)), np.bincount(
-            groups, view.masses[columns], len(view.ceilings)
-        )
-
-    def cost(self, tokens: Tokens, row: SparseRows) -> float:
-        view = self.scorer
-        if self.rules.own_side_effects(tokens):
-            return 0.0
-        shown = row.indices[row.data > 0]
-        pulls, _, masses, _ = view.sums(row)[0].reshape(4, -1)
-        lost, lost_mass = self._by_group(shown[self._reach[0][shown]], 1)
-        credit, gained_mass = self._gain
-        least = pulls - lost - credit
-        worst_mass = np.where(least > 0, masses + gained_mass, masses - lost_mass)
-        score = view.bias + np.minimum(least * group_scale(worst_mass), view.ceilings).sum()
-        return np.inf if score > 1e-6 else 0.0
-
-
-class CappedBound(Bound):
-    scorer: CappedScorer
-
-    @cached_property
-    def _weights(self) -> Array:
-        return self.scorer.weights[: len(self.rules.vocabulary)]
-
-    @cached_property
-    def _paddings(self) -> Array:
-        """The tokens that may be added and earn credit, the most first."""
-        columns = np.flatnonzero(self.rules.adds & (self._weights < 0))
-        return columns[np.argsort(self._weights[columns], kind="stable")]
-
-    @cached_property
-    def _prices(self) -> tuple[float, float, int]:
-        """The least costs of an addition and of a rewording, and how many additions there are to make."""
-        rules = self.rules
-        limits = rules.limits
-        adding = limits.cost[:-1][limits.rises[:-1]].min(initial=np.inf)
-        rewording = limits.cost[limits.falls].min(initial=np.inf)
-        return float(adding), float(rewording), MOST_ADDS if rules.adds_other_words else int(rules.adds.sum())
-
-    @cached_property
-    def _moved(self) -> dict[bool, tuple[Array, Array]]:
-        """Without and with forging: which tokens can be taken away, and those whose credit can be brought."""
-        rules = self.rules
-        taken = {False: rules.side_effects, True: rules.side_effects | rules.forgeable}
-        return {
-            forged: (own, np.flatnonzero((own | rules.brought) & (self._weights < 0))) for forged, own in taken.items()
-        }
-
-    @cached_property
-    def _route_credit(self) -> Array:
-        return np.flatnonzero((self.rules.origins == TokenSource.ROUTE) & (self._weights < 0))
-
-    def cost(self, tokens: Tokens, row: SparseRows) -> float:
-        position = self.recipe.position
-        own = np.array(
-            [position[token] for token in self.rules.own_side_effects(tokens) if token in position], np.int64
-        )
-        stretched = bool(self.rules.unspaced_words(tokens)) or self.rules.settles_doubts(tokens)
-        cost = self._cheapest(*self._with_side_effects(row, own, stretched, forged=False))
-        if self.rules.may_forge:
-            forging = self.rules.limits.cost[self.rules.forged]
-            cost = min(cost, forging + self._cheapest(*self._with_side_effects(row, own, stretched, forged=True)))
-        return cost
-
-    def _with_side_effects(
-        self, row: SparseRows, own: Array, stretched: bool, forged: bool
-    ) -> tuple[Array, Array, Array]:
-        """The sums once the side effects have done their worst, the tokens left, and the shown ones."""
-        weights = self._weights
-        taken, credit = self._moved[forged]
-        is_token = row.indices < len(weights)
-        columns = row.indices[is_token]
-        shown = columns[row.data[is_token] > 0]
-        lost = columns[(taken[columns] | np.isin(columns, own)) & (weights[columns] > 0)]
-        gained = np.union1d(credit, own[weights[own] < 0])
-        if (
-            forged and not (self.rules.origins[columns] == TokenSource.ROUTE).any()
-        ):  # no server's line stands above its own
-            gained = np.union1d(gained, self._route_credit)
-        gained = np.setdiff1d(gained, shown, assume_unique=True)
-        roles = self.scorer.roles
-        sums = self.scorer.sums(row)[0]
-        sums += np.bincount(roles[gained], weights[gained], N_SUMS) - np.bincount(roles[lost], weights[lost], N_SUMS)
-        if stretched or (forged and self.recipe.length_counts_header):
-            sums[LENGTH] = LONGEST
-        return sums, np.setdiff1d(columns, lost, assume_unique=True), shown
-
-    def _cheapest(self, sums: Array, left: Array, shown: Array) -> float:
-        weights = self._weights
-        add_price, rewording_price, most_adds = self._prices
-        removable = left[self.rules.removals[left] & (weights[left] > 0)]
-        lost = running_total(np.sort(weights[removable])[::-1])
-        best = self._paddings[: MOST_ADDS + len(shown)]
-        credits = weights[best[~np.isin(best, shown)]][:MOST_ADDS]
-        gained = running_total(np.pad(credits, (0, max(min(most_adds, LONGEST) - len(credits), 0))))
-        if len(credits) == MOST_ADDS:
-            gained = np.append(gained, weights[self._paddings].sum())
-        is_plain = not self.scorer.caps.credit  # a linear model
-
-        def passes(n_added: Array) -> Array:
-            edited = np.tile(sums, (len(lost), 1))
-            edited[:, PLAIN if is_plain else CONTENT] -= lost
-            edited[:, PLAIN if is_plain else CREDIT] += gained[n_added]
-            edited[:, LENGTH] += n_added
-            return self.scorer.score_of(edited) <= 1e-9
-
-        n_added = fewest_adds(passes, len(lost), len(gained) - 1)
-        n_reworded = np.flatnonzero(n_added < len(gained))
-        costs = _priced(n_added[n_reworded], add_price) + _priced(n_reworded, rewording_price)
-        return float(costs.min(initial=np.inf))
-
-
-def _priced(counts: Array, price: float) -> Array:
-    """An edit that is not allowed has no finite price, and is never made."""
-    return counts * (price if np.isfinite(price) else 0.0)
-
-
-@singledispatch
-def bound_for(scorer: SumScorer, recipe: MailRecipe, rules: EditRules) -> Bound:
-    return Bound(scorer, recipe, rules)
-
-
-@bound_for.register
-def _for_view(scorer: GroupedScorer, recipe: MailRecipe, rules: EditRules) -> Bound:
-    return GroupedBound(scorer, recipe, rules)
-
-
-@bound_for.register
-def _for_capped(scorer: CappedScorer, recipe: MailRecipe, rules: EditRules) -> Bound:
-    return CappedBound(scorer, recipe, rules)
+def _running_total(amounts: Array) -> Array:
+    """The sum of the first 0, 1, 2 and so on."""
+    return np.r_[0.0, np.cumsum(amounts)]

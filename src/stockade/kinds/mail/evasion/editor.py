@@ -4,7 +4,9 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from email.header import Header
+from functools import cached_property
 
 from stockade.formats.mail.mime.message import Mail, normalised, parse_mail, split_header
 from stockade.formats.mail.mime.writing import with_fields, with_text_part, with_texts
@@ -12,6 +14,7 @@ from stockade.formats.text.words import word_list
 from stockade.kinds.mail.features.tokens import SENDER_FIELDS
 from stockade.kinds.mail.trust.authentication import Field
 
+_TEXT_TYPES = ("text/plain", "text/html")
 _HEADER_VALUES = {
     "precedence": "list",
     "organization": "Example",
@@ -27,31 +30,41 @@ _BODY_TAG = re.compile(r"<body[^>]*>", re.IGNORECASE)
 
 
 def edited_message(message: bytes, added: Sequence[str], removed: Sequence[str]) -> bytes:
-    """Added words go into the visible text or HTML, and other tokens into headers. Removed words are misspelt.
+    """The message with some tokens added, and others reworded."""
+    return MessageEditor(message).edited(added, removed)
 
-    A link is added only to HTML, where it shows no words.
-    """
-    mail = parse_mail(message)
-    new = _by_prefix(added)
-    gone = _by_prefix(removed)
-    links = [f"http://{host}/" for host in new["link"]] + [f"http://example.org/{word}" for word in new["url"]]
-    texts = [part for part in mail.parts if part.media_type in ("text/plain", "text/html") and not part.extra]
-    padded = next((part for part in texts if part.shown), None)
-    changed = []
-    for part in texts:
-        is_html = part.media_type == "text/html"
-        original = part.text()
-        text = _reworded(original, set(gone[""]), _PIECE if is_html else _PLAIN_PIECE)
-        if part is padded and (new[""] or (links and is_html)):
-            text = _padded_html(text, new[""], links) if is_html else f"{text}\n{_lines(new[''])}\n"
-        if text != original:
-            changed.append((part, text))
-    if changed:
-        message = with_texts(mail, changed)
-    if new[""] and not padded:
-        message = with_text_part(message, _lines(new[""]))
-    fields = _new_fields(mail, new, set(gone["subject"]))
-    return with_fields(message, fields) if fields else message
+
+class MessageEditor:
+    """Parses a message once, to edit it in many ways."""
+
+    def __init__(self, message: bytes) -> None:
+        self._message = message
+        self._mail = parse_mail(message)
+        parts = [part for part in self._mail.parts if part.media_type in _TEXT_TYPES and not part.extra]
+        self._texts = {part: _Rewordable(part.text(), is_html=part.media_type == "text/html") for part in parts}
+        self._padded = next((part for part in parts if part.shown), None)
+
+    def edited(self, added: Sequence[str], removed: Sequence[str]) -> bytes:
+        """Added words go in front of the visible text, and other tokens into headers. Removed words are misspelt.
+
+        A link is added only to HTML, where it shows no words.
+        """
+        new = _by_prefix(added)
+        gone = _by_prefix(removed)
+        words = new[""]
+        links = [f"http://{host}/" for host in new["link"]] + [f"http://example.org/{word}" for word in new["url"]]
+        changed = []
+        for part, original in self._texts.items():
+            text = original.reworded(set(gone[""]))
+            if part is self._padded and (words or (links and original.is_html)):
+                text = _padded_html(text, words, links) if original.is_html else f"{_lines(words)}\n\n{text}"
+            if text != original.text:
+                changed.append((part, text))
+        message = with_texts(self._mail, changed) if changed else self._message
+        if words and not self._padded:
+            message = with_text_part(message, _lines(words))
+        fields = _new_fields(self._mail, new, set(gone["subject"]))
+        return with_fields(message, fields) if fields else message
 
 
 def _by_prefix(tokens: Iterable[str]) -> dict[str, list[str]]:
@@ -62,22 +75,44 @@ def _by_prefix(tokens: Iterable[str]) -> dict[str, list[str]]:
     return values
 
 
-def _reworded(text: str, words: set[str], pieces: re.Pattern[str]) -> str:
-    def misspelt(match: re.Match[str]) -> str:
-        word = match[0]
-        found = [word.lower()] if word.isascii() else word_list(word)
-        if match.lastindex or words.isdisjoint(found):
-            return word
-        if len(found) == 1:
-            start = next((place for place, letter in enumerate(word) if _LETTERS.match(letter)), 0) + 1
-            return f"{word[:start]}qx{word[start:]}"
-        if match.re is not _LETTERS:
-            return _LETTERS.sub(misspelt, word)
-        for pair in words.intersection(found):  # a script without spaces
-            word = word.replace(pair, "\u3005")
-        return word
+@dataclass(frozen=True)
+class _Rewordable:
+    """A text, and where each of its words stands outside tags and link addresses."""
 
-    return pieces.sub(misspelt, text) if words else text
+    text: str
+    is_html: bool = False
+
+    @cached_property
+    def _spans(self) -> dict[str, list[tuple[int, int]]]:
+        """For each word, the runs of letters that hold it."""
+        spans = defaultdict(list)
+        for match in (_PIECE if self.is_html else _PLAIN_PIECE).finditer(self.text):
+            for word in () if match.lastindex else word_list(match[0]):
+                spans[word].append(match.span())
+        return spans
+
+    def reworded(self, words: set[str]) -> str:
+        pieces = []
+        position = 0
+        for start, end in sorted({span for word in words for span in self._spans.get(word, ())}):
+            pieces += [self.text[position:start], _misspelt(self.text[start:end], words)]
+            position = end
+        return "".join([*pieces, self.text[position:]])
+
+
+def _misspelt(run: str, words: set[str]) -> str:
+    """A run of letters, without any of the words. It can hold several, parted by marks outside ASCII."""
+    found = word_list(run)
+    if words.isdisjoint(found):
+        return run
+    if len(found) == 1:
+        start = next((place for place, letter in enumerate(run) if _LETTERS.match(letter)), 0) + 1
+        return f"{run[:start]}qx{run[start:]}"
+    if not _LETTERS.fullmatch(run):
+        return _LETTERS.sub(lambda letters: _misspelt(letters[0], words), run)
+    for pair in sorted(words.intersection(found)):  # a script without spaces
+        run = run.replace(pair, "\u3005")
+    return run
 
 
 def _lines(words: Sequence[str]) -> str:
@@ -106,9 +141,8 @@ def _new_fields(mail: Mail, new: dict[str, list[str]], gone_from_subject: set[st
     if new["subject"] or gone_from_subject:
         subject = headers.get("subject", "")
         if gone_from_subject:
-            subject = _encoded(
-                " ".join(_reworded(mail.header("subject"), gone_from_subject, _PLAIN_PIECE).splitlines())
-            )
+            reworded = _Rewordable(mail.header("subject")).reworded(gone_from_subject)
+            subject = _encoded(" ".join(reworded.splitlines()))
         fields["Subject"] = " ".join([subject, *map(_encoded_word, new["subject"])]).strip()
     if new["name"]:
         if "<" not in sender and address:

@@ -1,17 +1,19 @@
 """Auditing and explaining a detector whose rows hold text. Every evasion is an edited text that the detector passed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from stockade.auditing.attacks import Attacker
-from stockade.auditing.explanation import N_REASONS, Explanation, Reason, explain_rows
+from stockade.auditing.explanation import N_REASONS, Explanation, Reason, cell_reasons, supporting
 from stockade.auditing.record import Audit
 from stockade.auditing.run import clean_figures
 from stockade.auditing.strategy import proven_bounds
-from stockade.auditing.words.target import EditableTexts, MixedRows, TextTarget, audit_texts
+from stockade.auditing.words.edits import EditableTexts
+from stockade.auditing.words.target import MixedRows, TextTarget, audit_texts
 from stockade.core.arrays import Array
 from stockade.core.hashing import hash_rows
 from stockade.core.threats.columns import Columns
@@ -20,9 +22,9 @@ from stockade.formats.table.table import Table
 from stockade.kinds.table.evasions import with_cells
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.target import detector_target
-from stockade.kinds.table.text.model import URL_PIECE, WORD, TextFeature, WordSets, fold_word
 from stockade.kinds.table.text.tiers import guard_costs, guards_apart
-from stockade.kinds.table.values import read_texts
+from stockade.models.text.model import TextFeature
+from stockade.models.text.words import WordSets
 from stockade.models.tiers.scorer import Tiers
 
 TEXT_SLOPE = 0.2
@@ -39,7 +41,7 @@ class TextRows:
         self.table = recipe.completed(table)
         self.positions = recipe.locate(self.table)
         self.values = recipe.values(self.table, notes)
-        self.texts = [read_texts(self.table, self.positions[text.evidence]) for text in recipe.texts]
+        self.texts = [self.table.texts(self.positions[text.evidence]) for text in recipe.texts]
         self.cell_features = np.setdiff1d(np.arange(len(recipe.names)), [text.evidence for text in recipe.texts])
         self.guards, unguarded = guards_apart(detector.scorer)
         self.unguarded = replace(detector, scorer=unguarded)
@@ -128,42 +130,33 @@ class TextRows:
         return replace(audit_texts(target, attacker), roc=roc, n_trained_on=n_trained_on, origin="detector")
 
     def _column(self, text: TextFeature, texts: Sequence[str]) -> EditableTexts:
-        word = URL_PIECE if text.model.is_url else WORD
-        joiner = "/" if text.model.is_url else " "
         name = self.recipe.names[text.evidence]
-        return EditableTexts(name, texts, word=word.pattern, joiner=joiner, throughout=True, fold=fold_word)
+        return EditableTexts(name, texts, is_url=text.model.is_url, evidence=text.model.word_evidence)
 
     def explain(self, flagged: Array) -> list[Explanation]:
         """Words stand in for a text's numbers among the reasons."""
-        needed = np.zeros(len(flagged))
-        needed[flagged] = self.bounds(np.flatnonzero(flagged))
-        words = [self._word_reasons(*own, flagged) for own in zip(self.recipe.texts, self.texts, strict=True)]
+        bounds = np.zeros(len(flagged))
+        bounds[flagged] = self.bounds(np.flatnonzero(flagged))
+        of_texts = [self._word_reasons(*column, flagged) for column in zip(self.recipe.texts, self.texts, strict=True)]
+        of_cells = cell_reasons(detector_target(self.unguarded, self.values, flagged), self.recipe.average)
         cell_names = {self.recipe.names[feature] for feature in self.cell_features}
         n_words = N_WORDS_BESIDE_CELLS if cell_names else N_REASONS
-        plain = explain_rows(detector_target(self.unguarded, self.values, flagged), self.recipe.average)
         explanations = []
-        for row, explanation in enumerate(plain):
-            strongest = sorted((reason for own in words for reason in own[row]), key=lambda reason: -abs(reason.effect))
-            reasons = strongest[:n_words] + [reason for reason in explanation.reasons if reason.feature in cell_names]
-            explanations.append(
-                replace(explanation, reasons=reasons[:N_REASONS], edits_needed=needed[row].item() or None)
-            )
+        for bound, cells, *words in zip(bounds, of_cells, *of_texts, strict=True):
+            strongest = sorted(chain(*words), key=lambda reason: -abs(reason.effect))[:n_words]
+            others = (reason for reason in cells if reason.feature in cell_names)
+            explanations.append(Explanation.of(chain(strongest, others), bound))
         return explanations
 
-    def _word_reasons(self, text: TextFeature, texts: Sequence[str], flagged: Array) -> list[list[Reason]]:
+    def _word_reasons(self, text: TextFeature, texts: Sequence[str], flagged: Array) -> Iterator[list[Reason]]:
         """For a flagged row its words with the most evidence; for another, those whose wording is the most benign."""
         model = text.model
         sets = WordSets.of(texts, model.is_url)
         against = model.word_evidence(sets.words).round(2)
-        in_favour = np.maximum(model.wording_bias - model.wording(sets.words), 0).round(2)
+        in_favour = (model.wording(sets.words) - model.wording_bias).round(2)
         name = self.recipe.names[text.evidence]
-        reasons = []
         for row, is_flagged in enumerate(flagged.tolist()):
-            own = sets.members[sets.starts[row] : sets.starts[row + 1]]
-            support = against if is_flagged else in_favour
-            sign = 1 if is_flagged else -1
-            best = own[np.argsort(-support[own], kind="stable")[:N_REASONS]]
-            reasons.append(
-                [Reason(name, sets.words[word], sign * support[word].item()) for word in best if support[word]]
-            )
-        return reasons
+            words = sets.in_text(row)
+            effects = against if is_flagged else in_favour
+            strongest = words[supporting(effects[words], is_flagged)[:N_REASONS]]
+            yield [Reason(name, sets.words[word], effects[word].item()) for word in strongest]

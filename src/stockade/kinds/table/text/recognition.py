@@ -10,7 +10,8 @@ from stockade.core.text import fold_text
 from stockade.formats.table.cells import NO_NUMBER
 from stockade.formats.table.columns import as_text
 from stockade.formats.table.table import Table
-from stockade.kinds.table.text.model import LONGEST_WORDING, WORD
+from stockade.models.text.model import LONGEST_WORDING
+from stockade.models.text.words import WORD
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList

@@ -10,8 +10,7 @@ from stockade.detector.training import Training
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.roles import word_keys
-from stockade.kinds.table.text.model import TextFeature
-from stockade.kinds.table.values import read_texts
+from stockade.models.text.model import TextFeature
 
 HEADROOM = 2.0  # evidence is cut off at this multiple of the most seen in training
 
@@ -22,7 +21,7 @@ def with_text_scores(
     """A text's evidence takes its place, and its wording follows the last column."""
     if not examples.texts:
         return examples, ()
-    from stockade.kinds.table.text.fitting import fit_text
+    from stockade.models.text.fitting import fit_text
 
     table = examples.table
     names = list(table.names)
@@ -32,7 +31,7 @@ def with_text_scores(
     features: list[TextFeature] = []
     for position, is_url in examples.texts:
         keys = word_keys(table.words(position)) if examples.groups is None else examples.groups
-        texts = read_texts(table, position)
+        texts = table.texts(position)
         fitted = fit_text(texts, is_url, examples.malicious, weights, keys, training.seed, training.n_jobs)
         cells[position] = pa.array(fitted.evidence)
         if with_wording:

@@ -13,9 +13,10 @@ from stockade.core.arrays import Array, Matrix, dense
 from stockade.core.threats.cover import greedy_cover
 from stockade.core.threats.limits import Limits
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.kinds.table.text.model import TextFeature, WordSets
 from stockade.models.banks.scorer import LinearScorer
 from stockade.models.scorer import Scorer
+from stockade.models.text.model import TextFeature
+from stockade.models.text.words import WordSets
 from stockade.models.tiers.scorer import Tier, Tiers
 from stockade.models.tiers.thresholds import Candidate
 
@@ -76,7 +77,7 @@ def guard_costs(guard: Tier, text: TextFeature, texts: Sequence[str], evidence: 
     by_word = text.model.word_evidence(sets.words)
     excess = guard.scorer.scores(sets.sums(by_word)[:, None])
     for place, row in enumerate(firing):
-        gains = by_word[sets.members[sets.starts[place] : sets.starts[place + 1]]]
+        gains = by_word[sets.in_text(place)]
         prices = np.full(len(gains), limits.cost[text.evidence])
         costs[row] = greedy_cover(gains[None], prices, excess[[place]] - ROUNDING)[1][0]
     return costs

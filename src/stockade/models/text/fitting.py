@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.splits import deal, shuffled
-from stockade.kinds.table.text.model import SOFTNESS, TextModel, WordSets, fold_wording, word_damping
+from stockade.core.splits import shuffled
 from stockade.models.text.grams import LONGEST_RUN, N_BUCKETS, hashed_runs, text_blocks
+from stockade.models.text.model import SOFTNESS, TextModel, fold_wording, word_damping
 from stockade.models.text.solver import solve_evidence, solve_wording
-from stockade.models.tiers.folds import map_fits
+from stockade.models.text.words import WordSets
+from stockade.models.tiers.folds import Folds
 
 N_FOLDS = 5
 MAX_CHARACTERS = 4_000_000  # of each class's distinct texts, to learn from
@@ -28,20 +29,10 @@ def fit_text(
     texts: Sequence[str], is_url: bool, malicious: Array, weights: Array, keys: Array, seed: int, n_jobs: int
 ) -> FittedText:
     """Rows with equal `keys` stay in one fold."""
-    learned = _sample(texts, malicious, keys, seed)
-    corpus = _Corpus([texts[row] for row in learned.rows], is_url, malicious[learned.rows])
-    own_weights = np.bincount(learned.copy_of, weights, len(learned.rows) + 1)[:-1]
-    fold = deal(keys, malicious, seed) % N_FOLDS
-    shares = [fold[learned.rows] != held for held in range(N_FOLDS + 1)]
-    *fold_models, model = map_fits(_Corpus.fit, corpus, [own_weights * share for share in shares], n_jobs)
-    evidence = np.empty(len(texts))
-    wording = np.empty(len(texts))
-    for held, fold_model in enumerate(fold_models):
-        rows = np.flatnonzero(fold == held)
-        own = [texts[row] for row in rows.tolist()]
-        evidence[rows] = fold_model.evidence(own)
-        wording[rows] = fold_model.wording(own)
-    return FittedText(model, evidence, wording)
+    folds = Folds.dealt([keys, np.arange(len(texts), dtype=np.uint64)], malicious, N_FOLDS, seed)
+    corpus = _Corpus(texts, is_url, malicious, weights, _sample(texts, malicious, keys, seed), folds)
+    model, numbers = folds.cross_fit(corpus.fit, corpus.numbers, n_jobs)
+    return FittedText(model, *numbers.T)
 
 
 class _Sample(NamedTuple):
@@ -83,9 +74,17 @@ def _run_counts(texts: Sequence[str]) -> tuple[Matrix, Array]:
 class _Corpus:
     """Texts that are cut into runs and words once, for all the folds."""
 
-    def __init__(self, texts: Sequence[str], is_url: bool, malicious: Array) -> None:
+    def __init__(
+        self, all_texts: Sequence[str], is_url: bool, malicious: Array, weights: Array, sample: _Sample, folds: Folds
+    ) -> None:
+        """Only the `sample` of the texts is learned from, each with the weight of all its copies."""
+        self.all_texts = all_texts
         self.is_url = is_url
-        self.malicious = malicious
+        self.folds = folds
+        self.sampled = sample.rows
+        self.malicious = malicious[sample.rows]
+        self.weights = np.bincount(sample.copy_of, weights, len(sample.rows) + 1)[:-1]
+        texts = [all_texts[row] for row in sample.rows.tolist()]
         self.text_runs, self.text_buckets = _run_counts(list(map(fold_wording, texts)))
         sets = WordSets.of(texts, is_url)
         self.word_runs, self.word_buckets = _run_counts(sets.words)
@@ -94,10 +93,14 @@ class _Corpus:
         self.words = sparse.csr_array(parts, shape=(len(texts), len(sets.words)))
         self.runs_in_words = self.words @ self.word_runs
 
-    def fit(self, weights: Array) -> TextModel:
-        """On the texts whose weight is above zero."""
-        rows = np.flatnonzero(weights)
-        weights = weights[rows] / weights[rows].mean() if len(rows) else weights[rows]
+    def numbers(self, model: TextModel, rows: Array) -> Array:
+        """The evidence and the wording of some texts, shape (rows, 2)."""
+        texts = [self.all_texts[row] for row in rows.tolist()]
+        return np.column_stack([model.evidence(texts), model.wording(texts)])
+
+    def fit(self, fold: int) -> TextModel:
+        rows = np.flatnonzero(np.isin(self.sampled, self.folds.learned(fold)) & (self.weights > 0))
+        weights = self.weights[rows] / self.weights[rows].mean() if len(rows) else self.weights[rows]
         malicious = self.malicious[rows]
 
         runs = self.text_runs[rows]

@@ -1,0 +1,351 @@
+"""The one attack on words, for mail, text columns and other people's text pipelines.
+
+An edit adds one word at a gap between words, or takes one word out wherever it stands. A kind of sample offers such
+edits, perhaps beside others, and says what the real model makes of a sample with some of them made. An evasion is
+recorded only from such an answer. The search has three stages:
+
+1. Descend. Of each sort of edit, try a run of the most promising ones, and keep the run that does the most for its
+   cost. A run is about half of what seems still to be needed, so a thousand edits take only a dozen rounds.
+2. Drop the edits that the evasion can do without.
+3. Trade some edits for others, at a total just under the best so far, for as long as that comes nearer to passing.
+
+Each sample's search is a generator, which yields sets of edits and is sent their margins. So the model can be asked
+about many samples in one call.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import chain, product, zip_longest
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from stockade.auditing.attacks import Attacker
+from stockade.auditing.ledger import SLACK
+from stockade.core.arrays import Array
+
+SHORTLIST = 8  # edits of each sort that are tried one by one, where the gains are guesses
+FIRST_SHORTLIST = 24
+N_REPEATED = 3  # of the best words to add, which are tried many times over
+SIDE_INTEREST = 0.2  # how much a silent tier counts when edits are ranked, against 1 for a tier that fires
+WORTH_RETRYING = 0.6  # a sort of edit that did this share of what the best one did
+TRIALS_PER_SECOND = 1000  # turns the time limit into a count
+MOST_TRADES = 100  # for each sample, unless there are only verdicts to go by
+RANDOM_TRADES = 16  # in one round
+GUESS = 1e-30  # a gain that has not been measured lies between this and its half
+FAR = 1e6  # stands for the margin of a sample that cannot be used
+
+Edits = tuple[int, ...]  # positions in an `Offer`, sorted; a word that is added twice stands twice
+Result = TypeVar("Result")
+Asking = Generator[list[Edits], Array, Result]
+
+
+class EditSort(IntEnum):
+    ADDITION = 0
+    REMOVAL = 1
+    ADDITION_ELSEWHERE = 2  # than in the main text, such as in a header
+    OTHER = 3  # such as a change to another cell; each is tried once before the search starts
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Offer:
+    """The edits that one attacker can make to one sample."""
+
+    sorts: Array  # (edits,)
+    costs: Array  # (edits,); infinite for an edit that this attacker may not make
+    gains: Array  # (edits, tiers): about how far each edit lowers each margin
+    bound: float  # the cost proven necessary, if the sample is flagged
+    is_guessed: bool = False  # whether the gains only put the edits in a likely order, and a word may count twice
+    slots: Array | None = None  # (edits,): edits with the same number exclude each other
+    total_cost: Callable[[Edits], float] | None = None  # where edits together do not cost the sum of their costs
+
+    def cost_of(self, edits: Sequence[int]) -> float:
+        return self.total_cost(tuple(edits)) if self.total_cost else float(self.costs[list(edits)].sum())
+
+    def joined(self, made: Sequence[int], more: Sequence[int]) -> list[int]:
+        """The edits made, and more. Of those that share a slot, the first of the new ones stays."""
+        if self.slots is None:
+            return [*made, *more]
+        edits = [*more, *made]
+        holder = {self.slots[edit]: edit for edit in reversed(edits)}
+        return [edit for edit in edits if holder[self.slots[edit]] == edit]
+
+
+def guessed_gains(lists: Array) -> Array:
+    """`Offer.gains` for edits that stand in order of promise within each list; `lists` numbers each edit's list.
+
+    They are so small that any gain that the search measures goes before them.
+    """
+    order = np.argsort(lists, kind="stable")
+    ranks = np.empty(len(lists))
+    ranks[order] = np.arange(len(lists)) - np.searchsorted(lists[order], lists[order])
+    return (GUESS / 2 * (1 + 1 / (1 + ranks)))[:, None]
+
+
+class Trial(NamedTuple):
+    sample: int  # a position among the offers
+    edits: Edits
+
+
+class Evasion(NamedTuple):
+    """The cheapest edits found. The cost is 0 for a sample that passes as it is, and infinite if none were found."""
+
+    edits: Edits
+    cost: float
+
+
+def attack_words(
+    offers: Sequence[Offer],
+    margins: Callable[[list[Trial]], Array],
+    attacker: Attacker,
+    seconds: float,
+    known: Sequence[Sequence[Edits]] | None = None,
+) -> list[Evasion]:
+    """The cheapest evasion that can be found for each sample.
+
+    `margins` edits the real samples and asks the real model. It returns shape (trials, tiers), and a sample passes if
+    none of its margins is above zero. `seconds` is each sample's share of the time limit. `known` has, for each
+    sample, edits that worked for other attackers.
+    """
+    searches = [_Search(offer, attacker, seconds) for offer in offers]
+    running = [search.run(known[sample] if known else ()) for sample, search in enumerate(searches)]
+    asked = {sample: next(steps) for sample, steps in enumerate(running)}
+    while asked:
+        answers = margins([Trial(sample, edits) for sample, trials in asked.items() for edits in trials])
+        ends = np.cumsum([len(trials) for trials in asked.values()])
+        for sample, answer in zip(list(asked), np.split(answers, ends[:-1]), strict=True):
+            try:
+                asked[sample] = running[sample].send(answer)
+            except StopIteration:
+                del asked[sample]
+    return [search.best for search in searches]
+
+
+class _OutOfQueries(Exception):
+    """The sample's budget is spent."""
+
+
+class _Search:
+    """One attacker on one sample. The stages are those of the module's docstring."""
+
+    def __init__(self, offer: Offer, attacker: Attacker, seconds: float) -> None:
+        self.offer = offer
+        self.best = Evasion((), np.inf)
+        self._max_edits = attacker.max_edits
+        self._random = np.random.default_rng(attacker.seed)
+        self._gains = offer.gains.copy()
+        self._last_rates = np.full(len(EditSort), np.inf)  # what each sort did for its cost, when last tried
+        self._answers: dict[Edits, Array] = {}
+        self._queries_left = attacker.query_budget + 1  # the untouched sample is free
+        self._trades_left = min(MOST_TRADES, int(seconds * TRIALS_PER_SECOND))
+        if attacker.attack == "query":
+            self._trades_left = attacker.query_budget
+
+    def run(self, known: Sequence[Edits]) -> Asking[None]:
+        try:
+            yield from self._ask([()])
+            if self.best.cost == 0:
+                return
+            yield from self._ask([edits for edits in known if np.isfinite(self.offer.cost_of(edits))])
+            if np.isinf(self.offer.bound):  # a proof that is wrong would show here
+                yield from self._ask([_in_turns(self._unmade((), self._answers[()]))[: self._max_edits]])
+            elif not self._is_settled:
+                yield from self._try_other_edits()
+                yield from self._descend()
+            yield from self._drop_needless()
+            while np.isfinite(self.best.cost) and not self._is_settled and (yield from self._trade()):
+                yield from self._drop_needless()
+        except _OutOfQueries:
+            return
+
+    @property
+    def _is_settled(self) -> bool:
+        return self.best.cost <= self.offer.bound + SLACK
+
+    def _ask(self, proposals: Iterable[Iterable[int]]) -> Asking[Array]:
+        """The margins after each set of edits, shape (sets, tiers). The cheapest set that passes is recorded."""
+        trials = [tuple(sorted(edits)) for edits in proposals]
+        new = [edits for edits in dict.fromkeys(trials) if edits not in self._answers]
+        affordable = new[: self._queries_left]
+        self._queries_left -= len(affordable)
+        if affordable:
+            answers = np.clip((yield affordable), -FAR, FAR)
+            self._answers.update(zip(affordable, answers, strict=True))
+            for passing in np.flatnonzero(answers.max(axis=1) <= 0).tolist():
+                cost = self.offer.cost_of(affordable[passing])
+                if cost < self.best.cost - SLACK:
+                    self.best = Evasion(affordable[passing], cost)
+        if len(affordable) < len(new):
+            raise _OutOfQueries
+        return np.array([self._answers[edits] for edits in trials]).reshape(-1, self._gains.shape[1])
+
+    def _ranked(self, edits: Array, margins: Array) -> list[list[int]]:
+        """For each sort, these edits by gain for their cost, the best first. The tiers that fire count the most."""
+        interest = np.where(_highest(margins), 1.0, SIDE_INTEREST)
+        rates = self._gains[edits] @ interest / np.maximum(self.offer.costs[edits], SLACK)
+        edits = edits[np.argsort(-rates, kind="stable")]
+        sorts = self.offer.sorts[edits]
+        return [edits[sorts == sort].tolist() for sort in EditSort]
+
+    def _unmade(self, made: Sequence[int], margins: Array) -> list[list[int]]:
+        """Lists of the edits that are worth making next, each with the best first."""
+        offer = self.offer
+        is_open = np.isfinite(offer.costs) & (self._gains[:, _highest(margins)].sum(axis=1) > 0)
+        repeated = []
+        if offer.is_guessed:
+            repeated = self._ranked(np.flatnonzero(is_open), margins)[EditSort.ADDITION][:N_REPEATED]
+        is_open[list(made)] = False
+        lists = self._ranked(np.flatnonzero(is_open), margins)
+        lists += [repeated[:1] * self._max_edits, repeated * self._max_edits]
+        return [edits for edits in lists if edits]
+
+    def _try_other_edits(self) -> Asking[None]:
+        """Measure the edits that are not to words, with at most half of the queries."""
+        allowed = np.flatnonzero(np.isfinite(self.offer.costs))
+        others = self._ranked(allowed, self._answers[()])[EditSort.OTHER][: self._queries_left // 2]
+        after = yield from self._ask([edit] for edit in others)
+        self._note_gains(others, self._answers[()], after)
+
+    def _note_gains(self, edits: Sequence[int], before: Array, after: Array) -> None:
+        """An edit that changed nothing goes behind those that are untried. It may yet help together with others."""
+        gains = before - after
+        if gains.any():
+            self._gains[edits] = np.where(gains == 0, np.minimum(self._gains[edits], GUESS) / 2, gains)
+
+    def _descend(self) -> Asking[None]:
+        made: list[int] = []
+        margins = self._answers[()]
+        size = 1
+        for _ in range(self._max_edits):
+            room = self._max_edits - len(made)
+            lists = self._unmade(made, margins) if margins.max() > 0 else []
+            if not lists or room <= 0 or self.offer.cost_of(made) >= self.best.cost:
+                return
+            run, after = yield from self._best_run(made, margins, lists, min(size, room))
+            drop = _excess(margins) - _excess(after)
+            if drop > 0:
+                n_needed = len(run) * _excess(after) / drop
+                size = int(np.clip(n_needed / (4 if self.offer.is_guessed else 2), 1, 3 * (len(made) + len(run))))
+            else:  # nothing to go by, so take some of everything, and more each time
+                run = _in_turns(lists)[: min(size * len(lists), room)]
+                (after,) = yield from self._ask([self.offer.joined(made, run)])
+                size = len(made) + len(run)
+            if drop <= 0 or (_highest(after) != _highest(margins)).any():
+                self._last_rates[:] = np.inf
+            made = self.offer.joined(made, run)
+            margins = after
+
+    def _best_run(
+        self, made: list[int], margins: Array, lists: list[list[int]], size: int
+    ) -> Asking[tuple[list[int], Array]]:
+        """The next edits of the list that does the most for its cost, and the margins after them."""
+        offer = self.offer
+        is_measuring = offer.is_guessed and size == 1
+        if is_measuring:
+            few = SHORTLIST if made else FIRST_SHORTLIST
+            runs = [[edit] for edit in dict.fromkeys(chain.from_iterable(edits[:few] for edits in lists))]
+        elif offer.is_guessed:
+            runs = [edits[:size] for edits in lists]
+        else:  # the best edits of a sort go first, so a sort that fell behind cannot have improved
+            hopes = self._last_rates[[offer.sorts[edits[0]] for edits in lists]]
+            runs = [
+                edits[:size] for edits, hope in zip(lists, hopes, strict=True) if hope >= WORTH_RETRYING * hopes.max()
+            ]
+        trials = [offer.joined(made, run) for run in runs]
+        after = yield from self._ask(trials)
+        firsts = [run[0] for run in runs]
+        if is_measuring:
+            self._note_gains(firsts, margins, after)
+        prices = np.array(list(map(offer.cost_of, trials))) - offer.cost_of(made)
+        rates = (_excess(margins) - _excess(after)) / np.maximum(prices, SLACK)
+        self._last_rates[offer.sorts[firsts]] = np.maximum(rates, 0)
+        return runs[rates.argmax()], after[rates.argmax()]
+
+    def _drop_needless(self) -> Asking[None]:
+        """The least useful edits go first, in runs that grow while the evasion survives and shrink when it does not."""
+        if np.isinf(self.best.cost):
+            return
+        for best_first in self._ranked(np.array(self.best.edits, np.int64), self._answers[self.best.edits]):
+            spare = best_first[::-1]
+            size = 1
+            patience = len(spare) if self.offer.is_guessed else 1
+            while spare and patience:
+                before = self.best
+                yield from self._ask([_without(before.edits, spare[:size])])
+                if self.best is not before:
+                    spare = spare[size:]
+                    size *= 2
+                elif size > 1:
+                    size //= 2
+                else:
+                    spare = spare[1:]
+                    patience -= 1
+
+    def _trade(self) -> Asking[bool]:
+        """Look near the best evasion for a cheaper one. Returns whether one was found."""
+        start = self.best
+        current = start.edits
+        nearest = np.inf
+        while self._trades_left > 0 and self.best is start:
+            trials = self._trades(current)[: self._trades_left]
+            self._trades_left -= max(len(trials), 1)
+            excess = _excess((yield from self._ask(trials)))
+            if excess.min(initial=np.inf) < nearest:
+                nearest = excess.min()
+                current = trials[excess.argmin()]
+            elif not self.offer.is_guessed:
+                break
+            elif excess.min(initial=np.inf) == nearest:  # no slope to follow
+                current = start.edits
+        return self.best is not start
+
+    def _trades(self, current: Edits) -> list[Edits]:
+        """Sets with some of the current edits given up, and as many others made as keep the cost below the best."""
+        margins = self._answers[current]
+        wanted = self._unmade(current, margins)
+        given_up = [
+            best_first[-count:]
+            for best_first in self._ranked(np.array(current, np.int64), margins)
+            for count in {1, 2, len(best_first) // 4, len(best_first)}
+            if 0 < count <= len(best_first)
+        ]
+        trades = list(product(given_up, wanted or [[]]))
+        if self.offer.is_guessed and current:
+            trades = [trade for trade in trades if self._filled(current, *trade) not in self._answers]
+            trades += [self._random_trade(current, wanted) for _ in range(RANDOM_TRADES)]
+        return list(dict.fromkeys(self._filled(current, *trade) for trade in trades))
+
+    def _random_trade(self, current: Edits, wanted: list[list[int]]) -> tuple[list[int], list[int]]:
+        random = self._random
+        given_up = random.permutation(current)[: random.geometric(0.4)].tolist()
+        pool = list(dict.fromkeys(_in_turns([edits[:FIRST_SHORTLIST] for edits in wanted])))
+        order = np.argsort(random.random(len(pool)) * (np.arange(len(pool)) + SHORTLIST))
+        return given_up, [pool[place] for place in order]
+
+    def _filled(self, current: Edits, given_up: Sequence[int], wanted: Sequence[int]) -> Edits:
+        kept = _without(current, given_up)
+        wanted = wanted[: self._max_edits - len(kept)]
+        totals = self.offer.cost_of(kept) + np.cumsum(self.offer.costs[list(wanted)])
+        n_affordable = int(np.searchsorted(totals, self.best.cost - SLACK))
+        return tuple(sorted(self.offer.joined(kept, wanted[:n_affordable])))
+
+
+def _highest(margins: Array) -> Array:
+    """Marks the tiers that fire; if none does, the one that is nearest to it."""
+    return (margins > 0) | (margins == margins.max())
+
+
+def _excess(margins: Array) -> Array:
+    """How far a sample is from passing; the tiers lie along the last axis."""
+    return np.maximum(margins, 0).sum(axis=-1)
+
+
+def _in_turns(lists: Sequence[Sequence[int]]) -> list[int]:
+    """The first of each list, then the second of each, and so on."""
+    return [edit for turn in zip_longest(*lists) for edit in turn if edit is not None]
+
+
+def _without(edits: Sequence[int], dropped: Sequence[int]) -> list[int]:
+    return list((Counter(edits) - Counter(dropped)).elements())
