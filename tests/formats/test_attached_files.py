@@ -110,6 +110,16 @@ def test_documents(name):
     assert {link.host for link in content.links} == {"evil.example"}
 
 
+def test_long_documents_give_their_first_words_and_all_their_links():
+    def long_document(letter):
+        words = " ".join(f"{letter}{number} {letter}0" for number in range(1000))
+        return file_part(f"{letter}.docx", docx(f"{words} http://{letter}.example"))
+
+    content = read_content(sent(mixed("boundary=cut", long_document("a"), long_document("b"))))
+    assert content.hidden == {f"{letter}{number}" for letter in "ab" for number in range(200)}
+    assert {link.host for link in content.links} == {"a.example", "b.example"}
+
+
 QR_CODES = {
     **{form: lambda form=form: under_cover("scan", saved(qr_code(), form)) for form in "PNG JPEG GIF WEBP PDF".split()},
     "transparent": lambda: under_cover("a.png", saved(transparent(qr_code()), "PNG")),

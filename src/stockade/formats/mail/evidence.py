@@ -1,7 +1,7 @@
 """Gathering a message's words, links and signs from each reading of each part.
 
 Text that any common client might show counts against a message, and only text that all would show may count for it.
-The first is called hidden and the second shown. Adding to a message must not take evidence away, so nothing here counts
+The first is called hidden and the second shown. Adding to a body must not take evidence away, so nothing in one counts
 only while it is the larger share, or among the first so many.
 """
 
@@ -141,11 +141,13 @@ class Evidence:
             self._doubts.has_rival_texts |= bool(others)
         return pages
 
-    def add_hidden_text(self, text: str, further: bool = False) -> None:
-        """Text that only some readers see, with its marks and links."""
+    def add_hidden_text(self, text: str, further: bool = False, most_words: int | None = None) -> None:
+        """Text that only some readers see: all its marks and links, and up to `most_words` different words."""
         for spacing in (text, *other_spacings(text)):
-            is_further = further or spacing is not text
-            (self._further_readings if is_further else self._hidden_words).append(self.budget.words(spacing))
+            words = self.budget.words(spacing)
+            if most_words is not None:
+                words = _opening(words, most_words)
+            (self._further_readings if further or spacing is not text else self._hidden_words).append(words)
             self.marks.update(marks_in(spacing))
             self.add_links(links_in(spacing), further=True)
 
@@ -232,6 +234,13 @@ class Evidence:
                 others.append(as_stored)
         self._doubts.has_rival_texts |= bool(others) and not part.is_file
         return texts + others
+
+
+def _opening(words: bytes, n_distinct: int) -> bytes:
+    """The words that come before there are more than so many different ones."""
+    listed = words.split()
+    distinct = list(dict.fromkeys(listed))
+    return words if len(distinct) <= n_distinct else b"\n".join(listed[: listed.index(distinct[n_distinct])])
 
 
 def _n_plain_words(words: bytes) -> int:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 MAX_TEXT_BYTES = 8 << 20  # of attached text files, only this much is read
 MIN_TEXT_BYTES = 1 << 16  # and this much of each later one
+# Hidden words only ever count against a message, so all those of a long, innocent document would add up to spam.
+MAX_DOCUMENT_WORDS = 400  # different ones, shared among a message's documents and unpacked pages
 MAX_ENCODINGS = 3  # of a page inside another's script
 PEEKED_BYTES = 2000  # as encoded
 
@@ -57,6 +59,7 @@ class _FileReader:
         self._text_bytes = MAX_TEXT_BYTES
         self._files: dict[File, None] = {}  # several readings of a part may agree
         self._pdfs: dict[bytes, None] = {}
+        self._page_texts: list[str] = []  # of pages that were unpacked
         self._traits: set[Trait] = set()
         self._form_hosts: set[str] = set()
 
@@ -114,9 +117,10 @@ class _FileReader:
                 self._evidence.add_links([link], further=True)
         for name, html in contents.pages:
             self._page(html, _is_svg(name))
-        for text in contents.texts:
-            self._evidence.add_hidden_text(text)
         self._add_addresses(contents.addresses)
+        texts = [text for text in dict.fromkeys([*contents.texts, *self._page_texts]) if text.strip()]
+        for text in texts:
+            self._evidence.add_hidden_text(text, most_words=MAX_DOCUMENT_WORDS // len(texts))
 
     def _read_pdfs(self) -> "list[PdfReading]":
         from stockade.formats.pdf.structure import read_pdfs
@@ -133,7 +137,7 @@ class _FileReader:
         """A page that was inside an archive or a script."""
         self._evidence.budget.spend_on_text(len(html))
         page = self._evidence.add_page(html, further=True)
-        self._evidence.add_hidden_text(page.visible)
+        self._page_texts.append(page.visible)
         self._inspect(html, page, is_image, n_encodings)
 
     def _inspect(self, html: str, page: "Page", is_image: bool, n_encodings: int = 0) -> None:
