@@ -114,6 +114,9 @@ def _read_content(message: bytes, training: bool) -> Content:
 
 
 def _in_each_reading(subject: str) -> str:
+    """The subject, followed by its other spellings if it has blanks that may or may not part words."""
+    if subject.isascii() and "\0" not in subject:
+        return subject
     readings = [subject, *other_spacings(subject)]
     if "\0" in subject:
         readings.append(subject.replace("\0", ""))

@@ -136,7 +136,7 @@ class Evidence:
             self._shown_words.append(words)
         else:
             self._hidden_words.append(words)
-        if not part.is_file:
+        if (pages or others) and not part.is_file:
             self._doubts.pages += pages
             self._doubts.has_rival_texts |= bool(others)
         return pages
@@ -158,7 +158,8 @@ class Evidence:
         page = read_html(html, self.budget)
         self.cloaks = self.cloaks or page.cloaks
         self.tags |= page.tags
-        self.add_hidden_text(page.hidden, further)
+        if not page.hidden.isspace():
+            self.add_hidden_text(page.hidden, further)
         if any(is_script(address) for address, _ in page.anchors if not address.startswith("http")):
             self.tags.add("script")
         self.add_links(filter(None, (link_to(address, label, page.base) for address, label in page.anchors)), further)

@@ -110,6 +110,8 @@ def link_to(address: str, label: str = "", base: str = "") -> Link | None:
 @lru_cache(maxsize=1 << 12)
 def wrapped_in(url: str) -> tuple[str, ...]:
     """The addresses inside another, to which a redirector or a gateway's link checker leads, and those inside them."""
+    if not _WRAPPED.search(url, len("http:")):
+        return ()
     addresses: list[str] = []
     pending = [url]
     while pending and len(addresses) < MAX_WRAPPED:

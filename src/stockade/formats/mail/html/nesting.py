@@ -32,8 +32,8 @@ BLOCKS = BREAKS | frozenset(
 # None of these can hold another of its own name.
 _FLAT = frozenset("a area base br button embed form img input meta plaintext script style textarea title xmp".split())
 _AFTER_NAME = r"\t\n\f\r />"  # exactly as the parser has it, or a name could stay one that nests
-_BLOCK_TAG = re.compile(rf"(?ai)</?(?:{'|'.join(sorted(BLOCKS - _FLAT))})(?=[{_AFTER_NAME}])")
-_OTHER_TAG = re.compile(rf"(?ai)</?(?!(?:{'|'.join(sorted(_FLAT))})[{_AFTER_NAME}])[a-z][^{_AFTER_NAME}]*+")
+_BLOCK_TAG = rf"(?ai)</?(?:{'|'.join(sorted(BLOCKS - _FLAT))})(?=[{_AFTER_NAME}])"
+_OTHER_TAG = rf"(?ai)</?(?!(?:{'|'.join(sorted(_FLAT))})[{_AFTER_NAME}])[a-z][^{_AFTER_NAME}]*+"
 
 
 def parsed(html: str) -> turbohtml.Document:
@@ -52,7 +52,7 @@ def parses_in_time(html: str, n_tags: int, budget: WorkBudget) -> bool:
 
 def flattened(html: str) -> str:
     """The page with its text, links and forms, where each block is a line break and other elements are empty."""
-    return _OTHER_TAG.sub("<wbr", _BLOCK_TAG.sub("<br", html))
+    return re.sub(_OTHER_TAG, "<wbr", re.sub(_BLOCK_TAG, "<br", html))  # compiled only now, as it is rarely needed
 
 
 @cache
