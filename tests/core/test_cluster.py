@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -68,29 +67,25 @@ def texts_table():
     return rows.assign(message=[" ".join(random.choice(wordings[side], 7)) for side in is_first])
 
 
-@pytest.mark.parametrize(
-    ("kind", "fitters"), [("texts", {"_Corpus", "HardTrainer", "TierFits"}), ("mail", {"GroupedTier", "Guard"})]
-)
-def test_train_sends_every_fold_to_the_cluster_and_saves_the_local_model(
-    client, cli, mail, tmp_path, monkeypatch, kind, fitters
-):
+@pytest.mark.parametrize("kind", ["texts", "mail"])
+def test_train_sends_every_fold_to_the_cluster_and_saves_the_same_model(client, cli, mail, tmp_path, monkeypatch, kind):
     texts_table().to_csv("table.csv", index=False)
     (tmp_path / "spam").write_bytes(mbox(mail[0]))
     (tmp_path / "ham").write_bytes(mbox(mail[1]))
     data = {"texts": ("table.csv", "--label", "class"), "mail": ("--malicious", "spam", "--benign", "ham")}[kind]
     assert cli("train", *data, "--holdout", 0, "-o", "local")[0] == 0
 
-    sent = Counter()
+    sent = []
 
     def sending(fit, shared, jobs):
-        sent.update({type(shared[0] if kind == "mail" else shared).__name__: len(jobs)})
+        sent.append(len(jobs))
         return map_batches(fit, shared, jobs)
 
     monkeypatch.setattr(folds, "map_batches", sending)
     before = tasks_run(client)
     assert cli("train", *data, "--holdout", 0, "-o", "remote", "--scheduler", client.scheduler.address)[0] == 0
-    assert set(sent) == fitters
-    assert tasks_run(client) >= before + sent.total() >= before + 15
+    assert len(sent) >= 3  # every kind of model, and the search for wrong labels
+    assert tasks_run(client) >= before + sum(sent) >= before + 15
     scanned = ["table.csv"] if kind == "texts" else ["spam", "ham"]
     assert cli("scan", "remote", *scanned, "--json")[:2] == cli("scan", "local", *scanned, "--json")[:2]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from stockade.core.arrays import Array, Matrix, rows_of
 from stockade.core.errors import StockadeError
+from stockade.core.notes import ListedNote
 from stockade.core.splits import hold_out, hold_out_groups, hold_out_latest
 from stockade.detector.training import MIN_PER_CLASS
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from stockade.detector.kind import Kind
 
 TRIES_WITH_GROUPS = 20
+MAX_LISTED = 100  # examples, for one cause
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,6 +31,7 @@ class Examples(ABC):
     dates: Array | None = None
     groups: Array | None = None  # equal for examples that no split or fold may part
     weights: Array | None = None  # how many examples each counts as
+    sets_threshold: Array | None = None  # marks the examples whose benign ones set the thresholds; by default all
     notes: list[str] = field(default_factory=list)  # for the user; shared by all parts of a split
     # In test data, benign documents that gave no sample still get a verdict in use, so they count in an audit.
     n_benign_unreadable: int = 0  # flagged
@@ -60,7 +63,14 @@ class Examples(ABC):
             dates=rows_of(self.dates, rows),
             groups=rows_of(self.groups, rows),
             weights=rows_of(self.weights, rows),
+            sets_threshold=rows_of(self.sets_threshold, rows),
         )
+
+    def note_each(self, rows: Array, what: str) -> None:
+        """Tell the user of these examples, one to a line."""
+        self.notes.extend(ListedNote(f"{what}: {self.place(row)}") for row in rows[:MAX_LISTED].tolist())
+        if len(rows) > MAX_LISTED:
+            self.notes.append(ListedNote(f"{what}: {len(rows) - MAX_LISTED:,} more."))
 
     def describe(self) -> str:
         count = int(self.malicious.sum())

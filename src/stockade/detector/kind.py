@@ -59,10 +59,6 @@ class Recipe(ABC, Generic[Samples]):
         """The recipe to save, where part of it depends on what the model learned."""
         return self
 
-    def without_disguises(self, scorer: Scorer, limits: Limits) -> Self:
-        """The recipe under which a blank does nothing for an attacker that these limits forbid."""
-        return self
-
 
 @dataclass(frozen=True, eq=False)
 class EncodedExamples(Generic[OwnRecipe]):
@@ -77,6 +73,10 @@ class EncodedExamples(Generic[OwnRecipe]):
     retier: "Callable[[Sequence[Candidate], Matrix, Array], list[Candidate]] | None" = None
     tiers: "Sequence[FittedTier]" = ()  # the kind's own, such as a text's guard, to be joined with a tiered model's
     tiers_suffice: bool = False  # whether a tiered model needs no others, as for a text on its own
+
+    def recipe_for(self, scorer: Scorer, fpr: float | None) -> OwnRecipe:
+        """The recipe to save with a scorer that was fitted on these rows, for this false-positive rate."""
+        return self.recipe.for_scorer(scorer)
 
 
 class RowFormat(NamedTuple):

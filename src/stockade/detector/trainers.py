@@ -4,11 +4,11 @@ import secrets
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import Generic
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 
-from stockade.core.arrays import Array, Matrix, rows_of
+from stockade.core.arrays import Array, Matrix, dense, rows_of
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.notes import audience
 from stockade.core.registry import Registry
@@ -20,8 +20,18 @@ from stockade.detector.kind import Data, EncodedExamples, Kind, Recipe, RowForma
 from stockade.detector.training import MIN_PER_CLASS, Training
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, TUNER, model_names
 from stockade.models.scorer import Scorer
-from stockade.models.tiers.joining import FittedTier, join_tiers
-from stockade.models.tiers.thresholds import DEFAULT_FPR, benign_rows_needed, cut_for_rate, supported_rate
+from stockade.models.tiers.joining import FittedTier, join_table_tiers
+from stockade.models.tiers.thresholds import (
+    DEFAULT_FPR,
+    benign_rows_needed,
+    cut_for_rate,
+    n_counted,
+    rate_notes,
+    supported_rate,
+)
+
+if TYPE_CHECKING:
+    from stockade.models.tiered.classifier import TieredClassifier
 
 RESERVED_SHARE = 0.3
 
@@ -93,79 +103,124 @@ class EstimatorTrainer(Trainer[Examples]):
         self.estimator.set_params(random_state=training.seed, n_jobs=training.n_jobs, **settings)
         self.estimator.check_parameters()
         self.max_fpr: float | None = self.estimator.get_params().get("max_fpr")
+        self.held_out_scores: Array | None = None  # of each example, once a tiered model is fitted
 
     def fit(self, examples: Examples, threat: ThreatModel) -> Detector:
-        training = self.training
+        row_format = RowFormat(self.estimator.suitable_width, self.estimator.takes_raw_values)
+        encoded = examples.kind.fit_encoding(examples, self.training, threat, row_format)
+        return self.fit_encoded(examples, threat, encoded)
+
+    def fit_encoded(self, examples: Examples, threat: ThreatModel, encoded: EncodedExamples) -> Detector:
+        """The rest of `fit`, for a caller that encodes the examples itself, or adds tiers to them."""
         estimator = self.estimator
-        row_format = RowFormat(estimator.suitable_width, estimator.takes_raw_values)
-        encoded = examples.kind.fit_encoding(examples, training, threat, row_format)
-        X = encoded.X
-        malicious = examples.malicious
-        weights = examples.weights
-        groups = examples.groups
-        reserved = self._reserved_rows(examples)
-        if training.select:
-            kept = self._selected_rows(examples, encoded, threat, np.flatnonzero(~reserved))
-            X = X[kept]
-            malicious = malicious[kept]
-            weights = rows_of(weights, kept)
-            groups = rows_of(groups, kept)
-        if self.max_fpr is not None and reserved.any():  # the reserved rows set the threshold, so few others will do
-            estimator.set_params(max_fpr=supported_rate(self.max_fpr, int((~malicious).sum())))
-        if training.tune:
-            self._tune(X, malicious, weights, groups, examples.notes)
         if "threat" in estimator.get_params():
             estimator.set_params(threat=encoded.limits)
         if encoded.categorical is not None:
             estimator.set_params(categorical_features=encoded.categorical)
-        scorer: Scorer = estimator.fit(X, malicious, weights, groups).scorer_
-        rate = estimator.promised_fpr
-        if encoded.retier and estimator.candidates_ and rate is not None:
-            tiers = encoded.retier(estimator.candidates_, X, malicious)
-            counted = np.ones((~malicious).sum()) if weights is None else weights[~malicious]
-            scorer = join_tiers([FittedTier(**vars(tier)) for tier in tiers], X.shape[1], rate, counted).scorer
-        if reserved.any():
-            scorer, rate = self._reset_threshold(scorer, encoded.X, examples, np.flatnonzero(reserved))
-        elif estimator.catches_nothing:
-            raise catches_nothing(examples.unit)
+        if encoded.retier:
+            guards = encoded.retier([], encoded.X, examples.malicious)
+            columns = [dense(encoded.X[:, guard.columns]).ravel() for guard in guards]
+            tiers = [FittedTier(g.name, g.scorer, x, g.share, g.columns) for g, x in zip(guards, columns, strict=True)]
+            encoded = replace(encoded, tiers=tiers, tiers_suffice=any(tier.name == "wording" for tier in tiers))
+        reserved = self._reserved_rows(examples)
+        selected = self._selected_rows(examples, encoded, threat, reserved)
+        if self.training.model != "tiered":
+            scorer, rate = self._fit_single(examples, encoded.X, selected, reserved)
+        elif encoded.tiers_suffice:
+            scorer, rate = self._join_given(examples, encoded)
+        else:
+            scorer, rate = self._fit_tiered(examples, encoded, selected, reserved)
         if rate is not None:
             audience().status(f"The threshold is set for {100 * rate:.3g}% false positives.")
-        if training.random_state is None:
+        if self.training.random_state is None:
             scorer = scorer.with_key(secrets.token_bytes(32))
-        recipe = encoded.recipe.for_scorer(scorer).without_disguises(scorer, encoded.limits)
-        return self.detector(examples, threat, recipe, scorer, encoded.fingerprints)
+        return self.detector(examples, threat, encoded.recipe_for(scorer, rate), scorer, encoded.fingerprints)
 
-    def _reserved_rows(self, examples: Examples) -> Array:
+    def _fit_tiered(
+        self, examples: Examples, encoded: EncodedExamples, selected: Array | None, reserved: Array | None
+    ) -> tuple[Scorer, float]:
+        """The tiered model, joined with the kind's own tiers, and the rate that its thresholds are set for."""
+        estimator = cast("TieredClassifier", self.estimator)
+        labelled = encoded.X, examples.malicious, examples.weights, examples.groups
+        sets_threshold = examples.sets_threshold if reserved is None else reserved
+        estimator.fit_beside(encoded.tiers, *labelled, learned=selected, sets_threshold=sets_threshold)
+        audience().notes(estimator.notes_)
+        if estimator.held_out_detection_ == 0:
+            raise catches_nothing(examples.unit)
+        if len(estimator.mislabelled_):
+            examples.notes.append(estimator.describe_mislabelled(examples.unit))
+            examples.note_each(estimator.mislabelled_, "Likely mislabelled as benign")
+        self.held_out_scores = estimator.held_out_scores_
+        return estimator.scorer_, estimator.fpr_
+
+    def _join_given(self, examples: Examples, encoded: EncodedExamples) -> tuple[Scorer, float]:
+        """The same, where the kind's own tiers are the whole model."""
+        counted = ~examples.malicious * (1.0 if examples.weights is None else examples.weights)
+        if examples.sets_threshold is not None:
+            counted = counted * examples.sets_threshold
+        max_fpr = self.max_fpr or DEFAULT_FPR
+        examples.notes.extend(rate_notes(max_fpr, n_counted(counted)))
+        rate = supported_rate(max_fpr, n_counted(counted))
+        joined = join_table_tiers(encoded.tiers, encoded.X.shape[1], rate, counted)
+        self.held_out_scores = joined.held_out_scores(encoded.tiers)
+        if not (self.held_out_scores[examples.malicious] > 0).any():
+            raise catches_nothing(examples.unit)
+        return joined.scorer, rate
+
+    def _fit_single(
+        self, examples: Examples, X: Matrix, selected: Array | None, reserved: Array | None
+    ) -> tuple[Scorer, float | None]:
+        """Any other estimator's scorer, and the rate that its threshold is set for, if any."""
+        estimator = self.estimator
+        learned: Any = slice(None) if selected is None else np.flatnonzero(selected)
+        malicious = examples.malicious[learned]
+        labelled = X[learned], malicious, rows_of(examples.weights, learned), rows_of(examples.groups, learned)
+        if reserved is not None and self.max_fpr:  # the reserved rows set the threshold, so few others will do
+            estimator.set_params(max_fpr=supported_rate(self.max_fpr, int((~malicious).sum())))
+        if self.training.tune:
+            self._tune(*labelled, examples.notes)
+        scorer = estimator.fit(*labelled).scorer_
+        if reserved is None:
+            return scorer, self.max_fpr
+        benign = np.flatnonzero(reserved)
+        rate = supported_rate(self.max_fpr or DEFAULT_FPR, len(benign))
+        cut = cut_for_rate(scorer.scores(X[benign]), rate, rows_of(examples.weights, benign), new_rows=1)
+        if not (scorer.scores(X[np.flatnonzero(examples.malicious)]) > cut).any():
+            raise catches_nothing(examples.unit)
+        return scorer.with_threshold(cut), rate
+
+    def _reserved_rows(self, examples: Examples) -> Array | None:
         """Marks benign rows that selection must not see. What it keeps is no fair sample to set a threshold on."""
-        benign = ~examples.malicious
         if not self.training.select or self.max_fpr is None:
-            return np.zeros(len(benign), bool)
+            return None
+        benign = ~examples.malicious
         most = min(0.5, 1 - MIN_PER_CLASS / benign.sum())
         share = min(max(RESERVED_SHARE, 5 * benign_rows_needed(self.max_fpr) / benign.sum()), most)
         keys = examples.fingerprints() if examples.groups is None else examples.groups.astype(np.uint64)
         reserved = benign & hold_out(keys, examples.malicious, share, self.training.seed + 1)
-        return reserved & ((benign & ~reserved).sum() >= MIN_PER_CLASS)
+        if not reserved.any() or (benign & ~reserved).sum() < MIN_PER_CLASS:
+            return None
+        count = reserved.sum()
+        examples.notes.append(f"{count:,} benign {examples.unit}s were kept from --select, to set the threshold.")
+        return reserved
 
-    def _selected_rows(self, examples: Examples, encoded: EncodedExamples, threat: ThreatModel, among: Array) -> Array:
+    def _selected_rows(
+        self, examples: Examples, encoded: EncodedExamples, threat: ThreatModel, reserved: Array | None
+    ) -> Array | None:
+        """Marks the rows that `--select` keeps."""
         training = self.training
         estimator = self.estimator
+        if not training.select:
+            return None
         if encoded.categorical is not None:  # selectors measure distances, so they need encoded rows
             encoded = examples.kind.fit_encoding(examples, training, threat, RowFormat())
+        every = np.arange(len(examples))
+        among = every if reserved is None else every[~reserved]
         for_folds = training.tune or estimator.cross_validates
         X = encoded.X[among]
         settings = estimator.get_params()
         kept = training.selected_rows(X, examples.malicious[among], examples.notes, settings, for_folds=for_folds)
-        return among[kept]
-
-    def _reset_threshold(self, scorer: Scorer, X: Matrix, examples: Examples, benign: Array) -> tuple[Scorer, float]:
-        """The scorer with its threshold set on these benign rows, and the rate that they support."""
-        rate = supported_rate(self.max_fpr or DEFAULT_FPR, len(benign))
-        weights = np.ones(len(benign)) if examples.weights is None else examples.weights[benign]
-        scorer = scorer.with_threshold(cut_for_rate(scorer.scores(X[benign]), rate, weights, new_rows=1))
-        examples.notes.append(f"{len(benign):,} benign {examples.unit}s were kept from --select, to set the threshold.")
-        if not (scorer.scores(X[np.flatnonzero(examples.malicious)]) > 0).any():
-            raise catches_nothing(examples.unit)
-        return scorer, rate
+        return np.isin(every, among[kept])
 
     def _tune(self, X: Matrix, malicious: Array, weights: Array | None, groups: Array | None, notes: list[str]) -> None:
         tuned_settings = resolve_name(TUNER)

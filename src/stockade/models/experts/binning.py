@@ -1,5 +1,6 @@
 """Sorting training rows into bins of about equal mass."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
-from stockade.models.experts.scorer import UNIT, Bins, Experts
+from stockade.models.experts.bins import UNIT, Bins
+from stockade.models.experts.scorer import Experts
 
 MAX_CATEGORIES = 128  # of one column get a bin of their own; the rarer ones share those between
 
@@ -19,39 +21,36 @@ class ValueCounts:
     column: Array
     value: Array
     count: Array
-    by_column: Matrix  # the rows as CSC, without their zeros
-    entry_value: Array  # for each entry of `by_column`, its place in `value`; -1 for a blank
+    n_rows: int
+    width: int
+    n_entries: int  # cells that are not zero
 
     @classmethod
     def of(cls, X: Matrix) -> Self:
-        by_column = sparse.csc_array(X, copy=True)
-        by_column.eliminate_zeros()
+        entries = _nonzero_cells(X)
         n_rows, width = X.shape
-        n_entries = np.diff(by_column.indptr)
-        known = np.flatnonzero(~np.isnan(by_column.data))
+        n_zeros = n_rows - np.bincount(entries.indices, minlength=width)
+        known = ~np.isnan(entries.data)
         # One more entry for each column stands for all of its zeros.
-        has_zeros = np.flatnonzero(n_entries < n_rows)
-        column = np.r_[np.repeat(np.arange(width), n_entries)[known], has_zeros]
-        count = np.r_[np.ones(len(known)), n_rows - n_entries[has_zeros]]
-        numbers, rank = np.unique(np.r_[by_column.data[known], np.zeros(len(has_zeros))], return_inverse=True)
+        has_zeros = np.flatnonzero(n_zeros)
+        column = np.r_[entries.indices[known], has_zeros]
+        count = np.r_[np.ones(known.sum()), n_zeros[has_zeros]]
+        numbers, rank = np.unique(np.r_[entries.data[known], np.zeros(len(has_zeros))], return_inverse=True)
         stride = max(len(numbers), 1)
         pairs, place = np.unique(column * stride + rank, return_inverse=True)
-        entry_value = np.full(by_column.nnz, -1)
-        entry_value[known] = place[: len(known)]
-        return cls(pairs // stride, numbers[pairs % stride], np.bincount(place, count), by_column, entry_value)
+        return cls(pairs // stride, numbers[pairs % stride], np.bincount(place, count), n_rows, width, entries.nnz)
 
     @property
     def n_distinct(self) -> Array:
-        return np.bincount(self.column, minlength=self.by_column.shape[1])
+        return np.bincount(self.column, minlength=self.width)
 
     def most_varied(self, most: int | None) -> Array:
         """Marks the columns that vary, or the `most` in which the fewest rows have the commonest value."""
-        n_rows, width = self.by_column.shape
-        commonest = np.zeros(width)
+        commonest = np.zeros(self.width)
         np.maximum.at(commonest, self.column, self.count)
-        kept = np.zeros(width, bool)
+        kept = np.zeros(self.width, bool)
         kept[np.argsort(commonest, kind="stable")[:most]] = True
-        return kept & (commonest > 0) & (commonest < n_rows)
+        return kept & (commonest > 0) & (commonest < self.n_rows)
 
     def equal_mass_cuts(self, n_bins: int) -> tuple[Array, Array]:
         """Cuts halfway between values, and their columns. A crowded value counts for one bin's mass, and no more."""
@@ -72,8 +71,8 @@ class ValueCounts:
 
     def category_cuts(self, column: int) -> Array:
         """Cuts on both sides of each common code."""
-        own = self.column == column
-        codes = self.value[own][np.argsort(-self.count[own], kind="stable")[:MAX_CATEGORIES]]
+        in_column = self.column == column
+        codes = self.value[in_column][np.argsort(-self.count[in_column], kind="stable")[:MAX_CATEGORIES]]
         return np.union1d(codes - 0.5, codes + 0.5)
 
 
@@ -87,24 +86,10 @@ class Binned:
     width: int
 
     @classmethod
-    def of(cls, tally: ValueCounts, categorical: Array, n_bins: int, max_columns: int | None = None) -> Self:
-        n_rows, width = tally.by_column.shape
-        bins = _fit_bins(tally, categorical, n_bins, max_columns)
-        place = np.full(width, -1)
-        place[bins.columns] = np.arange(len(bins.columns))
-        # Complex numbers sort by their real part first, so one search serves all columns.
-        cuts_passed = np.searchsorted(bins.columns[bins.cut_owner] + 1j * bins.cuts, tally.column + 1j * tally.value)
-        bin_of_value = cuts_passed + 2 * place[tally.column]
-
-        entry_place = np.repeat(place, np.diff(tally.by_column.indptr))
-        used = entry_place >= 0
-        entry_place = entry_place[used]
-        entry_value = tally.entry_value[used]
-        found = np.where(entry_value < 0, bins.blank[entry_place], bin_of_value[entry_value])
-        apart = found != bins.zero[entry_place]
-        cells = tally.by_column.indices[used][apart], found[apart]
-        rows = sparse.csr_array((np.ones(apart.sum(), np.float32), cells), shape=(n_rows, bins.count))
-        return cls(bins, rows, ~categorical[bins.columns], width)
+    def of(cls, bins: Bins, blocks: Iterable[Matrix], categorical: Array) -> Self:
+        """Sort rows into bins, one block of shape (rows, width) at a time. Only a block's cells are ever copied."""
+        rows = sparse.vstack([_binned_rows(bins, block) for block in blocks], format="csr")
+        return cls(bins, rows, ~categorical[bins.columns], len(categorical))
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.bins, self.rows[rows], self.ordered, self.width)
@@ -139,7 +124,25 @@ class Binned:
         return Experts(bins=bins, points=points, bias=bias.astype(np.float64), width=self.width)
 
 
-def _fit_bins(tally: ValueCounts, categorical: Array, n_bins: int, max_columns: int | None) -> Bins:
+def _nonzero_cells(X: Matrix) -> sparse.csr_array:
+    entries = sparse.csr_array(X, copy=True)
+    entries.eliminate_zeros()
+    return entries
+
+
+def _binned_rows(bins: Bins, X: Matrix) -> sparse.csr_array:
+    """One block of `Binned.rows`."""
+    entries = _nonzero_cells(X[:, bins.columns])
+    place = entries.indices
+    # Complex numbers sort by their real part first, so one search serves all columns.
+    cuts_passed = np.searchsorted(bins.cut_owner + 1j * bins.cuts, place + 1j * np.nan_to_num(entries.data))
+    found = np.where(np.isnan(entries.data), bins.blank[place], cuts_passed + 2 * place)
+    parts = (found != bins.zero[place]).astype(np.int8), found.astype(np.int32), entries.indptr.astype(np.int32)
+    return _nonzero_cells(sparse.csr_array(parts, shape=(X.shape[0], bins.count)))
+
+
+def fit_bins(tally: ValueCounts, categorical: Array, n_bins: int, max_columns: int | None) -> Bins:
+    """At most `n_bins` for the numbers of each column that varies, and one for each common category."""
     kept = tally.most_varied(max_columns)
     cuts, column = tally.equal_mass_cuts(n_bins)
     numeric = (kept & ~categorical)[column]

@@ -6,7 +6,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled, inlined
-from stockade.models.experts.scorer import UNIT
+from stockade.models.experts.bins import UNIT
 
 
 @inlined

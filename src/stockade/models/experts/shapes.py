@@ -12,7 +12,7 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.core.threats.limits import Limits
 from stockade.models.experts.binning import Binned
-from stockade.models.experts.scorer import Bins
+from stockade.models.experts.bins import Bins
 
 MAX_VALUE = 100.0  # for what no edit can take away; the cost of more edits than this is not worth pursuing
 MAX_PACE = 3.0

@@ -55,8 +55,8 @@ def solve_experts(
     done = np.arange(1, schedule.n_rounds * ROUND_STEPS + 1)
     rates = schedule.learning_rate * np.minimum(1, done / WARM_UP) * (1 - (done - 1) / len(done))
     rates *= np.sqrt(1 - MEMORY**done) / (1 - MOMENTUM**done)
-    for own_rates in rates.reshape(-1, ROUND_STEPS):
-        run_round(training.model, training.shapes, training.indptr, training.heights, training.next_round(own_rates))
+    for round_rates in rates.reshape(-1, ROUND_STEPS):
+        run_round(training.model, training.shapes, training.indptr, training.heights, training.next_round(round_rates))
     return training.experts()
 
 
@@ -71,7 +71,7 @@ class _Training:
         self.random = np.random.default_rng(seed)
         self.shapes = allowed_shapes(binned, limits)
         self.indptr = binned.rows.indptr.astype(np.uint64)
-        self.heights = self.shapes.of_bin[binned.rows.indices].astype(np.uint32)
+        self.heights = self.shapes.of_bin.astype(np.uint32)[binned.rows.indices]
         self.malicious = np.flatnonzero(malicious)
         self.benign = np.flatnonzero(~malicious)
         self.weights = weights / np.where(malicious, weights[malicious].sum(), weights[~malicious].sum())

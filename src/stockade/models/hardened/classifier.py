@@ -91,10 +91,6 @@ class HardenedSVC(Classifier):
     def intercept_(self) -> Array:
         return self._orientation * self.scorer_.bias
 
-    @property
-    def promised_fpr(self) -> float | None:
-        return self.max_fpr
-
     def check_parameters(self) -> None:
         if self.max_fpr is not None:
             require_number("max_fpr", self.max_fpr, 0, 1)

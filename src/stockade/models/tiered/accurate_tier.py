@@ -1,23 +1,20 @@
-"""The accurate tier: our gradient-boosted trees, or the user's own classifier."""
+"""The accurate tier: gradient-boosted trees that also judge well on a row with unexpected blanks."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
-from stockade.core.archive import Archive
-from stockade.core.arrays import Array, Matrix, is_sparse
-from stockade.core.errors import NotUnderstood, StockadeError
-from stockade.foreign.models import CHECKED_ROWS, check_scores, open_model, oriented
-from stockade.models.categories import FrameDecoder
+from stockade.core.arrays import Array, Matrix, is_sparse, row_blocks
+from stockade.core.errors import StockadeError
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.folds import Folds
-from stockade.models.training_set import TrainingSet
+from stockade.models.tiers.thresholds import one_row
+from stockade.models.training_set import DistinctRows
 from stockade.models.trees.lightgbm_trees import read_lightgbm
 
 if TYPE_CHECKING:
@@ -31,13 +28,27 @@ BOOSTING = {
     "objective": "binary",
     "lambda_l2": 0.5,
     "min_data_in_bin": 1,
-    "num_threads": 1,  # the folds run side by side instead, so the trees do not depend on the number of cores
+    "num_threads": 1,  # the folds run side by side instead
     "deterministic": True,
     "force_row_wise": True,
     "verbose": -1,
 }
 FEW_ROWS = 1000  # from fewer, the best cuts are mostly noise, and random ones average to a smoother score
 SMOOTHER = {"extra_trees": True, "min_data_in_leaf": 3, "num_leaves": 16, "lambda_l2": 1.0}
+# Small trees, which cannot learn a wrong label by heart.
+QUICK = {"learning_rate": 0.2, "num_leaves": 16, "min_data_in_leaf": 40, "max_bin": 63, "lambda_l2": 5}
+QUICK_TREES = 40
+QUICK_ROWS = 15_000
+
+# Some rows are learned a second time, with random cells blank.
+COPIED_SHARE = 0.3
+MOST_COPIES = 20_000
+COPY_WEIGHT = 0.4
+BLANKED_SHARES = (0.1, 0.45)  # the least and the most of a copy's cells
+SELDOM_SET = 0.05  # a column with fewer cells other than zero is left alone: LightGBM then reads its blanks as zero
+
+LARGE = 20_000_000  # cells, from which LightGBM is handed a dense table in blocks, and keeps only its bins
+SAMPLED_CELLS = 10_000_000  # from which it then places its cuts
 
 
 def _load_lightgbm() -> ModuleType:
@@ -54,44 +65,115 @@ def _load_lightgbm() -> ModuleType:
 lightgbm = _load_lightgbm()
 
 
-class AccurateTrainer(Protocol):
-    """Fits the accurate tier on the folds of one training set."""
+class TierTrainer(Protocol):
+    """Fits one tier on parts of one training set. The arguments are positions among its distinct rows."""
 
-    def held_out_scores(self, folds: Folds, fold: int) -> Array:
-        """The scores of one fold's rows, from a fit on the others."""
+    def held_out_scores(self, learned: Array, held_out: Array) -> Array:
+        """The scores of some rows, from a fit on others."""
 
-    def scorer(self) -> Scorer:
-        """The fit on all rows."""
+    def scorer(self, learned: Array) -> Scorer:
+        """The final fit."""
 
 
 @dataclass(frozen=True, eq=False)
 class BoostedTrees:
     """LightGBM, near its defaults."""
 
-    rows: TrainingSet
+    rows: DistinctRows
     categorical: Array
     seed: int
+    n_threads: int = 1  # the trees do not depend on it
 
-    def held_out_scores(self, folds: Folds, fold: int) -> Array:
-        booster = self._grown(self.rows.take(folds.learned(fold)))
-        held_out = _for_lightgbm(self.rows.X[folds.held_out(fold)])
-        return np.asarray(booster.predict(held_out, raw_score=True, num_threads=1))
+    def held_out_scores(self, learned: Array, held_out: Array) -> Array:
+        return self._scores(self._accurate_trees(learned), held_out)
 
-    def scorer(self) -> Scorer:
-        return read_lightgbm(self._grown(self.rows).model_to_string())
+    def scorer(self, learned: Array) -> Scorer:
+        return read_lightgbm(self._accurate_trees(learned).model_to_string())
 
-    def _grown(self, rows: TrainingSet) -> "Booster":
-        weights = rows.weights / min(1.0, rows.weights.mean())
+    def quick_scores(self, folds: Folds, n_jobs: int | None) -> Array:
+        """Every row's out-of-fold score from a few small trees."""
+        return folds.held_out_scores(partial(self._quick_trees, folds), self._scores, n_jobs)
+
+    def _scores(self, booster: "Booster", rows: Array) -> Array:
+        blocks = map(_for_lightgbm, self.rows.take(rows).blocks())
+        return np.concatenate([booster.predict(block, raw_score=True, num_threads=1) for block in blocks])
+
+    def _quick_trees(self, folds: Folds, fold: int) -> "Booster":
+        rows = self.rows.take(folds.learned(fold)).sample(QUICK_ROWS, self.seed)
+        settings = QUICK | {"feature_fraction": min(_column_share(rows.width), 0.5)}
+        return self._grown(_LearnedCells(rows), settings, QUICK_TREES)
+
+    def _accurate_trees(self, learned: Array) -> "Booster":
+        rows = self.rows.take(learned)
         # LightGBM counts a merged row once, however many copies it stands for.
-        leaf_rows = max(1, round(LEAF_ROWS / weights.mean()))
-        column_share = _column_share(rows.X.shape[1])
-        settings = {**BOOSTING, "min_data_in_leaf": leaf_rows, "feature_fraction": column_share, "seed": self.seed}
+        leaf_rows = max(1, round(LEAF_ROWS / max(rows.weights.mean(), 1)))
+        settings = {"min_data_in_leaf": leaf_rows, "feature_fraction": _column_share(rows.width)}
         if self.rows.count(1) + self.rows.count(-1) < FEW_ROWS:
             settings |= SMOOTHER
-        X = _for_lightgbm(rows.X)
-        categories = np.flatnonzero(self.categorical).tolist()
-        data = lightgbm.Dataset(X, rows.signs > 0, weight=weights, categorical_feature=categories, params=settings)
-        return lightgbm.train(settings, data, N_TREES, keep_training_booster=True)
+        cells = _LearnedCells.with_blanked_copies(rows, self.categorical, self.seed)
+        return self._grown(cells, settings | {"num_threads": self.n_threads}, N_TREES)
+
+    def _grown(self, cells: "_LearnedCells", settings: dict[str, Any], n_trees: int) -> "Booster":
+        settings = BOOSTING | settings | {"seed": self.seed}
+        width = self.rows.width
+        in_blocks = not is_sparse(self.rows.table) and len(cells) * width > LARGE
+        if in_blocks:  # a layout by rows would be a second copy of the bins
+            settings |= {"force_row_wise": False, "force_col_wise": True}
+            settings |= {"bin_construct_sample_cnt": SAMPLED_CELLS // width}
+        data = lightgbm.Dataset(
+            cells if in_blocks else _for_lightgbm(cells.whole()),
+            cells.rows.malicious,
+            weight=cells.rows.weights / one_row(self.rows.weights),
+            categorical_feature=np.flatnonzero(self.categorical).tolist(),
+            params=settings,
+        )
+        return lightgbm.train(settings, data, n_trees)
+
+
+class _LearnedCells(lightgbm.Sequence):  # type: ignore[name-defined]
+    """The rows that trees learn from, which LightGBM can read a block at a time. The last may have blanks added."""
+
+    def __init__(self, rows: DistinctRows, blanks: sparse.csr_array | None = None) -> None:
+        self.rows = rows
+        self.blanks = sparse.csr_array((0, rows.width), dtype=bool) if blanks is None else blanks
+        self.n_whole = len(rows) - self.blanks.shape[0]
+        self.batch_size = next(row_blocks(len(rows), rows.width)).stop
+
+    @classmethod
+    def with_blanked_copies(cls, rows: DistinctRows, categorical: Array, seed: int) -> "_LearnedCells":
+        """The rows, and then some of them again, so that the trees learn to judge on what is left."""
+        random = np.random.default_rng(seed)
+        copied = np.flatnonzero(random.random(len(rows)) < min(COPIED_SHARE, MOST_COPIES / len(rows)))
+        glimpse = rows.cells(slice(1000))
+        columns = np.flatnonzero(categorical | ((glimpse != 0).sum(axis=0) >= SELDOM_SET * glimpse.shape[0]))
+        shares = random.uniform(*BLANKED_SHARES, (len(copied), 1))
+        blanks = [sparse.csr_array((0, rows.width), dtype=bool)]
+        for block in row_blocks(len(copied), len(columns)):
+            drawn = sparse.csr_array(random.random((len(shares[block]), len(columns))) < shares[block])
+            parts = drawn.data, columns.astype(np.int32)[drawn.indices], drawn.indptr
+            blanks.append(sparse.csr_array(parts, shape=(drawn.shape[0], rows.width)))
+        both = rows.take(np.r_[np.arange(len(rows)), copied])
+        weights = np.r_[rows.weights, COPY_WEIGHT * rows.weights[copied]]
+        return cls(replace(both, weights=weights), sparse.vstack(blanks, format="csr"))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int | slice) -> Array:
+        """Dense rows. LightGBM asks for single ones to place its cuts, and wants those in double precision."""
+        if not isinstance(index, slice):
+            return self[index : index + 1][0].astype(np.float64)
+        cells = self.rows.cells(index)
+        start, stop = np.maximum(np.array(index.indices(len(self))[:2]) - self.n_whole, 0)
+        if start < stop:
+            cells[start - stop :][self.blanks[start:stop].toarray()] = np.nan
+        return cells
+
+    def whole(self) -> Matrix:
+        if not is_sparse(self.rows.table):
+            return self[:]
+        untouched = sparse.csr_array((self.n_whole, self.rows.width))
+        return self.rows.cells() + sparse.vstack([untouched, self.blanks * np.nan], format="csr")
 
 
 def _column_share(width: int) -> float:
@@ -104,108 +186,3 @@ def _column_share(width: int) -> float:
 def _for_lightgbm(X: Matrix) -> Matrix:
     """It would copy a sparse array, and warn."""
     return sparse.csr_matrix(X) if is_sparse(X) else X
-
-
-class GivenRows(NamedTuple):
-    """The arguments of `fit`, as the user gave them."""
-
-    X: Any
-    y: Array
-    weights: Array | None
-    merged: Array  # each row's place among the distinct ones
-    decoder: FrameDecoder | None  # if X is a dataframe
-
-
-@dataclass(frozen=True, eq=False)
-class OwnClassifier:
-    """Copies of the user's classifier, which see the rows and labels just as they would without us."""
-
-    classifier: Any
-    given: GivenRows
-    rows: TrainingSet
-    sign: int  # 1 if its scores favour the malicious class
-
-    def held_out_scores(self, folds: Folds, fold: int) -> Array:
-        model = self._fitted(np.flatnonzero(folds.of_row[self.given.merged] != fold))
-        return self._scores(model, folds.held_out(fold))
-
-    def scorer(self) -> Scorer:
-        model = self._fitted(np.arange(len(self.given.y)))
-        X = self.rows.X
-        try:
-            return self._read(model)
-        except NotUnderstood as reason:
-            has_blanks = bool(np.isnan(X.data if is_sparse(X) else X).any())
-            return LiveClassifier(model, self.given.decoder, self.sign, X.shape[1], has_blanks, str(reason))
-
-    def _read(self, model: Any) -> Scorer:
-        """The model as arrays, which must give its scores from our own encoding of the rows."""
-        foreign = open_model(model)
-        levels = self.given.decoder.levels if self.given.decoder else {}
-        foreign.stated(list(levels))
-        scorer = oriented(foreign.scorer(levels, is_sparse(self.rows.X)), self.sign)
-        checked = np.arange(len(self.rows))[:: max(1, len(self.rows) // CHECKED_ROWS)]
-        check_scores(scorer, self.rows.X[checked], self._scores(model, checked))
-        return scorer
-
-    def _fitted(self, kept: Array) -> Any:
-        given = self.given
-        weighting = {} if given.weights is None else {"sample_weight": given.weights[kept]}
-        model = clone(self.classifier)
-        model.fit(_safe_indexing(given.X, kept), given.y[kept], **weighting)
-        return model
-
-    def _scores(self, model: Any, rows: Array) -> Array:
-        return self.sign * _raw_scores(model, _safe_indexing(self.given.X, self.rows.origin[rows]))
-
-
-def _raw_scores(model: Any, X: Any) -> Array:
-    scores = open_model(model).raw(X)
-    if scores is None:
-        raise StockadeError(
-            f"accurate is a {type(model).__name__}, which gives no scores to set a threshold on; "
-            "pass a classifier that has decision_function or predict_proba."
-        )
-    return scores
-
-
-@dataclass(frozen=True, eq=False)
-class LiveClassifier(Scorer):
-    """A fitted classifier that cannot be written as arrays, and so is asked itself."""
-
-    model: Any
-    decoder: FrameDecoder | None
-    sign: int
-    width: int
-    takes_blanks: bool  # if not, it abstains on a row that has one, and leaves it to the hard tier
-    reason: str  # why it could not be read
-    threshold: float = 0.0
-
-    @property
-    def n_columns(self) -> int:
-        return self.width
-
-    @property
-    def is_thread_safe(self) -> bool:
-        return False  # for all that is known of it
-
-    def scores(self, X: Matrix) -> Array:
-        asked = np.flatnonzero(self.takes_blanks | ~np.isnan(X @ np.zeros(self.width)))
-        scores = np.full(X.shape[0], -np.inf)
-        if len(asked):
-            rows = self.decoder.decode(X[asked]) if self.decoder else X[asked]
-            scores[asked] = self.sign * _raw_scores(self.model, rows) - self.threshold
-        return scores
-
-    def with_threshold(self, threshold: float) -> Self:
-        return replace(self, threshold=self.threshold + threshold)
-
-    def store(self, archive: Archive) -> None:
-        raise StockadeError(
-            f"The accurate tier, a {type(self.model).__name__}, cannot be saved without a pickle: {self.reason}. "
-            "Trees and linear models can be."
-        )
-
-    @classmethod
-    def restore(cls, archive: Archive, n_columns: int) -> Self:
-        raise ValueError("a live classifier is never stored")

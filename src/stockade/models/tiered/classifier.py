@@ -1,53 +1,34 @@
 """The default model for tables: as accurate as boosted trees, and with a proven number of edits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
 
 from stockade.core.arrays import Array, Matrix, is_sparse, row_blocks
 from stockade.core.errors import StockadeError
-from stockade.core.hashing import hash_rows
 from stockade.core.notes import audience
 from stockade.core.parallel.threads import thread_map
-from stockade.core.text import fold_text
-from stockade.core.threats.columns import Columns, default_names
+from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
-from stockade.formats.table.label_words import BENIGN_WORDS, MALICIOUS_WORDS
-from stockade.models.base import Classifier, canonical, checked_groups, require_number
-from stockade.models.categories import (
-    FEW_ROWS,
-    FrameDecoder,
-    Levels,
-    code_levels,
-    encode_frame,
-    frame_levels,
-    is_frame,
-    marked_columns,
-)
-from stockade.models.tiered.accurate_tier import AccurateTrainer, BoostedTrees, GivenRows, OwnClassifier
-from stockade.models.tiered.hard_tier import HardTrainer
-from stockade.models.tiered.tiering import HARD, TierFits, budget_shares
+from stockade.models.base import checked_groups, require_number
+from stockade.models.table_classifier import TableClassifier
+from stockade.models.tiered.fitting import MIN_ROWS, TieredFit, TieredFitter
 from stockade.models.tiers.calibration import fit_log_odds
-from stockade.models.tiers.folds import Folds
-from stockade.models.tiers.joining import FittedTier, join_tiers
+from stockade.models.tiers.joining import FittedTier
 from stockade.models.tiers.scorer import Curve, Tiers
-from stockade.models.tiers.thresholds import DEFAULT_FPR, Candidate, supported_rate
-from stockade.models.training_set import TrainingSet
+from stockade.models.tiers.thresholds import DEFAULT_FPR, n_counted, rate_notes
+from stockade.models.training_set import DistinctRows
 
-MIN_ROWS = 30  # of each class, for trees and experts
-MANY_ROWS = 20_000  # fewer folds will do
-FEW_PATTERNS = 500
+OWN_CLASSIFIER = "stockade.models.tiered.own_classifier:OwnClassifier"
 BLOCK_CELLS = 1 << 18
-_MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
-class TieredClassifier(Classifier):
+class TieredClassifier(TableClassifier):
     """Flags a row if either of two tiers fires: an accurate one, or a hard one that takes many edits to evade.
 
     The accurate tier is gradient-boosted trees. The hard tier is a bank of additive experts, or the linear hardened
@@ -70,6 +51,9 @@ class TieredClassifier(Classifier):
     scorer_ : the `Tiers`, named "accurate" and "hard". With very few rows there is only a linear hard tier.
     fpr_ : the false-positive rate that the threshold was set for.
     held_out_detection_ : the share of malicious training rows that were caught out of fold.
+    held_out_scores_ : each training row's score, from a fit that did not see it. Model files do not keep these.
+    mislabelled_ : the positions in X of the rows that are labelled benign and are likely malicious, the most plainly
+        so first. The model did not learn from them. `mislabelled_counted_` says whether they set its threshold.
     hard_tier_, hard_share_ : the design that was chosen, and its share of the false positives.
     cv_results_ : a list with each design that came close, and its mean proven edits.
 
@@ -82,8 +66,7 @@ class TieredClassifier(Classifier):
     """
 
     scorer_: Tiers
-    takes_raw_values: ClassVar[bool] = True
-    unsaved: ClassVar[tuple[str, ...]] = ("accurate", "candidates_")
+    unsaved: ClassVar[tuple[str, ...]] = ("accurate", "held_out_scores_", "notes_")
 
     def __init__(
         self,
@@ -114,124 +97,96 @@ class TieredClassifier(Classifier):
 
         Rows with the same entry in `groups` stay in one fold, so that the rate holds for new groups.
         """
-        self.check_parameters()
-        values, y, levels = self._validated(X, y)
-        malicious, weights = self._labelled(y, sample_weight)
-        rows = TrainingSet.merged(values, malicious, weights, checked_groups(groups, len(y)))
-        merged = rows.places_of(hash_rows(values), malicious)
-        columns = Columns.seen_in(rows.X, getattr(self, "feature_names_in_", None)).with_levels(levels)
-        limits = self._limits(columns)
-        seed = self._seed()
-        self.fpr_ = supported_rate(self.max_fpr, rows.count(-1))
-
-        # Where a few patterns make up all the rows, new rows repeat them. Folds would hide whole patterns.
-        repetitive = len(rows) <= min(FEW_PATTERNS, len(y) / 10)
-        simplest = not repetitive and min((rows.signs > 0).sum(), (rows.signs < 0).sum()) < MIN_ROWS
-        accurate: AccurateTrainer | None = None
-        if self.accurate is not None:
-            decoder = FrameDecoder.of(X, values, levels) if is_frame(X) else None
-            own_weights = None if sample_weight is None else weights
-            given = GivenRows(X if is_frame(X) else values, y, own_weights, merged, decoder)
-            accurate = OwnClassifier(self.accurate, given, rows, self._orientation)
-        elif not simplest:
-            accurate = BoostedTrees(rows, columns.categorical, seed)
-        hard = HardTrainer(rows, limits, columns.categorical, self.fpr_, seed, simplest)
-        tiers = self._fit_tiers(hard, accurate, repetitive)
-        tiers = self._join(tiers, rows)
-        # For whoever adds tiers of their own: the benign rows' scores, in the order of X.
-        self.candidates_ = [
-            Candidate(tier.name, tier.scorer, tier.held_out, tier.share, fitted=tier.fitted, gives_way=tier.gives_way)
-            for tier in (tier.take(merged[~malicious]) for tier in tiers)
-        ]
-        self.columns_ = columns
-        self.training_fingerprints_ = rows.fingerprints
-        audience().notes(self._notes(rows, simplest))
+        self.fit_beside((), X, y, sample_weight, groups)
+        listed = [f"{self.describe_mislabelled('row')} mislabelled_ has their positions."]
+        audience().notes(self.notes_ + (listed if len(self.mislabelled_) else []))
         return self
 
-    def _validated(self, X: Any, y: Any) -> tuple[Matrix, Array, Levels]:
-        """X as a matrix of numbers, y as an array, and each column's categories."""
-        if not is_frame(X):
-            values, y = validate_data(self, X, y, order="C", **_MATRIX)
-            marked = marked_columns(self.categorical_features, default_names(values.shape[1]))
-            return canonical(values), y, code_levels(values, marked)
-        levels = frame_levels(X, marked_columns(self.categorical_features, list(X.columns)))
-        values, y = validate_data(self, encode_frame(X, levels), y, order="C", **_MATRIX)
-        validate_data(self, X, skip_check_array=True)  # notes the columns' names
-        return values, y, levels
+    def fit_beside(
+        self,
+        tiers: Sequence[FittedTier],
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        learned: Array | None = None,
+        sets_threshold: Array | None = None,
+    ) -> Self:
+        """Fit as `fit` does, and join the result with tiers that are fitted already and have a score for each row.
 
-    def _fit_tiers(self, hard: HardTrainer, accurate: AccurateTrainer | None, repetitive: bool) -> list[FittedTier]:
-        """Choose the hard tier's design by short trials, and then fit both tiers in full."""
-        rows = hard.rows
+        A fixed tier takes the place of the trees. The masks `learned` and `sets_threshold` name the rows to learn
+        from, and those whose benign ones set the thresholds; by default all. A row in both has a trusted label.
+        What `fit` would warn of is left in `notes_`.
+        """
+        self.check_parameters()
+        values, y, levels, form = self._training_table(X, y, types_decide=self.accurate is not None)
+        malicious, weights = self._labelled(y, sample_weight)
+        rows, places = DistinctRows.of(values, malicious, weights, checked_groups(groups, len(y)))
+        names = getattr(self, "feature_names_in_", None)
+        self.columns_ = Columns.seen_in(values if weights.all() else rows.cells(), names).with_levels(levels)
+        self.training_fingerprints_ = rows.fingerprints
 
-        def folds(count: int) -> Folds:
-            keys = [rows.fold_keys, rows.fingerprints]
-            return Folds.none(len(rows)) if repetitive else Folds.dealt(keys, rows.signs > 0, count, hard.seed)
+        def weight_of(marked: Array | None) -> Array:
+            return rows.weights if marked is None else np.bincount(places, weights * marked, len(rows))
 
-        edits = hard.trials(folds(3), self.n_jobs)
-        design = max(edits, key=edits.__getitem__)
-        self.hard_tier_ = design.name
-        self.cv_results_ = [{"design": tried.name, "proven_edits": own} for tried, own in edits.items()]
-        return TierFits(hard, design, accurate, folds(3 if len(rows) > MANY_ROWS else 5)).run(self.n_jobs)
+        accurate = None
+        if self.accurate is not None:
+            given = X if form else values, y, None if sample_weight is None else weights
+            accurate = resolve_name(OWN_CLASSIFIER)(self.accurate, *given, form, rows, places, self._orientation)
+        left_out = weight_of(learned) == 0
+        counted = weight_of(sets_threshold) * ~rows.malicious
+        fitter = TieredFitter(
+            rows=rows,
+            n_given=len(y) if learned is None else int(learned.sum()),
+            limits=self._limits(self.columns_),
+            categorical=self.columns_.categorical,
+            max_fpr=self.max_fpr,
+            seed=self._seed(),
+            n_jobs=self.n_jobs,
+            left_out=left_out,
+            counted=counted,
+            vouched_for=(counted > 0) & ~left_out & (sets_threshold is not None),
+            given_tiers=[tier.take(rows.first_row) for tier in tiers],
+            accurate=accurate,
+        )
+        self._keep(fitter.fit(), rows, places, weights)
+        self.notes_ = self._notes(n_counted(counted), fitter.has_few_rows)
+        return self
 
-    def _join(self, tiers: list[FittedTier], rows: TrainingSet) -> list[FittedTier]:
-        """Set the thresholds and calibrate. Returns each tier's share of the false positives."""
-        malicious = rows.signs > 0
-        shares = budget_shares(tiers, malicious, rows.weights, self.fpr_)
-        tiers = [
-            replace(tier, share=share, gives_way=tier.name == HARD and share < 1)
-            for tier, share in zip(tiers, shares, strict=True)
-        ]
-        joined = join_tiers(tiers, rows.X.shape[1], self.fpr_, rows.weights * ~malicious)
-        self.scorer_ = joined.scorer
-        self.hard_share_ = shares[-1]
-        scores = joined.held_out_scores(tiers)
-        self.held_out_detection_ = float(np.average(scores[malicious] > 0, weights=rows.weights[malicious]))
-        log_odds = fit_log_odds(scores, malicious, rows.weights)
+    def _keep(self, fit: TieredFit, rows: DistinctRows, places: Array, weights: Array) -> None:
+        """Set the fitted attributes. `places` and `weights` are those of X's rows."""
+        self.scorer_ = fit.scorer
+        self.fpr_ = fit.fpr
+        self.hard_tier_ = max(fit.proven_edits, key=fit.proven_edits.__getitem__)
+        self.hard_share_ = fit.hard_share
+        self.cv_results_ = [{"design": name, "proven_edits": edits} for name, edits in fit.proven_edits.items()]
+        self.held_out_scores_ = np.where(weights > 0, fit.scores[places], np.nan)
+        rank = np.full(len(rows), -1)
+        rank[fit.mislabelled] = np.arange(len(fit.mislabelled))
+        listed = np.flatnonzero((rank[places] >= 0) & (weights > 0))
+        self.mislabelled_ = listed[np.argsort(rank[places[listed]], kind="stable")]
+        self.mislabelled_counted_ = fit.mislabelled_counted
+        self.held_out_detection_ = float(np.average(fit.scores > 0, weights=fit.judged * rows.malicious))
+        judged = fit.judged > 0
+        log_odds = fit_log_odds(fit.scores[judged], rows.malicious[judged], fit.judged[judged])
         self.log_odds_ = np.stack([log_odds.inputs, log_odds.outputs])
-        return tiers
 
-    def _notes(self, rows: TrainingSet, simplest: bool) -> list[str]:
+    def describe_mislabelled(self, unit: str) -> str:
+        """Say what was done with the rows in `mislabelled_`."""
+        found = f"{len(self.mislabelled_):,} {unit}s that are labelled benign look malicious"
+        if self.mislabelled_counted_:
+            return f"{found}. The model did not learn from them, but they count among its false positives."
+        return f"{found}. The model did not learn from them, and its false-positive rate does not count them."
+
+    def _notes(self, n_benign: int, has_few_rows: bool) -> list[str]:
         notes = []
-        if simplest:
-            model = "the model" if self.accurate is None else "the hard tier"
+        if has_few_rows:
+            model = "the model" if len(self.scorer_.tiers) == 1 else "the hard tier"
             notes.append(
                 f"Trees and experts need {MIN_ROWS} distinct rows of each class, so {model} is the linear hardened one."
             )
-        if self.fpr_ > self.max_fpr:
-            notes.append(
-                f"{rows.count(-1):,} benign rows cannot support a false-positive rate of {100 * self.max_fpr:g}%, "
-                f"so the threshold is set for {100 * self.fpr_:.2g}%."
-            )
-        return notes
-
-    @property
-    def _malicious_position(self) -> int:
-        first, second = map(fold_text, self.classes_)
-        plainly_first = first in MALICIOUS_WORDS or second in BENIGN_WORDS
-        plainly_second = second in MALICIOUS_WORDS or first in BENIGN_WORDS
-        return 0 if self.pos_label is None and plainly_first and not plainly_second else super()._malicious_position
-
-    @property
-    def promised_fpr(self) -> float:
-        return self.fpr_
-
-    @property
-    def catches_nothing(self) -> bool:
-        return self.held_out_detection_ == 0
-
-    def checked(self, X: Any) -> Matrix:
-        """scikit-learn's checks take far longer than scoring a row, so a frame gets them only if they may object."""
-        if not hasattr(self, "scorer_"):
-            check_is_fitted(self, "scorer_")
-        if not is_frame(X):
-            return canonical(validate_data(self, X, reset=False, **_MATRIX))
-        names = X.columns.tolist() if hasattr(X.columns, "tolist") else list(X.columns)
-        if not hasattr(self, "feature_names_in_") or names != self.feature_names_in_.tolist():
-            validate_data(self, X, reset=False, skip_check_array=True)
-        values = encode_frame(X, self.columns_.levels)
-        if 0 < len(values) <= FEW_ROWS and not np.isinf(values).any():
-            return values
-        return check_array(values, input_name="X", **_MATRIX)
+        return notes + rate_notes(self.max_fpr, n_benign)
 
     def _scores(self, X: Matrix, signs_only: bool) -> Array:
         """Large inputs go to the threads in blocks that stay in the processor's cache."""
@@ -253,6 +208,5 @@ class TieredClassifier(Classifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.classifier_tags.poor_score = True  # where classes overlap, accuracy gives way to the false-positive rate
         return tags

@@ -9,18 +9,22 @@ from scipy import sparse
 from stockade.core.arrays import Array, dense
 from stockade.core.threats.cover import greedy_cover
 from stockade.core.threats.limits import Limits
-from stockade.models.experts.binning import Binned, ValueCounts
+from stockade.models.experts.binning import Binned, ValueCounts, fit_bins
 from stockade.models.experts.drops import largest_drops
 from stockade.models.experts.scorer import Experts
 from stockade.models.experts.shapes import edit_costs
 from stockade.models.experts.solver import Schedule, solve_experts
 from stockade.models.hardened.solver import HardenedProblem, Rooms
 from stockade.models.hardened.strength import TUNING_TOLERANCE, fit_linear
+from stockade.models.tiered.blanks import HARD, UsualCells, with_blank_counter, with_typical_blanks
 from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
+from stockade.models.tiers.scorer import Tiers
 from stockade.models.tiers.thresholds import comparison_rates, cut_for_rate
-from stockade.models.training_set import TrainingSet
+from stockade.models.training_set import DistinctRows
 
 LEARNED_ROWS = 40_000  # more add little, since a fit draws fewer than this
+LEARNED_ENTRIES = 12_000_000  # cells other than zero in those rows, so that a wide table takes little memory
+TALLIED_ENTRIES = 2_000_000  # and in the rows that place the cuts
 MAX_COLUMNS = 4096  # for a bank; the linear model takes them all
 FEW_EXPERTS = 32  # a bank has up to four times as many, as far as these two allow:
 MAX_POINTS = 300_000
@@ -33,12 +37,8 @@ FEW_ROWS = 1500  # and so is a small one
 ATTACKED_ROWS = 200  # in each fold of a trial, or as many as have this many cells:
 ATTACKED_CELLS = 300_000
 CONTENDING = 0.7  # a design with less than this share of the best one's edits on the first fold is tried no further
-TRIAL_RATES = (
-    0.3,
-    0.45,
-    0.65,
-    0.9,
-)  # times the target, of which the hard tier gets a part. Their mean is steadier than any one
+# Times the target, of which the hard tier gets a part. Their mean is steadier than any one.
+TRIAL_RATES = (0.3, 0.45, 0.65, 0.9)
 
 
 class TierData(NamedTuple):
@@ -62,7 +62,7 @@ class Design(Protocol):
     def binning(self) -> tuple[int, int | None]:
         """The most bins in a column, and the most columns."""
 
-    def fit(self, lesson: TierData, trial: bool) -> Experts:
+    def fit(self, data: TierData, trial: bool) -> Experts:
         """A fit for a `trial` may cut corners."""
 
 
@@ -78,17 +78,17 @@ class BankDesign:
     def binning(self) -> tuple[int, int | None]:
         return self.n_bins, MAX_COLUMNS
 
-    def fit(self, lesson: TierData, trial: bool) -> Experts:
+    def fit(self, data: TierData, trial: bool) -> Experts:
         # A threshold that rests on fewer than a few rows would follow their noise.
-        rate = max(lesson.max_fpr, 3 / np.count_nonzero(~lesson.malicious))
-        affordable = min(MAX_POINTS // lesson.binned.bins.count, int(lesson.malicious.sum()) // ROWS_PER_EXPERT)
+        rate = max(data.max_fpr, 3 / np.count_nonzero(~data.malicious))
+        affordable = min(MAX_POINTS // data.binned.bins.count, int(data.malicious.sum()) // ROWS_PER_EXPERT)
         schedule = replace(
             self.schedule,
             mass=min(self.schedule.mass * rate, 0.4),
             n_experts=FEW_EXPERTS * (1 if trial else int(np.clip(affordable // FEW_EXPERTS, 1, 4))),
             n_rounds=5 if trial else 10,
         )
-        return solve_experts(lesson.binned, lesson.malicious, lesson.weights, lesson.limits, schedule, lesson.seed)
+        return solve_experts(data.binned, data.malicious, data.weights, data.limits, schedule, data.seed)
 
 
 @dataclass(frozen=True)
@@ -105,12 +105,12 @@ class LinearDesign:
     def binning(self) -> tuple[int, int | None]:
         return FINE_BINS, None
 
-    def fit(self, lesson: TierData, trial: bool) -> Experts:
-        binned = lesson.binned
-        encoding, limits = _linear_encoding(binned, lesson.limits)
+    def fit(self, data: TierData, trial: bool) -> Experts:
+        binned = data.binned
+        encoding, limits = _linear_encoding(binned, data.limits)
         X = sparse.csr_array(binned.rows @ encoding)
-        signs = np.where(lesson.malicious, 1.0, -1.0)
-        problem = HardenedProblem(X, signs, lesson.weights, Rooms.of(X, limits))
+        signs = np.where(data.malicious, 1.0, -1.0)
+        problem = HardenedProblem(X, signs, data.weights, Rooms.of(X, limits))
         fit = fit_linear(problem, "worst-case", self.strength, None, TUNING_TOLERANCE * (10 if trial else 1))
         # Scaled by its strength, the score counts edits, as a bank's does.
         return binned.experts(self.strength * (encoding @ fit.weights)[:, None], np.array([self.strength * fit.bias]))
@@ -134,7 +134,7 @@ def _linear_encoding(binned: Binned, limits: Limits) -> tuple[sparse.csr_array, 
     feature = bins.columns[bins.owner[firsts]]
     free = ~ranked[firsts] & limits.movable[feature]
     unlimited = np.full(len(firsts), np.inf)
-    own = Limits(*(part[feature] for part in limits))._replace(
+    of_bins = Limits(*(part[feature] for part in limits))._replace(
         first=np.arange(len(firsts) + 1),
         lower=np.minimum(np.minimum.reduceat(values, firsts), 0),
         upper=np.maximum.reduceat(values, firsts),
@@ -145,7 +145,7 @@ def _linear_encoding(binned: Binned, limits: Limits) -> tuple[sparse.csr_array, 
         max_ratio=unlimited,
         group=np.arange(len(firsts)),
     )
-    return encoding, own
+    return encoding, of_bins
 
 
 SHARP = BankDesign(
@@ -160,65 +160,97 @@ LINEAR = (LinearDesign(1.5), LinearDesign(4.0))
 
 
 class HardTrainer:
-    """Fits hard tiers on the folds of one training set. The rows are binned once for all of them."""
+    """Fits hard tiers on parts of one training set. A sample of its rows is binned once for all of them."""
+
+    design: Design
 
     def __init__(
-        self, rows: TrainingSet, limits: Limits, categorical: Array, max_fpr: float, seed: int, simplest: bool
+        self, rows: DistinctRows, learned: Array, limits: Limits, categorical: Array, max_fpr: float, seed: int
     ) -> None:
+        """`learned` has the positions of the rows that any fit may learn from."""
         self.rows = rows
         self.limits = limits
+        self.categorical = categorical
         self.max_fpr = max_fpr
         self.seed = seed
-        numbered = replace(rows, origin=np.arange(len(rows)))
-        self.sample = numbered.sample(max(LEARNED_ROWS, int(100 / max_fpr)), seed)
-        tally = ValueCounts.of(self.sample.X)
-        self.designs: list[Design] = [SIMPLEST] if simplest else _designs_for(tally, categorical)
-        binnings = {design.binning for design in self.designs}
-        self.binned = {binning: Binned.of(tally, categorical, *binning) for binning in binnings}
+        per_row = _entries_per_row(rows)
+        size = min(max(LEARNED_ROWS, int(100 / max_fpr)), max(int(LEARNED_ENTRIES / per_row), FEW_ROWS))
+        drawn, weights = rows.take(learned).sample_weights(size, seed)
+        self.positions = learned[drawn]
+        self.sample = replace(rows.take(self.positions), weights=weights)
+        self.n_tallied = max(int(TALLIED_ENTRIES / per_row), FEW_ROWS)
+        self.binned: dict[tuple[int, int | None], Binned] = {}
 
-    def fit(self, design: Design, folds: Folds, fold: int, trial: bool = False) -> Experts:
-        """The fit on all rows but one fold's."""
-        sample = self.sample
-        kept = np.flatnonzero(np.isin(sample.origin, folds.learned(fold)))
+    def choose_design(self, folds: Folds, simplest: bool, n_jobs: int | None) -> dict[str, float]:
+        """Settle on a design by short trials. Returns the mean proven edits of those that came close, by name."""
+        tally = ValueCounts.of(self.sample.sample(self.n_tallied, self.seed).cells())
+        designs: list[Design] = [SIMPLEST] if simplest else _designs_for(tally, self.categorical)
+        for binning in {design.binning for design in designs}:
+            bins = fit_bins(tally, self.categorical, *binning)
+            self.binned[binning] = Binned.of(bins, self.sample.blocks(), self.categorical)
+        del tally
+        edits = self._trials(designs, folds, n_jobs)
+        self.design = max(edits, key=edits.__getitem__)
+        self.binned = {self.design.binning: self.binned[self.design.binning]}
+        return {design.name: mean for design, mean in edits.items()}
+
+    def held_out_scores(self, learned: Array, held_out: Array) -> Array:
+        return self.rows.take(held_out).scores(self.scorer(learned))
+
+    def scorer(self, learned: Array) -> Experts:
+        return self._fit(self.design, learned, trial=False)
+
+    def with_blank_counter(self, tiers: Tiers) -> Tiers:
+        """The joined tiers, of which the hard one now also flags a row that lacks most of its columns."""
+        hard = tiers[HARD]
+        assert isinstance(hard.scorer, Experts)
+        usual = UsualCells.of(self.binned[self.design.binning], self.sample.malicious, self.sample.weights)
+        counting = replace(hard, scorer=with_blank_counter(hard.scorer, usual, self.limits))
+        return replace(tiers, tiers=tuple(counting if tier is hard else tier for tier in tiers.tiers))
+
+    def _fit(self, design: Design, learned: Array, trial: bool) -> Experts:
+        kept = np.flatnonzero(np.isin(self.positions, learned))
         binned = self.binned[design.binning].take(kept)
         if not binned.rows.nnz:  # nothing varies, so there is nothing to learn
             return binned.experts(np.zeros((binned.bins.count, 1)), np.zeros(1))
-        lesson = TierData(binned, sample.signs[kept] > 0, sample.weights[kept], self.limits, self.max_fpr, self.seed)
-        return design.fit(lesson, trial)
+        sample = self.sample.take(kept)
+        data = TierData(binned, sample.malicious, sample.weights, self.limits, self.max_fpr, self.seed)
+        usual = UsualCells.of(binned, sample.malicious, sample.weights)
+        return with_typical_blanks(design.fit(data, trial), usual, self.limits)
 
-    def trials(self, folds: Folds, n_jobs: int | None) -> dict[Design, float]:
+    def _trials(self, designs: list[Design], folds: Folds, n_jobs: int | None) -> dict[Design, float]:
         """The mean proven edits over held-out malicious rows, near the target rate, of the designs that contend."""
-        found: dict[Design, list[_Trial]] = {design: [] for design in self.designs}
+        found: dict[Design, list[_Trial]] = {design: [] for design in designs}
 
-        def run(designs: list[Design], numbers: list[int]) -> dict[Design, float]:
-            jobs = [(design, folds, fold) for design in designs for fold in numbers]
+        def run(tried: list[Design], numbers: list[int]) -> dict[Design, float]:
+            jobs = [(design, folds, fold) for design in tried for fold in numbers]
             results = run_fits("Choosing the hard tier", HardTrainer._trial, self, jobs, n_jobs)
             for job, trial in zip(jobs, results, strict=True):
                 found[job[0]].append(trial)
-            return {design: self._proven_edits(found[design]) for design in designs}
+            return {design: self._proven_edits(found[design]) for design in tried}
 
         numbers = list(range(folds.count)) or [ALL_ROWS]
-        if len(self.rows) < FEW_ROWS:  # one fold says too little
-            return run(self.designs, numbers)
-        edits = run(self.designs, numbers[:1])
+        if len(self.sample) < FEW_ROWS:  # one fold says too little
+            return run(designs, numbers)
+        edits = run(designs, numbers[:1])
         contenders = [design for design in edits if edits[design] >= CONTENDING * max(edits.values())]
         return run(contenders, numbers[1:] if len(contenders) > 1 else [])
 
     def _trial(self, job: tuple[Design, Folds, int]) -> "_Trial":
         design, folds, fold = job
-        experts = self.fit(design, folds, fold, trial=True)
+        experts = self._fit(design, folds.learned(fold), trial=True)
         sample = self.sample
-        held = folds.of_row[sample.origin] == fold
+        held = folds.of_row[self.positions] == fold
         benign = np.flatnonzero(held & (sample.signs < 0))
         attacked = np.flatnonzero(held & (sample.signs > 0))
-        attacked = attacked[: np.clip(ATTACKED_CELLS // sample.X.shape[1], 10, ATTACKED_ROWS)]
-        rows = dense(sample.X[attacked])
+        attacked = attacked[: np.clip(ATTACKED_CELLS // sample.width, 10, ATTACKED_ROWS)]
+        rows = dense(sample.cells(attacked)).astype(np.float64)
         scores = experts.expert_scores(rows)
         drops = largest_drops(experts, rows, scores.argmax(axis=1), self.limits)
         gains, costs = self.limits.per_edit(drops)
         useful = gains.any(axis=0)
         return _Trial(
-            benign_scores=experts.scores(sample.X[benign]),
+            benign_scores=sample.take(benign).scores(experts),
             benign_weights=sample.weights[benign],
             scores=scores.max(axis=1),
             weights=sample.weights[attacked],
@@ -253,11 +285,17 @@ class _Trial(NamedTuple):
     costs: Array
 
 
+def _entries_per_row(rows: DistinctRows) -> float:
+    """About how many of a row's cells are not zero."""
+    block = next(rows.blocks())
+    return max((block != 0).sum() / block.shape[0], 1.0)
+
+
 def _designs_for(tally: ValueCounts, categorical: Array) -> list[Design]:
     designs: list[Design] = [SHARP, SMOOTH]
     if (tally.n_distinct[~categorical] > COARSE_BINS).any():
         designs.append(COARSE)
-    n_rows, width = tally.by_column.shape
-    if n_rows < FEW_ROWS or (width >= WIDE and tally.by_column.nnz < SPARSE_BELOW * n_rows * width):
+    is_wide_and_sparse = tally.width >= WIDE and tally.n_entries < SPARSE_BELOW * tally.n_rows * tally.width
+    if tally.n_rows < FEW_ROWS or is_wide_and_sparse:
         designs += LINEAR
     return designs

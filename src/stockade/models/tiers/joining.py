@@ -16,10 +16,11 @@ import numpy as np
 from stockade.core.arrays import Array, rows_of
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.scorer import Curve, Tier, Tiers
-from stockade.models.tiers.thresholds import cut_between_rows, cut_for_rate, fit_tail, one_row
+from stockade.models.tiers.thresholds import DEFAULT_FPR, cut_between_rows, cut_for_rate, fit_tail, n_counted, one_row
 
 TAIL_ROWS = 5  # above the last few benign scores, their share is taken to fall exponentially
 N_KNOTS = 40
+FEW_FALSE_POSITIVES = 10  # among the benign rows. With fewer, thresholds come from fitted tails
 MOST_SEEN = 1.5  # whatever a fitted tail says, the rate among the scored samples is at most this multiple
 FLAT_FROM = 0.7  # the level, at about half the false positives, from which a tier that gives way falls behind
 FLATNESS = 0.15
@@ -78,6 +79,12 @@ def join_tiers(
         thresholded = Tier(tier.name, tier.scorer, curve, tier.columns).with_cut(cut)
         joined.append(replace(thresholded, curve=_flattened(thresholded.curve)) if tier.gives_way else thresholded)
     return Joined(Tiers(tuple(joined), n_columns), cuts)
+
+
+def join_table_tiers(tiers: Sequence[FittedTier], n_columns: int, max_fpr: float, counted: Array) -> Joined:
+    """Count the thresholds among the benign rows, unless one odd row would then set them."""
+    by_tail = max_fpr < DEFAULT_FPR and max_fpr * n_counted(counted) < FEW_FALSE_POSITIVES
+    return join_tiers(tiers, n_columns, max_fpr, counted, tail_aim=1.0 if by_tail else None)
 
 
 def level_curve(tier: FittedTier, weights: Array, tail_rate: float | None = None) -> Curve:

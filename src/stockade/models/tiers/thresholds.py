@@ -30,6 +30,21 @@ def supported_rate(max_fpr: float, n_benign: int) -> float:
     return max_fpr if n_benign >= benign_rows_needed(max_fpr) else 1 / max(n_benign, 2)
 
 
+def rate_notes(max_fpr: float, n_benign: int) -> list[str]:
+    """Tell the user if `supported_rate` is not the rate that they asked for."""
+    rate = supported_rate(max_fpr, n_benign)
+    note = (
+        f"{n_benign:,} benign rows cannot support a false-positive rate of {100 * max_fpr:g}%, "
+        f"so the threshold is set for {100 * rate:.2g}%."
+    )
+    return [note] if rate > max_fpr else []
+
+
+def n_counted(weights: Array) -> int:
+    """How many rows these weights stand for."""
+    return max(int(np.count_nonzero(weights)), round(weights.sum()))
+
+
 def comparison_rates(max_fpr: float, factors: Sequence[float], n_benign: int) -> Array:
     """Multiples of a rate at which to compare models, raised together until the lowest rests on a few rows."""
     return np.minimum(np.array(factors) * max(max_fpr, STEADY_ROWS / n_benign / min(factors)), 0.5)

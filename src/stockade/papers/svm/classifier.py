@@ -139,8 +139,8 @@ class FastSVC(Classifier):
         # As in scikit-learn, support vectors are listed by class, and then in the order of X.
         second_class = rows.signs == self._orientation
         support = np.flatnonzero(coefs)
-        support = support[np.lexsort((rows.origin[support], second_class[support]))]
-        self.support_ = rows.origin[support]
+        support = support[np.lexsort((rows.first_row[support], second_class[support]))]
+        self.support_ = rows.first_row[support]
         self.n_support_ = np.bincount(second_class[support], minlength=2)
         self.dual_coef_ = self._orientation * coefs[None, support]
         vectors = rows.X[support]

@@ -1,0 +1,134 @@
+"""How the hard tier reads a blank that training gave no cause to expect, as when a feature extractor fails.
+
+- Where one edit could give the cell a typical benign value anyway, the blank counts as that value. It is then no
+  better for an attacker than that edit, so the proven number of edits is the same.
+- Where the threat model forbids that edit, the blank counts as the column's worst value. A row that is flagged only
+  for this is *unreadable*.
+- One more expert counts blanks, and fires on a row that lacks most of the columns. That row is unreadable too.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
+from stockade.core.threats.limits import Limits
+from stockade.models.experts.bins import UNIT, Bins
+from stockade.models.experts.scorer import Experts
+from stockade.models.scorer import Scorer
+from stockade.models.tiers.scorer import Tiers
+from stockade.models.tiers.thresholds import cut_for_rate
+
+if TYPE_CHECKING:
+    from stockade.models.experts.binning import Binned
+
+HARD = "hard"  # the tier's name
+EXPECTED_FROM = 0.01  # the share of either class that must have a column blank, for its meaning to be learned
+RARE_ROWS = 0.0005  # the share of benign training rows that may lack more than a row is allowed to
+# The counting expert is so steep that a moved threshold hardly changes which rows it flags.
+SCORE_PER_BLANK = 1000.0
+MOST_SCORE = 1e6  # keeps the sum of its points within 32 bits
+
+
+@dataclass(frozen=True, eq=False)
+class UsualCells:
+    """What the training rows hold in each column of a bank's bins. The arrays have shape (columns,)."""
+
+    typical: Array  # the bin of the median benign number, or of the commonest benign category
+    blank_expected: Array
+    presence: Array  # the share of benign rows that have a value
+    most_lacked: float  # the total presence of the columns that all but the rarest benign rows lack, at most
+
+    @classmethod
+    def of(cls, binned: "Binned", malicious: Array, weights: Array) -> Self:
+        bins = binned.bins
+        sides = np.stack([weights * ~malicious, weights * malicious])
+        shares = binned.shares(sides / sides.sum(axis=1, keepdims=True))
+        blank_shares = shares[:, bins.blank]
+        presence = 1 - blank_shares[0]
+        lacked = binned.rows @ np.bincount(bins.blank, presence, bins.count)
+        most_lacked = cut_for_rate(lacked[~malicious], RARE_ROWS, weights[~malicious])
+        expected = blank_shares.max(axis=0) >= EXPECTED_FROM
+        return cls(_typical_bins(bins, binned.ordered, shares[0]), expected, presence, most_lacked)
+
+
+def _typical_bins(bins: Bins, ordered: Array, shares: Array) -> Array:
+    """Each column's median bin if it is `ordered`, and otherwise its fullest, given every bin's share of the rows."""
+    typical = np.empty(len(ordered), np.int64)
+    for column, (first, blank) in enumerate(zip(bins.first[:-1].tolist(), bins.blank.tolist(), strict=True)):
+        filled = shares[first:blank]
+        choice = filled.cumsum() >= filled.sum() / 2 if ordered[column] else filled
+        typical[column] = first + choice.argmax()
+    return typical
+
+
+def _read_as_typical(bins: Bins, usual: UsualCells, limits: Limits) -> Array:
+    """Marks the columns with no expected blanks in which one edit takes any cell to the typical bin."""
+    columns = bins.columns
+    lowest, highest = bins.locate(np.stack([limits.lower[columns], limits.upper[columns]]))
+    from_below = np.where(limits.rises[columns], usual.typical <= highest, usual.typical == lowest)
+    from_above = np.where(limits.falls[columns], usual.typical >= lowest, usual.typical == highest)
+    return from_below & from_above & (limits.movable & ~limits.stepped)[columns] & ~usual.blank_expected
+
+
+def with_typical_blanks(experts: Experts, usual: UsualCells, limits: Limits) -> Experts:
+    """The same experts, reading a blank as a typical value wherever that gains an attacker nothing."""
+    columns = _read_as_typical(experts.bins, usual, limits)
+    points = experts.points.copy()
+    points[experts.bins.blank[columns]] = points[usual.typical[columns]]
+    return replace(experts, points=points)
+
+
+def with_blank_counter(experts: Experts, usual: UsualCells, limits: Limits) -> Experts:
+    """The same experts and a last one, which fires on a row that unexpectedly lacks most of their columns.
+
+    A column counts by the share of benign rows that have it, so that lacking a seldom filled one counts for little.
+    """
+    bins = experts.bins
+    if not len(bins.columns):
+        return experts
+    steepness = min(SCORE_PER_BLANK, MOST_SCORE / len(bins.columns))
+    counter = np.zeros(bins.count, np.int32)
+    counter[bins.blank] = np.floor(steepness * usual.presence / UNIT)
+    # A quarter of a column more keeps a row at the very limit clear of the threshold.
+    limit = max(usual.presence.sum() / 2, usual.most_lacked) + 0.25
+    keeps_worst = ~usual.blank_expected & ~_read_as_typical(bins, usual, limits)
+    return replace(
+        experts,
+        points=np.column_stack([experts.points, counter]),
+        bias=np.r_[experts.bias, -steepness * limit],
+        typical=np.where(keeps_worst, usual.typical, bins.blank),
+    )
+
+
+def unreadable_cells(scorer: Scorer, X: Matrix) -> Array:
+    """Mark the blank cells that make their rows unreadable. The shape is that of X, and all those rows are flagged."""
+    marked = np.zeros(X.shape, bool)
+    if not isinstance(scorer, Tiers) or not np.isnan(X.data if is_sparse(X) else X).any():
+        return marked
+    banks = [tier.scorer for tier in scorer.tiers if tier.name == HARD and isinstance(tier.scorer, Experts)]
+    if banks and banks[0].typical is not None:
+        for block in row_blocks(*X.shape):
+            rows = dense(X[block])
+            with_blanks = np.flatnonzero(np.isnan(rows).any(axis=1))
+            marked[block][with_blanks] = _unreadable_cells(scorer, banks[0], rows[with_blanks])
+    return marked
+
+
+def _unreadable_cells(tiers: Tiers, experts: Experts, rows: Array) -> Array:
+    bins = experts.bins
+    assert experts.typical is not None
+    scores = experts.expert_scores(rows)
+    lacks_most = scores[:, -1] > 0
+    only_by_worst = np.zeros(len(rows), bool)
+    keeps_worst = experts.typical != bins.blank
+    if keeps_worst.any():
+        points = experts.points[:, :-1].copy()
+        points[bins.blank] = points[experts.typical]
+        lenient = replace(experts, points=points, bias=experts.bias[:-1], typical=None)
+        others = tuple(replace(tier, scorer=lenient) if tier.name == HARD else tier for tier in tiers.tiers)
+        only_by_worst = (scores > 0).any(axis=1) & ~replace(tiers, tiers=others).flags(rows)
+    to_blame = np.zeros(rows.shape, bool)
+    to_blame[:, bins.columns] = lacks_most[:, None] | (only_by_worst[:, None] & keeps_worst)
+    return to_blame & np.isnan(rows)

@@ -1,0 +1,178 @@
+"""Fitting a tiered table model: wrong labels, folds, the hard tier's design, the tiers, the thresholds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from stockade.core.arrays import Array, is_sparse
+from stockade.core.splits import hold_out
+from stockade.core.threats.limits import Limits
+from stockade.models.scorer import Scorer
+from stockade.models.tiered.accurate_tier import LARGE, BoostedTrees, TierTrainer
+from stockade.models.tiered.blanks import HARD
+from stockade.models.tiered.hard_tier import HardTrainer
+from stockade.models.tiered.shares import hard_share
+from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
+from stockade.models.tiers.joining import FittedTier, join_table_tiers
+from stockade.models.tiers.mislabelled import NO_STRAYS, Strays, find_strays
+from stockade.models.tiers.scorer import Tiers
+from stockade.models.tiers.thresholds import n_counted, supported_rate
+from stockade.models.training_set import DistinctRows
+
+ACCURATE = "accurate"
+MIN_ROWS = 30  # of each class, for trees and experts
+MANY_ROWS = 20_000  # fewer folds will do
+FEW_PATTERNS = 500
+# One hold-out takes the place of folds in a large table, if it need not be a greater share of the rows than this
+# to hold the least number of false positives. It is no larger than it must be to hold the most.
+MOST_HELD_OUT = 0.2
+HELD_OUT_FALSE_POSITIVES = (40, 100)
+
+
+class TieredFit(NamedTuple):
+    """A fitted model, and what was found on the way. The arrays are over the distinct rows."""
+
+    scorer: Tiers
+    fpr: float  # that the thresholds are set for
+    scores: Array  # each row's, out of fold where `judged` is above zero
+    judged: Array  # the weights of the rows by which the model is judged, and 0 for the others
+    mislabelled: Array  # the positions of benign rows that no tier learned from, the most plainly malicious first
+    mislabelled_counted: bool  # whether those still helped to set the thresholds
+    hard_share: float
+    proven_edits: dict[str, float]  # of each design of the hard tier that came close
+
+
+@dataclass(frozen=True, eq=False)
+class TieredFitter:
+    """Everything that a tiered model is fitted from. The arrays are over the distinct rows."""
+
+    rows: DistinctRows
+    n_given: int  # rows, before copies were merged
+    limits: Limits
+    categorical: Array
+    max_fpr: float
+    seed: int
+    n_jobs: int | None
+    left_out: Array  # marks the rows that are not to be learned from
+    counted: Array  # the weights of the benign rows that are to set the thresholds, and 0 for the others
+    vouched_for: Array  # marks the rows whose labels are not to be doubted
+    given_tiers: Sequence[FittedTier] = ()  # to be joined with its own. A fixed one takes the place of the trees
+    accurate: TierTrainer | None = None  # and so does this
+
+    @cached_property
+    def is_repetitive(self) -> bool:
+        """Where a few patterns make up all the rows, new rows repeat them. Folds would hide whole patterns."""
+        return len(self.rows) <= min(FEW_PATTERNS, self.n_given / 10)
+
+    @cached_property
+    def has_few_rows(self) -> bool:
+        """Whether there are too few for trees and experts, so that the hard tier is the linear model."""
+        smaller_class = np.bincount(self.rows.malicious[~self.left_out], minlength=2).min()
+        return not self.is_repetitive and bool(smaller_class < MIN_ROWS)
+
+    def fit(self) -> TieredFit:
+        rows = self.rows
+        strays = self._strays()
+        is_stray = np.isin(np.arange(len(rows)), strays.samples)
+        strays_count = not strays.crowd_out(self.max_fpr)
+        held_out = self._single_hold_out()
+        left_out = self.left_out | is_stray | held_out
+        judged = (~is_stray | strays_count) & (held_out | ~held_out.any())
+        counted = self.counted * judged
+        rate = supported_rate(self.max_fpr, n_counted(counted))
+
+        hard = HardTrainer(rows, np.flatnonzero(~left_out), self.limits, self.categorical, rate, self.seed)
+        proven_edits = hard.choose_design(self._folds(3, left_out), self.has_few_rows, self.n_jobs)
+        n_folds = 0 if held_out.any() else 3 if len(rows) > MANY_ROWS else 5
+        tiers = self._fitted_tiers(hard, self._folds(n_folds, left_out))
+        if len(tiers) > 1:
+            accurate, hard_tier = tiers
+            share = hard_share(accurate, hard_tier, counted, rows.weights * judged * rows.malicious, rate)
+            tiers = [replace(accurate, share=1 - share), replace(hard_tier, share=share, gives_way=True)]
+        share = tiers[-1].share
+
+        tiers = sorted([*tiers, *self.given_tiers], key=lambda tier: not tier.fixed)
+        # Choosing the shares on these rows costs about one false positive. Folds' weaker fits make up for it.
+        spare = 1 / n_counted(counted) if len(tiers) > 1 and left_out[counted > 0].all() else 0
+        joined = join_table_tiers(tiers, rows.width, max(rate - spare, rate / 2), counted)
+        return TieredFit(
+            scorer=hard.with_blank_counter(joined.scorer),
+            fpr=rate,
+            scores=joined.held_out_scores(tiers),
+            judged=rows.weights * judged,
+            mislabelled=strays.samples,
+            mislabelled_counted=strays_count,
+            hard_share=share,
+            proven_edits=proven_edits,
+        )
+
+    def _strays(self) -> Strays:
+        """The benign rows that are likely malicious, unless they are so few that chance explains them."""
+        rows = self.rows
+        folds = self._folds(3, np.zeros(len(rows), bool))
+        if self.has_few_rows or not folds.count:
+            return NO_STRAYS
+        scores = BoostedTrees(rows, self.categorical, self.seed).quick_scores(folds, self.n_jobs)
+        suspect = ~rows.malicious & ~self.vouched_for
+        strays = find_strays(scores, suspect, rows.malicious, rows.weights)
+        return strays if strays.surely > 0 else NO_STRAYS
+
+    def _single_hold_out(self) -> Array:
+        """Marks the rows that take the place of folds in a large table, where refits are dear. Otherwise none."""
+        rows = self.rows
+        available = (self.counted > 0) & ~self.left_out
+        least, most = np.array(HELD_OUT_FALSE_POSITIVES) / self.max_fpr
+        if len(rows) * rows.width > LARGE and not is_sparse(rows.table) and available.any():
+            share = min(MOST_HELD_OUT, most / available.sum())
+            held_out = hold_out(rows.fold_keys, rows.malicious, share, self.seed)
+            is_fair = all(0 < held_out[side].mean() < 2 * share for side in (rows.malicious, available))
+            if is_fair and (held_out & available).sum() >= least:  # groups may be too uneven
+                return held_out
+        return np.zeros(len(rows), bool)
+
+    def _folds(self, count: int, left_out: Array) -> Folds:
+        """The rows that are left out are scored by the final fit, which has not seen them either."""
+        rows = self.rows
+        folds = Folds.none(len(rows))
+        if count and not self.is_repetitive:
+            folds = Folds.dealt([rows.fold_keys, rows.fingerprints], rows.malicious, count, self.seed)
+        folds = folds.without(left_out, rows.malicious)
+        return replace(folds, of_row=np.where(left_out, ALL_ROWS, folds.of_row))
+
+    def _fitted_tiers(self, hard: HardTrainer, folds: Folds) -> list[FittedTier]:
+        """The accurate tier, if it is to have one, and the hard tier. All their fits run side by side."""
+        trainers: dict[str, TierTrainer] = {}
+        if self.accurate is not None:
+            trainers[ACCURATE] = self.accurate
+        elif not self.has_few_rows and not any(tier.fixed for tier in self.given_tiers):
+            n_threads = 1 if folds.count else effective_n_jobs(self.n_jobs)
+            trainers[ACCURATE] = BoostedTrees(self.rows, self.categorical, self.seed, n_threads)
+        trainers[HARD] = hard
+        numbers = np.union1d(folds.of_row, ALL_ROWS).tolist()
+        jobs = [(name, fold) for name in trainers for fold in numbers]
+        done = run_fits("Fitting the tiers", _fit_on_fold, (self.rows, trainers, folds), jobs, self.n_jobs)
+        results = dict(zip(jobs, done, strict=True))
+        tiers = []
+        for name in trainers:
+            scorer, fitted = results[name, ALL_ROWS]
+            assert scorer is not None
+            by_fold = {fold: results[name, fold][1] for fold in numbers}
+            by_fold[ALL_ROWS] = fitted[folds.held_out(ALL_ROWS)]
+            tiers.append(FittedTier(name, scorer, folds.pooled(by_fold), fitted=fitted))
+        return tiers
+
+
+def _fit_on_fold(
+    shared: tuple[DistinctRows, Mapping[str, TierTrainer], Folds], job: tuple[str, int]
+) -> tuple[Scorer | None, Array]:
+    """For the final fit, the scorer and its scores of all rows. For a fold, the scores of its held-out rows."""
+    rows, trainers, folds = shared
+    name, fold = job
+    if fold != ALL_ROWS:
+        return None, trainers[name].held_out_scores(folds.learned(fold), folds.held_out(fold))
+    scorer = trainers[name].scorer(folds.learned())
+    return scorer, rows.scores(scorer)
