@@ -116,7 +116,7 @@ def test_long_documents_give_their_first_words_and_all_their_links():
         return file_part(f"{letter}.docx", docx(f"{words} http://{letter}.example"))
 
     content = read_content(sent(mixed("boundary=cut", long_document("a"), long_document("b"))))
-    assert content.hidden == {f"{letter}{number}" for letter in "ab" for number in range(200)}
+    assert content.hidden == {f"{letter}{number}" for letter in "ab" for number in range(150)}
     assert {link.host for link in content.links} == {"a.example", "b.example"}
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MAX_TEXT_BYTES = 8 << 20  # of attached text files, only this much is read
 MIN_TEXT_BYTES = 1 << 16  # and this much of each later one
 # Hidden words only ever count against a message, so all those of a long, innocent document would add up to spam.
-MAX_DOCUMENT_WORDS = 400  # different ones, shared among a message's documents and unpacked pages
+MAX_DOCUMENT_WORDS = 300  # different ones, shared among a message's documents and unpacked pages
 MAX_ENCODINGS = 3  # of a page inside another's script
 PEEKED_BYTES = 2000  # as encoded
 
