@@ -42,7 +42,7 @@ pikepdf.settings.set_qpdf_limits(
 
 
 @dataclass
-class _FileFacts:
+class _PdfFacts:
     """What one file holds, with the active content and the links of the PDFs inside it."""
 
     general: dict[str, int | str]
@@ -68,7 +68,7 @@ def _answer(content: bytes) -> dict[str, object]:
     return {"row": row, "links": list(dict.fromkeys(found.links))[:MAX_LINKS]}
 
 
-def _read(content: bytes, depth: int) -> _FileFacts:
+def _read(content: bytes, depth: int) -> _PdfFacts:
     """Join what the parser finds with what is written in the file, then add the embedded PDFs."""
     written = read_written(content)
     try:
@@ -81,7 +81,7 @@ def _read(content: bytes, depth: int) -> _FileFacts:
         # A viewer may still open it, so the written objects stand in if nothing can be hiding from them.
         if not written.keywords["obj"] or not written.is_complete or has_nested_objects(content, written):
             raise Unreadable(f"its structure cannot be read: {str(error).rpartition(': ')[2][:80]}") from None
-        found = _FileFacts(_general_without_parser(content, written.keywords["obj"], written.names[b"Page"]))
+        found = _PdfFacts(_general_without_parser(content, written.keywords["obj"], written.names[b"Page"]))
         files = []
     found.keywords = written.keywords
     found.names |= written.names
@@ -92,7 +92,7 @@ def _read(content: bytes, depth: int) -> _FileFacts:
     return found
 
 
-def _add_embedded(found: _FileFacts, file: bytes, depth: int) -> None:
+def _add_embedded(found: _PdfFacts, file: bytes, depth: int) -> None:
     if depth > MAX_EMBEDDING_DEPTH:
         raise Unreadable(f"it is over the limit of {MAX_EMBEDDING_DEPTH} PDFs inside one another")
     try:
@@ -105,7 +105,7 @@ def _add_embedded(found: _FileFacts, file: bytes, depth: int) -> None:
     found.names.update({name: inner.names[name] for name in ACTIVE_NAMES.values()})
 
 
-def _parse(content: bytes) -> tuple[_FileFacts, list[bytes]]:
+def _parse(content: bytes) -> tuple[_PdfFacts, list[bytes]]:
     """What the listed objects hold, and the PDFs that are embedded in them."""
     # Offsets count from the header, which qpdf looks for only near the start.
     start = max(0, content.find(PDF_HEADER))
@@ -120,9 +120,9 @@ def _parse(content: bytes) -> tuple[_FileFacts, list[bytes]]:
         return found, list(filter(opens_as_pdf, map(_embedded_bytes, found.embedded.values())))
 
 
-def _walk(pdf: Pdf) -> _FileFacts:
+def _walk(pdf: Pdf) -> _PdfFacts:
     """Count the names in every object. Written out again, they have lost escapes, object streams and encryption."""
-    found = _FileFacts({})
+    found = _PdfFacts({})
     texts = []
     for item in (pdf.trailer, *pdf.objects):
         if not isinstance(item, Object):
@@ -139,7 +139,7 @@ def _walk(pdf: Pdf) -> _FileFacts:
     return found
 
 
-def _collect_targets(item: Object, found: _FileFacts) -> None:
+def _collect_targets(item: Object, found: _PdfFacts) -> None:
     """Note the links and the embedded files that this object names."""
     for dictionary in _dictionaries_in(item):
         link = dictionary.get("/URI")

@@ -20,15 +20,15 @@ MAX_MEMBERS = 10_000
 _GZIP_NAME = re.compile(rb"\x1f\x8b\x08[\x08-\x0b\x18-\x1b].{6}([^\0]{1,300})\0", re.DOTALL)
 
 
-class Archive(NamedTuple):
-    """`read` takes a member's name and a size, and gives at most that many of its bytes."""
+class OpenArchive(NamedTuple):
+    """An archive's members. `read` takes a name and a size, and gives at most that many of the member's bytes."""
 
     names: list[str]  # of its files, without its folders
     read: Callable[[str, int], bytes]
     is_closed: bool = False  # under a password, or with too many members
 
 
-def open_archive(file: File) -> Archive | None:
+def open_archive(file: File) -> OpenArchive | None:
     """None if the file is no archive. A damaged one raises whatever its library does."""
     match file_type(file.content):
         case FileType.ZIP:
@@ -46,22 +46,22 @@ def open_archive(file: File) -> Archive | None:
     return None
 
 
-def _zip(content: bytes) -> Archive:
+def _zip(content: bytes) -> OpenArchive:
     """Names are readable even under a password."""
     archive = zipfile.ZipFile(io.BytesIO(content))
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     is_closed = len(members) > MAX_MEMBERS or any(member.flag_bits & 1 for member in members)
     names = [member.filename for member in members[:MAX_MEMBERS]]
-    return Archive(names, lambda name, size: archive.open(name).read(size), is_closed)
+    return OpenArchive(names, lambda name, size: archive.open(name).read(size), is_closed)
 
 
-def _seven_zip(content: bytes) -> Archive:
+def _seven_zip(content: bytes) -> OpenArchive:
     import py7zr
 
     try:
         archive = py7zr.SevenZipFile(io.BytesIO(content))
     except py7zr.PasswordRequired:  # its names are encrypted too
-        return Archive([], lambda name, size: b"", is_closed=True)
+        return OpenArchive([], lambda name, size: b"", is_closed=True)
 
     def read(name: str, size: int) -> bytes:
         buffers = py7zr.io.BytesIOFactory(size)
@@ -72,10 +72,10 @@ def _seven_zip(content: bytes) -> Archive:
         return buffer.read(size)
 
     names = [member.filename for member in archive.list() if not member.is_directory]
-    return Archive(names[:MAX_MEMBERS], read, len(names) > MAX_MEMBERS or archive.needs_password())
+    return OpenArchive(names[:MAX_MEMBERS], read, len(names) > MAX_MEMBERS or archive.needs_password())
 
 
-def _tar(content: bytes) -> Archive:
+def _tar(content: bytes) -> OpenArchive:
     """One that was cut short gives the members before the cut."""
     members: dict[str, tarfile.TarInfo] = {}
 
@@ -86,13 +86,13 @@ def _tar(content: bytes) -> Archive:
     with suppress(tarfile.ReadError), tarfile.open(fileobj=io.BytesIO(content), mode="r:", errors="replace") as archive:
         for member in archive:
             if len(members) == MAX_MEMBERS:
-                return Archive(list(members), read, is_closed=True)
+                return OpenArchive(list(members), read, is_closed=True)
             if member.isfile():
                 members[member.name] = member
-    return Archive(list(members), read)
+    return OpenArchive(list(members), read)
 
 
-def _stream(file: File, opener: Callable[[io.BytesIO], io.BufferedIOBase]) -> Archive:
+def _stream(file: File, opener: Callable[[io.BytesIO], io.BufferedIOBase]) -> OpenArchive:
     """One compressed file. Its name is the one that gzip stored, or the outer one without its ending."""
     stem, _, ending = file.name.rpartition(".")
     name = f"{stem}.svg" if ending.lower() == "svgz" else stem
@@ -107,4 +107,4 @@ def _stream(file: File, opener: Callable[[io.BytesIO], io.BufferedIOBase]) -> Ar
                 content += piece
         return bytes(content)
 
-    return Archive([name], read)
+    return OpenArchive([name], read)

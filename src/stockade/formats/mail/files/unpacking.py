@@ -7,7 +7,7 @@ most telling work comes first: archives' names, their members, documents, and la
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stockade.formats.mail.files.archives import Archive, open_archive
+from stockade.formats.mail.files.archives import OpenArchive, open_archive
 from stockade.formats.mail.files.contents import FEW_FILES, File, Trait
 from stockade.formats.mail.files.documents import is_office_zip, qr_texts, read_document
 from stockade.formats.mail.files.types import PAGE_ENDINGS, FileType, file_type
@@ -88,7 +88,7 @@ class _Unpacker:
             case FileType.IMAGE | FileType.PDF:
                 self.images[file.content] = None
 
-    def _take_members(self, archive: Archive, files: list[File]) -> Iterator[Finding]:
+    def _take_members(self, archive: OpenArchive, files: list[File]) -> Iterator[Finding]:
         """Adds the members that are worth a look to `files`."""
         if archive.is_closed:
             yield "traits", Trait.CLOSED
