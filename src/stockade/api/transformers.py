@@ -15,13 +15,13 @@ from stockade.core.arrays import Array, Matrix
 from stockade.core.errors import StockadeError
 from stockade.core.ranking import most_informative
 from stockade.detector.documents import Extract, Sample, extract_all
+from stockade.formats.table.labels import malicious_position
 from stockade.formats.table.table import Table
 from stockade.kinds.mail.examples import digests_in
 from stockade.kinds.mail.features.matrix import MAX_VOCABULARY, TokenMatrix
 from stockade.kinds.pdf.kind import PDF
 from stockade.kinds.table.extracted import Row
 from stockade.kinds.table.fitting import fit_recipe
-from stockade.models.base import malicious_position
 from stockade.papers.phishing import PHISHING
 
 

@@ -1,6 +1,5 @@
 """Validation and prediction, shared by every estimator."""
 
-from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -18,7 +17,6 @@ from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
 from stockade.formats.table.labels import malicious_position as malicious_position
 from stockade.models.scorer import Scorer
-from stockade.models.tiers.thresholds import Candidate
 from stockade.models.training_set import Task, TrainingSet
 
 
@@ -90,8 +88,6 @@ class Learner(BaseEstimator):
     def _malicious_position(self) -> int:
         return malicious_position(self.classes_, self.pos_label)
 
-    candidates_: Sequence[Candidate] = ()  # its tiers before their thresholds were set, if it has any
-
     @property
     def malicious_class_(self) -> Any:
         return self.classes_[self._malicious_position]
@@ -130,16 +126,6 @@ class Classifier(ClassifierMixin, Learner):
     """A learner whose fit leaves a `scorer_`, in which scores above zero are malicious."""
 
     scorer_: Scorer
-
-    @property
-    def promised_fpr(self) -> float | None:
-        """The false-positive rate that the fit set its threshold for, if it did."""
-        return None
-
-    @property
-    def catches_nothing(self) -> bool:
-        """Whether the fit's own cross-validation, if it has any, flagged no malicious row."""
-        return False
 
     @property
     def _orientation(self) -> int:

@@ -52,7 +52,7 @@ class TrainingSummary:
         samples = []
         for side in (~malicious, malicious):
             rows = np.flatnonzero(side)
-            sample = X[rows[evenly(len(rows), n_rows)]]
+            sample = X[rows[evenly(len(rows), n_rows)]].astype(np.float64)
             samples.append(_distinct(np.column_stack([dense(sample), scorer.scores(sample)])))
         ordered = np.sort(samples[0], axis=0)  # blanks come last
         places = np.outer(QUANTILES, (~np.isnan(ordered)).sum(axis=0)).astype(int)
@@ -102,7 +102,7 @@ def sample_size(n_columns: int) -> int:
 
 def evenly(n_rows: int, most: int) -> Array:
     """Up to `most` positions, spread over all the rows."""
-    return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(np.int64)
+    return np.arange(n_rows) if n_rows <= most else np.linspace(0, n_rows - 1, most).astype(np.int64)
 
 
 def _distinct(rows: Array) -> Array:

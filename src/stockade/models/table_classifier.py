@@ -8,15 +8,17 @@ import numpy as np
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stockade.core.arrays import Array, Matrix, dense
+from stockade.core.arrays import Array, Matrix, dense, is_sparse
 from stockade.core.errors import StockadeError, quote_some
+from stockade.core.notes import audience
 from stockade.core.threats.columns import Columns, default_names
-from stockade.formats.table.coding import Categories, Coding
+from stockade.formats.table.coding import Categories, Coding, blanks_note
 from stockade.formats.table.columns import cell_text
 from stockade.formats.table.forms import Form, category_codes, declared_categories, holds_categories
 from stockade.formats.table.frames import FEW_ROWS, is_dataframe
-from stockade.formats.table.table import Table
+from stockade.formats.table.table import IN_MEMORY, Table
 from stockade.models.base import Classifier, canonical
+from stockade.models.drift import TrainingSummary
 
 MAX_CODE = 100_000
 
@@ -37,6 +39,7 @@ class TableClassifier(Classifier):
     """A classifier whose X may have blanks, and may be a dataframe with columns of words."""
 
     categorical_features: Sequence[int | str] | Array | None = None
+    summary_: TrainingSummary | None = None  # by which a scan with its saved file sees drift
     takes_raw_values: ClassVar[bool] = True
 
     def _training_table(self, X: Any, y: Any, *, types_decide: bool = False) -> TrainingTable:
@@ -46,7 +49,7 @@ class TableClassifier(Classifier):
         another library's classifier sees the same dataframe.
         """
         if not is_dataframe(X):
-            values, y = validate_data(self, X, y, order="C", **_MATRIX)
+            values, y = validate_data(self, X, y, **_MATRIX | {"dtype": [np.float64, np.float32]})  # with no copy
             marked = _marked_columns(self.categorical_features, default_names(values.shape[1]))
             return TrainingTable(canonical(values), y, _code_levels(values, marked), None)
         table = _flat_table(X)
@@ -61,22 +64,35 @@ class TableClassifier(Classifier):
                 values[:, position] = Categories(list(cells_by_text[position])).read(table, position)
             else:
                 values[:, position] = table.numbers(position, thousands=",").values
-        values, y = validate_data(self, values, y, order="C", **_MATRIX)
+        values, y = validate_data(self, values, y, **_MATRIX)
         validate_data(self, X, skip_check_array=True)  # notes the columns' names
         form = Form.of(table, [list(cells.values()) for cells in cells_by_text])
         return TrainingTable(values, y, tuple(map(tuple, cells_by_text)), form)
 
     def checked(self, X: Any) -> Matrix:
         """X as the matrix that `scorer_` takes. An unknown category, or a word where a number belongs, is a blank."""
-        # scikit-learn's checks take far longer than scoring a row, so a dataframe gets them only if they may object.
         if not hasattr(self, "scorer_"):
             check_is_fitted(self, "scorer_")
-        if not is_dataframe(X):
-            return canonical(validate_data(self, X, reset=False, **_MATRIX))
+        notes: list[str] = []
+        values = self._frame_values(X, notes) if is_dataframe(X) else self._matrix_values(X, notes)
+        audience().notes(notes)
+        return values
+
+    def _matrix_values(self, X: Any, notes: list[str]) -> Matrix:
+        values = canonical(validate_data(self, X, reset=False, **_MATRIX))
+        notes += blanks_note(self.columns_, _unexpected_blanks(values, self.columns_), IN_MEMORY)
+        return values
+
+    def _frame_values(self, X: Any, notes: list[str]) -> Array:
+        """scikit-learn's checks take far longer than scoring a row, so a frame gets them only if they may object."""
         table = _flat_table(X)
         if not hasattr(self, "feature_names_in_") or list(table.names) != self.feature_names_in_.tolist():
             validate_data(self, X, reset=False, skip_check_array=True)
-        values = _frame_values(table, self.columns_)
+        if table.grid is not None and table.grid.dtype.kind in "biuf" and not any(self.columns_.levels):
+            values = np.asarray(table.grid, np.float64)
+            notes += blanks_note(self.columns_, _unexpected_blanks(values, self.columns_), IN_MEMORY)
+        else:
+            values = _coding_of(self.columns_).values(table, np.arange(len(table.names)), notes)
         if 0 < len(values) <= FEW_ROWS and not np.isinf(values).any():
             return values
         return check_array(values, input_name="X", **_MATRIX)
@@ -94,10 +110,10 @@ def _flat_table(X: Any) -> Table:
     return table
 
 
-def _frame_values(table: Table, columns: Columns) -> Array:
-    if table.grid is not None and table.grid.dtype.kind in "biuf" and not any(columns.levels):
-        return np.asarray(table.grid, np.float64)
-    return _coding_of(columns).values(table, np.arange(len(table.names)))
+def _unexpected_blanks(X: Matrix, columns: Columns) -> list[int]:
+    if not np.isnan((X.data if is_sparse(X) else X).sum()):  # the quicker test
+        return []
+    return np.flatnonzero(columns.with_blanks_of(X).blank & ~columns.blank).tolist()
 
 
 def _holds_words(table: Table, position: int, types_decide: bool) -> bool:

@@ -116,7 +116,7 @@ def test_groups_hold_in_the_inner_folds(n_groups, monkeypatch):
     held_out_shares = TrainingSet.held_out_shares
 
     def recorded(rows, *arguments):
-        dealt.append((rows.origin, held_out_shares(rows, *arguments)))
+        dealt.append((rows.first_row, held_out_shares(rows, *arguments)))
         return dealt[-1][1]
 
     monkeypatch.setattr(TrainingSet, "held_out_shares", recorded)

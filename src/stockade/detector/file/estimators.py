@@ -12,6 +12,7 @@ from stockade.core.threats.columns import Columns
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.kinds.table.plain import plain_detector
+from stockade.models.drift import TrainingSummary
 from stockade.models.registry import ESTIMATORS
 from stockade.models.scorer_registry import restore_scorer, store_scorer
 
@@ -36,6 +37,8 @@ def store_estimator(model: "Learner", archive: Archive) -> None:
         store_scorer(fitted.pop("scorer_"), archive.section("scorer"))
     section = archive.section("estimator")
     fitted.pop("columns_").store(section)
+    if summary := fitted.pop("summary_", None):
+        summary.store(archive.section("summary"))
     classes = fitted.pop("classes_")
     named = fitted.pop("feature_names_in_", None) is not None
     arrays = {key: value for key, value in fitted.items() if isinstance(value, np.ndarray)}
@@ -67,6 +70,8 @@ def restore_estimator(archive: Archive) -> "Learner":
         model.pos_label = _benign_and_malicious(metadata)[1]
     if metadata["named"]:
         model.feature_names_in_ = np.array(model.columns_.names, object)
+    if summary := TrainingSummary.restore(archive.section("summary"), len(model.columns_.names)):
+        model.summary_ = summary
     if name in ESTIMATORS:
         model.scorer_ = restore_scorer(archive.section("scorer"), len(model.columns_.names))
     return model
@@ -89,6 +94,8 @@ def restore_as_detector(archive: Archive) -> Detector:
         malicious=malicious,
         benign=benign,
         training_fingerprints=section.array("training_fingerprints_", "u", None),
+        fpr=metadata["fitted"].get("fpr_"),
+        summary=TrainingSummary.restore(archive.section("summary"), len(columns.names)),
     )
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from stockade.core.arrays import Array
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.core.threats.columns import Columns
-from stockade.formats.table.cells import BLANK
+from stockade.formats.table.cells import BLANK, Numbers
 from stockade.formats.table.columns import Column, may_hold
 from stockade.formats.table.table import Table
 
@@ -46,16 +46,42 @@ class Coding:
 
     def values(self, table: Table, positions: Array, notes: list[str] | None = None) -> Array:
         """Read the columns at `positions` into shape (rows, features), with NaN where there is no usable value."""
-        values = np.empty((len(self.spellings), len(table))).T
+        values = np.zeros((len(self.spellings), len(table))).T
+        explained = set()  # the features whose missing values have a note already
         numbers = table.plain_numbers(positions[self.numeric])
         if numbers is not None:
             values[:, self.numeric] = numbers
         else:
             for feature in self.numeric.tolist():
-                values[:, feature] = _read_numbers(table, positions[feature], self.spellings[feature], notes)
+                values[:, feature], unreadable = _read_numbers(
+                    table, positions[feature], self.spellings[feature], notes
+                )
+                if unreadable is not None:
+                    explained.add(feature)
         for feature, categories in self._categories.items():
             values[:, feature] = categories.read(table, positions[feature], notes)
+        if notes is not None:
+            lacking = np.isnan(values).any(axis=0) & ~self.columns.blank
+            blank = [
+                f
+                for f in np.flatnonzero(lacking).tolist()
+                if f not in explained and self._has_blanks(f, table, positions[f])
+            ]
+            notes += blanks_note(self.columns, blank, table.sources[0])
         return values
+
+    def _has_blanks(self, feature: int, table: Table, position: int) -> bool:
+        """Whether a feature's missing values come from blanks, and not only from new categories."""
+        return feature not in self._categories or not _NO_CATEGORY.isdisjoint(table.words(position).texts)
+
+
+def blanks_note(columns: Columns, features: Sequence[int], source: str) -> list[str]:
+    """A note that these features, which had no blanks in training, have some now; or none, for no features."""
+    if not len(features):
+        return []
+    count = "a column" if len(features) == 1 else f"{len(features):,} columns"
+    names = quote_some([columns.names[feature] for feature in features])
+    return [f"{source} has blanks in {count} that had none in training: {names}. Verdicts there are less sure."]
 
 
 class Categories:
@@ -71,10 +97,12 @@ class Categories:
         words = table.written(position)
         codes = list(map(self._code, words.texts))
         new = [text for text, code in zip(words.texts, codes, strict=True) if code is None]
-        if notes is not None and new and len(table) >= LEAST_ROWS_TO_DOUBT and len(new) == len(codes):
-            notes.append(
-                f"Column {table.names[position]!r} of {table.sources[0]} has none of its categories from training."
-            )
+        if notes is not None and new:
+            name = f"Column {table.names[position]!r} of {table.sources[0]}"
+            if len(table) >= LEAST_ROWS_TO_DOUBT and len(new) == len(codes):
+                notes.append(f"{name} has none of its categories from training.")
+            elif OTHER not in self._exact or len(self._exact) == 2:  # else its rarer categories are not listed
+                notes.append(f"{name} has categories that training lacked: {quote_some(sorted(new), 3)}.")
         return words.mapped([self._unseen if code is None else code for code in codes])
 
     def _code(self, text: str) -> float | None:
@@ -129,7 +157,7 @@ def _first_match(column: Column, mark: str, pattern: str) -> int | None:
     return row if row >= 0 else None
 
 
-def _read_numbers(table: Table, position: int, spelling: Spelling, notes: list[str] | None) -> Array:
+def _read_numbers(table: Table, position: int, spelling: Spelling, notes: list[str] | None) -> Numbers:
     """NaN for a cell that is blank or not a number. `notes` names the latter, and any guess at a mark."""
     thousands = spelling.thousands(table.separator)
     values, unreadable = table.numbers(position, thousands)
@@ -142,7 +170,7 @@ def _read_numbers(table: Table, position: int, spelling: Spelling, notes: list[s
         _note_guesses(table, position, spelling, values, notes)
     if notes is not None and unreadable is not None:
         _note_unreadable(table, position, np.flatnonzero(unreadable), notes)
-    return values
+    return Numbers(values, unreadable)
 
 
 def _note_guesses(table: Table, position: int, spelling: Spelling, values: Array, notes: list[str]) -> None:

@@ -7,11 +7,12 @@ from stockade.core.archive import Archive
 from stockade.detector.detector import Detector
 from stockade.detector.kind import Kind
 from stockade.detector.verdicts import Reading, Verdicts
+from stockade.kinds.table.detector import TableDetector
 from stockade.kinds.table.recipe import TableRecipe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PdfDetector(Detector[TableRecipe]):
+class PdfDetector(TableDetector):
     """A `Detector` with `for_documents`: the one that judges files, where rows are judged by more of their columns."""
 
     for_documents: Detector[TableRecipe] | None = None

@@ -1,7 +1,7 @@
 """Rows of a table."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from stockade.detector.verdicts import NumberedRows, Reading
 from stockade.formats.documents.finding import Document
 from stockade.formats.table.reading import stream_table
 from stockade.formats.table.table import Table
+from stockade.kinds.table.detector import TableDetector
 from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows, refuse_words
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.inputs import holds_rows, separate_inputs
@@ -29,12 +30,25 @@ from stockade.kinds.table.suspects import giveaways
 from stockade.kinds.table.text.scores import with_text_scores, with_texts
 from stockade.kinds.table.text.tiers import with_text_tiers
 from stockade.kinds.table.usable import usable_pieces
+from stockade.models.drift import TrainingSummary
+from stockade.models.scorer import Scorer
 
 if TYPE_CHECKING:
     from stockade.auditing.attacks import Attacker
     from stockade.auditing.explanation import Explanation
     from stockade.auditing.record import Audit
     from stockade.auditing.target import Target
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EncodedRows(EncodedExamples[TableRecipe]):
+    """Training rows with their classes, of which the saved recipe keeps a summary."""
+
+    malicious: Array
+
+    def recipe_for(self, scorer: Scorer, fpr: float | None) -> TableRecipe:
+        recipe = self.recipe.without_disguises(scorer, self.limits)
+        return replace(recipe, fpr=fpr, summary=TrainingSummary.of(self.X, self.malicious, scorer))
 
 
 class TableKind(Kind[TableExamples, Table, TableRecipe]):
@@ -44,7 +58,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
     unit = "row"
     default_model = "tiered"
     default_threat = ThreatModel()
-    detector_type = Detector
+    detector_type = TableDetector
     reads_documents = False
 
     def recognises(self, sources: Sources) -> bool:
@@ -82,11 +96,12 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         recipe, values = self.fitted(examples, training, raw)
         _note_giveaways(recipe, values, examples)
         seen = recipe.values(examples.table) if recipe.texts else values
-        return EncodedExamples(
+        return EncodedRows(
             recipe,
             recipe.encode_compactly(values),
             recipe.encode_limits(recipe.limits(threat)),
             np.unique(hash_rows(seen)),
+            malicious=examples.malicious,
             categorical=recipe.columns.categorical if raw else None,
             retier=partial(with_text_tiers, recipe, "accurate" in training.settings) if recipe.texts else None,
         )

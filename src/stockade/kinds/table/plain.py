@@ -13,6 +13,7 @@ from stockade.kinds.table.fitting import plain_recipe
 from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.models.banks.scorer import Bank
+from stockade.models.drift import TrainingSummary
 from stockade.models.scorer import Scorer
 
 
@@ -25,6 +26,8 @@ def plain_detector(
     malicious: object,
     benign: object,
     training_fingerprints: Array,
+    fpr: float | None = None,
+    summary: TrainingSummary | None = None,
 ) -> Detector[TableRecipe]:
     """`malicious` and `benign` are the estimator's two labels, which a table may hold in its last column."""
     labels = Labels("-1", (fold_label(malicious),), (fold_label(benign),))
@@ -34,7 +37,8 @@ def plain_detector(
         middle = (columns.lower + columns.upper) / 2
         average = np.where(columns.integer, np.floor(middle), middle)
         recipe = replace(plain_recipe(columns, columns.lower), raw=True, average=average)
-    return Detector(TABLE, replace(recipe, labels=labels), scorer, model, threat, training_fingerprints)
+    recipe = replace(recipe, labels=labels, fpr=fpr, summary=summary)
+    return TABLE.detector_type(TABLE, recipe, scorer, model, threat, training_fingerprints)
 
 
 def _worst_values(scorer: Bank, columns: Columns) -> Array:

@@ -26,6 +26,7 @@ from stockade.formats.table.labels import Labels
 from stockade.formats.table.table import Table
 from stockade.kinds.table.text.model import TextFeature, TextModel
 from stockade.models.banks.scorer import LinearScorer
+from stockade.models.drift import TrainingSummary
 from stockade.models.scorer import Scorer
 
 UNLABELLED = Labels("-1", (), ())
@@ -46,6 +47,9 @@ class TableRecipe(Recipe[Table]):
     marks: tuple[tuple[str, str], ...] = ()  # per feature, if known: the decimal and grouping marks seen in training
     blank_shares: Array = field(default_factory=lambda: np.zeros(0))  # per feature, if known
     texts: tuple[TextFeature, ...] = ()
+    typical: Array | None = None  # the usual fills, where `fill` has some columns' worst values in their place
+    fpr: float | None = None  # the false-positive rate that the model's threshold was set for, if any
+    summary: TrainingSummary | None = None  # of the encoded training rows and their scores
     _located: dict[tuple[bool, tuple[str, ...]], Array] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -78,6 +82,11 @@ class TableRecipe(Recipe[Table]):
             return list(self.columns.names)
         named = zip(self.columns.names, self.columns.levels, strict=True)
         return [encoded for name, levels in named for encoded in [f"{name}={level}" for level in levels] or [name]]
+
+    @property
+    def bears_blanks(self) -> bool:
+        """Whether its model judges a row by what is left of it. Older ones, which have no summary, do not."""
+        return self.raw and self.summary is not None
 
     def completed(self, table: Table) -> Table:
         """With the columns that its format may leave out."""
@@ -189,11 +198,13 @@ class TableRecipe(Recipe[Table]):
     def without_disguises(self, scorer: Scorer, limits: Limits) -> Self:
         """A typical fill would let a blank undo a one-way rule or `max_change`, so the most malicious one is used.
 
-        That is for a linear model, in columns that had no blanks in training.
+        That is for a linear model, in columns that had no blanks in training and whose edits are so restricted.
+        A row that only this flags is unreadable.
         """
         if self.raw or not isinstance(scorer, LinearScorer):
             return self
-        return replace(self, fill=np.where(_restricted(limits), self._most_malicious(scorer), self.fill))
+        fill = np.where(_restricted(limits), self._most_malicious(scorer), self.fill)
+        return self if (fill == self.fill).all() else replace(self, fill=fill, typical=self.fill)
 
     def disguises(self, scorer: Scorer, limits: Limits) -> Array:
         """Marks the features where a blank may lower the score by more than the limits let an edit do."""
@@ -269,6 +280,11 @@ class TableRecipe(Recipe[Table]):
         archive.metadata["texts"] = [[text.evidence, text.wording] for text in self.texts]
         for number, text in enumerate(self.texts):
             text.model.store(archive.section(f"text{number}"))
+        archive.metadata["fpr"] = self.fpr
+        if self.typical is not None:
+            archive.put(typical=self.typical)
+        if self.summary is not None:
+            self.summary.store(archive.section("summary"))
         archive.put(
             fill=self.fill,
             blank_shares=self.blank_shares,
@@ -299,8 +315,23 @@ class TableRecipe(Recipe[Table]):
         blank_shares = archive.array("blank_shares", "f", None) if "blank_shares" in archive else np.zeros(0)
         require({len(marks), len(blank_shares)} <= {0, count}, "list of columns")
         text_features = _restored_texts(archive, len(positions), count)
+        fpr = archive.metadata.get("fpr")
+        require(fpr is None or 0 < fpr < 1, "false-positive rate")
         return cls(
-            columns, fill, tuple(knots), average, positions, unused, labels, raw, marks, blank_shares, text_features
+            columns,
+            fill,
+            tuple(knots),
+            average,
+            positions,
+            unused,
+            labels,
+            raw,
+            marks,
+            blank_shares,
+            text_features,
+            typical=archive.array("typical", "f", count) if "typical" in archive else None,
+            fpr=fpr,
+            summary=TrainingSummary.restore(archive.section("summary"), len(average)),
         )
 
 

@@ -18,8 +18,12 @@ FIRST_CELLS = 20
 def usable_pieces(recipe: TableRecipe, pieces: Iterable[Table]) -> Iterator[Table]:
     """A file's pieces, held back until each needed column has shown a value, so that no verdict precedes the error.
 
-    Rows that a program passes in are scored whatever they lack, each as it would be on its own.
+    Rows that a program passes in are scored whatever they lack, each as it would be on its own. So are those of a
+    model that bears blanks, which calls a row unreadable if it lacks too much.
     """
+    if recipe.bears_blanks:
+        yield from pieces
+        return
     waiting: list[Table] = []
     empty = None
     for piece in pieces:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from stockade.core.arrays import Array, Matrix, is_sparse
 from stockade.core.errors import StockadeError, quote_some
-from stockade.models.base import malicious_position
+from stockade.formats.table.labels import malicious_position
 from stockade.papers.selectors.neighbours import NeighbourSearch
 
 
