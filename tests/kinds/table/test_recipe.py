@@ -33,7 +33,11 @@ def test_gaps_and_unseen_categories_look_like_a_typical_malicious_row():
     odd = frame[:2].assign(logins=["", "1(1)"], protocol=[None, "sctp"])
     typical = odd.assign(logins=bad["logins"].quantile(interpolation="higher"), protocol=bad["protocol"].mode()[0])
     np.testing.assert_array_equal(encode(recipe, odd, notes), encode(recipe, typical))
-    assert notes == ["Column 'logins': 1 cell is not a number and counts as missing: '1(1)' at X:2"]
+    assert notes == [
+        "Column 'logins': 1 cell is not a number and counts as missing: '1(1)' at X:2",
+        "Column 'protocol' of X has categories that training lacked: 'sctp'.",
+        "X has blanks in a column that had none in training: 'protocol'. Verdicts there are less sure.",
+    ]
 
 
 def test_dirty_cells_do_not_make_a_column_categorical():
