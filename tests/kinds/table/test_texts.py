@@ -1,10 +1,12 @@
 """Columns of text and of URLs."""
 
 from itertools import combinations
+from random import Random
 
 import numpy as np
 import pandas as pd
 import pytest
+from random_edits import check_texts, odd_texts
 
 import stockade
 from stockade import StockadeError, ThreatModel
@@ -97,6 +99,28 @@ def test_added_words_provably_cannot_silence_the_guard():
     detector = stockade.train(make(0, 600), label="class", threat=ThreatModel(direction="add"))
     result = stockade.audit(detector, make(1, 90), label="class")
     assert np.isinf(result.lower_bound).mean() > 0.65
+
+
+@pytest.mark.parametrize("removes", [False, True])
+def test_no_random_edits_beat_a_bound(case, removes):
+    detector, new, _ = case
+    spam = new[new["class"] == "spam"].to_dict("records")
+    odd = [row | {"text": text} for row in spam[:4] for text in odd_texts(row["text"])]
+    benign = new["text"][new["class"] == "ham"]
+    tally = check_texts(detector, spam + odd, "text", benign, removes, Random(0))
+    assert tally.n_covered > 3
+    assert not tally.beaten
+
+
+@pytest.mark.parametrize(
+    "text", ["prize好 winner好 claim好", "prize\u2800winner\u3164claim", "pri\u200aze win\u200aner cl\u2800aim"]
+)
+def test_neither_a_chinese_character_nor_a_blank_glyph_hides_a_word(case, text):
+    detector, _, joiner = case
+    model = detector.recipe.texts[0].model
+    if joiner == "/":
+        text = text.replace("好", "/好")
+    assert model.evidence([text])[0] >= model.evidence(["prize winner claim"])[0] - 1e-9
 
 
 def test_an_explanation_names_words(case):

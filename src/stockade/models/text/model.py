@@ -15,14 +15,14 @@ from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array
 from stockade.core.text import fold_text
 from stockade.models.text.grams import N_BUCKETS, run_sums
-from stockade.models.text.words import WordSets
+from stockade.models.text.words import WordSets, blanks_as_spaces, in_both_spacings
 
 LONGEST_WORDING = 2000  # characters that are read of a text, for its wording; evidence is taken from all of it
 SOFTNESS = 0.2  # of the corner at which a word's evidence levels off to zero
 
 
 def fold_wording(text: str) -> str:
-    return fold_text(text[:LONGEST_WORDING])
+    return fold_text(blanks_as_spaces(text[:LONGEST_WORDING]))
 
 
 def word_damping(words: Sequence[str]) -> Array:
@@ -47,7 +47,7 @@ class TextModel:
         return SOFTNESS * np.logaddexp(0, leanings / SOFTNESS)
 
     def evidence(self, texts: Sequence[str]) -> Array:
-        sets = WordSets.of(texts, self.is_url)
+        sets = WordSets.of(list(map(in_both_spacings, texts)), self.is_url)
         return sets.sums(self.word_evidence(sets.words))
 
     def wording(self, texts: Sequence[str]) -> Array:

@@ -9,17 +9,35 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.text import fold_text
+from stockade.formats.text.words import DOUBTFUL_BLANKS
 
 LONGEST_WORD = 200  # characters that are read of one word
 
 # Thai, Lao, kana and Han are written without spaces, so each of their characters is a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-WORD = re.compile(rf"[^\s{_UNSPACED}]++|[{_UNSPACED}]")
-URL_PIECE = re.compile(r"[^\s/.?&=#]+")
+WORD = re.compile(rf"[^\s{DOUBTFUL_BLANKS}{_UNSPACED}]++|[{_UNSPACED}]")
+URL_PIECE = re.compile(rf"[^\s{DOUBTFUL_BLANKS}/.?&=#]+")
+_BLANKS = re.compile(f"[{DOUBTFUL_BLANKS}]")
+_BLANKS_IN_WORD = re.compile(rf"(?<=[^\W\d])[{DOUBTFUL_BLANKS}]++(?=\w)")
 
 
 def word_pattern(is_url: bool) -> re.Pattern[str]:
     return URL_PIECE if is_url else WORD
+
+
+def blanks_as_spaces(text: str) -> str:
+    """The text with a space for each hair space, and for each glyph that shows nothing."""
+    return text if text.isascii() else _BLANKS.sub(" ", text)
+
+
+def has_doubtful_blanks(text: str) -> bool:
+    """Whether such a blank stands inside a run of letters, where a reader may see two words or one."""
+    return not text.isascii() and _BLANKS_IN_WORD.search(text) is not None
+
+
+def in_both_spacings(text: str) -> str:
+    """The text, followed by its reading without the doubtful blanks, if it has any."""
+    return f"{text} {_BLANKS.sub('', text)}" if has_doubtful_blanks(text) else text
 
 
 def fold_word(word: str) -> str:

@@ -114,10 +114,11 @@ class EditRules:
 
     @cached_property
     def added_sources(self) -> set[TokenSource]:
-        return {
-            *map(TokenSource, np.unique(self.sources[self.adds])),
-            *([TokenSource.WORD] if self.adds_other_words else []),
-        }
+        """Where additions may go. A place in which the model knows no token follows the rule for unknown words."""
+        sources = set(map(TokenSource, np.unique(self.sources[self.adds])))
+        if self.adds_other_words:
+            sources |= {TokenSource.WORD, *(source for source in _ADDABLE if source not in self.sources)}
+        return sources
 
     @cached_property
     def reworded_sources(self) -> set[TokenSource]:

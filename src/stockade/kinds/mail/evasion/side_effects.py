@@ -34,6 +34,7 @@ _IN_BODY = (
     "has:here_link",
     "has:misleading_link",
     "has:hidden_text",
+    *(f"has:{group}" for group in WORD_GROUPS),  # only shown words give these, and an edit can hide words
 )
 _NEW_FIELD = ("order:", "field:subject", "field:x-mailer")
 _IN_SUBJECT = ("has:shouting_subject", "has:spaced_subject", "has:8bit_subject")
@@ -49,12 +50,21 @@ _MOVED_BY_ADDING = {
 _MOVED_BY_REWORDING = {TokenSource.WORD: _IN_BODY, TokenSource.SUBJECT: _IN_SUBJECT}
 _MOVED_BY_FORGING = ("has:foreign_link", *(f"sign:{name}" for name, sign in SIGNS.items() if sign.group == "SENDER"))
 _MOVED_BY_A_NEW_PART = ("has:html_only", "form:boundary=")
+_OF_THE_ADDRESS = ("from:", "form:mailbox=", "form:own_id=")
 _OF_ANY_LINK = ("url:.", "url:shape=")
 
 # Only the ends of these fields are read, so enough words in one push out those that it had.
 _CUT_SHORT = {TokenSource.NAME, TokenSource.MAILER}
-_OF_ONE_READING = (TokenSource.LINK, TokenSource.URL, TokenSource.MARK, TokenSource.ECHO, TokenSource.LAYOUT)
-_OF_SHOWN_WORDS = [f"has:{group}" for group in WORD_GROUPS]
+_OF_ONE_READING = (
+    TokenSource.LINK,
+    TokenSource.URL,
+    TokenSource.MARK,
+    TokenSource.ECHO,
+    TokenSource.LAYOUT,
+    TokenSource.ATTACHMENT,  # a file can be uuencoded in the text
+)
+_SIGNS_IN_BODY = [f"sign:{name}" for name, sign in SIGNS.items() if sign.group != "SENDER"]
+_MAILBOX = re.compile(r"[\w.+=-]+@[^@]+")
 _TAG = re.compile(r"(?:\s*[\[{(*<]+[^\]})*>]*[\]})*>]+:?)+")
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3005-\u9fff\U00020000-\U0003134f]")
 
@@ -83,7 +93,7 @@ class SideEffects:
         """Their reach in one message, whose encoding is `row`, with or without forged headers."""
         rules = self.rules
         unspaced = unspaced_words(tokens) if rules.reworded_sources else []
-        moved = self._moved | self._marked([*unspaced, *self._moved_in_header(tokens)])
+        moved = self._moved | self._marked(unspaced) | self._moved_in_header(tokens)
         taken = np.isin(rules.sources, list(_CUT_SHORT & rules.added_sources))
         brought = self._brought.copy()
         lengthening = np.inf if unspaced else 0
@@ -115,7 +125,7 @@ class SideEffects:
     def _brought(self) -> Array:
         """Marks the tokens that additions can bring, but not take: the signs that words, links and fields show."""
         rules = self.rules
-        signs = np.isin(rules.sources, (TokenSource.ECHO, TokenSource.MARK, TokenSource.ADDRESSING))
+        signs = np.isin(rules.sources, (TokenSource.ECHO, TokenSource.MARK, TokenSource.ADDRESSING, TokenSource.SIGN))
         adds_links = bool(rules.added_sources & {TokenSource.LINK, TokenSource.URL})
         return (signs & bool(rules.added_sources)) | (self._starting_with(_OF_ANY_LINK) & adds_links)
 
@@ -123,17 +133,16 @@ class SideEffects:
     def _moved_by_forging(self) -> Array:
         return np.isin(self.rules.sources, (*FORGEABLE, TokenSource.ENCODING)) | self._starting_with(_MOVED_BY_FORGING)
 
-    def _moved_in_header(self, tokens: Tokens) -> list[str]:
-        """The tokens that edits can move only in a header of this message's form."""
+    def _moved_in_header(self, tokens: Tokens) -> Array:
+        """Marks the tokens that edits can move only in a header of this message's form."""
         rules = self.rules
         envelope = tokens.envelope
-        moved = []
         tag = _TAG.match(envelope.subject)
+        in_tag = []
         if tag and TokenSource.SUBJECT in rules.added_sources | rules.reworded_sources:  # "[spam ...]" is not read
-            moved += ["has:exclaiming_subject", *("subject:" + word for word in word_list(tag[0]))]
-        if TokenSource.NAME in rules.added_sources and not re.fullmatch(r"[\w.+=-]+@[^@]+", envelope.mailbox):
-            moved += [token for token in tokens.shown if token.startswith(("from:", "form:mailbox=", "form:own_id="))]
-        return moved
+            in_tag = ["has:exclaiming_subject", *("subject:" + word for word in word_list(tag[0]))]
+        is_odd_sender = TokenSource.NAME in rules.added_sources and not _MAILBOX.fullmatch(envelope.mailbox)
+        return self._marked(in_tag) | self._starting_with(_OF_THE_ADDRESS if is_odd_sender else ())
 
     def _marked(self, tokens: Iterable[str]) -> Array:
         position = self.recipe.position
@@ -142,7 +151,7 @@ class SideEffects:
         return marked
 
     def _starting_with(self, starts: Sequence[str]) -> Array:
-        return self._marked(token for token in self._labelled if token.startswith(tuple(starts)))
+        return self._marked(token for token in (self._labelled if starts else ()) if token.startswith(tuple(starts)))
 
     @cached_property
     def _labelled(self) -> list[str]:
@@ -157,6 +166,5 @@ def _unsettled(tokens: Tokens) -> list[str]:
     unsettled = list(body.unsettled)
     if not body.has_one_reading or not set(_DOUBTS).isdisjoint(tokens.others):
         unsettled += [token for token in tokens.others if token_source(token) in _OF_ONE_READING]
-    if body.unsettled or body.hidden or "has:html" in tokens.others:  # shown words may become hidden
-        unsettled += _OF_SHOWN_WORDS
+        unsettled += _SIGNS_IN_BODY
     return unsettled

@@ -24,7 +24,7 @@ from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.target import detector_target
 from stockade.kinds.table.text.tiers import guard_costs, guards_apart
 from stockade.models.text.model import TextFeature
-from stockade.models.text.words import WordSets
+from stockade.models.text.words import WordSets, has_doubtful_blanks, in_both_spacings
 from stockade.models.tiers.scorer import Tiers
 
 TEXT_SLOPE = 0.2
@@ -101,11 +101,13 @@ class TextRows:
         paid = np.zeros(len(rows))
         for text, texts in zip(self.recipe.texts, self.texts, strict=True):
             if guard := self.guards.get(text.evidence):
-                costs = guard_costs(guard, text, [texts[row] for row in rows], values[:, text.evidence], target.limits)
+                costs = guard_costs(guard, text, [texts[row] for row in rows], target.limits)
                 words += costs
                 paid += np.where(costs > 0, target.limits.cost[text.evidence], 0)
         rest = np.zeros(len(rows))
-        flagged = target.flags(values)
+        # Where blanks are doubtful, an edit can move the evidence against the direction that the rules allow.
+        is_doubtful = [any(has_doubtful_blanks(texts[row]) for texts in self.texts) for row in rows.tolist()]
+        flagged = target.flags(values) & ~np.array(is_doubtful, bool)
         rest[flagged] = proven_bounds(target, values[flagged])
         return words + np.maximum(rest - paid, 0)
 
@@ -151,7 +153,7 @@ class TextRows:
     def _word_reasons(self, text: TextFeature, texts: Sequence[str], flagged: Array) -> Iterator[list[Reason]]:
         """For a flagged row its words with the most evidence; for another, those whose wording is the most benign."""
         model = text.model
-        sets = WordSets.of(texts, model.is_url)
+        sets = WordSets.of(list(map(in_both_spacings, texts)), model.is_url)
         against = model.word_evidence(sets.words).round(2)
         in_favour = (model.wording(sets.words) - model.wording_bias).round(2)
         name = self.recipe.names[text.evidence]
