@@ -1,97 +1,130 @@
-"""What a message's header says about who sent it and how it came. Its meaning depends on the site that received it."""
+"""What a message says about who sent it and how it came. Its meaning depends on the site that received it."""
 
-import math
 import re
-from collections.abc import Iterable, Iterator
-from email.utils import mktime_tz, parsedate_tz
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
+from stockade.formats.mail.authentication import Address, sole_author
 from stockade.formats.mail.content import Content
 from stockade.formats.mail.links import address_host, domain_of
-from stockade.kinds.mail.trust.authentication import Field
-from stockade.kinds.mail.trust.route import MAX_HOPS, Hop, read_hops
+from stockade.formats.mail.mime.headers import MAX_FIELD_CHARACTERS, Field, header_text, raw_text
+from stockade.formats.mail.received import Hop, date_in, read_hop
+from stockade.formats.mail.received import seconds_of as seconds_of
+from stockade.kinds.mail.features.attachments import attachment_facts, attachment_signs
 
 MAX_CHARACTERS = 200  # of each field
+MAX_STEPS = 50  # mail servers take a longer route for a loop
 
 _DMARC_FAILURE = re.compile(r"dmarc[^;]{0,40}fail", re.IGNORECASE)
-_TRACE_FIELDS = ("received", "authentication-results")
+_TRACE_FIELDS = frozenset(("received", "authentication-results", "received-spf"))
+_ENVELOPE_FIELDS = ("x-envelope-from", "x-envelope-to")
 _LIST_FIELDS = frozenset(["list-post", "mailing-list", "x-mailing-list", "x-beenthere"])  # newsletters use List-Id too
 
 
-class Journey(NamedTuple):
-    """How a message came."""
+class Trace(NamedTuple):
+    """The fields that servers add, from the top. Any of them may be forged."""
 
-    hops: tuple[Hop, ...]
-    hours_ahead: float  # of Date over the time of arrival; NaN if either is unknown
+    entries: Sequence[Field | Hop]  # Received lines, parsed or not, and the results of authentication
+    arrived: str  # the date in the topmost Received line
+    return_path: str
+    envelope_from: str | None  # None unless the message starts as a milter's or Exim's copy does
 
+    @classmethod
+    def of(cls, fields: Sequence[Field]) -> Self:
+        topmost = dict(reversed(fields))
+        envelope_from = None
+        if fields and fields[0][0] in _ENVELOPE_FIELDS:
+            envelope_from = fields[0][1][-MAX_CHARACTERS:] if fields[0][0] == "x-envelope-from" else ""
+        return cls(
+            entries=[field for field in fields if field[0] in _TRACE_FIELDS],
+            arrived=date_in(topmost.get("received", "")),
+            return_path=topmost.get("return-path", "")[-MAX_CHARACTERS:],
+            envelope_from=envelope_from,
+        )
 
-class UnreadJourney(NamedTuple):
-    """The same, worked out only as far as a caller looks. A scan seldom looks past the first hop."""
-
-    received: list[str]
-    date: str
+    def steps(self) -> Iterator[Field | Hop]:
+        """The clients and the results between them. A line is parsed when it is reached, and a scan seldom goes far."""
+        for entry in self.entries[:MAX_STEPS]:
+            if isinstance(entry, Hop) or entry[0] != "received":
+                yield entry
+            elif hop := read_hop(entry[1]):
+                yield hop
 
     @property
-    def hops(self) -> Iterator[Hop]:
-        return islice(read_hops(self.received), MAX_HOPS)
-
-    @property
-    def hours_ahead(self) -> float:
-        return (seconds_of(self.date) - seconds_of(self.received[0].rpartition(";")[2])) / 3600
+    def mentions_failure(self) -> bool:
+        """A quick test, which is true if any server says that DMARC failed."""
+        return any(entry[0] == "authentication-results" and _DMARC_FAILURE.search(entry[1]) for entry in self.entries)
 
 
 class Envelope(NamedTuple):
-    """What the header says about the sender and the route."""
+    """A message's sender, its route, and the signs whose weight depends on them."""
 
     name: str  # the display name of From
-    mailbox: str  # its address, in lower case
+    mailbox: str  # its address as a reader sees it, in lower case
     host: str
     domain: str
+    from_fields: tuple[str, ...]  # as written
     subject: str
-    bounce_domain: str  # of Return-Path, which a message has only after delivery
+    date: str
     recipient_domain: str
     from_list: bool
-    journey: Journey | UnreadJourney
-    trace: tuple[Field, ...]  # the Received and Authentication-Results fields, if one tells of a DMARC failure
+    trace: Trace
+    carried: frozenset[str]  # the names of the signs in its attachments and its structure
+    form_hosts: frozenset[str]  # where its attached pages send a password; "" stands for anywhere
 
     @property
-    def hops(self) -> Iterable[Hop]:
-        return self.journey.hops
+    def author(self) -> Address | None:
+        """The From address, unless mail clients could disagree about it."""
+        return sole_author([raw_text(value) for value in self.from_fields])
 
-    def compact(self) -> "Envelope":
+    @property
+    def shown_sender(self) -> str:
+        """The whole display name, however it is padded; or the address, if there is none."""
+        author = header_text(" ".join(self.from_fields)[:MAX_FIELD_CHARACTERS])
+        name = author.rpartition("<")[0]
+        return name if name.strip(' "') else author
+
+    @property
+    def hops(self) -> Iterator[Hop]:
+        from stockade.kinds.mail.trust.site import Site
+
+        return Site().outside_hops(self)
+
+    @property
+    def bounce_domain(self) -> str:
+        return domain_of(address_host(self.trace.return_path))
+
+    def compact(self) -> Self:
         """Small enough to keep for every training message."""
-        hops = tuple(self.hops)
-        return self._replace(journey=Journey(hops, self.journey.hours_ahead if hops else math.nan))
+        return self._replace(trace=self.trace._replace(entries=tuple(self.trace.steps())))
 
 
 def read_envelope(content: Content) -> Envelope:
     mail = content.mail
-    fields = mail.fields
-    received = [value for name, value in fields if name == "received"]
-    topmost = dict(reversed(fields))
     name, _, mailbox = content.author.rpartition("<")
-    failed = "authentication-results" in topmost and any(
-        name == "authentication-results" and _DMARC_FAILURE.search(value) for name, value in fields
-    )
+    carried, form_hosts = _carried(content)
     return Envelope(
         name=name[:MAX_CHARACTERS],
         mailbox=mailbox[:MAX_CHARACTERS].partition(">")[0].strip().lower(),
         host=content.sender,
         domain=domain_of(content.sender),
+        from_fields=tuple([value for name, value in mail.fields if name == "from"]),
         subject=content.tagged_subject[:MAX_CHARACTERS],
-        bounce_domain=domain_of(address_host(topmost.get("return-path", ""))),
+        date=mail.headers.get("date", "")[:MAX_CHARACTERS],
         recipient_domain=domain_of(address_host(mail.headers.get("to", "").partition(",")[0])),
-        from_list=not topmost.keys().isdisjoint(_LIST_FIELDS),
-        journey=UnreadJourney(received, mail.headers.get("date", "")),
-        trace=tuple(field for field in fields if field[0] in _TRACE_FIELDS) if failed else (),
+        from_list=any(name in _LIST_FIELDS for name, _ in mail.fields),
+        trace=Trace.of(mail.fields),
+        carried=carried,
+        form_hosts=form_hosts,
     )
 
 
-def seconds_of(date: str) -> float:
-    """Since 1970; NaN if the text is not a date."""
-    try:
-        parts = parsedate_tz(date[:MAX_CHARACTERS])
-        return math.nan if parts is None else float(mktime_tz(parts))
-    except (ValueError, OverflowError, IndexError):
-        return math.nan
+def _carried(content: Content) -> tuple[frozenset[str], frozenset[str]]:
+    """The signs in a message's content, and the hosts of its password forms."""
+    signs = frozenset(content.signs | attachment_signs(content) if content.mail.attachments else content.signs)
+    if signs.isdisjoint(("executable", "login_form")):
+        return signs, frozenset()
+    facts = attachment_facts(content)
+    if facts.only_scripts and "executable" in signs:
+        signs = signs - {"executable"} | {"script"}
+    return signs, facts.form_hosts

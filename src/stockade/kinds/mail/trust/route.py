@@ -1,209 +1,170 @@
-"""How a message reached the site: its Received lines, the site's own relays, and the first client outside them.
+"""How a message reached the site: one walk down its trace, which gives both its route and the site's own results.
 
-Each server adds its line on top. So the lines down to the first outside client are the site's own and true, and
-all beneath may be forged. Within a true line, the client still chose its greeting (HELO) and its ident.
+Each server adds its lines on top. So the lines down to the first client outside the site's relays are the site's
+own and true, and all beneath may be forged.
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import NamedTuple
+from ipaddress import IPv6Address, ip_network
+from itertools import islice
+from typing import Any, NamedTuple
 
-from stockade.formats.mail.links import domain_of
-from stockade.kinds.mail.trust.authentication import Network
+from stockade.formats.mail.authentication import Result, fails_dmarc, parse_received_spf, parse_results, proven_domains
+from stockade.formats.mail.links import address_host, domain_of
+from stockade.formats.mail.mime.headers import Field
+from stockade.formats.mail.received import Hop, parsed_address
+from stockade.kinds.mail.trust.envelope import Trace
+from stockade.kinds.mail.trust.settings import Network, SiteSettings
 
-MAX_HOPS = 6  # with a public address
-MAX_LINE_CHARACTERS = 2000
+MAX_HOPS = 6  # from outside
+GOOGLE = "mx.google.com"  # it writes its results just beneath its Received line, on every message
+
 _PRIVATE = "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 169.254.0.0/16 100.64.0.0/10 ::1 fc00::/7 fe80::/10"
-PRIVATE_NETWORKS = tuple(map(ip_network, _PRIVATE.split()))
-# What a host must have passed on in the training mail to be taken for a relay.
-RELAY_MESSAGES = 10
-RELAY_SENDERS = 5
-RELAY_BENIGN_SENDERS = 2
-# What the servers that both classes have in common must have received, of each class.
-SHARED_MESSAGES = 5
-SHARED_SHARE = 0.2
-
-_CLIENT = re.compile(r"\s*from\s+(\S+)(.*?)\sby\s+([^\s;]+)", re.IGNORECASE | re.DOTALL)
-_PROTOCOL = re.compile(r"\s*(?:\([^()]*\)\s*)*with\s+(?:microsoft\s+)?(\w+)", re.IGNORECASE)
-_GREETING = re.compile(r"(?:\((?:HELO|EHLO) |helo=)([^\s)]*)", re.IGNORECASE)
-_IDENT = re.compile(r"ident=\S*|(?<=\()[^\s(]*@")
-_ADDRESS = re.compile(r"[\[(](?:IPv6:)?([0-9a-f]*+[.:][0-9a-f.:]++)[\])]", re.IGNORECASE)
-_NAME = re.compile(r"\(([\w.-]+)\s+\[")
 _DYNAMIC = re.compile(r"dsl|dial|dyn|ppp|pool|cable|dhcp|client|user|cust|cpe|broadband|modem")
 _MAIL_LIKE = re.compile(r"mail|smtp|mx|mta|relay|out|list")
 _DIGITS = re.compile(r"\d+")
 
 
-class Hop(NamedTuple):
-    """One Received line that records a client with a public address."""
-
-    address: str
-    name: str  # from reverse DNS; empty if there is none
-    confirmed: bool  # whether the name leads back to the address
-    greeting: str
-    receiver: str  # the registered domain of the server that wrote the line
-
-
-def read_hops(received: Iterable[str]) -> Iterator[Hop]:
-    """The public clients from the top, as far as a line that logs a user in or does not say who the client was."""
-    for line in received:
-        client = _CLIENT.match(line, 0, MAX_LINE_CHARACTERS)
-        if not client:
-            continue
-        first, comments, receiver = client.groups()
-        # A " by " inside a comment is the client's own text, so what follows it proves nothing.
-        stated = _PROTOCOL.match(line, client.end()) if comments.count("(") == comments.count(")") else None
-        protocol = stated[1].upper() if stated else ""
-        if protocol.startswith(("POP", "IMAP", "LMTP", "LOCAL")):
-            continue
-        hop = _hop(first, comments, receiver)
-        if hop is None:
-            if "SMTP" in protocol:
-                return
-        elif not _is_private(hop.address):
-            if protocol.endswith(("SMTPA", "SMTPSA")):
-                return
-            yield hop
-
-
-@lru_cache(maxsize=1 << 12)
-def _hop(first: str, comments: str, receiver: str) -> Hop | None:
-    """Most servers write "from GREETING (NAME [ADDRESS])". Exim and qmail put NAME first, and label the greeting."""
-    labelled = _GREETING.search(comments)
-    comments = _IDENT.sub("", _GREETING.sub("", comments))
-    found = _ADDRESS.search(comments) or _ADDRESS.match(first)
-    address = _parsed(found[1]) if found else None
-    if address is None:
-        return None
-    if labelled:
-        name = first
-    else:
-        named = _NAME.search(comments)
-        name = named[1] if named else ""
-    name = name.lower().rstrip(".")
-    if "." not in name or not name[-1].isalpha():
-        name = ""
-    greeting = (labelled[1] if labelled else first).lower()
-    return Hop(
-        str(address), name, "may be forged" not in " ".join(comments.split()), greeting, domain_of(receiver.lower())
-    )
-
-
-@lru_cache(maxsize=1 << 12)
-def _parsed(text: str) -> IPv4Address | IPv6Address | None:
-    try:
-        address = ip_address(text)
-    except ValueError:
-        return None
-    return (address.version == 6 and address.ipv4_mapped) or address
-
-
-@lru_cache(maxsize=1 << 12)
-def _is_private(address: str) -> bool:
-    return _is_within(address, PRIVATE_NETWORKS)
-
-
-def _is_within(address: str, networks: Sequence[Network]) -> bool:
-    parsed = _parsed(address)
-    return parsed is not None and any(parsed in network for network in networks)
-
-
 @dataclass(frozen=True, eq=False)
 class Relays:
-    """The public hosts that take mail in for the site, such as a backup MX or a gateway."""
+    """Hosts that take mail in for the site, such as a backup MX or a gateway. Ask `address in relays`."""
 
     networks: tuple[Network, ...] = ()
 
-    def client(self, hops: Iterable[Hop]) -> Hop | None:
-        """The first client that is not one of them."""
-        for hop in hops:
-            if not self._holds(hop.address):
-                return hop
-        return None
+    def __contains__(self, address: str) -> bool:
+        return bool(self.networks) and _is_among(address, self)
 
-    def _holds(self, address: str) -> bool:
-        return bool(self.networks) and _is_relayed(address, self)
+    def client(self, hops: Any) -> Hop | None:
+        return next((hop for hop in hops if hop.address not in self), None)
+
+    def names(self) -> list[str]:
+        """As an admin would write them."""
+        return [str(network).removesuffix(f"/{network.max_prefixlen}") for network in self.networks]
 
 
-@lru_cache(maxsize=1 << 12)
-def _is_relayed(address: str, relays: Relays) -> bool:
+@lru_cache(maxsize=1 << 13)
+def _is_among(address: str, relays: Relays) -> bool:
     return _is_within(address, relays.networks)
 
 
-class Delivery(NamedTuple):
-    """What one training message shows about relays."""
-
-    hops: Sequence[Hop]
-    sender: str  # the envelope sender's domain
-    malicious: bool
+def _is_within(address: str, networks: Sequence[Network]) -> bool:
+    parsed = parsed_address(address)
+    return parsed is not None and any(parsed in network for network in networks)
 
 
-def learn_relays(deliveries: Sequence[Delivery]) -> Relays:
-    """Work outwards from the site, for as long as some client behaves as a relay does.
-
-    A relay passes on mail from many senders, none of whom has most of it, and records many clients of its own.
-    A mailing list or a provider puts its own name on the envelope, so it does not qualify. Nor does a spammer who
-    forges Received lines, since some of the mail must be benign. A pool of hosts is taken as a whole only if it
-    carries most of the mail of both classes.
-    """
-    relays = Relays()
-    for _ in range(MAX_HOPS):
-        passed = _by_client(deliveries, relays)
-        pools: dict[str, list[Delivery]] = defaultdict(list)
-        for address, own in passed.items():
-            pools[_pool(address)] += own
-        found = [pool for pool, own in pools.items() if _carries_most(own, deliveries) and _is_relay(own)]
-        found = [pool for pool in found if sum(_pool(address) == pool for address in passed) > 2]
-        found = found or [address for address, own in passed.items() if _is_relay(own)]
-        if not found:
-            break
-        relays = Relays((*relays.networks, *map(ip_network, sorted(found))))
-    return relays
+_PRIVATE_HOSTS = Relays(tuple(map(ip_network, _PRIVATE.split())))
+_LOOPBACK = (ip_network("127.0.0.0/8"), ip_network("::1"))
 
 
-def doubtful_relays(deliveries: Sequence[Delivery], relays: Relays) -> list[str]:
-    """The clients that behave as relays, but passed on too little benign mail to be trusted.
+class Arrival(NamedTuple):
+    """A trace, divided where the message entered the site."""
 
-    Each is either a backup MX, which often sees only spam, or a spammer who forges Received lines.
-    """
-    passed = _by_client(deliveries, relays)
-    return sorted(address for address, own in passed.items() if _serves_many(own) and not _has_benign(own))
+    trace: Trace
+    settings: SiteSettings
+    inside: list[Field | Hop]  # the steps above the entry
+    entry: Hop | None  # the first client outside the relays; None if the message never was outside
+
+    @property
+    def client(self) -> Hop | None:
+        """The outsider who sent the message. A user who logged in is none."""
+        return None if self.entry is None or self.entry.logged_in else self.entry
+
+    @property
+    def logged_in(self) -> bool:
+        hops = [self.entry] if self.entry else [step for step in self.inside if isinstance(step, Hop)]
+        return any(hop.logged_in for hop in hops[-1:])
+
+    @property
+    def bounce_domain(self) -> str:
+        """The registered domain of the envelope's sender, if the site's server recorded it."""
+        way = self.settings.way
+        sender = self.trace.return_path if way.writes_received else ""
+        if way.writes_envelope and self.trace.envelope_from is not None:
+            sender = self.trace.envelope_from
+        return domain_of(address_host(sender))
+
+    def outside_hops(self) -> Iterator[Hop]:
+        """The client, and then the public clients in the lines beneath, which it may have forged."""
+        if self.client is None:
+            return
+        yield self.client
+        if self.client.address:
+            yield from islice(self._hops_beneath(), MAX_HOPS - 1)
+
+    def _hops_beneath(self) -> Iterator[Hop]:
+        for step in islice(self.trace.steps(), len(self.inside) + 1, None):
+            if isinstance(step, Hop) and step.address not in _PRIVATE_HOSTS:
+                if step.logged_in or not step.address:
+                    return
+                yield step
+
+    def failed_dmarc(self) -> bool:
+        """Whether the site's server saw DMARC fail. Where its results cannot be told from the sender's, the topmost
+        are taken for them: a sender gains nothing by forging a failure.
+        """
+        if not self.trace.mentions_failure:
+            return False
+        places = self._own_lines()
+        is_unclear = self.settings.way.hides_results or not places
+        return fails_dmarc(self._results(places, is_unclear or self._writes_below()))
+
+    def believed_domains(self) -> set[str]:
+        """The domains that passed authentication, if the relays and the way in are as they seem.
+
+        That is enough to turn a sign into a warning, and never to clear a message.
+        """
+        return proven_domains(self._results(self._own_lines(), self._writes_below()))
+
+    def proven_domains(self) -> set[str]:
+        """The domains that passed authentication, by what the admin stated and nothing that was learned or assumed."""
+        if not self.settings.can_prove_senders or self.failed_dmarc():
+            return set()
+        named = (*_LOOPBACK, *self.settings.trusted_relays)
+        places = self._own_lines()
+        unnamed = [place for place in places[:-1] if not _is_within(self.inside[place][0], named)]
+        return proven_domains(self._results(unnamed[:1] or places, self._writes_below()))
+
+    def _own_lines(self) -> list[int]:
+        """The places of the site's own Received lines among the steps, the entry's included."""
+        places = [place for place, step in enumerate(self.inside) if isinstance(step, Hop)]
+        return [*places, len(self.inside)] if self.entry else places
+
+    def _writes_below(self) -> bool:
+        settings = self.settings
+        if settings.authserv_id:
+            return settings.results_below_received or settings.authserv_id == GOOGLE
+        return self.entry is not None and self.entry.receiver == domain_of(GOOGLE)
+
+    def _results(self, places: list[int], with_topmost: bool) -> list[Result]:
+        """The results that bear the site's name: above the last of these steps, and perhaps in the topmost header."""
+        fields = [step for step in self.inside[: max(places, default=0)] if not isinstance(step, Hop)]
+        if with_topmost:
+            written = (entry for entry in self.trace.entries if entry[0] == "authentication-results")
+            fields += [(entry[0], entry[1]) for entry in islice(written, 1)]
+        results = []
+        for name, value in fields:
+            if name == "received-spf":
+                results += parse_received_spf(value)
+                continue
+            server, found = parse_results(value)
+            is_ours = self.settings.authserv_id in ("", server) if server else self.settings.way.nameless_results
+            if is_ours:
+                results += found
+        return results
 
 
-def _by_client(deliveries: Sequence[Delivery], relays: Relays) -> dict[str, list[Delivery]]:
-    """For the address of each outside client, its deliveries with only the hops beneath it."""
-    passed = defaultdict(list)
-    for delivery in deliveries:
-        if client := relays.client(delivery.hops):
-            passed[client.address].append(delivery._replace(hops=delivery.hops[delivery.hops.index(client) + 1 :]))
-    return passed
-
-
-@lru_cache(maxsize=1 << 12)
-def _pool(address: str) -> str:
-    return str(ip_network(f"{address}/{32 if ':' in address else 24}", strict=False))
-
-
-def _carries_most(passed: Sequence[Delivery], deliveries: Sequence[Delivery]) -> bool:
-    return len(passed) > len(deliveries) / 2 and len({delivery.malicious for delivery in passed}) == 2
-
-
-def _is_relay(passed: Sequence[Delivery]) -> bool:
-    return len(passed) >= RELAY_MESSAGES and _serves_many(passed) and _has_benign(passed)
-
-
-def _serves_many(passed: Sequence[Delivery]) -> bool:
-    by_sender = Counter(delivery.sender for delivery in passed)
-    clients = {delivery.hops[0].address for delivery in passed if delivery.hops}
-    return min(len(by_sender), len(clients)) >= RELAY_SENDERS and max(by_sender.values()) <= len(passed) / 2
-
-
-def _has_benign(passed: Sequence[Delivery]) -> bool:
-    return len({delivery.sender for delivery in passed if not delivery.malicious}) >= RELAY_BENIGN_SENDERS
+def walk(trace: Trace, relays: Relays, settings: SiteSettings) -> Arrival:
+    """Goes down past private addresses and relays, to the first other client."""
+    inside: list[Field | Hop] = []
+    if settings.way.writes_received:
+        for step in trace.steps():
+            if isinstance(step, Hop) and step.address not in _PRIVATE_HOSTS and step.address not in relays:
+                return Arrival(trace, settings, inside, step)
+            inside.append(step)
+    return Arrival(trace, settings, inside, None)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -214,7 +175,7 @@ def client_tokens(client: Hop) -> tuple[str, ...]:
         networks = ["-".join(groups[:count]) for count in (2, 3, 4)]
     else:
         groups = client.address.split(".")
-        networks = [".".join(groups[:count]) for count in (1, 2, 3)]
+        networks = [".".join(groups[:count]) for count in (1, 2, 3) if client.address]
     tokens = ["route:outside", *("route:network=" + network for network in networks)]
     name = client.name
     if name:
@@ -235,7 +196,7 @@ def client_tokens(client: Hop) -> tuple[str, ...]:
 
 def _greeting_class(client: Hop) -> str:
     greeting = client.greeting.rstrip(".")
-    if _parsed(greeting.strip("[]")):
+    if parsed_address(greeting.strip("[]")):
         return "address"
     if "." not in greeting:
         return "bare"
@@ -246,17 +207,27 @@ def _greeting_class(client: Hop) -> str:
     return "ours" if domain_of(greeting) == client.receiver else "other"
 
 
-def shares_a_site(deliveries: Sequence[Delivery], relays: Relays) -> bool:
-    """Whether both classes came in through the same servers. If not, the route only tells two corpora apart."""
-    received: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
-    for delivery in deliveries:
-        if client := relays.client(delivery.hops):
-            received[delivery.malicious][client.receiver] += 1
-    common = [
-        receiver
-        for receiver in received[0]
-        if all(own[receiver] >= max(SHARED_MESSAGES, own.total() * SHARED_SHARE / 4) for own in received)
-    ]
-    return bool(common) and all(
-        sum(own[receiver] for receiver in common) >= SHARED_SHARE * own.total() for own in received
-    )
+# The earlier calls of training, until it uses `learning.survey_routes`.
+class Delivery(NamedTuple):
+    hops: Sequence[Hop]
+    sender: str
+    malicious: bool
+    time: float = float("nan")
+
+
+def learn_relays(deliveries: Any) -> Relays:
+    from stockade.kinds.mail.trust import learning
+
+    return learning.learn_relays(deliveries)
+
+
+def doubtful_relays(deliveries: Any, relays: Relays) -> list[str]:
+    from stockade.kinds.mail.trust.learning import _by_client, _is_doubtful
+
+    return sorted(address for address, carried in _by_client(deliveries, relays).items() if _is_doubtful(carried))
+
+
+def shares_a_site(deliveries: Any, relays: Relays) -> bool:
+    from stockade.kinds.mail.trust.learning import _shares_a_site
+
+    return _shares_a_site(deliveries, relays)

@@ -1,17 +1,22 @@
-"""What a model knows of the site that it serves: its relays, and the senders of its benign mail."""
+"""What a model knows of the site that it serves: its relays, its regular senders and its admin's settings."""
 
 import math
 from bisect import bisect
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from ipaddress import ip_network
 from typing import Self
 
-from stockade.core.archive import Archive
+from stockade.core.archive import Archive, require
+from stockade.formats.mail.authentication import Address
 from stockade.formats.mail.links import domain_of
-from stockade.kinds.mail.trust.authentication import parse_results, trusted_results
-from stockade.kinds.mail.trust.envelope import Envelope
-from stockade.kinds.mail.trust.route import PRIVATE_NETWORKS, Relays, client_tokens
+from stockade.formats.mail.received import Hop, seconds_of
+from stockade.kinds.mail.trust.envelope import Envelope, Trace
+from stockade.kinds.mail.trust.names import names_shown
+from stockade.kinds.mail.trust.route import Arrival, Relays, client_tokens, walk
 from stockade.kinds.mail.trust.senders import KnownSenders
+from stockade.kinds.mail.trust.settings import SiteSettings
+from stockade.kinds.mail.trust.signs import FIRES_ABOVE, FROM_KNOWN_SENDER, IN_FORMAT_2, SIGNS, sign_token
 
 _SKEW_HOURS = (-96, -12, -3, 1, 3, 12, 96)
 _SKEWS = ("weeks_early", "days_early", "hours_early", "none", "just_late", "hours_late", "days_late", "weeks_late")
@@ -23,44 +28,119 @@ class Site:
 
     relays: Relays = field(default_factory=Relays)
     senders: KnownSenders = field(default_factory=KnownSenders)
-    authserv_id: str = ""  # if empty, any server whose results stand above the first outside hop
+    settings: SiteSettings = field(default_factory=SiteSettings)
+    has_format_2_signs: bool = False
 
-    def route_tokens(self, envelope: Envelope) -> list[str]:
-        """About the first outside client, and how the sender's claims agree with it. None without such a client."""
-        client = self.relays.client(envelope.hops)
+    def told(self, settings: SiteSettings) -> Self:
+        """The same site with these settings over its present ones. Relays that they name replace the learned."""
+        merged = SiteSettings.parse({**self.settings.written, **settings.written})
+        relays = Relays(settings.trusted_relays) if settings.trusted_relays else self.relays
+        return replace(self, relays=relays, senders=self.senders.with_own(merged.own_domains), settings=merged)
+
+    @property
+    def authserv_id(self) -> str:
+        return self.settings.authserv_id
+
+    def arrival(self, trace: Trace) -> Arrival:
+        return walk(trace, self.relays, self.settings)
+
+    def outside_hops(self, envelope: Envelope) -> Iterator[Hop]:
+        """The first outside client, if there is one, and then those that the lines beneath it claim."""
+        return self.arrival(envelope.trace).outside_hops()
+
+    def route_tokens(self, envelope: Envelope, client: Hop | None = None) -> list[str]:
+        """About a client, by default the first from outside, and how the sender's claims agree with it."""
+        arrival = self.arrival(envelope.trace)
+        client = client or arrival.client
         if client is None:
             return []
         domain = domain_of(client.name)
-        hours_ahead = envelope.journey.hours_ahead
+        hours_ahead = (seconds_of(envelope.date) - seconds_of(envelope.trace.arrived)) / 3600
         skew = "unknown" if math.isnan(hours_ahead) else _SKEWS[bisect(_SKEW_HOURS, hours_ahead)]
         tokens = [*client_tokens(client), f"claim:from={domain == envelope.domain}", "claim:skew=" + skew]
-        if envelope.bounce_domain:
-            tokens.append(f"claim:bounce={domain == envelope.bounce_domain}")
+        if bounce_domain := arrival.bounce_domain:
+            tokens.append(f"claim:bounce={domain == bounce_domain}")
         return tokens
 
     def sign_tokens(self, envelope: Envelope) -> list[str]:
-        signs = self.senders.signs(envelope)
-        if envelope.trace and self._failed_dmarc(envelope):
+        return [sign_token(name) for name in self.signs(envelope)]
+
+    def signs(self, envelope: Envelope) -> list[str]:
+        """The names of a message's signs. For an authenticated sender, a flagging one may give way to a warning."""
+        arrival = self.arrival(envelope.trace)
+        signs = [*self._sender_signs(envelope, arrival), *sorted(envelope.carried)]
+        if any(map(self.flags_alone, signs)) and (author := self.authenticated(envelope.author, arrival)):
+            signs = [self._softened(sign, author, envelope) if self.flags_alone(sign) else sign for sign in signs]
+        if self.settings.protected_names and self._misuses_a_name(envelope):
+            signs.append("protected_name")
+        if self.has_format_2_signs:
+            signs = [IN_FORMAT_2.get(sign, sign) for sign in signs]
+        return list(dict.fromkeys(signs))
+
+    def weight_of(self, sign: str) -> float:
+        return self.settings.sign_weights.get(sign, SIGNS[sign].weight)
+
+    def flags_alone(self, sign: str) -> bool:
+        return self.weight_of(sign) > FIRES_ABOVE
+
+    def authenticated(self, author: Address | None, arrival: Arrival) -> Address | None:
+        """The From address, if the site's results seem to vouch for it, or if it is a colleague's who logged in."""
+        if author is None:
+            return None
+        is_colleague = arrival.logged_in and domain_of(author.domain) in self.senders.own
+        return author if is_colleague or vouched_for(author, arrival.believed_domains()) else None
+
+    def knows(self, author: Address) -> bool:
+        """Whether an address is a colleague's or a regular sender's."""
+        return str(author) in self.senders.mailboxes or domain_of(author.domain) in self.senders.own
+
+    def _sender_signs(self, envelope: Envelope, arrival: Arrival) -> list[str]:
+        is_posted = envelope.from_list and arrival.bounce_domain in self.senders.lists
+        signs = self.senders.signs(envelope, is_posted)
+        if arrival.failed_dmarc():
             signs.append("dmarc_failed")
             if envelope.domain in self.senders.domains:
                 signs.append("forged_sender")
-        return ["sign:" + sign for sign in signs]
+            # A list that adds a footer breaks the signature of a colleague's post.
+            client = arrival.client
+            by_list = is_posted and client is not None and domain_of(client.name) == arrival.bounce_domain
+            if envelope.domain in self.senders.own and not by_list and not arrival.logged_in:
+                signs.append("own_domain_forged")
+        return signs
 
-    def _failed_dmarc(self, envelope: Envelope) -> bool:
-        """Only a failure is ever read, so a forged pass earns nothing."""
-        trace = envelope.trace
-        written = [value for name, value in trace if name == "authentication-results"]
-        servers = {self.authserv_id} if self.authserv_id else {parse_results(value)[0] for value in written[:4]}
-        inside = (*PRIVATE_NETWORKS, *self.relays.networks)
-        results = (result for server in servers for result in trusted_results(trace, server, inside))
-        return any(result.method == "dmarc" and result.outcome == "fail" for result in results)
+    def _softened(self, sign: str, author: Address, envelope: Envelope) -> str:
+        """The sign that stands for a flagging one in mail that is truly from this author."""
+        if sign in FROM_KNOWN_SENDER and self.knows(author):
+            return FROM_KNOWN_SENDER[sign]
+        if sign == "login_form" and set(map(domain_of, envelope.form_hosts)) == {domain_of(author.domain)}:
+            return "own_form"
+        return "excepted" if f"{sign} {author}" in self.senders.exceptions else sign
+
+    def _misuses_a_name(self, envelope: Envelope) -> bool:
+        protected = self.settings.protected_names
+        used = [protected[name] for name in names_shown(envelope.shown_sender, protected)]
+        author = envelope.author if used else None
+        return bool(used) and (author is None or not any(author in allowed for allowed in used))
 
     def store(self, archive: Archive) -> None:
-        archive.metadata["authserv_id"] = self.authserv_id
+        archive.metadata.update(settings=dict(self.settings.written), has_format_2_signs=self.has_format_2_signs)
         archive.put_lines("relays", map(str, self.relays.networks))
         self.senders.store(archive.section("senders"))
 
     @classmethod
     def restore(cls, archive: Archive) -> Self:
-        relays = Relays(tuple(map(ip_network, archive.lines("relays"))))
-        return cls(relays, KnownSenders.restore(archive.section("senders")), str(archive.metadata["authserv_id"]))
+        metadata = archive.metadata
+        written = metadata["settings"] if "settings" in metadata else {"authserv_id": metadata["authserv_id"]}
+        require(isinstance(written, dict), "site's settings")
+        return cls(
+            Relays(tuple(map(ip_network, archive.lines("relays")))),
+            KnownSenders.restore(archive.section("senders")),
+            SiteSettings.parse(written),
+            bool(metadata.get("has_format_2_signs", True)),
+        )
+
+
+def vouched_for(author: Address, passed: set[str]) -> bool:
+    """Whether the author's domain is among those that passed authentication, or is beneath one that someone owns."""
+    registered = domain_of(author.domain)
+    return any(f".{author.domain}".endswith(f".{domain}") and domain_of(domain) == registered for domain in passed)
