@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stockade.api.adapt import adapt as adapt
     from stockade.api.audit import audit as audit
     from stockade.api.compare import compare as compare
     from stockade.api.scan import scan as scan
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use: scikit-learn and Numba take a second to import, and scanning needs neither.
 _MODULES = {
+    "api.adapt": ("adapt",),
     "api.audit": ("audit",),
     "api.compare": ("compare",),
     "api.scan": ("scan",),

@@ -35,3 +35,6 @@ def model_names(kind: str | None = None) -> list[str]:
     entries = (entry.split("/") for entry in KIND_MODELS)
     own = [name for owner, name in entries if kind in (None, owner)]
     return list(dict.fromkeys([*ESTIMATORS, *own]))
+
+
+OWN_CLASSIFIER = "stockade.foreign.own_classifier:OwnClassifier"  # fits what a user gives as `accurate=`

@@ -11,6 +11,8 @@ SCORERS = Registry[type[Scorer]](
         "kernel": "stockade.models.banks.scorer:KernelScorer",
         "view": "stockade.models.tokens.grouped_scorer:GroupedScorer",
         "capped": "stockade.models.tokens.capped_scorer:CappedScorer",
+        "heaviest": "stockade.models.tokens.heaviest_scorer:HeaviestScorer",
+        "balance": "stockade.models.tokens.balance_scorer:BalanceScorer",
         "forest": "stockade.models.trees.scorer:Forest",
         "experts": "stockade.models.experts.scorer:Experts",
         "tiers": "stockade.models.tiers.scorer:Tiers",

@@ -16,6 +16,7 @@ from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
 from stockade.models.base import checked_groups, require_number
+from stockade.models.registry import OWN_CLASSIFIER
 from stockade.models.table_classifier import TableClassifier
 from stockade.models.tiered.fitting import MIN_ROWS, TieredFit, TieredFitter
 from stockade.models.tiers.calibration import fit_log_odds
@@ -24,7 +25,6 @@ from stockade.models.tiers.scorer import Curve, Tiers
 from stockade.models.tiers.thresholds import DEFAULT_FPR, n_counted, rate_notes
 from stockade.models.training_set import DistinctRows
 
-OWN_CLASSIFIER = "stockade.models.tiered.own_classifier:OwnClassifier"
 BLOCK_CELLS = 1 << 18
 
 
