@@ -20,7 +20,7 @@ from stockade.detector.kind import Data, EncodedExamples, Kind, Recipe, RowForma
 from stockade.detector.training import MIN_PER_CLASS, Training
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, TUNER, model_names
 from stockade.models.scorer import Scorer
-from stockade.models.tiers.joining import FittedTier, join_table_tiers
+from stockade.models.tiers.joining import FittedTier, join_tiers, table_tail_aim
 from stockade.models.tiers.thresholds import (
     DEFAULT_FPR,
     benign_rows_needed,
@@ -144,7 +144,6 @@ class EstimatorTrainer(Trainer[Examples]):
         labelled = encoded.X, examples.malicious, examples.weights, examples.groups
         sets_threshold = examples.sets_threshold if reserved is None else reserved
         estimator.fit_beside(encoded.tiers, *labelled, learned=selected, sets_threshold=sets_threshold)
-        audience().notes(estimator.notes_)
         if estimator.held_out_detection_ == 0:
             raise catches_nothing(examples.unit)
         if len(estimator.mislabelled_):
@@ -161,7 +160,7 @@ class EstimatorTrainer(Trainer[Examples]):
         max_fpr = self.max_fpr or DEFAULT_FPR
         examples.notes.extend(rate_notes(max_fpr, n_counted(counted)))
         rate = supported_rate(max_fpr, n_counted(counted))
-        joined = join_table_tiers(encoded.tiers, encoded.X.shape[1], rate, counted)
+        joined = join_tiers(encoded.tiers, encoded.X.shape[1], rate, counted, tail_aim=table_tail_aim(rate, counted))
         self.held_out_scores = joined.held_out_scores(encoded.tiers)
         if not (self.held_out_scores[examples.malicious] > 0).any():
             raise catches_nothing(examples.unit)

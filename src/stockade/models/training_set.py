@@ -48,10 +48,6 @@ class DistinctRows:
         return self.signs > 0
 
     @property
-    def origin(self) -> Array:
-        return self.first_row
-
-    @property
     def width(self) -> int:
         return self.table.shape[1]
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import Tags
 
-from stockade.core.arrays import Array, Matrix, is_sparse, row_blocks
+from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.notes import audience
 from stockade.core.parallel.threads import thread_map
@@ -16,10 +16,13 @@ from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
 from stockade.models.base import checked_groups, require_number
+from stockade.models.drift import TrainingSummary
 from stockade.models.registry import OWN_CLASSIFIER
 from stockade.models.table_classifier import TableClassifier
 from stockade.models.tiered.fitting import MIN_ROWS, TieredFit, TieredFitter
+from stockade.models.tiered.importances import average_row, importances
 from stockade.models.tiers.calibration import fit_log_odds
+from stockade.models.tiers.contributions import contributions
 from stockade.models.tiers.joining import FittedTier
 from stockade.models.tiers.scorer import Curve, Tiers
 from stockade.models.tiers.thresholds import DEFAULT_FPR, n_counted, rate_notes
@@ -54,6 +57,9 @@ class TieredClassifier(TableClassifier):
     held_out_scores_ : each training row's score, from a fit that did not see it. Model files do not keep these.
     mislabelled_ : the positions in X of the rows that are labelled benign and are likely malicious, the most plainly
         so first. The model did not learn from them. `mislabelled_counted_` says whether they set its threshold.
+    feature_importances_ : array of shape (features,), which adds up to 1. Each column's share of the absolute
+        `contributions` to a sample of the training rows.
+    average_ : array of shape (features,). Each column's median, or the code of its commonest category.
     hard_tier_, hard_share_ : the design that was chosen, and its share of the false positives.
     cv_results_ : a list with each design that came close, and its mean proven edits.
 
@@ -66,7 +72,7 @@ class TieredClassifier(TableClassifier):
     """
 
     scorer_: Tiers
-    unsaved: ClassVar[tuple[str, ...]] = ("accurate", "held_out_scores_", "notes_")
+    unsaved: ClassVar[tuple[str, ...]] = ("accurate", "held_out_scores_")
 
     def __init__(
         self,
@@ -97,9 +103,15 @@ class TieredClassifier(TableClassifier):
 
         Rows with the same entry in `groups` stay in one fold, so that the rate holds for new groups.
         """
-        self.fit_beside((), X, y, sample_weight, groups)
-        listed = [f"{self.describe_mislabelled('row')} mislabelled_ has their positions."]
-        audience().notes(self.notes_ + (listed if len(self.mislabelled_) else []))
+        rows, malicious = self._fit_rows((), X, y, sample_weight, groups, None, None)
+        seed = self._seed()
+        self.summary_ = TrainingSummary.of(rows.table, malicious, self.scorer_)
+        self.average_ = average_row(rows, self.columns_.categorical, seed)
+        self.feature_importances_ = importances(self.scorer_, rows, self.average_, seed)
+        notes = self._notes
+        if len(self.mislabelled_):
+            notes = [*notes, f"{self.describe_mislabelled('row')} mislabelled_ has their positions."]
+        audience().notes(notes)
         return self
 
     def fit_beside(
@@ -117,8 +129,23 @@ class TieredClassifier(TableClassifier):
 
         A fixed tier takes the place of the trees. The masks `learned` and `sets_threshold` name the rows to learn
         from, and those whose benign ones set the thresholds; by default all. A row in both has a trusted label.
-        What `fit` would warn of is left in `notes_`.
+        The attributes that describe the columns are not set.
         """
+        self._fit_rows(tiers, X, y, sample_weight, groups, learned, sets_threshold)
+        audience().notes(self._notes)
+        return self
+
+    def _fit_rows(
+        self,
+        tiers: Sequence[FittedTier],
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        learned: Array | None,
+        sets_threshold: Array | None,
+    ) -> tuple[DistinctRows, Array]:
+        """The work of `fit_beside`. Returns the distinct rows, and a mask of X's malicious ones."""
         self.check_parameters()
         values, y, levels, form = self._training_table(X, y, types_decide=self.accurate is not None)
         malicious, weights = self._labelled(y, sample_weight)
@@ -151,8 +178,8 @@ class TieredClassifier(TableClassifier):
             accurate=accurate,
         )
         self._keep(fitter.fit(), rows, places, weights)
-        self.notes_ = self._notes(n_counted(counted), fitter.has_few_rows)
-        return self
+        self._notes = self._notes_on_size(n_counted(counted), fitter.has_few_rows)
+        return rows, malicious
 
     def _keep(self, fit: TieredFit, rows: DistinctRows, places: Array, weights: Array) -> None:
         """Set the fitted attributes. `places` and `weights` are those of X's rows."""
@@ -179,7 +206,7 @@ class TieredClassifier(TableClassifier):
             return f"{found}. The model did not learn from them, but they count among its false positives."
         return f"{found}. The model did not learn from them, and its false-positive rate does not count them."
 
-    def _notes(self, n_benign: int, has_few_rows: bool) -> list[str]:
+    def _notes_on_size(self, n_benign: int, has_few_rows: bool) -> list[str]:
         notes = []
         if has_few_rows:
             model = "the model" if len(self.scorer_.tiers) == 1 else "the hard tier"
@@ -205,6 +232,18 @@ class TieredClassifier(TableClassifier):
         scores = self.decision_function(X) * self._orientation
         log_odds = self._orientation * Curve(*self.log_odds_)(scores)
         return expit(log_odds[:, None] * (-1, 1))
+
+    def contributions(self, X: Any) -> Array:
+        """What each cell adds to its row's score towards malicious, as `scan --explain` gives it for the strongest.
+
+        The shape is that of X. An entry is what the row's highest tier loses when that one cell takes its value in
+        `average_`. Cells act together in trees, so a row's entries need not add up to its score.
+        """
+        X = self.checked(X)
+        average = getattr(self, "average_", None)
+        if average is None:
+            raise StockadeError("This model was saved without an average row to compare cells with; fit it again.")
+        return np.vstack([contributions(self.scorer_, dense(X[block]), average) for block in row_blocks(*X.shape)])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,10 +17,10 @@ from stockade.models.tiered.blanks import HARD
 from stockade.models.tiered.hard_tier import HardTrainer
 from stockade.models.tiered.shares import hard_share
 from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
-from stockade.models.tiers.joining import FittedTier, join_table_tiers
-from stockade.models.tiers.mislabelled import NO_STRAYS, Strays, find_strays
+from stockade.models.tiers.joining import FittedTier, join_tiers, table_tail_aim
+from stockade.models.tiers.mislabelled import Strays
 from stockade.models.tiers.scorer import Tiers
-from stockade.models.tiers.thresholds import n_counted, supported_rate
+from stockade.models.tiers.thresholds import DEFAULT_FPR, n_counted, supported_rate
 from stockade.models.training_set import DistinctRows
 
 ACCURATE = "accurate"
@@ -76,19 +76,20 @@ class TieredFitter:
 
     def fit(self) -> TieredFit:
         rows = self.rows
-        strays = self._strays()
-        is_stray = np.isin(np.arange(len(rows)), strays.samples)
-        strays_count = not strays.crowd_out(self.max_fpr)
+        strays, mislabelled = self._strays()
         held_out = self._single_hold_out()
-        left_out = self.left_out | is_stray | held_out
-        judged = (~is_stray | strays_count) & (held_out | ~held_out.any())
-        counted = self.counted * judged
-        rate = supported_rate(self.max_fpr, n_counted(counted))
+        left_out = self.left_out | self._mask(mislabelled) | held_out
+        judged = held_out if held_out.any() else np.ones(len(rows), bool)
+        rate = supported_rate(self.max_fpr, n_counted(self.counted * judged))
 
         hard = HardTrainer(rows, np.flatnonzero(~left_out), self.limits, self.categorical, rate, self.seed)
         proven_edits = hard.choose_design(self._folds(3, left_out), self.has_few_rows, self.n_jobs)
         n_folds = 0 if held_out.any() else 3 if len(rows) > MANY_ROWS else 5
         tiers = self._fitted_tiers(hard, self._folds(n_folds, left_out))
+        strays_count = not len(mislabelled) or not strays.crowd_out(self.max_fpr)
+        if not strays_count:  # the full model finds more of them than the quick one did
+            judged = judged & ~self._mask(strays.highest(tiers[0].held_out, rate))
+        counted = self.counted * judged
         if len(tiers) > 1:
             accurate, hard_tier = tiers
             share = hard_share(accurate, hard_tier, counted, rows.weights * judged * rows.malicious, rate)
@@ -98,28 +99,33 @@ class TieredFitter:
         tiers = sorted([*tiers, *self.given_tiers], key=lambda tier: not tier.fixed)
         # Choosing the shares on these rows costs about one false positive. Folds' weaker fits make up for it.
         spare = 1 / n_counted(counted) if len(tiers) > 1 and left_out[counted > 0].all() else 0
-        joined = join_table_tiers(tiers, rows.width, max(rate - spare, rate / 2), counted)
+        tail_aim = table_tail_aim(rate, counted)
+        joined = join_tiers(tiers, rows.width, max(rate - spare, rate / 2), counted, tail_aim=tail_aim)
         return TieredFit(
             scorer=hard.with_blank_counter(joined.scorer),
             fpr=rate,
             scores=joined.held_out_scores(tiers),
             judged=rows.weights * judged,
-            mislabelled=strays.samples,
+            mislabelled=mislabelled,
             mislabelled_counted=strays_count,
             hard_share=share,
             proven_edits=proven_edits,
         )
 
-    def _strays(self) -> Strays:
-        """The benign rows that are likely malicious, unless they are so few that chance explains them."""
+    def _mask(self, positions: Array) -> Array:
+        return np.isin(np.arange(len(self.rows)), positions)
+
+    def _strays(self) -> tuple[Strays, Array]:
+        """How many benign rows are malicious, and the positions of the likeliest, unless chance explains them."""
         rows = self.rows
+        classes = ~rows.malicious & ~self.vouched_for, rows.malicious, rows.weights
         folds = self._folds(3, np.zeros(len(rows), bool))
-        if self.has_few_rows or not folds.count:
-            return NO_STRAYS
-        scores = BoostedTrees(rows, self.categorical, self.seed).quick_scores(folds, self.n_jobs)
-        suspect = ~rows.malicious & ~self.vouched_for
-        strays = find_strays(scores, suspect, rows.malicious, rows.weights)
-        return strays if strays.surely > 0 else NO_STRAYS
+        if folds.count and not self.has_few_rows:
+            scores = BoostedTrees(rows, self.categorical, self.seed).quick_scores(folds, self.n_jobs)
+            strays = Strays.estimated(scores, *classes)
+            if strays.are_certain:
+                return strays, strays.highest(scores, DEFAULT_FPR)
+        return Strays(*classes), np.empty(0, np.int64)
 
     def _single_hold_out(self) -> Array:
         """Marks the rows that take the place of folds in a large table, where refits are dear. Otherwise none."""

@@ -16,7 +16,15 @@ import numpy as np
 from stockade.core.arrays import Array, rows_of
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.scorer import Curve, Tier, Tiers
-from stockade.models.tiers.thresholds import DEFAULT_FPR, cut_between_rows, cut_for_rate, fit_tail, n_counted, one_row
+from stockade.models.tiers.thresholds import (
+    DEFAULT_FPR,
+    benign_rows_needed,
+    cut_between_rows,
+    cut_for_rate,
+    fit_tail,
+    n_counted,
+    one_row,
+)
 
 TAIL_ROWS = 5  # above the last few benign scores, their share is taken to fall exponentially
 N_KNOTS = 40
@@ -81,10 +89,9 @@ def join_tiers(
     return Joined(Tiers(tuple(joined), n_columns), cuts)
 
 
-def join_table_tiers(tiers: Sequence[FittedTier], n_columns: int, max_fpr: float, counted: Array) -> Joined:
-    """Count the thresholds among the benign rows, unless one odd row would then set them."""
-    by_tail = max_fpr < DEFAULT_FPR and max_fpr * n_counted(counted) < FEW_FALSE_POSITIVES
-    return join_tiers(tiers, n_columns, max_fpr, counted, tail_aim=1.0 if by_tail else None)
+def table_tail_aim(max_fpr: float, counted: Array) -> float | None:
+    """The `tail_aim` for a table: its thresholds are counted, unless at a low rate one odd row would set them."""
+    return 1.0 if max_fpr < DEFAULT_FPR and max_fpr * n_counted(counted) < FEW_FALSE_POSITIVES else None
 
 
 def level_curve(tier: FittedTier, weights: Array, tail_rate: float | None = None) -> Curve:
@@ -125,7 +132,7 @@ def shared_cuts(
         spare = (sum(shares) / max(shares) - 1) * one_row(weights) / weights.sum()
         level = cut_between_rows(held_out, max_fpr - spare, weights)
     else:
-        most_seen = MOST_SEEN * max_fpr if max_fpr * weights.sum() >= one_row(weights) else 0.0
+        most_seen = MOST_SEEN * max_fpr if n_counted(weights) >= benign_rows_needed(max_fpr) else 0.0
         by_tail = fit_tail(held_out, max_fpr, weights).cut(tail_aim * max_fpr)
         level = max(by_tail, cut_for_rate(held_out, most_seen, weights))
     if any(tier.fitted is not None for tier, _ in free):

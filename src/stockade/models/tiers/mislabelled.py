@@ -15,7 +15,7 @@ from stockade.models.tiers.folds import Folds
 from stockade.models.tiers.thresholds import cut_for_rate, one_row
 
 LEAST_SAMPLES = 30  # of each class, for scores to say anything about one sample
-LEAST_EVENNESS = 0.75  # the estimate from the upper half of such a share, as a multiple of that from all of it
+EVEN = 0.75  # the estimate from the upper half of some top scores, as a multiple of that from all of them
 MOST_STRAYS = 0.15  # as a share of the class that they look like. With more, the classes simply overlap
 CROWD = 0.003  # fewer strays than this share of the benign samples always count as false positives
 BEARABLE = 1 / 3  # and so do those that use up less than this share of the allowed ones
@@ -25,65 +25,71 @@ class Top(NamedTuple):
     """A share of one class's highest scores, among which the other class's strays are counted."""
 
     share: float
-    least_count: int  # that can be trusted there
-    usual: float  # the share of strays that it finds in well-labelled data
+    least_even: float  # below this multiple, the estimate from its upper half is not trusted either
+    usual: float = 0.0  # the share of strays that it finds in well-labelled data
+    least_count: int = 0
 
 
 # Where strays show only among the higher scores, the classes overlap, and it takes more to prove wrong labels.
-TOPS = (Top(0.9, 0, 0.0), Top(0.75, 0, 0.0), Top(0.5, 0, 0.005), Top(0.25, 60, 0.01))
+TOPS = (Top(0.9, 0.5), Top(0.75, 0.55), Top(0.5, 0.65, 0.005), Top(0.25, EVEN, 0.01, 60))
 
 
 class Strays(NamedTuple):
-    """The samples of one class that score as the other class does."""
+    """An estimate of how many samples of one class, the suspect one, belong to the other."""
 
-    samples: Array  # their positions, the most plainly wrong first
-    surely: float  # a lower bound on their share of the class, at two standard errors, beyond what is usual
+    suspect: Array  # this and the next are masks, of shape (samples,)
+    other: Array
+    weights: Array
+    count: float = 0.0
+    surely: float = 0.0  # their share of the suspect class, less two standard errors and what is usual
+
+    @classmethod
+    def estimated(cls, scores: Array, suspect: Array, other: Array, weights: Array) -> "Strays":
+        """From out-of-fold scores that favour the other class. The two classes are given as masks."""
+        none = cls(suspect, other, weights / one_row(weights))
+        if min(suspect.sum(), other.sum()) < LEAST_SAMPLES:
+            return none
+        estimates = []
+        surely = 0.0
+        for top in TOPS:
+            whole = none._count_among_top(scores, top.share)
+            upper = none._count_among_top(scores, top.share / 2)
+            if whole[0] * top.share >= top.least_count and upper[0] >= top.least_even * whole[0]:
+                count, error = whole if upper[0] >= EVEN * whole[0] else upper
+                estimates.append(count)
+                surely = max(surely, (count - 2 * error) / (none.weights @ suspect) - top.usual)
+        count = float(np.median(estimates or 0))
+        return none._replace(count=count, surely=surely) if count <= MOST_STRAYS * none.weights @ other else none
+
+    def _count_among_top(self, scores: Array, share: float) -> tuple[float, float]:
+        """The number of strays that the suspects among this share of the other class imply, and its standard error."""
+        others = scores[self.other]
+        cut = cut_for_rate(others, share, self.weights[self.other])
+        among_top = scores >= others[others <= cut].max()
+        covered = np.average(among_top, weights=self.weights * self.other)
+        found = self.weights[self.suspect & among_top]
+        return found.sum() / covered, float(np.linalg.norm(found)) / covered
+
+    @property
+    def are_certain(self) -> bool:
+        """Whether they are more than the odd samples that any class has."""
+        return self.surely > CROWD or self.surely * (self.weights @ self.suspect) > self.count / 2 > 0
 
     def crowd_out(self, max_fpr: float) -> bool:
         """Whether they are so clearly too many for the allowed false positives that they must not set a threshold."""
         return self.surely > max(CROWD, BEARABLE * max_fpr)
 
+    def highest(self, scores: Array, rate: float) -> Array:
+        """The positions of the suspects that score highest, in that order.
 
-NO_STRAYS = Strays(np.empty(0, np.int64), 0.0)
-
-
-def find_strays(scores: Array, suspect: Array, other: Array, weights: Array) -> Strays:
-    """Find those of the `suspect` class that belong to the `other`, from out-of-fold scores that favour the other.
-
-    The arguments have shape (samples,), and the two classes are masks.
-    """
-    if min(suspect.sum(), other.sum()) < LEAST_SAMPLES:
-        return NO_STRAYS
-    weights = weights / one_row(weights)
-    n_other = weights[other].sum()
-
-    def count_among_top(share: float) -> tuple[float, float]:
-        """The estimate of the number of strays, and its standard error."""
-        cut = cut_for_rate(scores[other], share, weights[other])
-        lowest = scores[other & (scores <= cut)].max()
-        among = weights[suspect & (scores >= lowest)]
-        covered = weights[other & (scores >= lowest)].sum() / n_other
-        return among.sum() / covered, np.linalg.norm(among) / covered
-
-    estimates = []
-    surely = 0.0
-    for top in TOPS:
-        count, error = count_among_top(top.share)
-        if count * top.share >= top.least_count and count_among_top(top.share / 2)[0] >= LEAST_EVENNESS * count:
-            estimates.append((count, error))
-            surely = max(surely, (count - 2 * error) / weights[suspect].sum() - top.usual)
-    count, _ = min(estimates, key=sum, default=(0.0, 0.0))
-    if not 0 < count <= MOST_STRAYS * n_other:
-        return NO_STRAYS
-
-    # From the top down, take samples for as long as most of those taken lately can be strays.
-    order = np.argsort(-scores, kind="stable")
-    expected = count * np.cumsum((weights * other)[order]) / n_other
-    seen = np.cumsum((weights * suspect)[order])
-    n_taken = expected[np.argmax(2 * expected - seen)]
-    ranked = order[suspect[order]]
-    taken = ranked[np.cumsum(weights[ranked]) - weights[ranked] / 2 <= n_taken]
-    return Strays(taken, surely)
+        They are as many as there are strays above the cut that `rate` of the rightly labelled suspects exceed.
+        """
+        order = np.argsort(-scores, kind="stable")
+        expected = self.count * np.cumsum((self.weights * self.other)[order]) / (self.weights @ self.other)
+        seen = np.cumsum((self.weights * self.suspect)[order])
+        n_taken = expected[seen - expected <= rate * (seen[-1] - self.count)].max(initial=0)
+        ranked = order[self.suspect[order]]
+        return ranked[np.cumsum(self.weights[ranked]) - self.weights[ranked] / 2 <= n_taken]
 
 
 ROUNDS = 4
