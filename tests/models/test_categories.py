@@ -117,3 +117,11 @@ def test_one_row_is_still_checked():
     for row, message in [(frame[["b", "a"]], "same order"), (frame[["a"]], "missing"), (frame + np.inf, "infinity")]:
         with pytest.raises(ValueError, match=message):
             model.predict(row[:1])
+
+
+@pytest.mark.parametrize("blank", [None, np.nan])
+def test_a_column_of_objects_keeps_its_type_and_its_blank(blank):
+    frame = pd.DataFrame({"protocol": ["tcp", blank]}, dtype=object)
+    values, form = coded(Table.from_python(frame), {})
+    back = form.rows(values)["protocol"]
+    assert (back.dtype, back[1] is None) == (object, blank is None)

@@ -94,6 +94,7 @@ def restore_as_detector(archive: Archive) -> Detector:
         malicious=malicious,
         benign=benign,
         training_fingerprints=section.array("training_fingerprints_", "u", None),
+        average=section.array("average_", "f", len(columns.names), finite=False) if "average_" in section else None,
         fpr=metadata["fitted"].get("fpr_"),
         summary=TrainingSummary.restore(archive.section("summary"), len(columns.names)),
     )

@@ -30,15 +30,16 @@ class ColumnForm:
     key: Any
     dtype: np.dtype  # of its cells in NumPy
     declared: tuple[Any, ...] | None = None  # the categories of its type, if it has a categorical one
-    native: Any = None  # that type, in its own library
+    native: Any = None  # that type in its own library, or pandas' type for any objects
     levels: tuple[Any, ...] = ()  # empty for a column of numbers
+    blank: Any = np.nan  # or None: among categories, scikit-learn's encoders tell the two apart
     keeps_precision: bool = False  # whether float32 goes back as float32, which may round an edit
 
     def cells(self, values: Array) -> Array:
         """Turn one column of the matrix into cells, of the column's own type if they all fit it."""
         if self.levels:
             codes = np.nan_to_num(values, nan=len(self.levels)).astype(int)
-            cells = np.array([*self.levels, np.nan], object)[codes]
+            cells = np.array([*self.levels, self.blank], object)[codes]
             if self.declared is not None or self.dtype.kind not in "biuf" or not _are_numbers(self.levels):
                 return cells
             values = cells.astype(np.float64)
@@ -57,9 +58,12 @@ class Form:
     columns: tuple[ColumnForm, ...]
 
     @classmethod
-    def of(cls, table: Table, levels: Sequence[Sequence[Any]]) -> "Form":
-        """`levels` has each column's categories. Rows of a file go back as a dict of columns, or else as an array."""
-        columns = tuple(_column_form(table, position, tuple(found)) for position, found in enumerate(levels))
+    def of(cls, table: Table, levels: Sequence[Sequence[Any]], known: Mapping[int, Sequence[Any]] = {}) -> "Form":
+        """The form of a table whose columns have these `levels`, and of which a model lists those that are `known`.
+
+        The rows of a file go back as a dict of columns, or as an array if they are unnamed numbers.
+        """
+        columns = tuple(_column_form(table, at, tuple(found), known.get(at, ())) for at, found in enumerate(levels))
         if table.given is not None:
             return cls(table.given.library, columns)
         return cls("dict" if table.has_header or any(levels) else "numpy", columns)
@@ -111,7 +115,7 @@ def coded(table: Table, categories: Mapping[int, Sequence[Any]], numbers: Collec
         else:
             values[:, position] = table.numbers(position).values
             levels.append(())
-    return values, Form.of(table, levels)
+    return values, Form.of(table, levels, categories)
 
 
 def holds_categories(table: Table, position: int) -> bool:
@@ -189,17 +193,27 @@ def _are_numbers(cells: Sequence[Any]) -> bool:
     return all(isinstance(cell, Real | np.bool_) for cell in cells)
 
 
-def _column_form(table: Table, position: int, levels: tuple[Any, ...]) -> ColumnForm:
+def _column_form(table: Table, position: int, levels: tuple[Any, ...], known: Sequence[Any]) -> ColumnForm:
     if table.given is None:
         dtype = np.array(levels).dtype if _are_numbers(levels) else np.dtype(object)
-        return ColumnForm(table.names[position], dtype, levels=levels)
+        return ColumnForm(table.names[position], dtype, levels=levels, blank=_blank_among(known))
     column = table.given.column(position)
     declared = declared_categories(table, position)
     if declared is not None:
         added = [level for level in levels if level not in set(declared)]
         native = getattr(column, "dtype", None)
         return ColumnForm(table.given.keys[position], np.dtype(object), (*declared, *added), native, levels)
-    return ColumnForm(table.given.keys[position], np.asarray(column).dtype, levels=levels)
+    dtype = np.asarray(column).dtype
+    if not levels or dtype.kind != "O":
+        return ColumnForm(table.given.keys[position], dtype, levels=levels)
+    native = dtype if library_of(column) == "pandas" and column.dtype == dtype else None
+    blank = _blank_among([*python_cells(table, position).tolist(), *known])
+    return ColumnForm(table.given.keys[position], dtype, None, native, levels, blank)
+
+
+def _blank_among(cells: Sequence[Any]) -> Any:
+    """None if the first missing value is None, and otherwise NaN."""
+    return None if next(filter(is_missing, cells), np.nan) is None else np.nan
 
 
 def _build_dict(columns: Sequence[ColumnForm], cells: Sequence[Array]) -> dict[Any, Array]:
@@ -233,6 +247,8 @@ def _build_pandas(columns: Sequence[ColumnForm], cells: Sequence[Array]) -> Any:
         if column.declared is not None:
             is_ordered = getattr(column.native, "ordered", False)
             series[column.key] = pandas.Categorical(series[column.key], list(column.declared), is_ordered)
+        elif column.native is not None:
+            series[column.key] = pandas.Series(series[column.key], dtype=column.native)
     return pandas.DataFrame(series, copy=False)
 
 

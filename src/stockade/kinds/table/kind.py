@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,7 +27,7 @@ from stockade.kinds.table.inputs import holds_rows, separate_inputs
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.suspects import giveaways
 from stockade.kinds.table.text.scores import with_text_scores, with_texts
-from stockade.kinds.table.text.tiers import with_text_tiers
+from stockade.kinds.table.text.tiers import with_guards
 from stockade.kinds.table.usable import usable_pieces
 from stockade.models.drift import TrainingSummary
 from stockade.models.scorer import Scorer
@@ -96,15 +95,15 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         recipe, values = self.fitted(examples, training, raw)
         _note_giveaways(recipe, values, examples)
         seen = recipe.values(examples.table) if recipe.texts else values
-        return EncodedRows(
+        encoded = EncodedRows(
             recipe,
             recipe.encode_compactly(values),
             recipe.encode_limits(recipe.limits(threat)),
             np.unique(hash_rows(seen)),
             malicious=examples.malicious,
             categorical=recipe.columns.categorical if raw else None,
-            retier=partial(with_text_tiers, recipe, "accurate" in training.settings) if recipe.texts else None,
         )
+        return with_guards(encoded, examples.malicious, "accurate" in training.settings)
 
     def fitted(self, examples: TableExamples, training: Training, raw: bool = False) -> tuple[TableRecipe, Array]:
         """The recipe and the examples' values, in which a text's numbers are from a model that did not see it."""

@@ -26,6 +26,7 @@ def plain_detector(
     malicious: object,
     benign: object,
     training_fingerprints: Array,
+    average: Array | None = None,
     fpr: float | None = None,
     summary: TrainingSummary | None = None,
 ) -> Detector[TableRecipe]:
@@ -34,8 +35,9 @@ def plain_detector(
     if isinstance(scorer, Bank):
         recipe = plain_recipe(columns, _worst_values(scorer, columns))
     else:  # it takes blanks and categories as such
-        middle = (columns.lower + columns.upper) / 2
-        average = np.where(columns.integer, np.floor(middle), middle)
+        if average is None:
+            middle = (columns.lower + columns.upper) / 2
+            average = np.where(columns.integer, np.floor(middle), middle)
         recipe = replace(plain_recipe(columns, columns.lower), raw=True, average=average)
     recipe = replace(recipe, labels=labels, fpr=fpr, summary=summary)
     return TABLE.detector_type(TABLE, recipe, scorer, model, threat, training_fingerprints)

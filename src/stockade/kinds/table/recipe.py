@@ -24,10 +24,10 @@ from stockade.detector.kind import Recipe
 from stockade.formats.table.coding import Coding
 from stockade.formats.table.labels import Labels
 from stockade.formats.table.table import Table
-from stockade.kinds.table.text.model import TextFeature, TextModel
 from stockade.models.banks.scorer import LinearScorer
 from stockade.models.drift import TrainingSummary
 from stockade.models.scorer import Scorer
+from stockade.models.text.model import TextFeature, TextModel
 
 UNLABELLED = Labels("-1", (), ())
 
