@@ -120,7 +120,7 @@ def beside_peers(scratch, model, messages, is_spam, training):
     corrections = Corrections(f"{scratch}/told")
     corrections.prepare()
     for message in training[0][:N_REPORTS]:
-        corrections.report(message, "spam", "ann")
+        corrections.report(message, "spam", None)
     ours = serve_command(model, "--socket", path)
     with_bayes = "rspamd, rules and Bayes"
     servers = {

@@ -196,7 +196,7 @@ def test_a_log_that_nobody_reads_stops_no_mail(mail_model, tmp_path):
 def test_what_cannot_work_is_said_at_start(cli, mail_model, tmp_path, monkeypatch):
     (tmp_path / "config").write_text('authserv_id = "mx.test"\nallow = ["example.org"]')
     with serving(tmp_path, mail_model, "--config", tmp_path / "config") as server:
-        assert "the allow list can never match unless" in server.log.read_text()
+        assert "the allow list matches nobody until way_in" in server.log.read_text()
         server.ask("CHECK", HAM)
         assert "allow=unauthenticated bytes=" in server.log.read_text()
     monkeypatch.delattr(os, "fork")

@@ -7,15 +7,17 @@ import numpy as np
 import pytest
 from samples import HAM, SPAM, message
 from serving import STOCKADE
+from site_mail import received
 
 from stockade import StockadeError, load
+from stockade.formats.documents.finding import Document
 from stockade.server.headers import header_length, with_spam_headers
 from stockade.server.judge import Judge
-from stockade.server.senders import listed
 from stockade.server.settings import Settings
 
 FORGED = b"X-Spam-Status: No, score=-9\n\tautolearn=ham\nx-spam-flag : NO\n"
 LISTS = """
+way_in = "delivery"
 authserv_id = "mx.test"
 allow = ["ann@example.org", ".firm.test"]
 deny = ["Spam.test", "eve@mixed.test", ".bulk.test", "bücher.test."]
@@ -176,16 +178,18 @@ def test_scores_are_coarse_and_agree_with_the_verdict(mail_model, mail, threshol
         ("ann@example.org", ["mx.test; spf=pass smtp.mailfrom=example.org\xa0@evil.test"], "unproven"),
     ],
 )
-def test_the_lists(tmp_path, sender, results, expected):
+def test_the_lists(mail_model, tmp_path, sender, results, expected):
     (tmp_path / "config").write_text(LISTS, "utf-8")
     head = "".join(f"Authentication-Results: {result}\n" for result in results)
-    assert listed(head.encode("latin-1") + message(From=sender), Settings.read(tmp_path / "config")) == expected
+    content = (head + received("192.0.2.9")).encode("latin-1") + message(From=sender)
+    assert Judge.load(mail_model, tmp_path / "config").assess(Document("-", content)).listing() == expected
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("allow = ['a@b.c']", "authserv_id"),
+        ("[domains.example.org]\nthreshold = 6", "in quotes"),
+        ("[domains.'example.org']\nway_in = 'exim'", "in the domain 'example.org', unknown setting"),
         ("treshold = 3", "treshold"),
         ("deny = 'a'", "list"),
         ("threshold = nan", "1 to 100"),
@@ -202,13 +206,13 @@ def test_bad_settings(tmp_path, text, cause):
 def test_the_settings_tell_the_model_about_the_site(mail_model, tmp_path):
     (tmp_path / "config").write_text('authserv_id = "mx.test"\ntrusted_relays = ["192.0.2.7"]')
     site = Judge.load(mail_model, tmp_path / "config").detector.recipe.site
-    assert (site.authserv_id, list(map(str, site.relays.networks))) == ("mx.test", ["192.0.2.7/32"])
+    assert (site.settings.authserv_id, list(map(str, site.relays.networks))) == ("mx.test", ["192.0.2.7/32"])
 
 
 def test_lists_and_gtube_overrule_the_model(mail_model, tmp_path):
     (tmp_path / "config").write_text(LISTS, "utf-8")
     judge = Judge.load(mail_model, tmp_path / "config")
-    proof = b"Authentication-Results: mx.test; dkim=pass header.d=example.org\n"
+    proof = b"Authentication-Results: mx.test; dkim=pass header.d=example.org\n" + received("192.0.2.9").encode()
     unreadable = message("--x\n\n" * 30_000, "multipart/mixed; boundary=x")
     assert judge(unreadable).tests == ("UNREADABLE",)
     assert judge(proof + unreadable)[:4] == (False, 0, 5, ("ALLOWED_SENDER",))

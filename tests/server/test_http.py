@@ -65,6 +65,13 @@ def test_rows_get_what_scan_prints(cli, tmp_path):
             assert (status, list(json.loads(answer))) == (400, ["error"])
         assert sum(value for (name, *_), value in metrics(server).items() if name == "stockade_verdicts_total") == 11
         assert server.log.read_text().count("listening") == 1
+        assert ("stockade_drift_hint",) not in metrics(server)
+        moved = traffic(2).drop(columns="class").assign(bytes=lambda rows: rows["bytes"] * 10_000)
+        server.http("POST", "/scan", moved.to_json(orient="records"))
+        for _ in range(4):  # whichever worker answers
+            assert metrics(server)["stockade_drift_hint",] == 1
+            assert metrics(server)["stockade_drift_column", "bytes"] > 0.5
+        assert server.log.read_text().count("stockade adapt") == 1
     assert cli("serve", "model", "--port", 0)[0] == cli("serve", "model", *HTTP, "--learn", "told")[0] == 2
 
 
@@ -122,14 +129,15 @@ def test_metrics_sum_over_workers_and_protocols_and_outlive_them(server):
         server.http("POST", "/scan", HAM)
     server.ask("CHECK", b"")
     server.tell(HAM, "spam")
-    assert json.loads(server.http("POST", "/scan", HAM)[1])["verdict"] == "malicious"
+    assert json.loads(server.http("POST", "/scan?user=Ann+x@a.test", HAM)[1])["verdict"] == "malicious"
     server.tell(HAM, "forget")
     for worker in server.workers():
         os.kill(worker, signal.SIGKILL)
     wait_until(lambda: server.log.read_text().count("starting another") == 2)
     changes = {key: value - before[key] for key, value in metrics(server).items() if value != before[key]}
     assert changes[("stockade_latency_seconds_count",)] == changes["stockade_latency_seconds_bucket", "+Inf"] == 22
-    assert {key: value for key, value in changes.items() if "latency" not in key[0]} == {
+    assert (changes["stockade_scores_bucket", "0.0"], changes["stockade_scores_bucket", "+Inf"]) == (11, 21)
+    assert {key: value for key, value in changes.items() if key[0].endswith("_total")} == {
         ("stockade_verdicts_total", "malicious"): 11,
         ("stockade_verdicts_total", "benign"): 10,
         ("stockade_verdicts_total", "unreadable"): 1,
@@ -148,8 +156,10 @@ def test_health_shows_a_failed_reload_on_a_connection_that_outlasts_it(mail_mode
         return json.load(response)
 
     model = shutil.copy(mail_model, tmp_path)
+    os.utime(model, (0, time.time() - 3600))
     with serving(tmp_path, model, *HTTP) as server, closing(HTTPConnection(*server.http_address)) as client:
         assert health()["status"] == "ok"
+        assert 3600 < metrics(server)["stockade_model_age_seconds",] < 3900
         os.truncate(model, 100)
         wait_until(lambda: health()["reload"] == "failed")
         assert model in health()["reload_error"]
@@ -158,6 +168,7 @@ def test_health_shows_a_failed_reload_on_a_connection_that_outlasts_it(mail_mode
         stockade.save(stockade.load(mail_model), model)
         wait_until(lambda: health()["status"] == "ok" and not first_workers & set(server.workers()))
         assert metrics(server)["stockade_reloads_total", "ok"] == 1
+        assert metrics(server)["stockade_model_age_seconds",] < 300
 
 
 def test_health_fails_when_the_model_cannot_score(mail_model, tmp_path):

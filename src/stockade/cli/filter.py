@@ -20,6 +20,7 @@ JUDGING_SECONDS = 30
 def configure(parser: argparse.ArgumentParser) -> None:
     add_mail_server_options(parser)
     parser.add_argument("--learn", metavar="FOLDER", help="apply the reports that `stockade learn` keeps in FOLDER")
+    parser.add_argument("--user", default="", metavar="NAME", help="the recipient, whose reports and domain count")
     parser.set_defaults(failure_status=TRY_LATER)
 
 
@@ -33,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         raise StockadeError("Standard output is closed, so the message has nowhere to go.")
     gc.disable()  # one message makes little garbage, and looking for it among the imports is a tenth of the work
     try:
-        _copy_tagged(options.model, options.config, options.learn)
+        _copy_tagged(options.model, options.config, options.learn, options.user)
     except (StockadeError, OSError):
         raise
     except Exception as error:
@@ -45,17 +46,17 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _copy_tagged(model: str, config: str | None, learn: str | None) -> None:
+def _copy_tagged(model: str, config: str | None, learn: str | None, user: str) -> None:
     from stockade.formats.documents.finding import MAX_BYTES, READ_BYTES
     from stockade.server.headers import header_length, with_spam_headers
     from stockade.server.judge import Judge
 
     judge = Judge.load(model, config, learn)
-    if judge.corrections and not judge.corrections.is_indexed():
-        judge.corrections.prepare()
+    if judge.corrections:
+        judge.corrections.ensure_index()
     message = sys.stdin.buffer.read(MAX_BYTES + 1)
     with _timer():
-        tagged = with_spam_headers(message, judge(message).headers())
+        tagged = with_spam_headers(message, judge(message, user).headers())
     # Not sys.stdout: under PYTHONUNBUFFERED it may write only a part, and raises nothing.
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
         output.write(tagged)

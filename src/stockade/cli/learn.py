@@ -1,7 +1,6 @@
 """stockade learn"""
 
 import argparse
-from pathlib import Path
 
 from stockade.cli.output import note
 from stockade.core.errors import StockadeError
@@ -24,23 +23,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
             help=f"{purpose} these messages, mailboxes or folders, or - for standard input",
         )
     action.add_argument("--forget-user", metavar="NAME", help="withdraw every report by this user")
-    parser.add_argument("--user", metavar="NAME", help="who makes the report")
+    parser.add_argument("--user", metavar="NAME", help="whose reports these are (default: the admin's, for all)")
 
 
 def run(options: argparse.Namespace) -> None:
     """Report mail as spam or ham, or withdraw reports. With only the folder, count each user's reports.
 
-    A report applies at once to the message and its near copies, in every serve and filter that has the folder.
+    A report applies at once, in every serve and filter that has the folder: to one user's mail with --user, and
+    otherwise to everyone's.
     """
     from stockade.formats.documents.finding import read_documents
     from stockade.server.reports.corrections import Corrections
 
     reported = options.spam or options.ham
-    if options.user is not None and not reported:
-        raise StockadeError("--user goes with --spam or --ham; to withdraw a user's reports, use --forget-user.")
-    if not reported and not Path(options.folder, "spam").is_dir():
-        raise StockadeError(f"{options.folder} holds no reports; name the folder that serve has as --learn.")
-    corrections = Corrections(options.folder)
+    if options.user is not None and not (reported or options.forget):
+        raise StockadeError("--user goes with --spam, --ham or --forget; to withdraw all, use --forget-user.")
+    corrections = Corrections(options.folder) if reported else Corrections.existing(options.folder)
     corrections.prepare()
     if reported:
         label = "spam" if options.spam else "ham"
@@ -49,16 +47,18 @@ def run(options: argparse.Namespace) -> None:
             if document.problem or not document.content.strip():
                 note(f"Note: left out {document.source}: {document.problem or 'it is empty'}.")
                 continue
-            corrections.report(document.content, label, printable(options.user or ""))
+            corrections.report(document.content, label, options.user)
             n_reported += 1
         if not n_reported:
             raise StockadeError("There is no message to report; give messages, mailboxes or folders of them.")
         print(f"Reported as {label}: {n_reported:,}")
     elif options.forget:
-        withdrawn = (corrections.withdraw(document.content) for document in read_documents(options.forget))
+        withdrawn = (
+            corrections.withdraw(document.content, options.user) for document in read_documents(options.forget)
+        )
         print(f"Withdrawn: {sum(withdrawn):,}")
     elif options.forget_user is not None:
         print(f"Withdrawn: {corrections.withdraw_user(options.forget_user):,}")
-    else:
-        for user, label, count in corrections.tally():
-            print(f"{printable(user)}\t{label}\t{count}")
+    elif index := corrections.index():
+        for user, label, count in index.tally():
+            print(f"{'(admin)' if user is None else printable(user)}\t{label}\t{count}")

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from stockade.cli.options import add_header_option, add_worker_options, keywords
+from stockade.core.errors import StockadeError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,10 +21,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_header_option(parser)
     add_worker_options(parser)
+    group = parser.add_argument_group("the mail server's verdict", "Any of these gives it, and says why.")
+    group.add_argument("--config", metavar="FILE", help="the server's settings")
+    group.add_argument("--learn", metavar="FOLDER", help="the server's folder of reports")
+    group.add_argument("--user", metavar="NAME", help="the recipient, whose reports and domain count")
 
 
 def run(options: argparse.Namespace) -> None:
     """Print the source, verdict and score of each row, message or PDF. A score above zero is malicious."""
+    if options.config or options.learn or options.user is not None:
+        _scan_as_server(options)
+        return
     from stockade.api.scan import scan_batches
     from stockade.core.parallel.processes import collect_garbage_seldom
     from stockade.detector.file.store import load_detector
@@ -33,3 +41,19 @@ def run(options: argparse.Namespace) -> None:
     collect_garbage_seldom()
     for batch in scan_batches(detector, options.inputs, **keywords(options)):
         sys.stdout.buffer.write(verdict_lines(batch, options.json))
+
+
+def _scan_as_server(options: argparse.Namespace) -> None:
+    from stockade.formats.documents.finding import read_documents, require_paths
+    from stockade.server.judge import Judge
+    from stockade.server.reports.corrections import Corrections
+    from stockade.server.why import why_line
+
+    if options.header is not None or options.scheduler:
+        raise StockadeError("--header and --scheduler do not go with --config, --learn or --user; leave them out.")
+    require_paths(options.inputs)
+    judge = Judge.load(options.model_file, options.config, options.learn)
+    if options.learn:
+        Corrections.existing(options.learn).ensure_index()
+    for document in read_documents(options.inputs):
+        print(why_line(judge, document, options.user or "", options.explain, options.json))

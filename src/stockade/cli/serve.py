@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> None:
         return Judge.load(options.model, options.config, options.learn, rows_too=not spamd).prepared()
 
     n_workers = options.workers or _n_cores()
-    daemon = Daemon(load, [path for path in (options.model, options.config) if path], n_workers)
+    daemon = Daemon(load, options.model, options.config, n_workers)
     announcement = daemon.reloader.judge.settings.cautions()
     listeners: dict[socket.socket, OpenConversation] = {}
     with ExitStack() as stack:

@@ -8,7 +8,7 @@ import gc
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from stockade.server.judge import Judge
@@ -23,13 +23,13 @@ MAX_GENERATIONS = 16  # of workers that are still finishing their requests; a fu
 
 
 class Daemon:
-    """Forks workers that share one loaded model. `load` is called again whenever one of `paths` changes."""
+    """Forks workers that share one loaded model. `load` is called again whenever one of its files changes."""
 
-    def __init__(self, load: Callable[[], Judge], paths: Sequence[str], n_workers: int) -> None:
+    def __init__(self, load: Callable[[], Judge], model: str, config: str | None, n_workers: int) -> None:
         self.n_workers = n_workers
         self.free_rows = list(range(1, 1 + MAX_GENERATIONS * n_workers))  # of the metrics; the first is ours
-        self.metrics = Metrics(1 + len(self.free_rows))
-        self.reloader = Reloader(load, paths, self.metrics)
+        self.metrics = Metrics(1 + len(self.free_rows), model)
+        self.reloader = Reloader(load, [model, config] if config else [model], self.metrics)
         self.rows: dict[int, int] = {}  # of every living worker
         self.current: set[int] = set()  # the workers that have not been asked to stop
         self.signals: set[int] = set()

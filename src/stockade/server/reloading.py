@@ -22,7 +22,7 @@ class Reloader:
         self._metrics = metrics
         self._versions = self._versions_now()
         self._retry_at: float | None = None
-        self.judge = load()
+        self.judge = self._loaded()
 
     def refresh(self, forced: bool) -> bool:
         """Whether there is a new judge."""
@@ -33,7 +33,7 @@ class Reloader:
             return False
         self._versions = versions
         try:
-            self.judge = self._load()
+            self.judge = self._loaded()
         except Exception as error:
             now = time.monotonic()
             self._retry_at = now + max(RETRY_SECONDS, (now - start) / RETRY_SHARE)
@@ -47,6 +47,12 @@ class Reloader:
         self._metrics.count("reloads", "ok")
         log("reloaded")
         return True
+
+    def _loaded(self) -> Judge:
+        written = Path(self._metrics.model).stat().st_mtime
+        judge = self._load()
+        self._metrics.model_written = written
+        return judge
 
     def _versions_now(self) -> list[tuple[int, ...]]:
         return [_version(path) for path in self._paths]

@@ -1,105 +1,96 @@
 """An admin's controls, from one TOML file."""
 
-import re
-from dataclasses import dataclass, fields
-from functools import cached_property
-from ipaddress import ip_network
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.files import PathLike, read_toml
-from stockade.kinds.mail.trust.authentication import Network, canonical_domain
-from stockade.server.patterns import AddressList
+from stockade.formats.mail.authentication import canonical_domain
+from stockade.kinds.mail.delivery import AddressList, SiteSettings
 
 STANDARD_THRESHOLD = 5.0
 
-_ENTRY = re.compile(r'(?:([^\s<>,;"@]*)@)?([^\s<>,;:/"@]*[^\s<>,;:/"@.])\.?')
+_VERDICT_KEYS = ("threshold", "allow", "deny", "details")
+_SIGN_KEYS = ("protected_names", "sign_weights")  # the site's settings that a domain may add to
+
+
+class SenderLists(NamedTuple):
+    """An allow list and a deny list."""
+
+    allow: AddressList
+    deny: AddressList
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings file, checked."""
+    """The settings of the site, or of one domain that it takes mail for."""
 
     threshold: float = STANDARD_THRESHOLD
-    allow: tuple[str, ...] = ()  # patterns of From addresses
-    deny: tuple[str, ...] = ()
-    authserv_id: str | None = None  # the name that the site's own server puts in Authentication-Results
     details: bool = False  # exact scores and tokens, which help an attacker who can read them
-    trusted_relays: tuple[Network, ...] = ()  # the site's own gateways
-    results_below_received: bool = False  # the server writes its results beneath its Received line, on every message
-
-    @cached_property
-    def allowed(self) -> AddressList:
-        return AddressList(self.allow)
-
-    @cached_property
-    def denied(self) -> AddressList:
-        return AddressList(self.deny)
-
-    def cautions(self) -> list[str]:
-        """What an admin should hear at start."""
-        if not self.allow:
-            return []
-        return [
-            f"the allow list can never match unless your mail server authenticates senders, as OpenDKIM does, "
-            f"and writes Authentication-Results as {self.authserv_id!a}; "
-            f"a listed sender without that proof is logged with allow=unauthenticated"
-        ]
+    lists: tuple[SenderLists, ...] = ()  # the site's, and then a domain's
+    site: SiteSettings = field(default_factory=SiteSettings)
+    domains: Mapping[str, "Settings"] = field(default_factory=dict)
+    retrain: Mapping[str, Any] = field(default_factory=dict)  # unchecked, so that a slip in it cannot stop the mail
 
     @classmethod
-    def read(cls, path: PathLike | None) -> "Settings":
+    def read(cls, path: PathLike | None) -> Self:
         if path is None:
             return cls()
         values = read_toml(path)
-        known = [field.name for field in fields(cls)]
         try:
-            if unknown := values.keys() - known:
-                raise StockadeError(
-                    f"unknown setting {quote_some(sorted(unknown))}; the settings are {', '.join(known)}."
-                )
-            for name in ("allow", "deny"):
-                entries = _texts(name, values.get(name, []), '["ann@example.org", "example.net"]')
-                values[name] = tuple(_pattern(name, entry) for entry in entries)
-            relays = _texts("trusted_relays", values.get("trusted_relays", []), '["192.0.2.0/24"]')
-            values["trusted_relays"] = tuple(map(_network, relays))
-            settings = cls(**values)
-            settings._check()
+            require_known(values, [*_VERDICT_KEYS, *SiteSettings.KEYS, "domains", "retrain"])
+            site_values = {key: value for key, value in values.items() if key in SiteSettings.KEYS}
+            settings = cls(site=SiteSettings.parse(site_values))._with_verdict_keys(values)
+            tables = _table("domains", values.get("domains", {}))
+            domains = {canonical_domain(name): settings._of_domain(name, tables[name], site_values) for name in tables}
+            return replace(settings, domains=domains, retrain=_table("retrain", values.get("retrain", {})))
         except StockadeError as error:
             raise StockadeError(f"{path}: {error}") from None
-        return settings
 
-    def _check(self) -> None:
-        if type(self.threshold) not in (int, float) or not 1 <= self.threshold <= 100:
+    def domain_of(self, recipient: str) -> str | None:
+        """The recipient's domain, if it has settings of its own."""
+        if not self.domains or "@" not in recipient:
+            return None
+        domain = canonical_domain(recipient.strip("<> ").rpartition("@")[2])
+        return domain if domain in self.domains else None
+
+    def cautions(self) -> list[str]:
+        """What an admin should hear at start."""
+        every = (self, *self.domains.values())
+        return self.site.cautions(any(lists.allow for settings in every for lists in settings.lists))
+
+    def _with_verdict_keys(self, values: Mapping[str, Any]) -> Self:
+        threshold = values.get("threshold", self.threshold)
+        if type(threshold) not in (int, float) or not 1 <= threshold <= 100:
             raise StockadeError("threshold must be a number from 1 to 100; the model's own is 5.0.")
-        for name, value in (("details", self.details), ("results_below_received", self.results_below_received)):
-            if not isinstance(value, bool):
-                raise StockadeError(f"{name} must be true or false.")
-        if not isinstance(self.authserv_id, str | None):
-            raise StockadeError("authserv_id must be a name in quotes.")
-        if self.allow and not self.authserv_id:
-            raise StockadeError(
-                "allow can never match without authserv_id, your server's name in Authentication-Results, "
-                "since anyone can forge From."
-            )
+        details = values.get("details", self.details)
+        if not isinstance(details, bool):
+            raise StockadeError("details must be true or false.")
+        added = SenderLists(*(AddressList.parse(name, values.get(name, [])) for name in SenderLists._fields))
+        lists = (*self.lists, added) if added.allow or added.deny else self.lists
+        return replace(self, threshold=threshold, details=details, lists=lists)
+
+    def _of_domain(self, name: str, table: object, site_values: dict[str, Any]) -> Self:
+        """These settings with one table of `domains` laid over them."""
+        try:
+            if "." not in name or set(name) & set("@* "):
+                raise StockadeError('name one whole domain in quotes, as in [domains."example.org"].')
+            values = _table(name, table)
+            require_known(values, [*_VERDICT_KEYS, *_SIGN_KEYS])
+            added = {key: site_values.get(key, {}) | _table(key, values[key]) for key in _SIGN_KEYS if key in values}
+            site = SiteSettings.parse(site_values | added) if added else self.site
+            return replace(self, site=site)._with_verdict_keys(values)
+        except StockadeError as error:
+            raise StockadeError(f"in the domain {name[:80]!r}, {error}") from None
 
 
-def _texts(name: str, entries: object, example: str) -> list[str]:
-    if not isinstance(entries, list) or not all(isinstance(entry, str) and entry.strip() for entry in entries):
-        raise StockadeError(f"{name} must be a list such as {example}.")
-    return [entry.strip() for entry in entries]
+def require_known(values: Mapping[str, Any], known: Collection[str]) -> None:
+    if unknown := values.keys() - set(known):
+        raise StockadeError(f"unknown setting {quote_some(sorted(unknown))}; the settings are {', '.join(known)}.")
 
 
-def _pattern(name: str, entry: str) -> str:
-    """An entry as `local@domain`, spelled as parsed addresses are."""
-    match = _ENTRY.fullmatch(entry)
-    if not match:
-        raise StockadeError(f"{entry[:80]!r} in {name} would match nobody; give one bare address or domain in each.")
-    domain = canonical_domain(match[2].removeprefix("."))
-    subdomains = "." if match[2].startswith(".") else ""
-    return f"{(match[1] or '*').lower()}@{subdomains}{domain}"
-
-
-def _network(entry: str) -> Network:
-    try:
-        return ip_network(entry, strict=False)
-    except ValueError:
-        raise StockadeError(f"{entry[:80]!r} in trusted_relays is not an IP address or a network.") from None
+def _table(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise StockadeError(f"{name} must be a table.")
+    return value

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from email.utils import formatdate
 from functools import lru_cache, partial
 from http import HTTPStatus
@@ -15,6 +15,8 @@ import h11
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from stockade.core.errors import StockadeError
+from stockade.core.notes import Audience, speaking_to
+from stockade.detector.verdicts import Verdicts
 from stockade.report.verdicts import verdict_lines
 from stockade.server.log import log
 from stockade.server.protocols.service import Service
@@ -50,6 +52,13 @@ class Reply(NamedTuple):
     media_type: str
     body: bytes
     headers: tuple[tuple[str, str], ...] = ()
+
+
+class _Nobody(Audience):
+    """Notes on one request's rows would quote them in the log."""
+
+    def notes(self, texts: Iterable[str]) -> None:
+        pass
 
 
 class HttpConversation:
@@ -145,29 +154,29 @@ class HttpConversation:
         return _error(status, cause)
 
     async def _scan(self, request: HttpRequest) -> Reply:
-        explain = _wants_explanation(request.query)
+        user, explain = _parameters(request.query)
         if request.media_type.startswith("multipart/form-data"):
             raise StockadeError("Send the file itself as the body, not a form; with curl, use --data-binary @FILE.")
         if request.media_type in (JSON, JSON_LINES) or not self.service.judge.detector.kind.reads_documents:
             return await self._scan_rows(request.body, explain)
         start = time.monotonic()
-        work = partial(self.service.judge.as_scanned, request.body, explain)
+        work = partial(self.service.judge.as_scanned, request.body, user, explain)
         verdicts, judgement = await self.stream.run(work, len(request.body), slow=explain)
-        self.service.record("POST", "", request.body, judgement, time.monotonic() - start)
+        self.service.record("POST", user, request.body, judgement, time.monotonic() - start)
         lines = verdict_lines(verdicts, as_json=True)
         return Reply(HTTPStatus.OK, JSON_LINES, lines, (("Stockade-Tests", judgement.test_list),))
 
     async def _scan_rows(self, body: bytes, explain: bool) -> Reply:
-        def scanned() -> tuple[bytes, int, int]:
+        def scanned() -> tuple[bytes, list[Verdicts]]:
             rows = _rows_in(body)
-            batches = list(self.service.judge.detector.scan([rows], explain=explain, n_jobs=1)) if rows else []
-            n_flagged = sum(int((batch.scores > 0).sum()) for batch in batches)
+            with speaking_to(_Nobody()):
+                batches = list(self.service.judge.detector.scan([rows], explain=explain, n_jobs=1)) if rows else []
             lines = b"".join(verdict_lines(batch, as_json=True) for batch in batches)
-            return lines, len(rows), n_flagged
+            return lines, batches
 
         start = time.monotonic()
-        lines, n_rows, n_flagged = await self.stream.run(scanned, len(body), slow=explain)
-        self.service.record_rows(n_rows, n_flagged, time.monotonic() - start)
+        lines, batches = await self.stream.run(scanned, len(body), slow=explain)
+        self.service.record_rows(batches, time.monotonic() - start)
         return Reply(HTTPStatus.OK, JSON_LINES, lines)
 
     async def _health(self, request: HttpRequest) -> Reply:
@@ -185,14 +194,14 @@ class HttpConversation:
         return Reply(HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(self.service.metrics))
 
 
-def _wants_explanation(query: str) -> bool:
-    if not query:
-        return False
-    parameters = dict(parse_qsl(query.lower(), keep_blank_values=True))
-    value = parameters.pop("explain", "false")
-    if parameters or value not in ("", "1", "true", "0", "false"):
-        raise StockadeError("The only parameter of /scan is explain, which is true or false.")
-    return value in ("", "1", "true")
+def _parameters(query: str) -> tuple[str, bool]:
+    """The recipient, and whether an explanation is wanted."""
+    parameters = dict(parse_qsl(query.lower().replace("+", "%2b"), keep_blank_values=True))  # as in ann+shop@
+    user = parameters.pop("user", "")
+    explain = parameters.pop("explain", "false")
+    if parameters or explain not in ("", "1", "true", "0", "false"):
+        raise StockadeError("The parameters of /scan are user, and explain, which is true or false.")
+    return user, explain in ("", "1", "true")
 
 
 def _rows_in(body: bytes) -> list[dict[str, object]]:

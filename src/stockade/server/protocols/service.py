@@ -2,13 +2,21 @@
 
 import time
 from collections.abc import Callable
-from typing import Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
+from stockade.detector.verdicts import Verdicts
 from stockade.server.headers import message_id
-from stockade.server.judge import Judge, Judgement
+from stockade.server.judge import Judge
+from stockade.server.judgement import Judgement
 from stockade.server.log import log, quoted
 from stockade.server.metrics import Metrics
 from stockade.server.protocols.stream import Refusal, Stream
+
+if TYPE_CHECKING:
+    from stockade.server.drift import DriftReporter
 
 PROBE_SECONDS = 1.0
 
@@ -22,6 +30,12 @@ class Service:
         self._fault = ""
         self._next_probe = 0.0
 
+    @cached_property
+    def _drift(self) -> "DriftReporter":
+        from stockade.server.drift import DriftReporter  # a mail server never needs the libraries for tables
+
+        return DriftReporter(self.judge.detector, self.metrics)
+
     def model_fault(self) -> str:
         """Why the model cannot score a sample, if it cannot. It is tried at most once a second."""
         if time.monotonic() >= self._next_probe:
@@ -33,9 +47,16 @@ class Service:
             self._next_probe = time.monotonic() + PROBE_SECONDS
         return self._fault
 
-    def record_rows(self, n_rows: int, n_flagged: int, seconds: float) -> None:
+    def record_rows(self, batches: list[Verdicts], seconds: float) -> None:
+        self._drift.add(batches)
+        scores = np.concatenate([np.empty(0), *(batch.scores for batch in batches)])
+        n_rows = len(scores)
+        n_unreadable = int(np.isposinf(scores).sum())
+        n_flagged = int((scores > 0).sum()) - n_unreadable
+        self.metrics.count_scores(scores)
+        self.metrics.count("verdicts", "unreadable", n_unreadable)
         self.metrics.count("verdicts", "malicious", n_flagged)
-        self.metrics.count("verdicts", "benign", n_rows - n_flagged)
+        self.metrics.count("verdicts", "benign", n_rows - n_flagged - n_unreadable)
         self.metrics.time(seconds)
         log(f"POST rows={n_rows} malicious={n_flagged} ms={1000 * seconds:.1f}")
 
@@ -43,10 +64,13 @@ class Service:
         self.metrics.count("verdicts", judgement.verdict)
         if judgement.verdict == "unreadable":
             self.metrics.count("unreadable")
+        self.metrics.count_score(judgement.model_score)
         self.metrics.time(seconds)
         outcome = f"{'spam' if judgement.spam else 'ham'} score={judgement.score:.1f} tests={judgement.test_list}"
         if judgement.unproven_sender:
             outcome += " allow=unauthenticated"
+        if judgement.warnings:
+            outcome += f" warnings={','.join(judgement.warnings)}"
         log_message(f"{verb} {outcome}", user, message, seconds)
 
 

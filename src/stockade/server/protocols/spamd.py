@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stockade.core.errors import StockadeError
 from stockade.formats.documents.finding import MAX_BYTES
 from stockade.server.headers import header_length, line_ending, with_spam_headers
-from stockade.server.judge import Judgement
+from stockade.server.judgement import Judgement
 from stockade.server.protocols.service import Service, log_message
 from stockade.server.protocols.stream import MAX_HEAD_BYTES, Fault, Refusal, Stream, check_size
 
@@ -88,7 +88,7 @@ class SpamdConversation:
     async def _scan(self, request: SpamdRequest, body: bytes) -> bytes:
         def judged() -> tuple[bytes, Judgement]:
             message = message_of(request, body)
-            return message, self.service.judge(message)
+            return message, self.service.judge(message, request.user)
 
         start = time.monotonic()
         message, judgement = await self.stream.run(judged, len(body), slow="compress" in request.headers)
@@ -108,7 +108,7 @@ class SpamdConversation:
         def stored() -> bytes:
             message = message_of(request, body)
             if action == "forget":
-                corrections.withdraw(message)
+                corrections.withdraw(message, request.user)
             elif message.strip():
                 corrections.report(message, action, request.user)
             else:

@@ -1,43 +1,115 @@
-"""Users' reports of mistakes: two Maildirs, spam and ham, for the next training, and an index that applies them now."""
+"""The folder of reports: two Maildirs, spam and ham, and an index of them.
+
+A file is named `DIGEST=USER`. Any other, such as one put there by hand, is the admin's report.
+"""
 
 import hashlib
 import os
+import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, replace_atomically, sync_folder
 from stockade.server.headers import with_spam_headers
-from stockade.server.reports.copies import Sketch, sketch_of
-from stockade.server.reports.report_index import IndexFile, Report, ReportIndex
+from stockade.server.reports.copies import sketch_of
+from stockade.server.reports.index import VERSION, IndexFile, Report, ReportIndex
+from stockade.server.reports.users import same_user, user_name
 
 LABELS = ("spam", "ham")
 INDEX_NAME = ".index.sqlite"
 
-NEAR = 0.65  # the likeness of a near copy
-VERY_NEAR = 0.9  # the likeness needed when a busy reporter calls spam what the model is sure is ham
-SURE_SCORE = 1.0
-BUSY_REPORTS = 20  # with one label, within BUSY_SECONDS
-BUSY_SECONDS = 30 * 24 * 3600
-MAX_NEW_FEATURES = 60  # in a copy of ham: about thirty words
-MAX_SCORE_RISE = 0.5  # likewise
+_USERS_FILE = re.compile(r"[0-9a-f]{40}=(.*)")
 
 
 class Corrections:
-    """The Maildirs are the record, and the index can always be built again from them."""
+    """Keeps reports. The Maildirs are the record, and the index can always be built again from them."""
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         self._index = IndexFile(self.folder / INDEX_NAME)
 
-    def is_indexed(self) -> bool:
-        return self._index.path.exists()
+    @classmethod
+    def existing(cls, folder: PathLike) -> "Corrections":
+        """Open a folder that must be there already, so that a mistyped one is not taken for an empty one."""
+        if not Path(folder, "spam").is_dir():
+            raise StockadeError(f"{folder} holds no reports; name the folder that serve has as --learn.")
+        return cls(folder)
+
+    def index(self) -> ReportIndex | None:
+        """The index to read, or None while there is no report."""
+        index = self._index.reading()
+        return None if index is None or index.is_empty() else index
+
+    def ensure_index(self) -> None:
+        """`prepare`, if that has not been done. Otherwise it needs only the right to read."""
+        with self._plain_errors():
+            if self._index.version() != VERSION:
+                self.prepare()
 
     def prepare(self) -> None:
         """Make the folder, and bring the index in line with whatever was added to it or deleted from it by hand."""
+        self._make_folders()
+        with self._plain_errors():
+            if self._index.version() == 1:
+                self._put_users_into_names()
+        with self._changing() as index:
+            indexed = index.labels()
+            files = self.files()
+            for name in indexed.keys() - files.keys():
+                index.remove(name)
+            for name, path in files.items():
+                label = path.parent.parent.name
+                if indexed.get(name) != label:
+                    index.add(Report(name, label, _user_in(name), path.stat().st_mtime, sketch_of(path.read_bytes())))
+
+    def report(self, message: bytes, label: str, user: str | None) -> None:
+        """Keep a user's report, or with None the admin's. It replaces that person's earlier word on the message."""
+        message = with_spam_headers(message, ())
+        user = None if user is None else user_name(user)
+        name = _file_name(hashlib.sha256(message.replace(b"\r\n", b"\n").strip()).hexdigest()[:40], user)
+        sketch = sketch_of(message)
+        with self._changing() as index:
+            target = self.folder / label / "new" / name
+            if earlier := self._paths_of(name):  # one rename, so that it is never under both labels or neither
+                earlier[0].replace(target)
+                target.touch()
+                sync_folder(target.parent)
+            else:
+                with replace_atomically(target, private=True) as file:
+                    file.write(message)
+            index.add(Report(name, label, user, time.time(), sketch))
+            replaced = [report for report in index.same_as(sketch) if same_user(report.user, user)]
+            self._remove(index, [report for report in replaced if report.name != name])
+
+    def withdraw(self, message: bytes, user: str | None = None) -> int:
+        """Forget one user's reports of this message, or everyone's. Gives how many there were."""
+        sketch = sketch_of(with_spam_headers(message, ()))
+        with self._changing() as index:
+            reports = index.same_as(sketch)
+            return self._remove(index, reports if user is None else _made_by(user, reports))
+
+    def withdraw_user(self, user: str) -> int:
+        with self._changing() as index:
+            return self._remove(index, _made_by(user, index.since(0)))
+
+    def files(self) -> dict[str, Path]:
+        """The file of each report, by its name."""
+        folders = (self.folder / label / part for label in LABELS for part in ("new", "cur"))
+        return {_name_of(path): path for folder in folders for path in folder.glob("[!.]*")}
+
+    def message_of(self, report: Report) -> bytes | None:
+        """The reported message, or None if it is being withdrawn."""
+        try:
+            return self._paths_of(report.name)[0].read_bytes()
+        except (IndexError, FileNotFoundError):
+            return None
+
+    def _make_folders(self) -> None:
         self.folder.mkdir(0o700, exist_ok=True)
         if os.name == "posix" and os.geteuid() == 0 and self.folder.stat().st_uid != 0:
             raise StockadeError(
@@ -49,123 +121,59 @@ class Corrections:
             sync_folder(self.folder / label)
         sync_folder(self.folder)
         sync_folder(self.folder.parent)
-        with self._changing() as index:
-            indexed = index.labels()
-            files = {
-                path.name.partition(":")[0]: (label, path)
-                for label in LABELS
-                for part in ("new", "cur")
-                for path in (self.folder / label / part).glob("[!.]*")
-            }
-            for name in indexed.keys() - files.keys():
-                index.remove(name)
-            for name, (label, path) in files.items():
-                if indexed.get(name) != label:
-                    index.add(Report(name, label, "", path.stat().st_mtime, sketch_of(path.read_bytes())))
 
-    def report(self, message: bytes, label: str, user: str) -> None:
-        """A later word on a message replaces an earlier one, even if delivery has added headers since."""
-        message = with_spam_headers(message, ())
-        name = hashlib.sha256(message.replace(b"\r\n", b"\n").strip()).hexdigest()[:40]
-        sketch = sketch_of(message)
-        with self._changing() as index:
-            target = self.folder / label / "new" / name
-            if earlier := self._files(name):  # one rename, so that it is never under both labels or neither
-                earlier[0].replace(target)
-                sync_folder(target.parent)
-            else:
-                with replace_atomically(target, private=True) as file:
-                    file.write(message)
-            for path in self._files(name):
-                if path != target:
-                    _delete(path)
-            index.add(Report(name, label, user, time.time(), sketch))
-            self._remove(index, [other.name for other in index.same_as(sketch) if other.label != label])
+    def _put_users_into_names(self) -> None:
+        """Upgrade a folder in which only the index knew who made each report, and when."""
+        files = self.files()
+        for name, user, when in self._index.reporters():
+            if user and name in files:
+                os.utime(files[name], (when, when))
+                files[name].replace(files[name].with_name(_file_name(name, user_name(user))))
 
-    def withdraw(self, message: bytes) -> int:
-        """Forget every report of this message. Gives how many there were."""
-        sketch = sketch_of(with_spam_headers(message, ()))
-        with self._changing() as index:
-            return self._remove(index, [report.name for report in index.same_as(sketch)])
-
-    def withdraw_user(self, user: str) -> int:
-        with self._changing() as index:
-            return self._remove(index, index.names_by(user))
-
-    def tally(self) -> list[tuple[str, str, int]]:
-        index = self._index.reading()
-        return index.tally() if index else []
-
-    def taught(self, message: bytes, score: float, score_of: Callable[[bytes], float]) -> str | None:
-        """The label of the report that best covers a message, if any. `score` is what `score_of` gives it."""
-        index = self._index.reading()
-        if index is None or index.is_empty():
-            return None
-        sketch = sketch_of(message)
-        ranked = [
-            (report.sketch.identity == sketch.identity, sketch.likeness(report.sketch), report.time, report)
-            for report in index.candidates(sketch)
-        ]
-        for same, likeness, _, report in sorted(ranked, key=lambda entry: entry[:3], reverse=True):
-            if same:
-                return report.label
-            if likeness < NEAR:
-                break
-            contradiction = -score if report.label == "spam" else score
-            if contradiction > SURE_SCORE and not _may_overrule_sure_model(index, report, sketch, likeness):
-                continue
-            if report.label == "spam" or self._adds_nothing_harmful(report, sketch, score, score_of):
-                return report.label
-        return None
-
-    def _adds_nothing_harmful(
-        self, report: Report, sketch: Sketch, score: float, score_of: Callable[[bytes], float]
-    ) -> bool:
-        """Whether a copy of ham may pass. Otherwise any spam could, padded with a message known to be reported."""
-        if sketch.sender != report.sketch.sender or not set(sketch.payload) <= set(report.sketch.payload):
-            return False
-        if len(sketch.features) - sketch.n_shared(report.sketch) > MAX_NEW_FEATURES:
-            return False
-        try:
-            return score <= score_of(self._files(report.name)[0].read_bytes()) + MAX_SCORE_RISE
-        except (IndexError, FileNotFoundError):  # it is being withdrawn
-            return False
-
-    def _files(self, name: str) -> list[Path]:
+    def _paths_of(self, name: str) -> list[Path]:
         """A mail client that opens the Maildir moves a message to cur, and adds flags to its name."""
         new = [self.folder / label / "new" / name for label in LABELS]
         seen = [path for label in LABELS for path in (self.folder / label / "cur").iterdir()]
-        return [path for path in new + seen if path.name.partition(":")[0] == name and path.exists()]
+        return [path for path in new + seen if _name_of(path) == name and path.exists()]
 
-    def _remove(self, index: ReportIndex, names: list[str]) -> int:
-        for name in names:
-            for path in self._files(name):
-                _delete(path)
-            index.remove(name)
-        return len(names)
+    def _remove(self, index: ReportIndex, reports: list[Report]) -> int:
+        for report in reports:
+            for path in self._paths_of(report.name):
+                path.unlink(missing_ok=True)
+                sync_folder(path.parent)
+            index.remove(report.name)
+        return len(reports)
 
     @contextmanager
     def _changing(self) -> Iterator[ReportIndex]:
+        with self._plain_errors(), self._index.changing() as index:
+            yield index
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
         try:
-            with self._index.changing() as index:
-                yield index
+            yield
         except OSError as error:
-            raise StockadeError(f"Cannot change the reports in {self.folder}: {error.strerror}.") from None
+            raise StockadeError(f"Cannot use the reports in {self.folder}: {error.strerror}.") from None
         except sqlite3.OperationalError as error:
-            raise StockadeError(f"Cannot change {self._index.path}: {error}.") from None
+            raise StockadeError(f"Cannot use {self._index.path}: {error}.") from None
         except sqlite3.DatabaseError:
             raise StockadeError(f"{self._index.path} is damaged; delete it, and it will be built again.") from None
 
 
-def _may_overrule_sure_model(index: ReportIndex, report: Report, sketch: Sketch, likeness: float) -> bool:
-    """Most real mistakes lie near the threshold, so one far from it takes more to believe."""
-    if sketch.parent not in (0, report.sketch.parent):  # a reply that quotes the report is no copy of it
-        return False
-    if index.n_recent(report.user, report.label, BUSY_SECONDS) <= BUSY_REPORTS:
-        return True
-    return report.label == "spam" and likeness >= VERY_NEAR
+def _made_by(user: str, reports: Iterable[Report]) -> list[Report]:
+    name = user_name(user)
+    return [report for report in reports if same_user(report.user, name)]
 
 
-def _delete(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    sync_folder(path.parent)
+def _file_name(digest: str, user: str | None) -> str:
+    return digest if user is None else f"{digest}={quote(user, safe='@')}"
+
+
+def _user_in(name: str) -> str | None:
+    match = _USERS_FILE.fullmatch(name)
+    return unquote(match[1]) if match else None
+
+
+def _name_of(path: Path) -> str:
+    return path.name.partition(":")[0]

@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,27 +9,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stockade.server.reports import copies
+from stockade.core.arrays import Array
 from stockade.server.reports.copies import Sketch
 
+VERSION = 2  # of the tables, and of how a message becomes a sketch; an index of another version is built again
 WAIT_SECONDS = 20  # for another process to finish writing
-MAX_CANDIDATES = 16
+MAX_CANDIDATES = 4  # of each user with each label, so that nobody's reports can crowd out another's
 
 _TABLES = (
     """CREATE TABLE reports (id INTEGER PRIMARY KEY, name TEXT UNIQUE, label TEXT, user TEXT, time REAL,
-       identity INTEGER, sender INTEGER, parent INTEGER, features BLOB, payload BLOB)""",
-    "CREATE INDEX by_user ON reports (user, label, time)",
+       identity INTEGER, sender INTEGER, parent INTEGER, linked_domains INTEGER, phrases BLOB, payload BLOB)""",
+    "CREATE INDEX by_sender ON reports (sender, time)",
     "CREATE TABLE keys (key INTEGER, report INTEGER, PRIMARY KEY (key, report)) WITHOUT ROWID",
 )
-_COLUMNS = "name, label, user, time, identity, sender, parent, features, payload"
+_COLUMNS = "name, label, user, time, identity, sender, parent, linked_domains, phrases, payload"
+_BEST_OF_EACH_USER = """id IN (
+    SELECT id FROM (
+        SELECT id,
+            row_number() OVER (PARTITION BY user, label ORDER BY identity = ? DESC, n_keys DESC, id DESC) AS place
+        FROM (SELECT report AS id, count(*) AS n_keys FROM keys WHERE key IN ({keys}) GROUP BY report)
+        JOIN reports USING (id)
+    ) WHERE place <= {most}
+)"""
 
 
 class Report(NamedTuple):
-    """One user's word on one message."""
+    """One person's word on one message."""
 
     name: str  # of its file
-    label: str
-    user: str
+    label: str  # spam or ham
+    user: str | None  # None is the admin
     time: float
     sketch: Sketch
 
@@ -45,49 +53,49 @@ class ReportIndex:
         return not self._connection.execute("SELECT 1 FROM reports LIMIT 1").fetchall()
 
     def labels(self) -> dict[str, str]:
+        """The label of each report, by the name of its file."""
         return dict(self._connection.execute("SELECT name, label FROM reports"))
 
-    def tally(self) -> list[tuple[str, str, int]]:
+    def tally(self) -> list[tuple[str | None, str, int]]:
         """How many reports each user has made with each label."""
         return self._connection.execute("SELECT user, label, count(*) FROM reports GROUP BY 1, 2").fetchall()
 
-    def names_by(self, user: str) -> list[str]:
-        return [name for (name,) in self._connection.execute("SELECT name FROM reports WHERE user = ?", (user,))]
-
-    def n_recent(self, user: str, label: str, seconds: float) -> int:
-        query = "SELECT count(*) FROM reports WHERE user = ? AND label = ? AND time > ?"
-        return self._connection.execute(query, (user, label, time.time() - seconds)).fetchall()[0][0]
+    def since(self, time: float) -> list[Report]:
+        return self._select("time >= ?", time)
 
     def same_as(self, sketch: Sketch) -> list[Report]:
         return self._select("id IN (SELECT report FROM keys WHERE key = ?)", sketch.identity)
 
-    def candidates(self, sketch: Sketch) -> list[Report]:
-        """The reports that share most keys with the message, and above all any of this very message."""
-        keys = sketch.keys
-        sharing = f"SELECT report FROM keys WHERE key IN ({','.join('?' * len(keys))}) GROUP BY report"
-        best = f"{sharing} ORDER BY max(key = ?) DESC, count(*) DESC, report DESC LIMIT {MAX_CANDIDATES}"
-        return self._select(f"id IN ({best})", *keys, sketch.identity)
+    def of_sender(self, sketch: Sketch, since: float) -> list[Report]:
+        """The reports of mail with this message's From address, the latest first."""
+        return self._select("sender = ? AND time >= ? ORDER BY time DESC", sketch.sender, since)
+
+    def candidates(self, sketch: Sketch, common: Array) -> list[Report]:
+        """Each user's reports that share most keys with the message, and above all any of this very message."""
+        keys = sketch.lookup_keys(common)
+        condition = _BEST_OF_EACH_USER.format(keys=",".join("?" * len(keys)), most=MAX_CANDIDATES)
+        return self._select(condition, sketch.identity, *keys)
 
     def add(self, report: Report) -> None:
         self.remove(report.name)
-        sketch = report.sketch
-        values = (*report[:4], *sketch[:3], sketch.features.tobytes(), sketch.payload.tobytes())
-        number = self._connection.execute(
-            f"INSERT INTO reports ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?)", values
-        ).lastrowid
-        self._connection.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, number) for key in sketch.keys])
+        *hashes, phrases, payload = report.sketch
+        values = (report.name, report.label, report.user, report.time, *hashes, phrases.tobytes(), payload.tobytes())
+        insertion = f"INSERT INTO reports ({_COLUMNS}) VALUES ({','.join('?' * len(values))})"
+        number = self._connection.execute(insertion, values).lastrowid
+        keys = [(key, number) for key in report.sketch.lookup_keys()]
+        self._connection.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", keys)
 
     def remove(self, name: str) -> None:
         for report in self._select("name = ?", name):
             query = "DELETE FROM keys WHERE key = ? AND report = (SELECT id FROM reports WHERE name = ?)"
-            self._connection.executemany(query, [(key, name) for key in report.sketch.keys])
+            self._connection.executemany(query, [(key, name) for key in report.sketch.lookup_keys()])
             self._connection.execute("DELETE FROM reports WHERE name = ?", (name,))
 
     def _select(self, condition: str, *values: object) -> list[Report]:
         reports = []
         rows = self._connection.execute(f"SELECT {_COLUMNS} FROM reports WHERE {condition}", values)
-        for name, label, user, when, *hashes, features, payload in rows:
-            sketch = Sketch._make([*hashes, np.frombuffer(features, "<u4"), np.frombuffer(payload, "<u4")])
+        for name, label, user, when, *hashes, phrases, payload in rows:
+            sketch = Sketch._make([*hashes, np.frombuffer(phrases, "<u4"), np.frombuffer(payload, "<u4")])
             reports.append(Report(name, label, user, when, sketch))
         return reports
 
@@ -99,6 +107,18 @@ class IndexFile(threading.local):
         self.path = path
         self._reader: ReportIndex | None = None
         self._inode = 0
+
+    def version(self) -> int:
+        """Zero if there is no index yet."""
+        if not self.path.exists():
+            return 0
+        with closing(self._connect()) as connection:
+            return connection.execute("PRAGMA user_version").fetchall()[0][0]
+
+    def reporters(self) -> list[tuple[str, str, float]]:
+        """The name, user and time of each report, from an index of any version."""
+        with closing(self._connect()) as connection:
+            return connection.execute("SELECT name, user, time FROM reports").fetchall()
 
     def reading(self) -> ReportIndex | None:
         """None if there is no index yet. It may be deleted and built again at any time."""
@@ -120,10 +140,10 @@ class IndexFile(threading.local):
             connection.execute("PRAGMA page_size = 1024")
             connection.execute("PRAGMA cache_spill = OFF")  # which would shut out readers until the end
             connection.execute("BEGIN IMMEDIATE")
-            if connection.execute("PRAGMA user_version").fetchall() != [(copies.VERSION,)]:
+            if connection.execute("PRAGMA user_version").fetchall() != [(VERSION,)]:
                 for statement in ("DROP TABLE IF EXISTS reports", "DROP TABLE IF EXISTS keys", *_TABLES):
                     connection.execute(statement)
-                connection.execute(f"PRAGMA user_version = {copies.VERSION}")
+                connection.execute(f"PRAGMA user_version = {VERSION}")
             yield ReportIndex(connection)
             connection.execute("COMMIT")
 
