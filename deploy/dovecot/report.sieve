@@ -4,7 +4,12 @@ if environment :matches "imap.user" "*" {
 }
 if environment :is "imap.mailbox" "Junk" {
   pipe :copy "stockade-report" ["spam", "${user}"];
-# Deleting spam does not make it ham.
-} elsif not environment :matches "imap.mailbox" ["*Trash*", "*Deleted*", "*Junk*", "*Spam*"] {
-  pipe :copy "stockade-report" ["ham", "${user}"];
+# Only the inbox makes a rescue: any other folder may be the trash, under any name.
+} elsif environment :is "imap.mailbox" "INBOX" {
+  if anyof (environment :is "imap.cause" "COPY", header :is "X-Spam-Flag" "YES") {
+    pipe :copy "stockade-report" ["ham", "${user}"];
+  } else {
+    # An upload does not say where it comes from. If the user had junked it, that is undone.
+    pipe :copy "stockade-report" ["forget", "${user}"];
+  }
 }
