@@ -1,4 +1,4 @@
-"""A site's first months: the TREC sample in order of arrival, with ten users' reports and nightly retraining.
+"""A site's first weeks: the TREC sample in order of arrival, with ten users' reports and nightly retraining.
 
 It needs bogofilter on the path.
 """
@@ -29,12 +29,12 @@ from stockade.server.judge import Judge
 
 DAY = 24 * 3600
 N_USERS = 10
-FIRST_DAYS = 14  # of mail that is sorted by hand before the filter starts
+FIRST_DAYS = 10  # of mail that is sorted by hand before the filter starts
 TRUSTED_ONE_IN = 4  # of that mail
 REPORTED = 0.5  # of the mistakes
 READ = {False: 0.9, True: 0.5}  # the chance that ham, and spam, is opened if it stays in the inbox
 N_WRONG = 50
-WRONG_DAY = 60
+WRONG_DAY = 25
 BOGOFILTER_CUTOFF = 0.99  # its default
 SETTINGS = """
 [retrain]
