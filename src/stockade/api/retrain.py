@@ -19,11 +19,11 @@ from stockade.detector.file.store import save
 from stockade.formats.documents.finding import Document, documents_in, read_documents, require_paths
 from stockade.kinds.mail.delivery import SiteDetector, for_site, relays_of, trust_gained
 from stockade.server.judge import Judge
-from stockade.server.retraining.evidence import Exhibit, weigh_evidence
 from stockade.server.retraining.gate import SPAM, Mistakes, compare, objections
 from stockade.server.retraining.mailboxes import filed_mail, reported_mail
 from stockade.server.retraining.plan import RetrainPlan
 from stockade.server.retraining.record import RetrainRecord
+from stockade.server.retraining.sifting import Exhibit, sift
 from stockade.server.retraining.stored import CATEGORIES, stored_facts
 
 DAY = 24 * 3600
@@ -106,12 +106,12 @@ def _chosen_mail(plan: RetrainPlan, live: Judge, trusted: set[int]) -> tuple[lis
     mail = filed_mail(plan, since=now - plan.days * DAY)
     if plan.reports:
         mail += reported_mail(plan.reports, since=now - plan.days * DAY)
-    evidence = weigh_evidence(mail, lambda document: live.assess(document).score, trusted, plan.max_corrections)
-    for cause, count in (+evidence.left_out).most_common():
+    sifted = sift(mail, lambda document: live.assess(document).score, trusted, plan.max_corrections)
+    for cause, count in (+sifted.left_out).most_common():
         audience().status(f"Left out {count:,}: {cause}.")
     training: list[Exhibit] = []
     held_out: list[Exhibit] = []
-    distinct = {(exhibit.facts.identity, exhibit.filed.is_spam): exhibit for exhibit in evidence.believed}
+    distinct = {(exhibit.facts.identity, exhibit.filed.is_spam): exhibit for exhibit in sifted.believed}
     for exhibit in sorted(distinct.values(), key=lambda exhibit: exhibit.filed.time):
         is_latest = now - exhibit.filed.time <= plan.latest_days * DAY
         (held_out if is_latest and exhibit.facts.identity % HELD_OUT_ONE_IN == 0 else training).append(exhibit)

@@ -40,6 +40,8 @@ _SCHEME_AND_HOST = re.compile(r"\Ahttps?://[^/?]*", re.IGNORECASE)  # of a targe
 
 
 class HttpRequest(NamedTuple):
+    """A request with its whole body."""
+
     method: str
     path: str
     query: str
@@ -48,6 +50,8 @@ class HttpRequest(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """A response, before it is framed."""
+
     status: HTTPStatus
     media_type: str
     body: bytes

@@ -12,6 +12,8 @@ RESULTS = ("replaced", "kept", "failed")
 
 @dataclass(frozen=True)
 class RetrainRecord:
+    """The result of one run, and the figures that later runs are held to."""
+
     time: float
     result: str  # one of `RESULTS`
     reasons: list[str] = field(default_factory=list)  # why the model was not replaced

@@ -35,40 +35,40 @@ class Exhibit(NamedTuple):
 
 
 @dataclass
-class Evidence:
+class SiftedMail:
     """The mail that is believed, and how much was left out for each cause."""
 
     believed: list[Exhibit] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
 
 
-def weigh_evidence(
+def sift(
     mail: Iterable[Filed], score_of: Callable[[Document], float], trusted: Set[int], max_corrections: int
-) -> Evidence:
+) -> SiftedMail:
     """`trusted` holds the identities of the trusted set, which must not be trained on."""
-    evidence = Evidence()
+    sifted = SiftedMail()
     exhibits = []
     for filed in mail:
         exhibit = _exhibit(filed, score_of)
         if exhibit is None:
-            evidence.left_out["unreadable, or moved meanwhile"] += 1
+            sifted.left_out["unreadable, or moved meanwhile"] += 1
         elif exhibit.facts.identity in trusted:
-            evidence.left_out["in the trusted set"] += 1
+            sifted.left_out["in the trusted set"] += 1
         else:
             exhibits.append(exhibit)
     undisputed = [exhibit for exhibit in exhibits if not exhibit.is_correction]
     habits = _Habits.of(undisputed)
     for owner, corrections in _corrections_by_owner(exhibits).items():
         kept = corrections if owner is None else _most_credible(corrections, max_corrections, habits)
-        evidence.believed += kept
-        evidence.left_out[f"corrections by {owner or 'an unnamed user'}, over the cap"] += len(corrections) - len(kept)
-    corrected = {exhibit.facts.identity for exhibit in evidence.believed}
+        sifted.believed += kept
+        sifted.left_out[f"corrections by {owner or 'an unnamed user'}, over the cap"] += len(corrections) - len(kept)
+    corrected = {exhibit.facts.identity for exhibit in sifted.believed}
     for exhibit in undisputed:
         if doubt := habits.doubt_about(exhibit):
-            evidence.left_out[doubt] += 1
+            sifted.left_out[doubt] += 1
         elif exhibit.facts.identity not in corrected:
-            evidence.believed.append(exhibit)
-    return evidence
+            sifted.believed.append(exhibit)
+    return sifted
 
 
 def _exhibit(filed: Filed, score_of: Callable[[Document], float]) -> Exhibit | None:
