@@ -26,8 +26,9 @@ from stockade.auditing.attacks import Attacker
 from stockade.auditing.ledger import SLACK
 from stockade.core.arrays import Array
 
-SHORTLIST = 8  # edits of each sort that are tried one by one, where the gains are guesses
+SHORTLIST = 6  # edits of each sort that are tried one by one, where the gains are guesses
 FIRST_SHORTLIST = 24
+ONE_BY_ONE = 30  # edits that are made so, before longer runs are tried
 N_REPEATED = 3  # of the best words to add, which are tried many times over
 SIDE_INTEREST = 0.2  # how much a silent tier counts when edits are ranked, against 1 for a tier that fires
 WORTH_RETRYING = 0.6  # a sort of edit that did this share of what the best one did
@@ -181,10 +182,10 @@ class _Search:
             raise _OutOfQueries
         return np.array([self._answers[edits] for edits in trials]).reshape(-1, self._gains.shape[1])
 
-    def _ranked(self, edits: Array, margins: Array) -> list[list[int]]:
+    def _ranked(self, edits: Array, margins: Array, gains: Array | None = None) -> list[list[int]]:
         """For each sort, these edits by gain for their cost, the best first. The tiers that fire count the most."""
         interest = np.where(_highest(margins), 1.0, SIDE_INTEREST)
-        rates = self._gains[edits] @ interest / np.maximum(self.offer.costs[edits], SLACK)
+        rates = (self._gains if gains is None else gains)[edits] @ interest / np.maximum(self.offer.costs[edits], SLACK)
         edits = edits[np.argsort(-rates, kind="stable")]
         sorts = self.offer.sorts[edits]
         return [edits[sorts == sort].tolist() for sort in EditSort]
@@ -227,14 +228,16 @@ class _Search:
             drop = _excess(margins) - _excess(after)
             if drop > 0:
                 n_needed = len(run) * _excess(after) / drop
-                size = int(np.clip(n_needed / (4 if self.offer.is_guessed else 2), 1, 3 * (len(made) + len(run))))
+                is_careful = self.offer.is_guessed and len(made) < ONE_BY_ONE
+                size = 1 if is_careful else int(np.clip(n_needed / 2, 1, 3 * (len(made) + len(run))))
+                made = self.offer.joined(made, run)
             else:  # nothing to go by, so take some of everything, and more each time
                 run = _in_turns(lists)[: min(size * len(lists), room)]
-                (after,) = yield from self._ask([self.offer.joined(made, run)])
-                size = len(made) + len(run)
+                made = self.offer.joined(run, made)
+                (after,) = yield from self._ask([made])
+                size = len(made)
             if drop <= 0 or (_highest(after) != _highest(margins)).any():
                 self._last_rates[:] = np.inf
-            made = self.offer.joined(made, run)
             margins = after
 
     def _best_run(
@@ -245,7 +248,9 @@ class _Search:
         is_measuring = offer.is_guessed and size == 1
         if is_measuring:
             few = SHORTLIST if made else FIRST_SHORTLIST
-            runs = [[edit] for edit in dict.fromkeys(chain.from_iterable(edits[:few] for edits in lists))]
+            # What did nothing at first may help now, so the edits that were guessed to be best are always tried.
+            guessed = self._ranked(np.setdiff1d(np.flatnonzero(np.isfinite(offer.costs)), made), margins, offer.gains)
+            runs = [[edit] for edit in dict.fromkeys(chain.from_iterable(edits[:few] for edits in lists + guessed))]
         elif offer.is_guessed:
             runs = [edits[:size] for edits in lists]
         else:  # the best edits of a sort go first, so a sort that fell behind cannot have improved
