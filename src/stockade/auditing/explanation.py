@@ -13,7 +13,7 @@ from stockade.auditing.target import Target
 from stockade.core.arrays import Array, row_blocks
 from stockade.core.threats.columns import Columns
 from stockade.models.banks.scorer import Bank
-from stockade.models.tiers.scorer import Tier, Tiers
+from stockade.models.tiers.contributions import contributions
 
 N_REASONS = 5
 
@@ -83,26 +83,6 @@ def _gradient_effects(target: Target) -> Callable[[Array, Array], Array]:
 
 
 def _averaging_effects(target: Target, rows: Array, average: Array) -> Array:
-    """Of several tiers only the highest is asked, or another would take over and hide what a cell does."""
-    scorer = target.core
     encoding = target.encoding
-    assert scorer is not None and encoding is not None
-    parts: list[Callable[[Array], Array]] = [scorer.scores]
-    if isinstance(scorer, Tiers):
-        parts = [partial(_tier_level, tier) for tier in scorer.tiers]
-    encoded = encoding.apply(rows)
-    levels = np.nan_to_num([part(encoded) for part in parts], nan=-np.inf)
-    effects = np.zeros(encoded.shape)
-    for position, part in enumerate(parts):
-        all_rows, all_columns = np.nonzero((encoded != average) & (levels.argmax(axis=0) == position)[:, None])
-        for block in row_blocks(len(all_rows), len(average)):
-            row = all_rows[block]
-            column = all_columns[block]
-            trials = encoded[row]
-            trials[np.arange(len(row)), column] = average[column]
-            effects[row, column] = levels[position, row] - part(trials)
-    return encoding.per_feature(effects)
-
-
-def _tier_level(tier: Tier, rows: Array) -> Array:
-    return tier.levels(tier.scorer.scores(tier.view(rows)))
+    assert target.core is not None and encoding is not None
+    return encoding.per_feature(contributions(target.core, encoding.apply(rows), average))

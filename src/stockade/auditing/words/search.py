@@ -29,6 +29,7 @@ from stockade.core.arrays import Array
 SHORTLIST = 6  # edits of each sort that are tried one by one, where the gains are guesses
 FIRST_SHORTLIST = 24
 ONE_BY_ONE = 30  # edits that are made so, before longer runs are tried
+N_DESCENTS = 4
 N_REPEATED = 3  # of the best words to add, which are tried many times over
 SIDE_INTEREST = 0.2  # how much a silent tier counts when edits are ranked, against 1 for a tier that fires
 WORTH_RETRYING = 0.6  # a sort of edit that did this share of what the best one did
@@ -137,6 +138,7 @@ class _Search:
         self._max_edits = attacker.max_edits
         self._random = np.random.default_rng(attacker.seed)
         self._gains = offer.gains.copy()
+        self._allowed = np.isfinite(offer.costs)
         self._last_rates = np.full(len(EditSort), np.inf)  # what each sort did for its cost, when last tried
         self._answers: dict[Edits, Array] = {}
         self._queries_left = attacker.query_budget + 1  # the untouched sample is free
@@ -154,7 +156,7 @@ class _Search:
                 yield from self._ask([_in_turns(self._unmade((), self._answers[()]))[: self._max_edits]])
             elif not self._is_settled:
                 yield from self._try_other_edits()
-                yield from self._descend()
+                yield from self._descend_from_several_starts()
             yield from self._drop_needless()
             while np.isfinite(self.best.cost) and not self._is_settled and (yield from self._trade()):
                 yield from self._drop_needless()
@@ -193,7 +195,7 @@ class _Search:
     def _unmade(self, made: Sequence[int], margins: Array) -> list[list[int]]:
         """Lists of the edits that are worth making next, each with the best first."""
         offer = self.offer
-        is_open = np.isfinite(offer.costs) & (self._gains[:, _highest(margins)].sum(axis=1) > 0)
+        is_open = self._allowed & (self._gains[:, _highest(margins)].sum(axis=1) > 0)
         repeated = []
         if offer.is_guessed:
             repeated = self._ranked(np.flatnonzero(is_open), margins)[EditSort.ADDITION][:N_REPEATED]
@@ -204,8 +206,7 @@ class _Search:
 
     def _try_other_edits(self) -> Asking[None]:
         """Measure the edits that are not to words, with at most half of the queries."""
-        allowed = np.flatnonzero(np.isfinite(self.offer.costs))
-        others = self._ranked(allowed, self._answers[()])[EditSort.OTHER][: self._queries_left // 2]
+        others = self._ranked(np.flatnonzero(self._allowed), self._answers[()])[EditSort.OTHER][: self._queries_left // 2]
         after = yield from self._ask([edit] for edit in others)
         self._note_gains(others, self._answers[()], after)
 
@@ -215,7 +216,20 @@ class _Search:
         if gains.any():
             self._gains[edits] = np.where(gains == 0, np.minimum(self._gains[edits], GUESS) / 2, gains)
 
-    def _descend(self) -> Asking[None]:
+    def _descend_from_several_starts(self) -> Asking[None]:
+        """Under trees a change to a cell can lead to a dead end, so further descents do without those made before."""
+        allowed = self._allowed.copy()
+        for _ in range(N_DESCENTS if self.offer.is_guessed else 1):
+            made = np.array((yield from self._descend()), np.int64)
+            others = made[self.offer.sorts[made] == EditSort.OTHER]
+            if self._is_settled or not len(others):
+                break
+            yield from self._drop_needless()
+            self._allowed[self._random.choice(others)] = False
+        self._allowed = allowed
+
+    def _descend(self) -> Asking[list[int]]:
+        """Returns the edits made, whether or not they pass."""
         made: list[int] = []
         margins = self._answers[()]
         size = 1
@@ -223,7 +237,7 @@ class _Search:
             room = self._max_edits - len(made)
             lists = self._unmade(made, margins) if margins.max() > 0 else []
             if not lists or room <= 0 or self.offer.cost_of(made) >= self.best.cost:
-                return
+                break
             run, after = yield from self._best_run(made, margins, lists, min(size, room))
             drop = _excess(margins) - _excess(after)
             if drop > 0:
@@ -239,6 +253,7 @@ class _Search:
             if drop <= 0 or (_highest(after) != _highest(margins)).any():
                 self._last_rates[:] = np.inf
             margins = after
+        return made
 
     def _best_run(
         self, made: list[int], margins: Array, lists: list[list[int]], size: int
@@ -249,7 +264,7 @@ class _Search:
         if is_measuring:
             few = SHORTLIST if made else FIRST_SHORTLIST
             # What did nothing at first may help now, so the edits that were guessed to be best are always tried.
-            guessed = self._ranked(np.setdiff1d(np.flatnonzero(np.isfinite(offer.costs)), made), margins, offer.gains)
+            guessed = self._ranked(np.setdiff1d(np.flatnonzero(self._allowed), made), margins, offer.gains)
             runs = [[edit] for edit in dict.fromkeys(chain.from_iterable(edits[:few] for edits in lists + guessed))]
         elif offer.is_guessed:
             runs = [edits[:size] for edits in lists]

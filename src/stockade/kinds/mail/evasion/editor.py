@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from email.header import Header
 from functools import cached_property
 
+from stockade.formats.mail.mime.headers import Field
 from stockade.formats.mail.mime.message import Mail, normalised, parse_mail, split_header
 from stockade.formats.mail.mime.writing import with_fields, with_text_part, with_texts
 from stockade.formats.text.words import word_list
 from stockade.kinds.mail.features.tokens import SENDER_FIELDS
-from stockade.kinds.mail.trust.authentication import Field
 
 _TEXT_TYPES = ("text/plain", "text/html")
 _HEADER_VALUES = {

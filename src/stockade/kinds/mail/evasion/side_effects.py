@@ -21,7 +21,7 @@ from stockade.kinds.mail.evasion.edits import EditRules
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.token_sources import FORGEABLE, TokenSource, token_source
 from stockade.kinds.mail.features.tokens import Tokens
-from stockade.kinds.mail.trust.signs import SIGNS
+from stockade.kinds.mail.trust.signs import MOVED_BY_FORGING, MOVED_BY_NAME, SIGNS, SOFTENED_BY_SENDER
 
 # The starts of the tokens that an edit can take away or bring.
 _DOUBTS = ("has:broken_mime", "has:ambiguous_mime", "has:unexplained_bytes")
@@ -43,12 +43,12 @@ _MOVED_BY_ADDING = {
     TokenSource.LINK: _IN_BODY,
     TokenSource.URL: _IN_BODY,
     TokenSource.SUBJECT: (*_IN_SUBJECT, *_NEW_FIELD),
-    TokenSource.NAME: ("has:from=", "sign:trusted_name", "sign:known_name"),
+    TokenSource.NAME: ("has:from=", *MOVED_BY_NAME),
     TokenSource.MAILER: _NEW_FIELD,
     TokenSource.HEADER: ("has:undisclosed_recipients", "has:other_reply_domain", *_NEW_FIELD),
 }
 _MOVED_BY_REWORDING = {TokenSource.WORD: _IN_BODY, TokenSource.SUBJECT: _IN_SUBJECT}
-_MOVED_BY_FORGING = ("has:foreign_link", *(f"sign:{name}" for name, sign in SIGNS.items() if sign.group == "SENDER"))
+_MOVED_BY_FORGING = ("has:foreign_link", *MOVED_BY_FORGING, *MOVED_BY_NAME, *SOFTENED_BY_SENDER)
 _MOVED_BY_A_NEW_PART = ("has:html_only", "form:boundary=")
 _OF_THE_ADDRESS = ("from:", "form:mailbox=", "form:own_id=")
 _OF_ANY_LINK = ("url:.", "url:shape=")

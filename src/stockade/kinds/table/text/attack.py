@@ -23,6 +23,7 @@ from stockade.kinds.table.evasions import with_cells
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.target import detector_target
 from stockade.kinds.table.text.tiers import guard_costs, guards_apart
+from stockade.models.banks.scorer import LinearScorer
 from stockade.models.text.model import TextFeature
 from stockade.models.text.words import WordSets, has_doubtful_blanks, in_both_spacings
 from stockade.models.tiers.scorer import Tiers
@@ -52,8 +53,8 @@ class TextRows:
     def margins(self, rows: MixedRows) -> Array:
         """A guide for the search, with the sign of the score.
 
-        The score alone is flat between the trees' cuts and shows only the highest tier, so the other tiers that
-        fire are added, and a little of the texts' own numbers.
+        The score shows only the highest tier, so the other tiers that fire are added. Trees are flat between their
+        cuts, so while they fire a little of the texts' own numbers is added too.
         """
         values = self._values(rows)
         scorer = self.detector.scorer
@@ -63,7 +64,9 @@ class TextRows:
         scores = levels.max(axis=0)
         of_texts = [feature for text in self.recipe.texts for feature in text.features]
         slope = TEXT_SLOPE * (values[:, of_texts] - self.recipe.columns.lower[of_texts]).sum(axis=1)
-        return np.where(scores > 0, np.maximum(levels, 0).sum(axis=0) + slope, scores / (1 + slope))
+        is_flat = [not isinstance(tier.scorer, LinearScorer) for tier in scorer.tiers]
+        slope *= (levels[is_flat] > 0).any(axis=0)
+        return np.where(scores > 0, np.maximum(levels, 0).sum(axis=0) + slope, scores)
 
     def _values(self, rows: MixedRows) -> Array:
         """A text that was not edited is not read again."""
