@@ -206,7 +206,9 @@ class _Search:
 
     def _try_other_edits(self) -> Asking[None]:
         """Measure the edits that are not to words, with at most half of the queries."""
-        others = self._ranked(np.flatnonzero(self._allowed), self._answers[()])[EditSort.OTHER][: self._queries_left // 2]
+        others = self._ranked(np.flatnonzero(self._allowed), self._answers[()])[EditSort.OTHER][
+            : self._queries_left // 2
+        ]
         after = yield from self._ask([edit] for edit in others)
         self._note_gains(others, self._answers[()], after)
 

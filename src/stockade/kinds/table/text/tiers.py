@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stockade.core.arrays import Array, Matrix, dense
+from stockade.core.arrays import Array, dense
 from stockade.core.threats.cover import greedy_cover
 from stockade.core.threats.limits import Limits
 from stockade.detector.kind import EncodedExamples
@@ -20,7 +20,6 @@ from stockade.models.text.model import TextFeature
 from stockade.models.text.words import WordSets
 from stockade.models.tiers.joining import FittedTier
 from stockade.models.tiers.scorer import Tier, Tiers
-from stockade.models.tiers.thresholds import Candidate
 
 GUARD = "guard of "
 MAX_GUARDS = 4
@@ -61,35 +60,6 @@ def with_guards(
     if alone and not has_users_model:
         return replace(encoded, tiers=[tier("wording", recipe.texts[0].features[-1], 1.0), *guards], tiers_suffice=True)
     return replace(encoded, tiers=guards)
-
-
-def with_text_tiers(
-    recipe: TableRecipe, has_users_model: bool, fitted: Sequence[Candidate], X: Matrix, malicious: Array
-) -> list[Candidate]:
-    """The `fitted` tiers and the guards. `X` holds the out-of-fold numbers.
-
-    For a text on its own, trees could only coarsen its wording, so that takes their place.
-    """
-    alone = len(recipe.names) == 1
-
-    def column(feature: int) -> Array:
-        return dense(X[:, [feature]]).ravel()
-
-    def candidate(name: str, feature: int, share: float) -> Candidate:
-        identity = LinearScorer(bias=np.zeros(1), weights=np.ones((1, 1)))
-        return Candidate(name, identity, column(feature)[~malicious], share, np.array([feature]))
-
-    def caught(text: TextFeature) -> float:
-        evidence = column(text.evidence)
-        return float(np.mean(evidence[malicious] > np.quantile(evidence[~malicious], 0.98)))
-
-    useful = [text for text in recipe.texts if alone or caught(text) >= LEAST_CAUGHT]
-    guarded = sorted(useful, key=caught, reverse=True)[:MAX_GUARDS]
-    share = SHARE_ALONE if alone else SHARE_BESIDE_CELLS / max(len(guarded), 1)
-    guards = [candidate(GUARD + recipe.names[text.evidence], text.evidence, share) for text in guarded]
-    if alone and not has_users_model:
-        fitted = [candidate("wording", recipe.texts[0].features[-1], 1.0)]
-    return [*fitted, *guards]
 
 
 def guards_apart(scorer: Scorer) -> tuple[dict[int, Tier], Scorer]:
