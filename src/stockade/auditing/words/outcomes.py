@@ -1,7 +1,7 @@
 """Writing down what the attack on words found, in the form that an `Audit` holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Outcome:
     cost: float  # as in `Evasion`
     bound: float
     words: Sequence[Edit] = ()  # such as Edit("lunch", "absent", "added")
-    cells: Sequence[tuple[int, float, float]] = field(default=())  # the feature, its old value and its new value
+    cells: Sequence[tuple[int, float, float]] = ()  # the feature, its old value and its new value
 
 
 def outcome_fields(outcomes: Sequence[Outcome], cell_columns: Columns = NO_COLUMNS) -> dict[str, Any]:

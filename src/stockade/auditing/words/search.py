@@ -15,20 +15,20 @@ about many samples in one call.
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from itertools import chain, product, zip_longest
+from itertools import chain, compress, product, zip_longest
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.ledger import SLACK
+from stockade.auditing.words.offers import GUESS, Edits, EditSort, Offer
 from stockade.core.arrays import Array
 
 SHORTLIST = 6  # edits of each sort that are tried one by one, where the gains are guesses
 FIRST_SHORTLIST = 24
-ONE_BY_ONE = 30  # edits that are made so, before longer runs are tried
+ONE_BY_ONE = 30  # edits that are chosen so, before longer runs are tried
+SPARE_QUERIES = 150  # that are kept for getting past the model by runs of edits
 N_DESCENTS = 4
 N_REPEATED = 3  # of the best words to add, which are tried many times over
 SIDE_INTEREST = 0.2  # how much a silent tier counts when edits are ranked, against 1 for a tier that fires
@@ -36,54 +36,10 @@ WORTH_RETRYING = 0.6  # a sort of edit that did this share of what the best one 
 TRIALS_PER_SECOND = 1000  # turns the time limit into a count
 MOST_TRADES = 100  # for each sample, unless there are only verdicts to go by
 RANDOM_TRADES = 16  # in one round
-GUESS = 1e-30  # a gain that has not been measured lies between this and its half
 FAR = 1e6  # stands for the margin of a sample that cannot be used
 
-Edits = tuple[int, ...]  # positions in an `Offer`, sorted; a word that is added twice stands twice
 Result = TypeVar("Result")
 Asking = Generator[list[Edits], Array, Result]
-
-
-class EditSort(IntEnum):
-    ADDITION = 0
-    REMOVAL = 1
-    ADDITION_ELSEWHERE = 2  # than in the main text, such as in a header
-    OTHER = 3  # such as a change to another cell; each is tried once before the search starts
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Offer:
-    """The edits that one attacker can make to one sample."""
-
-    sorts: Array  # (edits,)
-    costs: Array  # (edits,); infinite for an edit that this attacker may not make
-    gains: Array  # (edits, tiers): about how far each edit lowers each margin
-    bound: float  # the cost proven necessary, if the sample is flagged
-    is_guessed: bool = False  # whether the gains only put the edits in a likely order, and a word may count twice
-    slots: Array | None = None  # (edits,): edits with the same number exclude each other
-    total_cost: Callable[[Edits], float] | None = None  # where edits together do not cost the sum of their costs
-
-    def cost_of(self, edits: Sequence[int]) -> float:
-        return self.total_cost(tuple(edits)) if self.total_cost else float(self.costs[list(edits)].sum())
-
-    def joined(self, made: Sequence[int], more: Sequence[int]) -> list[int]:
-        """The edits made, and more. Of those that share a slot, the first of the new ones stays."""
-        if self.slots is None:
-            return [*made, *more]
-        edits = [*more, *made]
-        holder = {self.slots[edit]: edit for edit in reversed(edits)}
-        return [edit for edit in edits if holder[self.slots[edit]] == edit]
-
-
-def guessed_gains(lists: Array) -> Array:
-    """`Offer.gains` for edits that stand in order of promise within each list; `lists` numbers each edit's list.
-
-    They are so small that any gain that the search measures goes before them.
-    """
-    order = np.argsort(lists, kind="stable")
-    ranks = np.empty(len(lists))
-    ranks[order] = np.arange(len(lists)) - np.searchsorted(lists[order], lists[order])
-    return (GUESS / 2 * (1 + 1 / (1 + ranks)))[:, None]
 
 
 class Trial(NamedTuple):
@@ -167,6 +123,11 @@ class _Search:
     def _is_settled(self) -> bool:
         return self.best.cost <= self.offer.bound + SLACK
 
+    @property
+    def _can_measure(self) -> bool:
+        """Whether it is worth trying many single edits: their gains are guesses, and queries are to spare."""
+        return self.offer.is_guessed and self._queries_left > SPARE_QUERIES
+
     def _ask(self, proposals: Iterable[Iterable[int]]) -> Asking[Array]:
         """The margins after each set of edits, shape (sets, tiers). The cheapest set that passes is recorded."""
         trials = [tuple(sorted(edits)) for edits in proposals]
@@ -206,9 +167,8 @@ class _Search:
 
     def _try_other_edits(self) -> Asking[None]:
         """Measure the edits that are not to words, with at most half of the queries."""
-        others = self._ranked(np.flatnonzero(self._allowed), self._answers[()])[EditSort.OTHER][
-            : self._queries_left // 2
-        ]
+        others = self._ranked(np.flatnonzero(self._allowed), self._answers[()])[EditSort.OTHER]
+        others = others[: self._queries_left // 2]
         after = yield from self._ask([edit] for edit in others)
         self._note_gains(others, self._answers[()], after)
 
@@ -244,9 +204,9 @@ class _Search:
             drop = _excess(margins) - _excess(after)
             if drop > 0:
                 n_needed = len(run) * _excess(after) / drop
-                is_careful = self.offer.is_guessed and len(made) < ONE_BY_ONE
-                size = 1 if is_careful else int(np.clip(n_needed / 2, 1, 3 * (len(made) + len(run))))
                 made = self.offer.joined(made, run)
+                is_careful = self._can_measure and len(made) < ONE_BY_ONE
+                size = 1 if is_careful else int(np.clip(n_needed / 2, 1, 3 * len(made)))
             else:  # nothing to go by, so take some of everything, and more each time
                 run = _in_turns(lists)[: min(size * len(lists), room)]
                 made = self.offer.joined(run, made)
@@ -262,7 +222,7 @@ class _Search:
     ) -> Asking[tuple[list[int], Array]]:
         """The next edits of the list that does the most for its cost, and the margins after them."""
         offer = self.offer
-        is_measuring = offer.is_guessed and size == 1
+        is_measuring = self._can_measure and size == 1
         if is_measuring:
             few = SHORTLIST if made else FIRST_SHORTLIST
             # What did nothing at first may help now, so the edits that were guessed to be best are always tried.
@@ -272,9 +232,7 @@ class _Search:
             runs = [edits[:size] for edits in lists]
         else:  # the best edits of a sort go first, so a sort that fell behind cannot have improved
             hopes = self._last_rates[[offer.sorts[edits[0]] for edits in lists]]
-            runs = [
-                edits[:size] for edits, hope in zip(lists, hopes, strict=True) if hope >= WORTH_RETRYING * hopes.max()
-            ]
+            runs = [edits[:size] for edits in compress(lists, hopes >= WORTH_RETRYING * hopes.max())]
         trials = [offer.joined(made, run) for run in runs]
         after = yield from self._ask(trials)
         firsts = [run[0] for run in runs]

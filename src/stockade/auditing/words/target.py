@@ -12,8 +12,9 @@ from stockade.auditing.record import Audit, Deferred, Edit
 from stockade.auditing.run import clean_figures
 from stockade.auditing.search.moves import GRID_POINTS, Moves
 from stockade.auditing.words.edits import EditableTexts, WordRanking, edited_text
+from stockade.auditing.words.offers import Edits, EditSort, Offer, guessed_gains
 from stockade.auditing.words.outcomes import NO_COLUMNS, Outcome, outcome_fields, with_flags
-from stockade.auditing.words.search import FAR, Edits, EditSort, Evasion, Offer, Trial, attack_words, guessed_gains
+from stockade.auditing.words.search import FAR, Evasion, Trial, attack_words
 from stockade.core.arrays import Array, row_blocks
 from stockade.core.errors import StockadeError
 from stockade.core.progress import report_progress

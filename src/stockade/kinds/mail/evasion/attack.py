@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.auditing.attacks import Attacker
-from stockade.auditing.words.search import FAR, SIDE_INTEREST, Edits, EditSort, Offer, Trial, attack_words
+from stockade.auditing.words.offers import Edits, EditSort, Offer
+from stockade.auditing.words.search import FAR, SIDE_INTEREST, Trial, attack_words
 from stockade.core.arrays import Array
 from stockade.core.errors import Unreadable
 from stockade.kinds.mail.evasion.bounds import Proof
