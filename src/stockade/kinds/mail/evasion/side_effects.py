@@ -34,6 +34,7 @@ _IN_BODY = (
     "has:here_link",
     "has:misleading_link",
     "has:hidden_text",
+    "language:",
     *(f"has:{group}" for group in WORD_GROUPS),  # only shown words give these, and an edit can hide words
 )
 _NEW_FIELD = ("order:", "field:subject", "field:x-mailer")
