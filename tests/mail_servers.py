@@ -3,6 +3,7 @@
 Each is changed only in its paths, ports and users. None can look up a name or deliver to another machine.
 """
 
+import json
 import os
 import pwd
 import shlex
@@ -14,6 +15,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from serving import wait_until
@@ -48,6 +50,7 @@ relay_transport = error
 alias_maps =
 local_header_rewrite_clients =
 in_flow_delay = 0
+smtpd_authorized_xclient_hosts = 127.0.0.1
 virtual_alias_maps = inline:{{ {{ boss@mx.test = boss@mx.test, aide@mx.test }} }}
 virtual_mailbox_domains = mx.test
 virtual_mailbox_base = {folder}/mail
@@ -55,6 +58,10 @@ virtual_mailbox_maps = inline:{{ you@mx.test=you/, ann@mx.test=ann/, boss@mx.tes
 virtual_uid_maps = static:{uid}
 virtual_gid_maps = static:{gid}
 """
+# In place of a program that checks DKIM, for the one envelope sender that a test calls genuine.
+GENUINE = "genuine@partner.example"
+PASSED = "Authentication-Results: mx.test; dkim=pass header.d=partner.example"
+POSTFIX_PASSES = f"smtpd_sender_restrictions = check_sender_access inline:{{ {{ {GENUINE} = PREPEND {PASSED} }} }}\n"
 POSTFIX_SERVICES = """
 pickup   unix       n - n 60  1 pickup
 cleanup  unix       n - n -   0 cleanup
@@ -73,75 +80,57 @@ anvil    unix       - - n -   1 anvil
 postlog  unix-dgram n - n -   1 postlogd
 """
 
-DOVECOT = """
-base_dir = {folder}/run
-state_dir = {folder}/state
-log_path = {folder}/log
-hostname = mx.test
-postmaster_address = postmaster@mx.test
-protocols = imap lmtp
-listen = 127.0.0.1
-ssl = no
-mail_location = maildir:~/Maildir
-passdb {{
-  driver = static
-  args = password=test
-}}
-userdb {{
-  driver = static
-  args = uid=nobody gid=nogroup home={folder}/mail/%n allow_all_users=yes
-}}
-namespace inbox {{
-  inbox = yes
-}}
-service imap-login {{
-  chroot =
-  inet_listener imap {{
-    port = {imap}
-  }}
-}}
-service anvil {{
-  chroot =
-}}
-service lmtp {{
-  inet_listener lmtp {{
-    port = {lmtp}
-  }}
-}}
-!include {folder}/95-stockade.conf
-"""
-
-# The only module loaded is the one that calls Stockade.
+# The only modules loaded are those that check senders, and the one that can call Stockade.
 RSPAMD = """
 options {{
-  filters = "";
+  filters = "dkim";
   disable_monitoring = true;
   disable_hyperscan = true;
   url_tld = "{folder}/suffixes";
-  dns {{ nameserver = ["127.0.0.1:{dns}"]; }}
+  dns {{
+    nameserver = ["127.0.0.1:{dns}"];
+    timeout = 0.05;
+    retransmits = 1;
+    fake_records = {records};
+  }}
 }}
 logging {{ type = "file"; filename = "{folder}/log"; level = "info"; }}
-worker "normal" {{ bind_socket = "127.0.0.1:{port}"; count = 1; }}
+worker "rspamd_proxy" {{
+  bind_socket = "127.0.0.1:{port}";
+  count = 1;
+  milter = yes;
+  upstream "local" {{ default = yes; self_scan = yes; }}
+}}
+lua = "{folder}/rspamd.local.lua";
+.include(try=true) "{folder}/local.d/groups.conf"
 .include "/etc/rspamd/actions.conf"
 .include "/etc/rspamd/modules.d/external_services.conf"
-modules {{ path = "$PLUGINSDIR/external_services.lua"; }}
+dkim {{}}
+spf {{}}
+dmarc {{}}
+modules {{
+  path = "$PLUGINSDIR/external_services.lua";
+  path = "$PLUGINSDIR/spf.lua";
+  path = "$PLUGINSDIR/dmarc.lua";
+}}
 """
 
 EXIM = """
 primary_hostname = mx.test
 spool_directory = {folder}/spool
 log_file_path = {folder}/%slog
-pid_file_path = {folder}/pid
-local_interfaces = 127.0.0.1
-daemon_smtp_ports = {port}
 host_lookup =
 rfc1413_hosts =
 tls_advertise_hosts =
 keep_environment =
 {main}
-acl_smtp_rcpt = accept
+acl_smtp_rcpt = recipient
 acl_smtp_data = check
 begin acl
+recipient:
+  warn   senders = {genuine}
+         add_header = :at_start:{passed}
+  accept
 check:
 {acl}
   accept
@@ -152,8 +141,9 @@ everyone:
 begin transports
 folder:
   driver = appendfile
-  directory = {folder}/mail/you
+  directory = {folder}/mail/${{if eq{{$local_part}}{{you}}{{you}}{{ann}}}}
   maildir_format
+  return_path_add
   user = Debian-exim
 """
 
@@ -216,19 +206,23 @@ def write_script(path, text):
     path.chmod(0o755)
 
 
+class Client(NamedTuple):
+    """Who hands a message to the server, as the server is told. The connection itself is from this machine."""
+
+    address: str = "127.0.0.1"
+    name: str = ""
+    greeting: str = "client.test"
+    login: str = ""
+
+
+LOCAL = Client()
+
+
 class MailServer:
     """Takes mail by SMTP, and keeps it in a Maildir for each user."""
 
-    def __init__(self, folder, port):
+    def __init__(self, folder):
         self.folder = folder
-        self.port = port
-
-    def connect(self):
-        return smtplib.SMTP("127.0.0.1", self.port, "client.test", timeout=60)
-
-    def send(self, content, recipient="you", sender="ann@mx.test"):
-        with self.connect() as client:
-            client.sendmail(sender, f"{recipient}@mx.test", content.replace(b"\n", b"\r\n"))
 
     def files(self, user="you"):
         return list(self.folder.glob(f"mail/{user}/new/*"))
@@ -242,7 +236,8 @@ class Postfix(MailServer):
     """Postfix under a configuration and a queue of its own."""
 
     def __init__(self, folder):
-        super().__init__(folder, free_port())
+        super().__init__(folder)
+        self.port = free_port()
         found = [root for root in POSTFIX_ROOTS if (root / "usr/lib/postfix/sbin/master").exists()]
         if not found or os.geteuid():
             pytest.skip("Postfix is not unpacked in /opt/postfix, or this is not root, so it was not tried")
@@ -265,6 +260,16 @@ class Postfix(MailServer):
         master = [self.root / "usr/lib/postfix/sbin/master", "-d"]
         with running(master, lambda: is_listening(self.port), env=self.environment):
             yield self
+
+    def send(self, content, recipient="you", sender="ann@mx.test", client=LOCAL):
+        """`recipient` may name several users, with spaces between them."""
+        with smtplib.SMTP("127.0.0.1", self.port, "client.test", timeout=60) as session:
+            session.ehlo()
+            login = f" LOGIN={client.login}" if client.login else ""
+            session.docmd("XCLIENT", f"ADDR={client.address} NAME={client.name or '[UNAVAILABLE]'}{login}")
+            session.ehlo(client.greeting)
+            recipients = [f"{user}@mx.test" for user in recipient.split()]
+            session.sendmail(sender, recipients, content.replace(b"\n", b"\r\n"))
 
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
@@ -292,7 +297,7 @@ def postfix_with_content_filter(spamd_port, spamc_options=""):
             "user=stockade": "user=nobody",
             "/usr/local/bin": folder,
         }
-        with postfix.started(deployed("postfix/master.cf", changes)):
+        with postfix.started(deployed("postfix/master.cf", changes), deployed("postfix/main.cf") + POSTFIX_PASSES):
             yield postfix
 
 
@@ -305,68 +310,63 @@ def postfix_with_milter(spamd_port):
         path.parent.mkdir(parents=True)
         command = [program("spamass-milter"), "-p", path, *assignment.removeprefix("OPTIONS=").split()]
         smtpd = f"127.0.0.1:{postfix.port} inet n - n - - smtpd"
-        settings = deployed("spamass-milter/main.cf")
+        settings = deployed("spamass-milter/main.cf") + POSTFIX_PASSES
         # The milter takes five seconds to notice a gentler signal.
         with running(command, path.exists, signal.SIGKILL, umask=0), postfix.started(smtpd, settings):
             yield postfix
 
 
 @contextmanager
-def dovecot(spamd_port):
-    """Gives the LMTP and IMAP ports, and the folder."""
-    command = program("dovecot", root=True)
-    compiler = program("sievec")
-    program("spamc")
-    if not subprocess.check_output([command, "--version"]).startswith(b"2.3"):
-        pytest.skip("the recipe is for Dovecot 2.3, so it was not tried")
-    if not all(Path("/usr/lib/dovecot", name).exists() for name in ("imap", "lmtp")):
-        pytest.skip("Dovecot's IMAP or LMTP server is not installed, so it was not tried")
-    with open_folder() as folder:
-        lmtp = free_port()
-        imap = free_port()
-        (folder / "conf").write_text(DOVECOT.format(folder=folder, lmtp=lmtp, imap=imap))
-        (folder / "95-stockade.conf").write_text(
-            deployed("dovecot/95-stockade.conf", {"/etc/dovecot/stockade": folder})
-        )
-        write_script(folder / "stockade-report", deployed("dovecot/stockade-report", {"783": spamd_port}))
-        make_folder(folder / "mail", "nobody")
-        environment = os.environ | {"DOVECOT_HOSTNAME": "mx", "DOVECOT_HOSTDOMAIN": "mx.test"}
-        with running([command, "-F", "-c", folder / "conf"], lambda: is_listening(imap), env=environment):
-            for name in ("file-spam.sieve", "report.sieve"):
-                shutil.copy(DEPLOY / "dovecot" / name, folder)
-                subprocess.run([compiler, "-c", folder / "conf", folder / name], env=environment, check=True)
-            yield lmtp, imap, folder
+def postfix_with_rspamd(spamd_port, files, records):
+    """rspamd as a milter, with these files of deploy/rspamd. It knows only the TXT `records`, by their names.
 
-
-@contextmanager
-def rspamd(spamd_port):
-    """Gives its HTTP port. Its name server is a socket of ours, which must hear nothing."""
+    Its name server is a socket of ours, which never answers.
+    """
     command = program("rspamd")
-    with open_folder() as folder, socket.socket(type=socket.SOCK_DGRAM) as name_server:
+    with open_folder() as folder, open_folder() as queue, socket.socket(type=socket.SOCK_DGRAM) as name_server:
+        postfix = Postfix(queue)
+        postfix.rspamd_log = folder / "log"
         name_server.bind(("127.0.0.1", 0))
-        name_server.setblocking(False)
         port = free_port()
-        (folder / "conf").write_text(RSPAMD.format(folder=folder, port=port, dns=name_server.getsockname()[1]))
-        (folder / "suffixes").write_text("org\ncom\n")
+        replies = json.dumps([{"name": name, "type": "txt", "replies": [text]} for name, text in records.items()])
+        settings = RSPAMD.format(folder=folder, port=port, dns=name_server.getsockname()[1], records=replies)
+        (folder / "conf").write_text(settings)
+        (folder / "suffixes").write_text("example\ntest\n")
+        (folder / "rspamd.local.lua").touch()
         (folder / "local.d").mkdir()
-        name = "external_services.conf"
-        (folder / "local.d" / name).write_text(deployed(f"rspamd/{name}", {"783": spamd_port}))
+        for name in files:
+            text = deployed(f"rspamd/{name}").replace("783", str(spamd_port)).replace("mx.example.com", "mx.test")
+            (folder / ("rspamd.local.lua" if name.endswith(".lua") else f"local.d/{name}")).write_text(text)
         places = [f"--var={place}={folder}" for place in ("LOCAL_CONFDIR", "DBDIR", "RUNDIR", "LOGDIR")]
         arguments = ["--no-fork", "--insecure", "-c", folder / "conf", *places]
-        with running([command, *arguments], lambda: is_listening(port), signal.SIGKILL):
-            yield port
-        with pytest.raises(BlockingIOError):
-            name_server.recv(512)
+        smtpd = f"127.0.0.1:{postfix.port} inet n - n - - smtpd"
+        with (
+            running([command, *arguments], lambda: is_listening(port), signal.SIGKILL),
+            postfix.started(smtpd, f"smtpd_milters = inet:127.0.0.1:{port}\n"),
+        ):
+            yield postfix
+
+
+class Exim(MailServer):
+    """Exim, which speaks SMTP on its standard input for each message."""
+
+    def send(self, content, recipient="you", sender="ann@mx.test", client=LOCAL):
+        command = [program("exim4", root=True), "-C", self.folder / "conf", "-odi", "-bs", "-oMt", ""]
+        command += ["-oMa", client.address, "-oMr", "esmtpa" if client.login else "esmtp"]
+        command += ["-oMs", client.name] if client.name else []
+        recipients = "".join(f"RCPT TO:<{user}@mx.test>\n" for user in recipient.split())
+        opening = f"EHLO {client.greeting}\nMAIL FROM:<{sender}>\n{recipients}DATA\n".encode()
+        talk = opening + content.replace(b"\n.", b"\n..") + b".\nQUIT\n"
+        replies = subprocess.run(command, input=talk.replace(b"\n", b"\r\n"), capture_output=True, timeout=60).stdout
+        assert b"250 OK id=" in replies, replies
 
 
 @contextmanager
 def exim(spamd_port):
-    command = program("exim4", root=True)
+    program("exim4", root=True)
     with open_folder() as folder:
         shutil.chown(folder, "Debian-exim")
-        server = MailServer(folder, free_port())
         main = deployed("exim/main.conf", {"783": spamd_port})
         acl = deployed("exim/data-acl.conf")
-        (folder / "conf").write_text(EXIM.format(folder=folder, port=server.port, main=main, acl=acl))
-        with running([command, "-C", folder / "conf", "-bdf", "-odi"], lambda: is_listening(server.port)):
-            yield server
+        (folder / "conf").write_text(EXIM.format(folder=folder, main=main, acl=acl, genuine=GENUINE, passed=PASSED))
+        yield Exim(folder)

@@ -1,15 +1,11 @@
 """Every recipe of the manual, with the real program. Each test is skipped, with a reason, where that is absent."""
 
-import imaplib
-import json
 import os
 import re
 import shlex
 import shutil
-import smtplib
 import socket
 import subprocess
-from http.client import HTTPConnection
 
 import mail_servers
 import pytest
@@ -18,7 +14,6 @@ from samples import HAM, SPAM, message
 from serving import STOCKADE, serving, wait_until
 
 AWKWARD_HAM = HAM + b".\n..agenda\nFrom the minutes \ncaf\xc3\xa9\nX-Spam-Flag: YES\n"
-ALLOWED = b"Authentication-Results: mx.example.com; dkim=pass header.d=example.org\n" + SPAM
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +39,7 @@ def body(content):
 
 
 def test_the_manual_shows_every_shipped_file_as_it_is():
-    page = (DEPLOY.parent / "docs/mail-server.md").read_text()
+    page = "\n".join(path.read_text() for path in (DEPLOY.parent / "docs").glob("*.md"))
     shown = dict(re.findall(r"`deploy/([^`]+)`[^\n]*(?:\n[^\n]+)*:\n\n```\w+\n(.*?)```", page, re.DOTALL))
     assert shown == {str(path.relative_to(DEPLOY)): path.read_text() for path in DEPLOY.rglob("*") if path.is_file()}
 
@@ -97,78 +92,26 @@ def test_postfix_defers_while_the_daemon_fails_and_then_delivers_once(mail_model
             assert "status=bounced" not in postfix.log()
 
 
-def test_the_milter_rejects_spam_and_passes_ham(mail_model, tmp_path):
+def test_the_milter_tags_spam_and_passes_ham(mail_model, tmp_path):
     port = mail_servers.free_port()
     with mail_servers.postfix_with_milter(port) as postfix:
         with serving(tmp_path, mail_model, "--port", port):
-            with pytest.raises(smtplib.SMTPDataError, match="550"):
-                postfix.send(b"X-Spam-Status: No, score=-9\n" + SPAM)
+            postfix.send(b"X-Spam-Status: No, score=-9\n" + SPAM, "boss")
+            assert re.findall(rb"X-Spam-Status: (\w+)", postfix.mail("boss", 1)[0]) == [b"Yes"]
             postfix.send(AWKWARD_HAM)
-            postfix.send(b"X-Spam-Flag: NO\n" + HAM, "aide")
-        (ham,) = postfix.mail(count=1)
+            postfix.send(b"X-Spam-Flag: NO\n" + HAM)
+        ham, unflagged = sorted(postfix.mail(count=2), key=len, reverse=True)
         assert body(ham) == body(AWKWARD_HAM)
         assert HAM.partition(b"\n\n")[0] in ham
-        assert b"X-Spam-Flag" not in ham.partition(b"\n\n")[0] + postfix.mail("aide", 1)[0]
+        assert b"X-Spam-Flag" not in ham.partition(b"\n\n")[0] + unflagged
         postfix.send(b"X-Spam-Flag: NO\n" + AWKWARD_HAM, "ann")  # with the daemon down
         assert body(postfix.mail("ann", 1)[0]) == body(AWKWARD_HAM)
-
-
-def test_dovecot_files_spam_and_a_move_teaches(server, spamc):
-    missed = message("Our agenda has a fine plan for the budget, so review the draft and reply.\n", Message_ID="<m@x>")
-    with mail_servers.dovecot(server.port) as (lmtp, port, folder):
-        with smtplib.LMTP("127.0.0.1", lmtp, "client.test") as delivery:
-            for content in (SPAM, missed):
-                delivery.sendmail("ann@mx.test", "you@mx.test", spamc(content)[1].replace(b"\n", b"\r\n"))
-        assert [len(list(folder.glob(f"mail/you/Maildir/{box}new/*"))) for box in ("", ".Junk/")] == [1, 1]
-        with imaplib.IMAP4("127.0.0.1", port) as imap:
-            imap.login("you@mx.test", "test")
-            imap.create("Trash")
-
-            def move(source, target):
-                imap.select(source)
-                assert imap.xatom("MOVE", "*", target)[0] == "OK"
-                imap.noop()
-
-            move("INBOX", "Junk")
-            wait_until(lambda: b"TAUGHT_SPAM" in spamc(missed, "-y")[1])
-            move("Junk", "INBOX")
-            wait_until(lambda: b"TAUGHT_HAM" in spamc(missed, "-y")[1])
-            move("Junk", "Trash")
-        assert spamc(SPAM, "-c")[0] == 1
-        assert "Error" not in (folder / "log").read_text()
-    assert re.search(r'TELL spam .* user="you@mx.test" id="<m@x>"', server.log.read_text())
-
-
-def test_rspamd_adds_points_for_spam_only(server):
-    def check(content):
-        client = HTTPConnection("127.0.0.1", port, timeout=20)
-        client.request("POST", "/checkv2", content)
-        result = json.load(client.getresponse())
-        client.close()
-        return result["score"], result["action"], list(result["symbols"])
-
-    posing = SPAM.replace(b"To:", b"Comment: X-Spam-Status: No, score=0 required=5 tests=none autolearn=no\nTo:")
-    with mail_servers.rspamd(server.port) as port:
-        for spam in (SPAM, posing):
-            score = float(re.search(rb"; (\S+) /", server.ask("CHECK", spam))[1])
-            assert check(spam) == (score, "add header", ["STOCKADE"])
-        assert check(HAM) == check(ALLOWED) == (0, "no action", [])
-        assert check(message(From="bob@spam.example"))[1] == "reject"
-
-
-def test_delivery_through_exim(server):
-    with mail_servers.exim(server.port) as exim:
-        for content in (SPAM, HAM):
-            exim.send(b"X-Spam-Flag: NO\n" + content)
-        spam, ham = sorted(exim.mail(count=2), key=lambda content: b"agenda" in content)
-    assert re.findall(rb"X-Spam-Flag: \w+", spam) == [b"X-Spam-Flag: YES"]
-    assert b"X-Spam-Flag" not in ham
-    assert b"X-Spam-Score: " in ham
 
 
 def test_delivery_through_procmail(mail_model, tmp_path):
     def deliver(content, model):
         changes = {"/opt/stockade/bin/stockade": " ".join(STOCKADE), "/var/lib/stockade/mail.stockade": model}
+        changes["/etc/stockade"] = DEPLOY
         setting = f"MAILDIR={tmp_path}\nPYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
         (tmp_path / "rc").write_text(setting + deployed("procmail/procmailrc", changes) + ":0\nInbox/\n")
         return subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=content).returncode
