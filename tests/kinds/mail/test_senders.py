@@ -167,6 +167,13 @@ def test_a_burst_of_harmless_mail_earns_no_trust():
     assert signs(site, sent("Pat Example <boss@webmail.example>", MACROS)) == ["trusted_name", "macros"]
 
 
+def test_a_providers_other_users_are_no_colleagues():
+    site = learned(*regularly("Al Bo <al@gmail.com>", To="alex@gmail.com")).site
+    assert site.senders.own == {"corp.example"}
+    assert signs(site, sent("Al Bo <al@gmail.com>", MACROS)) == ["known_macros"]
+    assert signs(site, sent("Al Bo <al7@gmail.com>", MACROS)) == ["known_name", "macros"]
+
+
 def test_a_service_may_write_under_its_users_names():
     names = {0: "Al Bo", 10: "Cy Do", 20: "Ed Fu"}
     site = learned(*(sent(f"{name} <notify@tracker.example>", day=day) for day, name in names.items())).site

@@ -15,11 +15,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.errors import StockadeError
+from stockade.core.errors import StockadeError, quote_some
 from stockade.core.notes import audience
 from stockade.formats.mail.received import Hop, seconds_of
 from stockade.kinds.mail.trust.envelope import Envelope
-from stockade.kinds.mail.trust.names import ROLE_WORDS, is_role, label_of, name_key, skeleton
+from stockade.kinds.mail.trust.names import ROLE_WORDS, is_provider, is_role, label_of, name_key, skeleton
 from stockade.kinds.mail.trust.route import MAX_HOPS, Relays
 from stockade.kinds.mail.trust.senders import SHORTEST_LABEL, KnownSenders
 from stockade.kinds.mail.trust.signs import SIGNS
@@ -238,6 +238,9 @@ def learn_senders(site: Site, benign: Sequence[Envelope], fold: Array) -> Learne
         if count > max(1, NOTED_SHARE * len(benign))
     ]
     senders = replace(plain.senders, exceptions=_union(exceptions))
+    if senders.own or senders.exceptions:
+        own = quote_some(sorted(senders.own)) or "none"
+        audience().status(f"Own domains: {own}. Senders' exceptions to signs: {len(senders.exceptions):,}.")
     return LearnedSenders(replace(site, senders=senders), held_out, notes)
 
 
@@ -266,7 +269,8 @@ def _regular_senders(sightings: Sequence[_Sighting]) -> KnownSenders:
         return Counter({key: count for key, count in counts.items() if count >= REGULAR_MESSAGES})
 
     recipients = Counter(seen.envelope.recipient_domain for seen in direct)
-    own = frozenset(domain for domain, count in recipients.items() if domain and count >= OWN_SHARE * len(direct))
+    least_own = max(REGULAR_MESSAGES, OWN_SHARE * len(direct))
+    own = frozenset(name for name, count in recipients.items() if name and count >= least_own and not is_provider(name))
     mailboxes = regular(sightings, lambda seen: seen.envelope.mailbox)
     n_names = Counter(mailbox for mailbox, _ in {(seen.envelope.mailbox, seen.key) for seen in sightings})
     commonest = regular(direct, lambda seen: seen.envelope.domain).most_common(MAX_IMITATED)
@@ -309,5 +313,5 @@ def _named(counts: Counter[tuple[str, str]], own: frozenset[str], services: set[
         brands=frozenset(label for label in brands if len(label) >= SHORTEST_LABEL and label not in _ROLE_SKELETONS),
         names=frozenset(homes),
         trusted_names=frozenset(trusted),
-        uses=frozenset(f"{key}@{domain}" for key, domains in homes.items() for domain in domains),
+        uses=frozenset(f"{key}@{domain}" for key in homes for domain in homes[key] if not is_provider(domain)),
     )

@@ -20,6 +20,12 @@ ROLE_WORDS = frozenset(
     notifications of office online order orders org payment payments postmaster president prof receipt receipts reply
     root sales secure security service services subsystem support system team the update updates webmaster""".split()
 )
+# Anyone can have an address at these, under any name.
+_PROVIDERS = frozenset(
+    """126.com 163.com aol.com fastmail.com gmail.com gmx.com gmx.de gmx.net googlemail.com hotmail.com icloud.com
+    live.com mail.com mail.ru me.com msn.com outlook.com proton.me protonmail.com qq.com web.de yahoo.com yandex.com
+    yandex.ru zoho.com""".split()
+)
 _ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]| [-|] .*")
 _BRACKET = re.compile(r"[()\[\]|]")
 _SIMILAR_SIGNS = str.maketrans("01i35", "olles")
@@ -76,6 +82,11 @@ def _holds(words: tuple[str, ...], name: tuple[str, ...]) -> bool:
 def is_role(mailbox: str) -> bool:
     """Whether an address is like orders@ or no-reply@. People have several addresses, and a service seldom does."""
     return not ROLE_WORDS.isdisjoint(word_list(mailbox.partition("@")[0]))
+
+
+def is_provider(domain: str) -> bool:
+    """Whether a domain is one of the largest providers of free mail, also under a country's ending."""
+    return domain in _PROVIDERS or domain.startswith(("hotmail.", "outlook.", "yahoo."))
 
 
 def host_words(host: str) -> list[str]:

@@ -7,7 +7,7 @@ own and true, and all beneath may be forged.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from ipaddress import IPv6Address, ip_network
 from itertools import islice
 from typing import Any, NamedTuple
@@ -59,13 +59,34 @@ _PRIVATE_HOSTS = Relays(tuple(map(ip_network, _PRIVATE.split())))
 _LOOPBACK = (ip_network("127.0.0.0/8"), ip_network("::1"))
 
 
-class Arrival(NamedTuple):
-    """A trace, divided where the message entered the site."""
+@dataclass(frozen=True, eq=False)
+class Arrival:
+    """A trace as one site reads it. It is walked when it is first needed."""
 
     trace: Trace
+    relays: Relays
     settings: SiteSettings
-    inside: list[Field | Hop]  # the steps above the entry
-    entry: Hop | None  # the first client outside the relays; None if the message never was outside
+
+    @cached_property
+    def _walked(self) -> tuple[list[Field | Hop], Hop | None]:
+        """Goes down past private addresses and relays, to the first other client."""
+        inside: list[Field | Hop] = []
+        if self.settings.way.writes_received:
+            for step in self.trace.steps():
+                if isinstance(step, Hop) and step.address not in _PRIVATE_HOSTS and step.address not in self.relays:
+                    return inside, step
+                inside.append(step)
+        return inside, None
+
+    @property
+    def inside(self) -> list[Field | Hop]:
+        """The steps above the entry."""
+        return self._walked[0]
+
+    @property
+    def entry(self) -> Hop | None:
+        """The first client outside the relays; None if the message never was outside."""
+        return self._walked[1]
 
     @property
     def client(self) -> Hop | None:
@@ -154,17 +175,6 @@ class Arrival(NamedTuple):
             if is_ours:
                 results += found
         return results
-
-
-def walk(trace: Trace, relays: Relays, settings: SiteSettings) -> Arrival:
-    """Goes down past private addresses and relays, to the first other client."""
-    inside: list[Field | Hop] = []
-    if settings.way.writes_received:
-        for step in trace.steps():
-            if isinstance(step, Hop) and step.address not in _PRIVATE_HOSTS and step.address not in relays:
-                return Arrival(trace, settings, inside, step)
-            inside.append(step)
-    return Arrival(trace, settings, inside, None)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -82,7 +83,7 @@ class SiteSettings:
             written=dict(values),
         )
 
-    @property
+    @cached_property
     def way(self) -> WayIn:
         """Unless the way in is named, a message is read as stored mail is."""
         if self.way_in:

@@ -13,7 +13,7 @@ from stockade.formats.mail.links import domain_of
 from stockade.formats.mail.received import Hop, seconds_of
 from stockade.kinds.mail.trust.envelope import Envelope, Trace
 from stockade.kinds.mail.trust.names import names_shown
-from stockade.kinds.mail.trust.route import Arrival, Relays, client_tokens, walk
+from stockade.kinds.mail.trust.route import Arrival, Relays, client_tokens
 from stockade.kinds.mail.trust.senders import KnownSenders
 from stockade.kinds.mail.trust.settings import SiteSettings
 from stockade.kinds.mail.trust.signs import FIRES_ABOVE, FROM_KNOWN_SENDER, IN_FORMAT_2, SIGNS, sign_token
@@ -42,7 +42,7 @@ class Site:
         return self.settings.authserv_id
 
     def arrival(self, trace: Trace) -> Arrival:
-        return walk(trace, self.relays, self.settings)
+        return Arrival(trace, self.relays, self.settings)
 
     def outside_hops(self, envelope: Envelope) -> Iterator[Hop]:
         """The first outside client, if there is one, and then those that the lines beneath it claim."""
