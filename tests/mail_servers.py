@@ -13,6 +13,7 @@ import smtplib
 import socket
 import subprocess
 import tempfile
+from base64 import b64encode
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -102,7 +103,7 @@ worker "rspamd_proxy" {{
   upstream "local" {{ default = yes; self_scan = yes; }}
 }}
 lua = "{folder}/rspamd.local.lua";
-.include(try=true) "{folder}/local.d/groups.conf"
+.include "/etc/rspamd/groups.conf"
 .include "/etc/rspamd/actions.conf"
 .include "/etc/rspamd/modules.d/external_services.conf"
 dkim {{}}
@@ -134,6 +135,11 @@ recipient:
 check:
 {acl}
   accept
+begin authenticators
+anyone:
+  driver = plaintext
+  public_name = PLAIN
+  server_condition = yes
 begin routers
 everyone:
   driver = accept
@@ -352,10 +358,12 @@ class Exim(MailServer):
 
     def send(self, content, recipient="you", sender="ann@mx.test", client=LOCAL):
         command = [program("exim4", root=True), "-C", self.folder / "conf", "-odi", "-bs", "-oMt", ""]
-        command += ["-oMa", client.address, "-oMr", "esmtpa" if client.login else "esmtp"]
+        command += ["-oMa", client.address]
         command += ["-oMs", client.name] if client.name else []
         recipients = "".join(f"RCPT TO:<{user}@mx.test>\n" for user in recipient.split())
-        opening = f"EHLO {client.greeting}\nMAIL FROM:<{sender}>\n{recipients}DATA\n".encode()
+        secret = b64encode(f"\0{client.login}\0test".encode()).decode()
+        login = f"AUTH PLAIN {secret}\n" if client.login else ""
+        opening = f"EHLO {client.greeting}\n{login}MAIL FROM:<{sender}>\n{recipients}DATA\n".encode()
         talk = opening + content.replace(b"\n.", b"\n..") + b".\nQUIT\n"
         replies = subprocess.run(command, input=talk.replace(b"\n", b"\r\n"), capture_output=True, timeout=60).stdout
         assert b"250 OK id=" in replies, replies

@@ -45,6 +45,13 @@ local function received(task)
     task:get_user() and 'ESMTPA' or 'ESMTP', os.date('!%d %b %Y %H:%M:%S +0000'))
 end
 
+-- Only what is certain, which scores 100 or more, may carry a message to rspamd's level for rejecting it.
+local function points(task, score)
+  local so_far = task:get_metric_score()[1]
+  local room = (rspamd_config:get_metric_action('reject') or math.huge) - so_far - 0.1
+  return score >= 100 and score or math.max(math.min(score, room), 0)
+end
+
 local function ask(task)
   local checked = results(task)
   local recipients = task:get_recipients('smtp') or {}
@@ -66,7 +73,7 @@ local function ask(task)
       for test in reply:gmatch('\n([A-Z_]+): ') do
         table.insert(tests, test)
       end
-      task:insert_result('STOCKADE', tonumber(score), tests)
+      task:insert_result('STOCKADE', points(task, tonumber(score)), tests)
     end
     local warning = reply:match('\nX%-Spam%-Warning: ([^\r\n]+)')
     mime.modify_headers(task, {

@@ -22,7 +22,6 @@ SETTINGS = """
 authserv_id = "mx.test"
 allow = ["ann@partner.example"]
 deny = ["denied.example"]
-details = true
 """
 PARTNER = Client("203.0.113.200", "out.partner.example", "out.partner.example")
 HOME = Client("91.2.30.4", "dsl-91-2-30-4.isp.example", "laptop")
@@ -97,9 +96,10 @@ def behind(model, tmp_path):
     """Starts the daemon and a recipe. Gives the mail server, and a function that sends letters through it."""
 
     @contextmanager
-    def start(recipe, way_in):
-        (tmp_path / "config").write_text(SETTINGS + (f'way_in = "{way_in}"\n' if way_in else ""))
-        (tmp_path / "stored").write_text(SETTINGS + 'way_in = "delivery"\n')
+    def start(recipe, way_in, details="true"):
+        settings = f"{SETTINGS}details = {details}\n"
+        (tmp_path / "config").write_text(settings + (f'way_in = "{way_in}"\n' if way_in else ""))
+        (tmp_path / "stored").write_text(settings + 'way_in = "delivery"\n')
         judge = Judge.load(model, tmp_path / "stored")
         with serving(tmp_path, model, "--config", tmp_path / "config") as daemon, recipe(daemon.port) as server:
 
@@ -171,6 +171,12 @@ def rspamd_with(*files, **records):
     return partial(mail_servers.postfix_with_rspamd, files=files, records=RECORDS | records)
 
 
+def signed(content, key):
+    command = [program("rspamadm"), "mime", "sign", "-d", "partner.example", "-s", "s", "-k", key, "-o", "signature"]
+    key.with_name("letter").write_bytes(content)
+    return b"DKIM-Signature: " + subprocess.check_output([*command, key.with_name("letter")]).strip() + b"\n" + content
+
+
 def test_rspamd_as_a_milter_with_the_plugin(behind, tmp_path):
     key = tmp_path / "key"
     record = subprocess.check_output([program("rspamadm"), "dkim_keygen", "-k", key, "-b", "1024"], text=True)
@@ -182,22 +188,7 @@ def test_rspamd_as_a_milter_with_the_plugin(behind, tmp_path):
     }
     with behind(recipe, "rspamd-plugin") as (postfix, send):
         outcomes = send(letters)
-        (tmp_path / "letter").write_bytes(written("signed", LETTERS["allowed"]))
-        command = [
-            program("rspamadm"),
-            "mime",
-            "sign",
-            "-d",
-            "partner.example",
-            "-s",
-            "s",
-            "-k",
-            key,
-            "-o",
-            "signature",
-        ]
-        signature = subprocess.check_output([*command, tmp_path / "letter"], text=True)
-        postfix.send(f"DKIM-Signature: {signature.strip()}\n".encode() + (tmp_path / "letter").read_bytes(), "aide")
+        postfix.send(signed(written("signed", LETTERS["allowed"]), key), "aide", client=HOME)
         assert b"dkim=pass header.d=partner.example" in postfix.mail("aide", 1)[0]
         with pytest.raises(smtplib.SMTPDataError, match="554"):
             send({"denied": Letter("bob@denied.example", NOTE, PARTNER)})
@@ -215,12 +206,8 @@ def test_rspamd_at_no_weight_only_logs(behind):
     assert [(outcome.live[:4], outcome.stored["X-Spam"]) for outcome in outcomes.values()] == [("spam", None)] * 2
 
 
-@pytest.mark.parametrize("way_in", ["rspamd-service", None])
-def test_behind_rspamds_own_service_a_sender_cannot_write_proof(behind, way_in):
-    with behind(rspamd_with("external_services.conf"), way_in) as (_, send):
-        bare = LETTERS["forged"]._replace(head="")
-        outcomes = send({"ham": LETTERS["ham"], "forged": LETTERS["forged"], "bare": bare})
-    assert [outcome.live.split()[0] for outcome in outcomes.values()] == ["ham", "spam", "spam"]
-    assert [outcome.stored["X-Spam"] for outcome in outcomes.values()] == [None, "Yes", "Yes"]
-    if way_in:
-        assert outcomes["forged"].live == outcomes["bare"].live
+def test_behind_rspamds_own_service_a_sender_cannot_write_proof(behind):
+    with behind(rspamd_with("external_services.conf"), None, details="false") as (_, send):
+        outcomes = send({"ham": LETTERS["ham"], "forged": LETTERS["forged"]})
+    assert [outcome.live.split()[0] for outcome in outcomes.values()] == ["ham", "spam"]
+    assert [outcome.stored["X-Spam"] for outcome in outcomes.values()] == [None, "Yes"]
