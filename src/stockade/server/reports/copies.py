@@ -15,11 +15,11 @@ from stockade.core.arrays import Array
 from stockade.core.errors import Unreadable
 from stockade.core.hashing import key_stream
 from stockade.formats.documents.finding import Document
+from stockade.formats.mail.authentication import addresses
 from stockade.formats.mail.content import Content, read_content
 from stockade.formats.mail.links import domain_of
 from stockade.formats.mail.phrases import MAX_WORDS, NO_PHRASES, phrases_of
 from stockade.formats.sniffing import looks_like_mail
-from stockade.kinds.mail.trust.authentication import addresses
 from stockade.server.headers import header_length
 
 N_KEYS = 32
