@@ -269,13 +269,16 @@ class Postfix(MailServer):
 
     def send(self, content, recipient="you", sender="ann@mx.test", client=LOCAL):
         """`recipient` may name several users, with spaces between them."""
-        with smtplib.SMTP("127.0.0.1", self.port, "client.test", timeout=60) as session:
+        with self.connect() as session:
             session.ehlo()
             login = f" LOGIN={client.login}" if client.login else ""
             session.docmd("XCLIENT", f"ADDR={client.address} NAME={client.name or '[UNAVAILABLE]'}{login}")
             session.ehlo(client.greeting)
             recipients = [f"{user}@mx.test" for user in recipient.split()]
             session.sendmail(sender, recipients, content.replace(b"\n", b"\r\n"))
+
+    def connect(self):
+        return smtplib.SMTP("127.0.0.1", self.port, "client.test", timeout=60)
 
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
