@@ -1,227 +1,193 @@
-"""The mail models beside bogofilter (Debian's package), on real messages with real edits."""
+"""The mail model beside bogofilter (Debian's package) and an SVM on character 4-grams, on real mail with real edits."""
 
-import os
+import csv
 import random
 import re
-import subprocess
 import sys
-import tempfile
 import warnings
-from dataclasses import replace
-from functools import cache, lru_cache, partial
+from collections import defaultdict
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from corpora import archive_files, nazario, phishing_pot, spamassassin
-from harness import STOCKADE, fastest, heading, options, row, script, spread
-from stockade.kinds.mail.evasion.planning import planner_for
+from corpora import archive_files, nazario, phishing_pot
+from harness import heading, options, row, spread
+from mail_filters import (
+    CORPORA,
+    CUTS,
+    ENRON,
+    FILTERS,
+    Bogofilter,
+    Mail,
+    Stockade,
+    corpus,
+    cut_for,
+    padded,
+    scanned,
+    split,
+    under_headers,
+    under_whole_header,
+    with_donors,
+    written,
+)
+from mail_filters import mbox as mbox
 
 import stockade
-from stockade.detector.sources import Sources
-from stockade.detector.trainers import fit_detector
-from stockade.detector.training import Training
-from stockade.formats.mail.mime.message import parse_mail
-from stockade.kinds.mail.evasion.attack import Editor, attack_message
-from stockade.kinds.mail.evasion.editor import edited_message, sender_fields, with_forged_header
-from stockade.kinds.mail.evasion.edits import EditRules
-from stockade.kinds.mail.features.tokens import mail_tokens
-from stockade.kinds.mail.kind import MAIL
-from stockade.kinds.mail.weights import token_weights
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from random_edits import beaten_bounds
 from site_mail import cloned, received, reformatted
 
 RATE = 0.005
-N_WORDS = 1000
-N_EDITS = 25
-N_ATTACKED = 400  # of a split's spam, or at least 80 of each of several
-WORDS_ONLY = stockade.ThreatModel(
-    {f"{prefix}:*": {"fixed": True} for prefix in "name mailer header link url forged".split()}
-)
+N_ATTACKED = 200  # of a split's spam
+FEW_SPAMS = 50
+LONG_WORDS = 2000
+N_MADE = 100  # messages of each made-up kind, in a split
 
-
-scanned = lru_cache(maxsize=8000)(mail_tokens)
-
-
-def mbox(messages):
-    envelope = b"From x@example.org Mon Jan  1 00:00:00 2001\n"
-    bodies = (message.partition(b"\n")[2] if message.startswith(b"From ") else message for message in messages)
-    return b"".join(envelope + body.replace(b"\nFrom ", b"\n>From ") + b"\n\n" for body in bodies)
-
-
-class Stockade:
-    """Trains and scans as the commands do, but reads each message of the corpus only once."""
-
-    def __init__(self, known, spam, ham, model):
-        examples, places = read_once(*known)
-        part = examples.take(np.array([places[message] for message in spam + ham]))
-        part = replace(part, malicious=np.arange(len(part)) < len(spam), notes=[])
-        self.detector = fit_detector(part, Training(model, n_jobs=1))
-        self.weight = dict(zip(self.detector.recipe.vocabulary, token_weights(self.detector.scorer), strict=False))
-
-    def scores(self, messages):
-        return self.detector.scorer.scores(self.detector.recipe.encode_samples(list(map(scanned, messages))))
-
-    def survives_edits(self, messages, cut):
-        """The audit's attack, with edits to the words of the body and the subject."""
-        recipe = self.detector.recipe
-        planner = planner_for(
-            self.detector.scorer.with_threshold(cut), recipe, EditRules.of(recipe.vocabulary, WORDS_ONLY)
-        )
-        return np.array([attack_message([planner], Editor(recipe, b""), own)[0].cost > N_EDITS for own in messages])
-
-
-class Bogofilter:
-    """Its own threshold is taken as 0.5. It reads every header, the receiving site's too."""
-
-    def __init__(self, spam, ham):
-        self.folder = tempfile.TemporaryDirectory()
-        self.run(["-s"], mbox(spam))
-        self.run(["-n"], mbox(ham))
-        dump = subprocess.run(["bogoutil", "-d", f"{self.folder.name}/wordlist.db"], capture_output=True, check=True)
-        lines = map(str.split, dump.stdout.decode("ascii", "replace").splitlines())
-        self.weight = {
-            word: np.log((int(bad) + 0.01) / len(spam) / ((int(good) + 0.01) / len(ham)))
-            for word, bad, good, *_ in lines
-            if word.isalpha()
-        }
-
-    def run(self, flags, content):
-        command = ["bogofilter", "-C", "-d", self.folder.name, "-M", *flags]
-        return subprocess.run(command, input=content, capture_output=True).stdout
-
-    def scores(self, messages):
-        scores = np.array(self.run(["-TT"], mbox(messages)).split(), float) - 0.5
-        assert len(scores) == len(messages)
-        return scores
-
-    def survives_edits(self, messages, cut):
-        """Padding alone, which is a weaker attack than Stockade meets."""
-        return self.scores(padded(messages, self.weight, N_EDITS)) > cut
-
-
-def padded(messages, weight, count):
-    """Each message with the best `count` words that it lacks added to its visible text."""
-    words = sorted((token for token in weight if token.isalpha()), key=weight.get)[: count + 500]
-    shown = (scanned(message).shown for message in messages)
-    return [
-        edited_message(message, [word for word in words if word not in own][:count], [])
-        for message, own in zip(messages, shown, strict=True)
-    ]
-
-
-def under_headers(spam, ham):
-    """Each spam with what a ham's sender wrote in its header. The Received lines stay the spam's own."""
-    donors = random.Random(0).choices(ham, k=len(spam))
-    return [
-        with_forged_header(own, sender_fields(parse_mail(donor).fields))
-        for own, donor in zip(spam, donors, strict=True)
-    ]
-
-
-def under_headers_and_route(spam, ham):
-    """Each spam with a ham's whole header but for the subject and the body's type, as from a stolen account."""
-    kept = re.compile(rb"(?im)^(?:subject|content-[\w-]+):.*\n(?:[ \t].*\n)*")
-    swapped = []
-    for message, donor in zip(spam, random.Random(0).choices(ham, k=len(spam)), strict=True):
-        head, _, body = message.partition(b"\n\n")
-        borrowed = kept.sub(b"", donor.partition(b"\n\n")[0] + b"\n")
-        swapped.append(borrowed + b"".join(kept.findall(head + b"\n")) + b"\n" + body)
-    return swapped
+_RECEIVED = re.compile(rb"(?im)^received:.*\n(?:[ \t].*\n)*")
 
 
 @cache
-def read_once(spam, ham):
-    """The examples, with each message in place of its source, and each message's row."""
-    examples = MAIL.read_examples(Sources(malicious=spam, benign=ham, n_jobs=1))
-    assert len(examples) == len(spam + ham)
-    examples.sources[:] = spam + ham
-    return examples, {message: place for place, message in enumerate(spam + ham)}
+def trained(folder, name, share, kind="Stockade"):
+    return FILTERS[kind](split(corpus(folder, name), share)[0])
 
 
-def halves(known, seed, share=0.5, wanted=lambda message: True):
-    """Training spam and ham, then test spam and ham. Copies stay together; with no seed the split is by date."""
-    examples = read_once(*known)[0]
-    examples = examples.take(np.flatnonzero(examples.malicious | list(map(wanted, examples.sources))))
-    parts = examples.split(share, seed or 0, examples.fingerprints(), by_date=seed is None)
-    return [part.sources[part.malicious == side].tolist() for part in parts for side in (True, False)]
+def sample(messages, count):
+    return random.Random(0).sample(messages, min(count, len(messages)))
 
 
-def trained(name, known, spam, ham):
-    return Bogofilter(spam, ham) if name == "bogofilter" else Stockade(known, spam, ham, name)
+def percent(share, digits=1):
+    return "" if np.isnan(share) else f"{100 * share:.{digits}f}"
 
 
-def under_attack(model, spam, ham, attacked):
+def under_attack(model, test, has_headers):
     """The shares caught at `RATE`, in the order of the table; then those of spam and ham at its own threshold."""
-    benign = model.scores(ham)
-    untouched = model.scores(spam)
-    cut = cut_for(benign)
-    forged = under_headers(attacked, ham)
-    stolen = under_headers_and_route(attacked, ham)
-    caught = [
-        untouched > cut,
-        model.scores(padded(attacked, model.weight, N_WORDS)) > cut,
-        model.survives_edits(attacked, cut),
-        model.scores(forged) > cut,
-        model.survives_edits(forged, cut),
-        model.scores(stolen) > cut,
-        untouched > 0,
-        benign > 0,
-    ]
-    return [own.mean() for own in caught]
+    benign = model.scores(test.ham)
+    untouched = model.scores(test.spam)
+    cut = cut_for(benign, RATE)
+    attacked = sample(test.spam, N_ATTACKED)
+    edited = [padded(attacked, model.weight, count) for count in (25, 1000)]
+    if has_headers:
+        edited += [under_headers(attacked, test.ham), under_whole_header(attacked, test.ham)]
+    caught = [np.mean(model.scores(messages) > cut) for messages in edited] + [np.nan] * (4 - len(edited))
+    return [np.mean(untouched > cut), *caught, np.mean(untouched > 0), np.mean(benign > 0)]
 
 
-def cut_for(benign):
-    """Exactly the highest score that passes: bogofilter's crowd together too closely for any margin."""
-    return np.sort(benign)[-1 - int(RATE * len(benign))]
+def detection(folder):
+    attacks = ("25 words", "1,000 words", "Ham's headers", "Headers and route")
+    heading("Caught % at 0.5% false positives", "Mail", "Filter", "Untouched", *attacks)
+    means = {}
+    for name in (*CORPORA, "Enron, mean"):
+        for kind in FILTERS:
+            if name in CORPORA:
+                tests = {share: split(corpus(folder, name), share)[1] for share in CUTS}
+                runs = [
+                    under_attack(trained(folder, name, share, kind), tests[share], name not in ENRON) for share in CUTS
+                ]
+            else:
+                runs = [means[user, kind] for user in ENRON]
+            means[name, kind] = np.mean(runs, axis=0)
+            row(name, kind, *map(percent, means[name, kind][:-2]))
+    heading("Caught % and ham lost % at each filter's own threshold", "Mail", *FILTERS)
+    for name in (*CORPORA, "Enron, mean"):
+        row(name, *(f"{percent(means[name, kind][-2])}; {percent(means[name, kind][-1], 2)}" for kind in FILTERS))
 
 
-def typical(runs):
-    """The median of each column, with its range if there are several runs."""
-    summaries = np.transpose(100 * np.quantile(runs, (0.5, 0, 1), axis=0))
-    layout = "{:.1f} ({:.0f}-{:.0f})" if len(runs) > 1 else "{:.1f}"
-    return [layout.format(*summary) for summary in summaries]
+def few_spams(folder):
+    heading(f"Caught % at 1% false positives, with {FEW_SPAMS} spams in training", "Mail", *FILTERS)
+    for name in ("SpamAssassin", "Enron 1"):
+        caught = defaultdict(list)
+        for share in CUTS:
+            training, test = split(corpus(folder, name), share)
+            for kind, fit in FILTERS.items():
+                model = fit(Mail(tuple(sample(training.spam, FEW_SPAMS)), training.ham))
+                caught[kind].append(np.mean(model.scores(test.spam) > cut_for(model.scores(test.ham), 0.01)))
+        row(name, *(percent(np.mean(runs)) for runs in caught.values()))
 
 
-def percentages(runs):
-    return [spread(values, 1, 100).removesuffix(" ± 0.0") for values in np.transpose(runs)]
+def in_other_languages(ham):
+    """Model-written mail in 13 languages, singly and with each language's three texts joined, from hams' senders."""
+    with Path(__file__).with_name("other_languages.tsv").open(encoding="utf-8") as lines:
+        texts = list(csv.DictReader(lines, delimiter="\t"))
+    messages = [written(text["subject"], text["text"]) for text in texts]
+    for _, group in groupby(texts, key=lambda text: text["language"]):
+        same = list(group)
+        messages.append(written(same[0]["subject"], "\n\n".join(text["text"] for text in same)))
+    return under_whole_header(messages, ham)
 
 
-def corpus(folder):
-    return tuple(spamassassin(folder, "spam")), tuple(spamassassin(folder, "easy", "hard"))
+def with_long_attachments(ham):
+    """Short notes, each with a text file of the words of enough hams to be long."""
+    pick = random.Random(0)
+    messages = []
+    for _ in range(N_MADE):
+        words = []
+        while len(words) <= LONG_WORDS:
+            words += scanned(pick.choice(ham)).body.in_order()
+        lines = (" ".join(words[start : start + 10]) for start in range(0, len(words), 10))
+        messages.append(written("Notes", "Here are the notes that you asked for.", "\n".join(lines)))
+    return under_whole_header(messages, ham)
 
 
-def detection(folder, n_splits):
-    known = corpus(folder)
-    splits = {
-        "By date": [halves(known, None)],
-        "By date, without local ham": [halves(known, None, wanted=lambda message: any(scanned(message).envelope.hops))],
-        "Random halves": [halves(known, seed) for seed in range(n_splits)],
-    }
-    attacks = ("1,000 words", "25 edits", "Ham's headers", "Headers and 25 edits", "Ham's headers and route")
-    heading("Caught % at 0.5% false positives", "Split", "Model", "Untouched", *attacks)
-    own = {}
-    for title, parts in splits.items():
-        for name in ("tiered", "capped", "bogofilter") if title == "By date" else ("tiered", "bogofilter"):
-            runs = []
-            for train_spam, train_ham, test_spam, test_ham in parts:
-                attacked = random.Random(0).sample(test_spam, max(N_ATTACKED // len(parts), 80))
-                runs.append(under_attack(trained(name, known, train_spam, train_ham), test_spam, test_ham, attacked))
-            row(title, name, *typical(runs)[:-2])
-            own[title, name] = 100 * np.array(runs)[:, -2:]
-    heading("At its own threshold", "Split", "Model", "Caught %", "Least", "Ham lost %", "Most")
-    for (title, name), runs in own.items():
-        caught, lost = runs.T
-        row(title, name, f"{caught.mean():.1f}", f"{caught.min():.1f}", f"{lost.mean():.2f}", f"{lost.max():.2f}")
+def relayed(message, host, beneath=None):
+    """The message as the site gets it from a host. `beneath` stands in place of its own Received lines."""
+    head, _, body = message.replace(b"\r\n", b"\n").partition(b"\n\n")
+    head = re.sub(rb"\AFrom .*\n", b"", head + b"\n")
+    lines = _RECEIVED.findall(head)
+    arrival = lines[0].rpartition(b";")[2] if lines else b"\n"
+    top = received(host, "backup.example.net").encode().rpartition(b";")[0] + b";" + arrival
+    return top + (b"".join(lines) if beneath is None else beneath) + _RECEIVED.sub(b"", head) + b"\n" + body
+
+
+def unusual_ham(folder):
+    kinds = ("Through a backup MX", "In another language", f"Over {LONG_WORDS:,} words", "With that much attached")
+    heading("Unusual ham lost, at Stockade's own threshold", "Mail", *kinds)
+    for name in CORPORA:
+        counts = np.zeros((len(kinds), 2), int)
+        for share in CUTS:
+            model = trained(folder, name, share)
+            ham = split(corpus(folder, name), share)[1].ham
+            hosts = sorted(model.detector.recipe.doubtful)[:1]
+            sets = [
+                [relayed(message, host) for host in hosts for message in sample(ham, 500)],
+                in_other_languages(ham),
+                [message for message in ham if scanned(message).body.n_shown > LONG_WORDS],
+                with_long_attachments(ham),
+            ]
+            counts += [((model.scores(messages) > 0).sum(), len(messages)) if messages else (0, 0) for messages in sets]
+        row(name, *(f"{lost} of {total:,} ({lost / total:.1%})" if total else "" for lost, total in counts))
+
+
+def forged_routes(folder):
+    """Spam that came through a host which relays little else, with 1,000 words so that its route must catch it."""
+    beneath = ("As they came", "Removed", "A regular correspondent's")
+    heading("Caught % at 0.5% false positives, by the lines beneath a doubtful host", "Mail", "Spams", *beneath)
+    for name in ("SpamAssassin", "TREC"):
+        caught = []
+        for share in CUTS:
+            model = trained(folder, name, share)
+            recipe = model.detector.recipe
+            test = split(corpus(folder, name), share)[1]
+            cut = cut_for(model.scores(test.ham), RATE)
+            spam = [message for message in test.spam if recipe.route_tokens(scanned(message).envelope)[1]]
+            spam = padded(sample(spam, N_MADE), model.weight, 1000)
+            if not spam:
+                continue
+            host = min(recipe.doubtful)
+            removed = [relayed(message, host, b"") for message in spam]
+            donors = [message for message in test.ham if recipe.route_tokens(scanned(message).envelope)[0]]
+            forged = [
+                relayed(message, host, b"".join(_RECEIVED.findall(donor.partition(b"\n\n")[0] + b"\n")))
+                for message, donor in with_donors(spam, donors)
+            ]
+            caught += zip(*(model.scores(messages) > cut for messages in (spam, removed, forged)), strict=True)
+        row(name, len(caught), *(map(percent, np.mean(caught, axis=0)) if caught else [""] * 3))
 
 
 def whole_attacker(folder):
-    spam, ham, test_spam, test_ham = halves(corpus(folder), None)
-    detector = Stockade(corpus(folder), spam, ham, "tiered").detector
-    result = stockade.audit(
-        detector, malicious=random.Random(0).sample(test_spam, N_ATTACKED // 2), benign=test_ham, n_jobs=1
-    )
+    test = split(corpus(folder, "SpamAssassin"), CUTS[0])[1]
+    detector = trained(folder, "SpamAssassin", CUTS[0]).detector
+    result = stockade.audit(detector, malicious=sample(test.spam, N_ATTACKED), benign=test.ham, n_jobs=1)
     budgets = (10, 25, 1000)
     heading("The audit, by date", "Attacker", *(f"{count:,} edits" for count in budgets), "Exact for")
     row(f"None, at {result.false_positive_rate:.2%} false positives", *[f"{100 * result.detection_rate:.1f}"] * 3, "")
@@ -231,42 +197,27 @@ def whole_attacker(folder):
     assert not result.n_refuted
 
 
-def proofs(folder):
-    spam, ham, test_spam, _ = halves(corpus(folder), 0)
-    heading("Random edits against the proofs", "Model", "Edits", "Trials", "Passed below the bound")
-    for name in ("tiered", "capped"):
-        detector = Stockade(corpus(folder), spam, ham, name).detector
-        for edits, rewording in {"padding": False, "padding and rewording": True}.items():
-            count, beaten = beaten_bounds(
-                detector, test_spam[::2] + phishing_pot(folder)[:100], random.Random(0), rewording
-            )
-            row(name, edits, f"{count:,}", len(beaten))
-
-
-def dirty(folder, n_splits):
-    heading("Dirty mailboxes", "Model", "Mailboxes", "Caught %", "Ham lost %", "Caught % at 0.5%")
-    runs = {}
-    for seed in range(n_splits):
-        spam, ham, test_spam, test_ham = halves(corpus(folder), seed, share=0.25)
-        random.Random(seed).shuffle(spam)
-        random.Random(seed).shuffle(ham)
-        boxes = {"clean": (spam[:100], ham[:3000]), "dirty": (spam[:97] + ham[-3:], ham[:3000] + spam[-20:])}
-        for name in ("tiered", "bogofilter"):
-            for state, (junk, inbox) in boxes.items():
-                model = trained(name, corpus(folder), junk, inbox)
-                malicious = model.scores(test_spam)
-                benign = model.scores(test_ham)
-                shares = (malicious > 0, benign > 0, malicious > cut_for(benign))
-                runs.setdefault((name, state), []).append([own.mean() for own in shares])
-    for (name, state), own in runs.items():
-        row(name, state, *percentages(own))
+def dirty(folder):
+    heading("Dirty mailboxes", "Filter", "Mailboxes", "Caught %", "Ham lost %", "Caught % at 0.5%")
+    runs = defaultdict(list)
+    for seed in range(3):
+        shuffled = (random.Random(seed).sample(messages, len(messages)) for messages in corpus(folder, "SpamAssassin"))
+        (spam, ham), test = split(Mail(*shuffled), 0.75)
+        boxes = {"clean": Mail(spam[:100], ham[:3000]), "dirty": Mail(spam[:97] + ham[-3:], ham[:3000] + spam[-20:])}
+        for kind in ("Stockade", "bogofilter"):
+            for state, mail in boxes.items():
+                malicious, benign = map(FILTERS[kind](mail).scores, test)
+                flags = (malicious > 0, benign > 0, malicious > cut_for(benign, RATE))
+                runs[kind, state].append([flagged.mean() for flagged in flags])
+    for (kind, state), shares in runs.items():
+        row(kind, state, *(spread(values, 1, 100).removesuffix(" ± 0.0") for values in np.transpose(shares)))
 
 
 def present_day(folder):
     """Ham is a mailing list and a shop's receipts; spam is phishing from another site."""
     files = archive_files(folder, "modern_ham")
     posts, receipts, bounces = (
-        [own for name, own in files.items() if f"{part}/" in name] for part in ("list", "templates", "bounces")
+        [message for name, message in files.items() if f"{part}/" in name] for part in ("list", "templates", "bounces")
     )
     phishing = phishing_pot(folder)
     hop = received("203.0.113.9", "mail.ledgerly.example", by="mail.lfdr.de").encode()
@@ -286,103 +237,42 @@ def present_day(folder):
         if known:
             sets |= {
                 "Receipts trained on": known,
-                "Cloned receipts": [own for receipt in receipts for own in cloned(receipt)],
+                "Cloned receipts": [clone for receipt in receipts for clone in cloned(receipt)],
             }
         for name, messages in sets.items():
             row(title, name, len(messages), int((detector.decision_function(messages) > 0).sum()))
-        forms = [detector.decision_function(reformatted(own)) > 0 for own in receipts + posts[1000::5]]
-        row(title, "Verdict changed by encoding or To", len(forms), sum(own.any() != own.all() for own in forms))
+        forms = [detector.decision_function(reformatted(message)) > 0 for message in receipts + posts[1000::5]]
+        row(title, "Verdict changed by encoding or To", len(forms), sum(flags.any() != flags.all() for flags in forms))
         print(*(note.message for note in notes if "does not hold" in str(note.message)), file=sys.stderr)
 
 
-def cloned_receipts(folder):
-    """With the SpamAssassin corpus, whose spam has no such phishing to learn from."""
-    spam, ham = corpus(folder)
-    receipts = [own for name, own in archive_files(folder, "modern_ham").items() if "templates/" in name]
-    clones = [own for receipt in receipts for own in cloned(receipt)]
-    heading("Receipts of a known sender, and their clones", "Model", "Originals flagged", "Clones flagged")
-    for name in ("tiered", "bogofilter"):
-        model = trained(name, (spam, ham + tuple(receipts)), spam, ham + tuple(receipts))
-        row(name, *(f"{(model.scores(own) > 0).sum()} of {len(own)}" for own in (receipts, clones)))
-
-
 def other_phishing(folder):
-    heading("Trained on SpamAssassin alone, at its own threshold", "Other mail", "Caught %")
-    detector = Stockade(corpus(folder), *corpus(folder), "tiered").detector
-    for title, phishing in {"Nazario": nazario(folder), "Phishing 2022-26": phishing_pot(folder)}.items():
-        row(title, f"{100 * (detector.decision_function(phishing) > 0).mean():.1f}")
-
-
-def tenfold(messages, initial):
-    """Ten copies. A few words of its own make each a distinct message."""
-    words = (f"{n:06}".translate(str.maketrans("0123456789", "abcdefghij")) for n in range(10 * len(messages)))
-    copies = zip(messages * 10, words, strict=True)
-    return [edited_message(message, [word, initial + word], []) for message, word in copies]
-
-
-def scanning(folder):
-    spam, ham = corpus(folder)
-    posts = [own for name, own in archive_files(folder, "modern_ham").items() if "list/" in name]
-    mailboxes = {
-        "SpamAssassin, ten times": tenfold(spam, "s") + tenfold(ham, "h"),
-        "SpamAssassin, once": spam + ham,
-        "Lists and phishing of 2022-26": posts + phishing_pot(folder),
+    """With the SpamAssassin corpus, whose spam has no such phishing to learn from, and some receipts as ham."""
+    spam, ham = corpus(folder, "SpamAssassin")
+    receipts = tuple(message for name, message in archive_files(folder, "modern_ham").items() if "templates/" in name)
+    sets = {
+        "The receipts": receipts,
+        "Their clones": [clone for receipt in receipts for clone in cloned(receipt)],
+        "Phishing of 2004-05": nazario(folder),
+        "Phishing of 2022-26": phishing_pot(folder),
     }
-    columns = ("Messages", "bogofilter, a second", "Stockade on one core", "On two")
-    heading("Scanning an mbox, start-up included", "Mail", *columns)
-    peer = Bogofilter(spam[::2], ham[::2])
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch, "model")
-        box = Path(scratch, "box")
-        stockade.save(stockade.train(malicious=spam[::2], benign=ham[::2]), model)
-        for name, messages in mailboxes.items():
-            box.write_bytes(mbox(messages))
-            seconds = fastest(partial(peer.run, ["-TT", "-I", box], b"")).wall
-            ours = [fastest(partial(script, STOCKADE, "scan", model, box, "--jobs", cores)).wall for cores in (1, 2)]
-            speeds = [f"{len(messages) / own:,.0f} ({seconds / own:.2f}x)" for own in ours]
-            row(name, f"{len(messages):,}", f"{len(messages) / seconds:,.0f}", *speeds)
-
-
-def training_and_starting(folder, earlier):
-    """`earlier` is the `src` folder of release 0.1.0, with its dependencies installed, if it is to be timed too."""
-    spam, ham = corpus(folder)
-    releases = {"0.1.0, capped": os.environ | {"PYTHONPATH": earlier}} if earlier else {}
-    releases["Today, tiered"] = None
-    pages = [message for message in spam if b"text/html" in message][:10]
-    columns = ("`train` with its audit, s", "Peak MB of its main process", "`filter` on text, ms", "On HTML")
-    heading("Training on 60,460 messages, and one message from a cold start", "Release", *columns)
-    with tempfile.TemporaryDirectory() as scratch:
-        small = Path(scratch, "small")
-        large = Path(scratch, "large")
-
-        def train(model, malicious, benign, env):
-            Path(scratch, "spam").write_bytes(mbox(malicious))
-            Path(scratch, "ham").write_bytes(mbox(benign))
-            boxes = ("--malicious", f"{scratch}/spam", "--benign", f"{scratch}/ham")
-            return script(STOCKADE, "train", *boxes, "-o", model, env=env)
-
-        for name, env in releases.items():
-            train(small, spam[::2], ham[::2], env)
-            run = train(large, tenfold(spam, "s"), tenfold(ham, "h"), env)
-            starts = [
-                np.median([script(STOCKADE, "filter", small, stdin=message, env=env).wall for message in own])
-                for own in (ham[:10], pages)
-            ]
-            row(name, f"{run.wall:.0f}", f"{run.result:,.0f}", *(f"{1000 * own:.0f}" for own in starts))
+    heading("Trained on SpamAssassin and 14 receipts: flagged %", "Mail", "Messages", "Stockade", "bogofilter")
+    models = [fit(Mail(spam, ham + receipts)) for fit in (Stockade, Bogofilter)]
+    for name, messages in sets.items():
+        row(name, f"{len(messages):,}", *(percent(np.mean(model.scores(messages) > 0)) for model in models))
 
 
 if __name__ == "__main__":
     parts = {
-        "detection": lambda folder: detection(folder, given.splits),
+        "detection": detection,
+        "few": few_spams,
+        "unusual": unusual_ham,
+        "routes": forged_routes,
         "audit": whole_attacker,
-        "proofs": proofs,
-        "dirty": lambda folder: dirty(folder, 3),
-        "clones": cloned_receipts,
+        "dirty": dirty,
         "present": present_day,
         "phishing": other_phishing,
-        "scanning": scanning,
-        "training": lambda folder: training_and_starting(folder, given.earlier),
     }
-    given = options(__doc__, tuple(parts), splits=10, earlier="")
+    given = options(__doc__, tuple(parts))
     for part in given.only:
         parts[part](given.data)

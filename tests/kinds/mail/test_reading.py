@@ -136,7 +136,7 @@ def test_a_filters_wrapping_is_dropped_in_training_but_cannot_be_forged_at_scan_
     )
     inner = mail_tokens(wrapped, training=True)
     alone = mail_tokens(message())
-    assert (inner.shown, inner.wording.in_order()) == (alone.shown, alone.wording.in_order())
+    assert (inner.shown, inner.body.in_order()) == (alone.shown, alone.body.in_order())
     assert inner.envelope.compact() == alone.envelope.compact()
     assert "detection" in mail_tokens(wrapped).shown
 

@@ -2,6 +2,7 @@ import json
 import re
 import warnings
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,12 @@ from stockade.kinds.mail.features.tokens import GTUBE, mail_tokens
 from stockade.kinds.mail.kind import MAIL
 from stockade.kinds.mail.reasons import plain_reason
 from stockade.kinds.mail.training import tiers
-from stockade.kinds.mail.training.thresholds import shared_cuts
+from stockade.models.tokens.balance_scorer import DOUBT
 from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT
-from stockade.models.tokens.grouped_solver import C, solve_view
+from stockade.models.tokens.grouped_scorer import NO_CEILING, GroupedScorer
+from stockade.models.tokens.grouped_solver import C, solve_grouped
+from stockade.models.tokens.heaviest_scorer import UNDILUTED, dilution
+from stockade.models.tokens.parts import four_grams, parts_of
 
 
 def train_with_notes(spam, ham, **options):
@@ -58,45 +62,85 @@ def test_one_message_a_batch_and_training_give_the_same_rows(tiered, later):
     np.testing.assert_array_equal(batch, examples.encoded_by(tiered.recipe).toarray())
 
 
+def words_and_lengths(recipe, tokens, with_hidden):
+    """The columns that one reading of a message has, and its length."""
+    route, named = recipe.route_tokens(tokens.envelope)
+    hidden = {*tokens.hidden, *named} & recipe.position.keys() if with_hidden else set()
+    present = {*tokens.shown, *route, *recipe.site.sign_tokens(tokens.envelope), *hidden}
+    columns = np.array([recipe.position[token] for token in present if token in recipe.position])
+    return columns, tokens.n_words + len(hidden & tokens.hidden)
+
+
+def with_hidden_words(later):
+    spam, ham = (" ".join(word for one in mail[:9] for word in mail_tokens(one).body.in_order()) for mail in later)
+    return [
+        message(f"<p>{shown}</p><p hidden>{unseen}</p>", "text/html") for shown, unseen in permutations((spam, ham))
+    ]
+
+
 def test_the_guards_score_is_the_stated_formula_and_its_credit_is_bounded(capped, later):
     guard = capped.scorer
-    recipe = capped.recipe
-    for content in later[0][:10] + later[1][:10]:
-        tokens = mail_tokens(content)
-        present = {*tokens.shown, *recipe.site.route_tokens(tokens.envelope), *recipe.site.sign_tokens(tokens.envelope)}
-        columns = [recipe.position[token] for token in present if token in recipe.position]
-        total = np.bincount(guard.roles[columns], guard.weights[columns], 5)
-        diluted = total[CONTENT] * (150 / (50 + min(tokens.n_words, 300))) ** 0.5
-        credit = min(1.5, -total[CREDIT] + min(0.7, -total[SENDER_CREDIT]))
-        expected = guard.bias + diluted + total[PLAIN] + min(1, total[FORM]) - credit
-        assert capped.decision_function(content)[0] == pytest.approx(expected)
-    assert guard.weights[token_sources(recipe.vocabulary) == TokenSource.WORD].min() == pytest.approx(-tiers.MAX_CREDIT)
+    caps = guard.caps
+
+    def reading(columns, length):
+        weights = guard.weights[columns].astype(float)
+        roles = guard.roles[columns]
+        total = np.bincount(roles, weights, 7)
+        content = sum(sorted(weights[roles == CONTENT])[-20:]) * dilution(length)
+        undiluted = sum(sorted(weights[roles == UNDILUTED])[-10:])
+        credit = min(caps.credit, -total[CREDIT] + min(caps.sender_credit, -total[SENDER_CREDIT]))
+        return guard.bias + content + undiluted + total[PLAIN] + min(caps.form, total[FORM]) - credit
+
+    mail = later[0][:10] + later[1][:10] + with_hidden_words(later)
+    samples = list(map(mail_tokens, mail))
+    expected = [
+        max(reading(*words_and_lengths(capped.recipe, one, hidden)) for hidden in (False, True)) for one in samples
+    ]
+    np.testing.assert_allclose(capped.decision_function(mail), expected)
+    effects = [guard.bias + guard.effects(capped.recipe.encode_samples([one])).sum() for one in samples]
+    np.testing.assert_allclose(effects, expected)
+    is_word = token_sources(capped.recipe.vocabulary) == TokenSource.WORD
+    assert guard.weights[is_word].min() == pytest.approx(-tiers.MAX_CREDIT)
 
 
-def test_the_view_solver_agrees_with_liblinear(monkeypatch):
-    monkeypatch.setattr("stockade.models.tokens.grouped_solver.MOST_EPOCHS", 600)
+def test_the_text_tiers_score_is_the_stated_formula(tiered, later):
+    text = tiered.scorer["text"].scorer
+    for tokens in map(mail_tokens, later[0][:5] + later[1][:5] + with_hidden_words(later)):
+        odds = [
+            text.odds[words_and_lengths(tiered.recipe, tokens, hidden)[0]].astype(float) for hidden in (False, True)
+        ]
+        balance = max((some.sum() - DOUBT) / (np.abs(some).sum() + DOUBT) for some in odds)
+        row = tiered.recipe.encode_samples([tokens])
+        assert text.scores(row) == pytest.approx(text.grouped.scores(row) + balance)
+
+
+def test_four_grams_are_those_of_each_word_between_spaces():
+    words = ["ab", "", "abab", "né", "ababab", "x"]
+    padded = [f"   {word}   ".encode() if word else b"" for word in words]
+    expected = [{text[start : start + 4] for start in range(len(text) - 3)} for text in padded]
+    grams = four_grams(words)
+    assert (grams @ grams.T).toarray().tolist() == [[len(first & second) for second in expected] for first in expected]
+
+
+def test_the_svm_with_shared_parts_agrees_with_liblinear(monkeypatch):
+    monkeypatch.setattr("stockade.models.tokens.grouped_solver.MOST_EPOCHS", 900)
     random = np.random.default_rng(0)
     present = random.random((80, 12)) < 0.4
     malicious = present[:, :3].sum(axis=1) + random.normal(0, 0.5, 80) > 1.2
-    values = random.uniform(0.5, 2, 12)
+    grams = sparse.csr_array(1.0 * (random.random((12, 5)) < 0.3))
+    parts = parts_of(grams, np.arange(12) > 1, np.arange(17) != 4)
+    values = random.uniform(0.5, 2, 17)
     groups = (np.arange(12) % 2).astype(np.int8)
-    pulls, bias = solve_view(sparse.csr_array(present), malicious, np.arange(80), values, groups, 0)
-    X = present * values
-    X /= np.sqrt(5 * (np.column_stack([(X[:, groups == own] ** 2).sum(axis=1) for own in (0, 1)]) + 10))[:, groups]
+    sizes = np.array([1.4, 0.5])
+    pulls, masses, bias = solve_grouped(
+        sparse.csr_array(present), malicious, np.arange(80), parts, values, groups, sizes, 0
+    )
+    by_token = parts.toarray() * values
+    by_group = (present * (by_token**2).sum(axis=1)) @ np.eye(2)[groups]
+    X = (present * (sizes / np.sqrt(5 * (by_group + 10)))[:, groups]) @ by_token
     reference = LinearSVC(C=C, tol=1e-8, max_iter=100_000).fit(X, malicious)
-    np.testing.assert_allclose([*pulls / values, bias], [*reference.coef_[0], *reference.intercept_], atol=1e-3)
-
-
-def test_thresholds_hold_their_rate_and_ignore_a_few_wild_scores():
-    random = np.random.default_rng(0)
-    fresh = random.gumbel(size=(2, 200_000))
-    found = []
-    for _ in range(20):
-        scores = random.gumbel(size=(2, 2000))
-        scores[:, :4] = 50
-        cuts = shared_cuts({"a": scores[0], "b": scores[1]}, {"a": 0.7, "b": 0.3}, 0.005)
-        found.append(((fresh[0] > cuts["a"].threshold) | (fresh[1] > cuts["b"].threshold)).mean())
-    assert 0.001 < min(found) < max(found) < 0.0075
+    scorer = GroupedScorer(pulls, masses, groups, np.full(2, NO_CEILING), bias)
+    np.testing.assert_allclose(scorer.scores(sparse.csr_array(1 * present)), reference.decision_function(X), atol=1e-3)
 
 
 def test_two_samples_of_one_site_give_about_the_same_catch(tiered, later):
@@ -144,11 +188,11 @@ def test_encoding_and_the_form_of_to_change_no_score(tiered, later):
 
 
 def test_all_the_formatting_that_spam_has_flags_nothing_by_itself(tiered):
-    origins = token_sources(tiered.recipe.vocabulary)
-    is_form = np.isin(origins, (TokenSource.FORM, TokenSource.FIELD, TokenSource.LAYOUT, TokenSource.ENCODING))
+    sources = token_sources(tiered.recipe.vocabulary)
+    is_form = np.isin(sources, (TokenSource.FORM, TokenSource.FIELD, TokenSource.LAYOUT, TokenSource.ENCODING))
     for tier in tiered.scorer.tiers[:3]:
         row = np.zeros((1, tiered.recipe.n_columns))
-        row[0, : len(origins)] = is_form & (tier.scorer.slopes[: len(origins)] > 0)
+        row[0, : len(sources)] = is_form & (tier.scorer.slopes[: len(sources)] > 0)
         assert row.any()
         sums = tier.scorer.sums(sparse.csr_array(row))
         scorer = tier.scorer if tier.name != "envelope" else replace(tier.scorer, needed=None)
@@ -178,11 +222,11 @@ def test_every_token_has_a_reason_in_plain_words(tiered):
 
 def test_explanations_and_headers_tell_nothing_that_the_model_stores(cli, tiered):
     stockade.save(tiered, "model")
-    Path("fraud.eml").write_bytes(message("are you at your desk", From=f"{COLLEAGUES[0]} <boss@freemail.example>"))
+    Path("fraud.eml").write_bytes(message("are you at your desk", From=f"{COLLEAGUES[0]} <boss@1edgerly.example>"))
     text = cli("scan", "model", "fraud.eml", "--explain")[1]
-    assert "the name of a colleague or a regular service, used from another domain (+1.50)" in text
+    assert "the sender's domain is a known one in look-alike letters (+1.50)" in text
     record = json.loads(cli("scan", "model", "fraud.eml", "--explain", "--json")[1])
-    assert record["reasons"][0]["feature"] == "sign:trusted_name"
+    assert record["reasons"][0]["feature"] == "sign:lookalike_domain"
     assert not any(secret in text + json.dumps(record) for secret in ("corp.example", RELAY))
     samples = [mail_tokens(Path("fraud.eml").read_bytes())]
     assert tiered.reason_names(samples[0], tiered.recipe.encode_samples(samples)) == ("SENDER",)

@@ -9,23 +9,24 @@ import numpy as np
 
 from stockade.core.arrays import Array, Matrix, dense, row_blocks
 from stockade.core.errors import StockadeError, Unreadable
-from stockade.core.notes import ListedNote
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.documents import LabelledDocuments
 from stockade.detector.examples import Examples
 from stockade.detector.kind import EncodedExamples, Kind
 from stockade.detector.sources import Sources
 from stockade.formats.mail.content import Content
+from stockade.formats.mail.phrases import NO_PHRASES, CommonPhrases
 from stockade.kinds.mail.evasion.edits import token_limits
 from stockade.kinds.mail.features.matrix import MAX_VOCABULARY, Digest, TokenMatrix, digest
 from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe, read_message
 from stockade.kinds.mail.training.encoding import encode_examples
 from stockade.kinds.mail.trust.envelope import Envelope
+from stockade.models.tokens.parts import log_odds
 
 KEPT_BYTES = 256 << 20  # of malicious training messages, for an audit to edit
-MAX_LISTED = 100  # messages, for one cause
 MAX_FORWARDED = 50  # in one message
 EXPORTED_WORDS = 1000
+PSEUDO_COUNT = 0.2
 
 _NO_WORDS = np.empty(0, np.int32)
 
@@ -40,6 +41,7 @@ class MailExamples(Examples):
     sources: Array
     # For an audit to edit: a malicious message's bytes, or None past `KEPT_BYTES`; a benign one's sender fields.
     messages: Array
+    common_phrases: Array  # of the benign messages
     for_training: bool
     unit: str = "message"
 
@@ -57,12 +59,6 @@ class MailExamples(Examples):
 
     def place(self, index: int) -> str:
         return self.sources[index]
-
-    def note_each(self, rows: Array, what: str) -> None:
-        """Tell the user of these messages, one to a line."""
-        self.notes.extend(ListedNote(f"{what}: {source}") for source in self.sources[rows[:MAX_LISTED]])
-        if len(rows) > MAX_LISTED:
-            self.notes.append(ListedNote(f"{what}: {len(rows) - MAX_LISTED:,} more."))
 
     def vocabulary(self, size: int | None, *, for_site: bool = False) -> tuple[str, ...]:
         """The tokens that are worth learning from."""
@@ -82,11 +78,11 @@ class MailExamples(Examples):
         return names, (row for block in row_blocks(*X.shape) for row in dense(X[block]).tolist())
 
     def fit_encoding(self, size: int | None, threat: ThreatModel) -> EncodedExamples[PresenceRecipe]:
-        from stockade.models.tokens.capped_solver import log_odds
-
         vocabulary = self.vocabulary(size)
         mail = self.matrix.over(vocabulary)
-        recipe = PresenceRecipe(vocabulary, log_odds(mail.shown + mail.hidden, self.malicious) > 0)
+        classes = np.array([self.malicious, ~self.malicious], float)
+        odds = log_odds(classes @ (mail.shown + mail.hidden), classes.sum(axis=1), PSEUDO_COUNT)
+        recipe = PresenceRecipe(vocabulary, odds > 0)
         limits = token_limits(vocabulary, threat)
         return EncodedExamples(recipe, mail.counted(recipe.suspicious), limits, np.unique(self.fingerprints()))
 
@@ -126,10 +122,11 @@ class _Collector:
         self.malicious: list[bool] = []
         self.sources: list[str] = []
         self.messages: list[bytes | None] = []
+        self.phrases = CommonPhrases()
         self.n_forwards = 0
 
     def keep(self, found: Digest, source: str, malicious: bool, message: bytes) -> Digest:
-        self.digests.append(found._replace(lines=b"", opening=_NO_WORDS, header=b""))
+        self.digests.append(found._replace(lines=b"", opening=_NO_WORDS, header=b"", phrases=NO_PHRASES))
         self.malicious.append(malicious)
         self.sources.append(source)
         self.room -= len(message)
@@ -137,6 +134,7 @@ class _Collector:
             self.messages.append(message if self.room > 0 else None)
         else:
             self.messages.append(found.header)
+            self.phrases.add(found.phrases)
         return found
 
 
@@ -168,6 +166,7 @@ def read_examples(kind: Kind, sources: Sources, *, training: bool) -> MailExampl
         dates=np.array([own.date for own in collector.digests]),
         sources=np.array(collector.sources, object),
         messages=np.array(collector.messages, object),
+        common_phrases=collector.phrases.found(),
         for_training=training,
         notes=documents.notes,
         n_benign_unreadable=0 if training else documents.n_benign_unreadable,

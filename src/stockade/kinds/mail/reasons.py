@@ -43,6 +43,7 @@ _SENTENCES = {
     "header:": "a header named {}",
     "field:": "a header named {}",
     "order:": "the order of its headers",
+    "language:": "it is written in {}",
     "route:outside": "it came from outside",
     "route:network=": "it was sent from the network {}",
     "route:domain=": "it was sent from a host at {}",
@@ -161,9 +162,9 @@ def _known_groups(recipe: MailRecipe) -> Array:
 
 
 def _group_of(token: str) -> str:
-    origin = token_source(token)
-    if origin == TokenSource.SIGN:
+    source = token_source(token)
+    if source == TokenSource.SIGN:
         return SIGNS[token.removeprefix("sign:")].group
-    if origin == TokenSource.MARK and "link" in token:
+    if source == TokenSource.MARK and "link" in token:
         return "LINKS"
-    return _GROUPS.get(origin, "STRUCTURE")
+    return _GROUPS.get(source, "STRUCTURE")

@@ -1,10 +1,11 @@
 """A linear score of tokens, plus the balance of their log odds.
 
-    score = grouped score + (Σ odds) / (Σ |odds| + DOUBT)
+    score = grouped score + (against - credit) / (against + credit)
 
-The balance lies between -1 and 1 however long the text is, and lets a token that was seen only once have its say. Some
-columns mark a language that the benign mail lacked. In such a language every known word comes from spam, so there the
-balance is `UNFAMILIAR_BALANCE`. Saved models depend on the two constants.
+`against` adds up the positive log odds, and `credit` the sizes of the negative ones and `DOUBT`. So the balance is -1
+without evidence and stays under 1 however long the text is, and a token that was seen only once has its say. Some
+columns mark a language that the benign mail lacked. There every known word comes from spam, so the balance stays -1.
+Saved models depend on `DOUBT`.
 """
 
 from dataclasses import dataclass, replace
@@ -19,8 +20,8 @@ from stockade.core.bulk import compiled_in_bulk
 from stockade.models.tokens.grouped_scorer import GroupedScorer
 from stockade.models.tokens.sums import SumScorer, sum_by_slot
 
-DOUBT = 10.0
-UNFAMILIAR_BALANCE = -1.0
+DOUBT = 8.0
+LEAST_BALANCE = -1.0
 TYPICAL_ODDS = 100.0  # Σ |odds| in a message
 
 # The sums, each of which is followed by the same for hidden tokens.
@@ -35,12 +36,12 @@ def _add_balances(sums: Array, scores: Array) -> None:
     """As shown or with the hidden tokens, whichever is higher."""
     for row in range(len(scores)):
         against = sums[row, _AGAINST]
-        credit = sums[row, _FOR]
-        as_shown = (against - credit) / (against + credit + DOUBT)
+        credit = sums[row, _FOR] + DOUBT
+        as_shown = (against - credit) / (against + credit)
         against += sums[row, _AGAINST + 1]
         credit += sums[row, _FOR + 1]
-        with_hidden = (against - credit) / (against + credit + DOUBT)
-        scores[row] += UNFAMILIAR_BALANCE if sums[row, _UNFAMILIAR] else max(as_shown, with_hidden)
+        with_hidden = (against - credit) / (against + credit)
+        scores[row] += LEAST_BALANCE if sums[row, _UNFAMILIAR] else max(as_shown, with_hidden)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ class BalanceScorer(SumScorer):
         odds = self.odds[row.indices]
         odds = np.where(row.data < 0, np.maximum(odds, 0), odds)
         is_unfamiliar = self._by_column[1][row.indices] == _UNFAMILIAR
-        balance = is_unfamiliar * UNFAMILIAR_BALANCE if is_unfamiliar.any() else odds / (np.abs(odds).sum() + DOUBT)
+        balance = is_unfamiliar * LEAST_BALANCE if is_unfamiliar.any() else odds / (np.abs(odds).sum() + DOUBT)
         return self.grouped.effects(row) + balance
 
     def with_threshold(self, threshold: float) -> Self:

@@ -24,7 +24,7 @@ def group_scale(mass: Array | float) -> Array:
 
 
 @compiled_in_bulk(group_scale)
-def _view_scores(sums: Array, bias: float, ceilings: Array, needed: int, scores: Array) -> None:
+def _grouped_scores(sums: Array, bias: float, ceilings: Array, needed: int, scores: Array) -> None:
     """`needed` is -1 for none."""
     n_groups = len(ceilings)
     for row in range(len(scores)):
@@ -40,7 +40,7 @@ def _view_scores(sums: Array, bias: float, ceilings: Array, needed: int, scores:
             if hidden_pull or hidden_mass:
                 share = min((pull + hidden_pull) * group_scale(mass + hidden_mass), ceilings[group])
             with_hidden += share
-        abstains = needed >= 0 and sums[row, 2 * n_groups + needed] <= 0
+        abstains = needed >= 0 and sums[row, 2 * n_groups + needed] + sums[row, 3 * n_groups + needed] <= 0
         scores[row] = -np.inf if abstains else bias + max(as_shown, with_hidden)
 
 
@@ -49,7 +49,7 @@ class GroupedScorer(SumScorer):
     """score = bias + Σ over groups of min(ceiling, Σ pulls * group_scale(Σ masses))
 
     A token's pull is its weight times its value, and its mass is its value squared. A row with hidden tokens is
-    scored with them and without, and takes the higher score. With `needed`, the view abstains (scores -inf) on a row
+    scored with them and without, and takes the higher score. With `needed`, it abstains (scores -inf) on a row
     that has no mass in that group.
     """
 
@@ -76,7 +76,7 @@ class GroupedScorer(SumScorer):
         return np.concatenate(sums, axis=1)
 
     def _fill_scores(self, sums: Array, scores: Array) -> None:
-        _view_scores(sums, float(self.bias), self.ceilings, -1 if self.needed is None else self.needed, scores)
+        _grouped_scores(sums, float(self.bias), self.ceilings, -1 if self.needed is None else self.needed, scores)
 
     def effects(self, row: Matrix) -> Array:
         groups = self.groups[row.indices]
@@ -100,5 +100,8 @@ class GroupedScorer(SumScorer):
         needed = archive.metadata["needed"]
         bias = float(archive.metadata["bias"])
         require(groups.min() >= 0 and groups.max() < len(ceilings) <= 16 and ceilings.min() > 0, "list of groups")
-        require(masses.min() >= 0 and np.isfinite(bias) and needed in (None, *range(len(ceilings))), "view")
+        require(
+            masses.min() >= 0 and np.isfinite(bias) and needed in (None, *range(len(ceilings))),
+            "bias or mass",
+        )
         return cls(archive.array("pulls", "f", n_columns), masses, groups, ceilings, bias, needed)

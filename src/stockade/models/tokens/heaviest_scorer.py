@@ -79,13 +79,13 @@ class HeaviestScorer(SumScorer):
     @cached_property
     def _by_column(self) -> tuple[Array, Array, Array]:
         """With the length's column: the weights, the roles, and whether only the heaviest of the role count."""
-        weights = np.append(self.weights, 0.0)
+        weights = np.append(self.weights.astype(float), 1.0)
         roles = np.append(self.roles, np.int8(LENGTH))
         return weights, roles, (weights > 0) & ((roles == CONTENT) | (roles == UNDILUTED))
 
     def sums(self, X: Matrix) -> Array:
         weights, roles, is_ranked = self._by_column
-        amounts = weights[X.indices]
+        amounts = weights[X.indices] * abs(X.data)
         hidden = X.data < 0
         slots = roles[X.indices]
         n_rows = X.shape[0]
@@ -93,7 +93,6 @@ class HeaviestScorer(SumScorer):
             slots = slots + row_of_each_cell(X) * (N_READINGS * N_TOTALS)
         totals = np.bincount(slots + hidden * N_TOTALS, amounts, n_rows * N_READINGS * N_TOTALS)
         shown, whole = totals.reshape(n_rows, N_READINGS, N_TOTALS).transpose(1, 2, 0)
-        shown[LENGTH] = X.data[X.indptr[1:] - 1]
         whole += shown
         if hidden.any():  # only words are ever both hidden and of these roles
             n_hidden = np.bincount(slots[hidden], minlength=len(totals)).reshape(n_rows, -1)
@@ -118,6 +117,7 @@ class HeaviestScorer(SumScorer):
             amounts[cells[np.argsort(-amounts[cells], kind="stable")[most:]]] = 0
         factors = self.caps.shares(readings[reading])
         factors[CONTENT] = dilution(readings[reading, LENGTH])
+        factors[LENGTH] = 0
         return amounts * factors[roles]
 
     def with_threshold(self, threshold: float) -> Self:

@@ -39,34 +39,39 @@ class Cells(NamedTuple):
         return (self.places + 2 * self.columns)[self.columns >= 0]
 
 
-class Batch(NamedTuple):
-    """Messages whose tokens are already columns of the vocabulary."""
-
-    tokens: Cells
-    opening: Cells  # the first words of each message, in order
-
-
-def batch_of(samples: Sequence[Tokens], more: Sequence[list[str]], lexicon: Lexicon) -> Batch:
-    """`more` holds further tokens that each message shows."""
+def cells_of(
+    samples: Sequence[Tokens], more: Sequence[list[str]], lexicon: Lexicon, *, with_opening: bool = False
+) -> tuple[Cells, Cells | None]:
+    """The messages' tokens, with `more` that each one shows; and, if asked for, each one's first words in order."""
     lines = []
-    openings = []
-    runs = []  # of shown and of hidden tokens: the place, how many, how many in the opening, and where the words start
+    runs = []  # of shown and of hidden tokens: the place, and how many
+    first_words = []
     n_tokens = 0
-    for row, (tokens, own) in enumerate(zip(samples, more, strict=True)):
-        wording = tokens.wording
-        other_lines, n_others = as_lines(tokens.others + own)
-        opening = tokens.opening
-        n_shown = min(wording.n_shown, len(opening))
-        first_word = n_tokens + n_others
-        lines.append(other_lines + wording.lines)
-        openings.append(opening)
-        runs.append((row << ROW_SHIFT, n_others + wording.n_visible, n_shown, first_word))
-        runs.append((row << ROW_SHIFT | 1, wording.n_distinct - wording.n_visible, len(opening) - n_shown, first_word))
-        n_tokens = first_word + wording.n_distinct
+    for row, (tokens, added) in enumerate(zip(samples, more, strict=True)):
+        body = tokens.body
+        other_lines, n_others = as_lines(tokens.others + added)
+        lines.append(other_lines + body.lines)
+        runs.append((row << ROW_SHIFT, n_others + body.n_visible))
+        runs.append((row << ROW_SHIFT | 1, body.n_distinct - body.n_visible))
+        first_words.append(n_tokens + n_others)
+        n_tokens += n_others + body.n_distinct
     columns = lexicon.positions(b"".join(lines))
-    places, sizes, opening_sizes, first_words = np.array(runs).T
-    opening_columns = columns[np.concatenate(openings) + first_words.repeat(opening_sizes)]
-    return Batch(Cells(places.repeat(sizes), columns), Cells(places.repeat(opening_sizes), opening_columns))
+    places, sizes = np.array(runs).T
+    cells = Cells(places.repeat(sizes), columns)
+    if not with_opening:
+        return cells, None
+    openings = [tokens.opening + first for tokens, first in zip(samples, first_words, strict=True)]
+    opening_sizes: list[int] = []
+    for tokens, opening in zip(samples, openings, strict=True):
+        n_shown = min(tokens.body.n_shown, len(opening))
+        opening_sizes += (n_shown, len(opening) - n_shown)
+    return cells, Cells(places.repeat(opening_sizes), columns[np.concatenate(openings)])
+
+
+def listed_cells(token_lists: Sequence[Sequence[str]], lexicon: Lexicon, *, is_hidden: bool = False) -> Cells:
+    """From a list of tokens for each row."""
+    lines, sizes = zip(*map(as_lines, token_lists), strict=True)
+    return Cells.of(np.arange(len(sizes)).repeat(sizes), lexicon.positions(b"".join(lines)), is_hidden)
 
 
 def rows_of(packed: list[Array], shape: tuple[int, int], lengths: Array | None, dtype: type) -> SparseRows:

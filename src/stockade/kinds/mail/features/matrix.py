@@ -13,8 +13,8 @@ from stockade.core.arrays import Array, Matrix
 from stockade.core.bulk import MESSAGES
 from stockade.core.ranking import information_gain
 from stockade.formats.mail.content import Content
+from stockade.formats.mail.phrases import phrases_of
 from stockade.formats.text.lexicon import Lexicon, as_lines, numbered, strings_in
-from stockade.formats.text.words import worth_learning
 from stockade.kinds.mail.evasion.editor import sender_fields
 from stockade.kinds.mail.features.tokens import SITE_PREFIXES, tokens_of
 from stockade.kinds.mail.fingerprints import date_of, fingerprint_of, identity_of
@@ -22,6 +22,11 @@ from stockade.kinds.mail.trust.envelope import Envelope
 
 MAX_VOCABULARY = 100_000
 NUMBERED_TOGETHER = 2000  # messages
+SHORTEST = 2
+LONGEST = 24
+LONGEST_LABEL = 80
+
+_NOT_WORDS = ("link:", "from:", "has:", "form:", "header:", "attachment:")
 
 
 class Digest(NamedTuple):
@@ -36,22 +41,24 @@ class Digest(NamedTuple):
     date: float
     envelope: Envelope
     header: bytes  # the fields that its sender wrote
+    phrases: Array
 
 
 def digest(content: Content) -> Digest:
     tokens = tokens_of(content)
-    wording = tokens.wording
+    body = tokens.body
     other_lines, n_others = as_lines(dict.fromkeys(tokens.others))
     return Digest(
-        lines=other_lines + wording.lines,
-        n_shown=n_others + wording.n_visible,
+        lines=other_lines + body.lines,
+        n_shown=n_others + body.n_visible,
         opening=tokens.opening + n_others,
-        sizes=(tokens.length, tokens.n_words, wording.n_shown),
+        sizes=(tokens.length, tokens.n_words, body.n_shown),
         fingerprint=fingerprint_of(content),
         identity=identity_of(content),
         date=date_of(content),
         envelope=tokens.envelope.compact(),
         header=sender_fields(content.mail.fields),
+        phrases=phrases_of(body),
     )
 
 
@@ -147,14 +154,20 @@ class TokenMatrix:
         return np.unique(self.fingerprints, return_index=True)[1]
 
     def vocabulary(self, malicious: Array | None, size: int = MAX_VOCABULARY, *, for_site: bool = False) -> list[str]:
-        """Tokens that several distinct messages share, in sorted order; if too many, the most informative."""
+        """Tokens that several distinct messages share, in sorted order; if too many, the most informative.
+
+        `for_site` adds the tokens that only the site's models read, and the rare ones of malicious messages. Those of
+        benign messages stay out, since a password or a name would then be in the model file.
+        """
         distinct = self.distinct_rows()
         present = self.shown[distinct] + self.hidden[distinct]
         tokens = strings_in(self.lines)
         counts = np.zeros(len(tokens), np.int64)
         np.add.at(counts, present.indices, 1)
-        common = np.flatnonzero(counts >= least_count(len(distinct))).tolist()
-        kept = [column for column in common if _is_wanted(tokens[column], for_site)]
+        is_common = counts >= least_count(len(distinct))
+        if for_site and malicious is not None:
+            is_common[present[malicious[distinct]].indices] = True
+        kept = [column for column in np.flatnonzero(is_common).tolist() if _is_wanted(tokens[column], for_site)]
         kept.sort(key=tokens.__getitem__)
         if len(kept) > size:
             worth = counts[kept] if malicious is None else information_gain(present[:, kept], malicious[distinct])
@@ -179,4 +192,11 @@ def least_count(n_distinct: int) -> int:
 
 
 def _is_wanted(token: str, for_site: bool) -> bool:
-    return for_site if token.startswith(SITE_PREFIXES) else worth_learning(token)
+    """Numbers and dates change by the month, and very long words are encoded noise."""
+    if token.startswith(SITE_PREFIXES):
+        return for_site
+    word = token.split(":", 1)[-1]
+    if token.startswith(_NOT_WORDS):
+        return len(word) <= LONGEST_LABEL
+    is_word = SHORTEST <= len(word) <= LONGEST or (len(word) == 1 and not word.isascii())
+    return (is_word or word in "$%") and not word.isdigit()

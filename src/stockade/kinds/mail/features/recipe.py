@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,9 +15,10 @@ from stockade.core.sparse_rows import SparseRows
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.kind import Recipe
 from stockade.formats.mail.content import Content, read_content
+from stockade.formats.mail.phrases import NO_PHRASES
 from stockade.formats.sniffing import is_pdf
 from stockade.formats.text.lexicon import Lexicon
-from stockade.kinds.mail.features.cells import Cells, batch_of, rows_of
+from stockade.kinds.mail.features.cells import Cells, cells_of, rows_of
 from stockade.kinds.mail.features.tokens import Tokens
 from stockade.kinds.mail.weights import never_rewarded
 from stockade.models.scorer import Scorer
@@ -42,6 +43,8 @@ class MailRecipe(Recipe[Sequence[Tokens]]):
     """What every mail model has: a vocabulary, whose tokens are the first columns."""
 
     vocabulary: tuple[str, ...]
+    # Those that much benign mail shares. They change no score, and tell reported copies from mail with one banner.
+    common_phrases: Array = field(default_factory=lambda: NO_PHRASES, kw_only=True)
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -53,25 +56,11 @@ class MailRecipe(Recipe[Sequence[Tokens]]):
 
     @property
     @abstractmethod
-    def has_length(self) -> bool:
-        """Whether the last column holds a message's length."""
-
-    @property
-    @abstractmethod
     def length_counts_header(self) -> bool:
         """Whether tokens of the header add to that length, as the words of the body do."""
 
     @abstractmethod
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows: ...
-
-    def additions(self, columns: Array, is_word: Array) -> SparseRows:
-        """A row for each of these tokens, with the cells that adding it to a message brings."""
-        rows = np.arange(len(columns))
-        longer = rows[(is_word | self.length_counts_header) & self.has_length]
-        cells = np.concatenate([columns, np.full(len(longer), self.n_columns - 1)])
-        return SparseRows.of_cells(
-            np.concatenate([rows, longer]), cells, np.ones(len(cells)), (len(rows), self.n_columns)
-        )
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -80,10 +69,6 @@ class MailRecipe(Recipe[Sequence[Tokens]]):
 
     def token_at(self, column: int) -> str:
         return self.vocabulary[column]
-
-    def words_in(self, columns: Array) -> Array:
-        """For each column, the two tokens that it needs, both being itself unless it is a pair of words."""
-        return np.column_stack([columns, columns])
 
     def threat_hints(self, threat: ThreatModel) -> str:
         return _THREAT_HINTS
@@ -101,10 +86,6 @@ class PresenceRecipe(MailRecipe):
         return len(self.vocabulary) + self.with_length
 
     @property
-    def has_length(self) -> bool:
-        return self.with_length
-
-    @property
     def length_counts_header(self) -> bool:
         return True
 
@@ -113,8 +94,8 @@ class PresenceRecipe(MailRecipe):
         return replace(self, suspicious=never_rewarded(scorer))
 
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:
-        batch = batch_of(samples, [[]] * len(samples), self.lexicon)
-        return self.encode_cells(batch.tokens, np.array([tokens.length for tokens in samples]))
+        cells, _ = cells_of(samples, [[]] * len(samples), self.lexicon)
+        return self.encode_cells(cells, np.array([tokens.length for tokens in samples]))
 
     def encode_cells(self, tokens: Cells, lengths: Array) -> SparseRows:
         counts = ~tokens.is_hidden | self.suspicious[tokens.columns]

@@ -1,4 +1,4 @@
-"""The recipe of the tiered and the capped model: tokens, what the site makes of the envelope, and pairs of words."""
+"""The recipe of the tiered and the capped model: a message's tokens, and what the site makes of its envelope."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array
 from stockade.core.sparse_rows import SparseRows
-from stockade.kinds.mail.features.cells import Batch, Cells, batch_of, rows_of
+from stockade.kinds.mail.features.cells import Cells, cells_of, listed_cells, rows_of
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.tokens import Tokens
-from stockade.kinds.mail.trust.authentication import Network
-from stockade.kinds.mail.trust.route import Relays
+from stockade.kinds.mail.trust.envelope import Envelope
 from stockade.kinds.mail.trust.site import Site
 from stockade.models.tokens.heaviest_scorer import LONGEST
+
+OUTSIDE = "route:outside"
+NO_PAIRS = np.empty(0, np.int64)
 
 
 def adjacent_pairs(opening: Cells, n_tokens: int) -> Cells:
@@ -33,17 +35,14 @@ def adjacent_pairs(opening: Cells, n_tokens: int) -> Cells:
 class SiteRecipe(MailRecipe):
     """Rows as a `SumScorer` takes them: the tokens, then the pairs, then the number of distinct shown words."""
 
-    pairs: Array  # sorted keys, as `adjacent_pairs` gives them
+    pairs: Array  # sorted keys, as `adjacent_pairs` gives them. Only models of format 2 have any
     site: Site
     gaps: tuple[str, ...] = ()  # as `caveats`
+    doubtful: frozenset[str] = frozenset()  # the addresses of hosts that relayed little but spam
 
     @property
     def n_columns(self) -> int:
         return len(self.vocabulary) + len(self.pairs) + 1
-
-    @property
-    def has_length(self) -> bool:
-        return True
 
     @property
     def length_counts_header(self) -> bool:
@@ -53,39 +52,46 @@ class SiteRecipe(MailRecipe):
     def caveats(self) -> tuple[str, ...]:
         return self.gaps
 
-    def for_site(self, relays: Sequence[Network] | None, authserv_id: str | None) -> Self:
-        site = self.site
-        if relays is not None:
-            site = replace(site, relays=Relays(tuple(relays)))
-        if authserv_id is not None:
-            site = replace(site, authserv_id=authserv_id)
-        return replace(self, site=site)
-
     def token_at(self, column: int) -> str:
         if column < len(self.vocabulary):
             return self.vocabulary[column]
-        return "pair:" + " ".join(self.vocabulary[word] for word in self.words_in(np.array([column]))[0])
+        words = divmod(int(self.pairs[column - len(self.vocabulary)]), len(self.vocabulary))
+        return "pair:" + " ".join(self.vocabulary[word] for word in words)
 
-    def words_in(self, columns: Array) -> Array:
-        words = super().words_in(columns)
-        is_pair = columns >= len(self.vocabulary)
-        keys = self.pairs[columns[is_pair] - len(self.vocabulary)]
-        words[is_pair] = np.column_stack(np.divmod(keys, len(self.vocabulary)))
-        return words
+    def route_tokens(self, envelope: Envelope) -> tuple[list[str], list[str]]:
+        """The shown and the hidden tokens of a message's route.
+
+        A doubtful host is a backup MX, or a spammer who forges the lines beneath its own. So the host itself is no
+        evidence, and the client that it names is hidden: it can count against the message, and never for it.
+        """
+        hops = self.site.outside_hops(envelope) if self.doubtful else iter(())
+        client = next(hops, None)
+        if client is None or client.address not in self.doubtful:
+            return self.site.route_tokens(envelope), []
+        named = next((hop for hop in hops if hop.address not in self.doubtful), None)
+        return [OUTSIDE], self.site.route_tokens(envelope, named) if named else []
+
+    def site_tokens(self, envelopes: Sequence[Envelope]) -> tuple[Sequence[list[str]], Sequence[list[str]]]:
+        """For each message, the shown tokens of its route and signs, and the hidden ones."""
+        routes, hidden = zip(*map(self.route_tokens, envelopes), strict=True)
+        signs = map(self.site.sign_tokens, envelopes)
+        return [route + found for route, found in zip(routes, signs, strict=True)], hidden
 
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:
-        site = self.site
-        of_site = [site.route_tokens(tokens.envelope) + site.sign_tokens(tokens.envelope) for tokens in samples]
-        batch = batch_of(samples, of_site, self.lexicon)
-        return self.encode_batch(batch, [tokens.n_words for tokens in samples])
+        shown, hidden = self.site_tokens([tokens.envelope for tokens in samples])
+        tokens, opening = cells_of(samples, shown, self.lexicon, with_opening=len(self.pairs) > 0)
+        cells = [tokens, listed_cells(hidden, self.lexicon, is_hidden=True)] if any(hidden) else [tokens]
+        return self.encode_cells(cells, opening, [tokens.n_words for tokens in samples])
 
-    def encode_batch(self, batch: Batch, lengths: ArrayLike) -> SparseRows:
-        places, keys = adjacent_pairs(batch.opening, len(self.vocabulary))
-        found = self.pairs.searchsorted(keys)
-        pairs = Cells(places, np.where(self._pairs_and_end[found] == keys, found + len(self.vocabulary), -1))
+    def encode_cells(self, cells: list[Cells], opening: Cells | None, lengths: ArrayLike) -> SparseRows:
+        """`opening` has the first words of each message in order, if the model reads pairs."""
+        if opening is not None:
+            places, keys = adjacent_pairs(opening, len(self.vocabulary))
+            found = self.pairs.searchsorted(keys)
+            columns = np.where(self._pairs_and_end[found] == keys, found + len(self.vocabulary), -1)
+            cells = [*cells, Cells(places, columns)]
         kept_lengths = np.minimum(lengths, LONGEST)
-        shape = (len(kept_lengths), self.n_columns)
-        return rows_of([batch.tokens.packed(), pairs.packed()], shape, kept_lengths, np.int16)
+        return rows_of([some.packed() for some in cells], (len(kept_lengths), self.n_columns), kept_lengths, np.int16)
 
     @cached_property
     def _pairs_and_end(self) -> Array:
@@ -93,7 +99,8 @@ class SiteRecipe(MailRecipe):
 
     def store(self, archive: Archive) -> None:
         archive.put_lines("vocabulary", self.vocabulary)
-        archive.put(pairs=self.pairs)
+        archive.put(pairs=self.pairs, common_phrases=self.common_phrases)
+        archive.put_lines("doubtful", sorted(self.doubtful))
         archive.put_lines("gaps", self.gaps)
         self.site.store(archive.section("site"))
 
@@ -103,4 +110,8 @@ class SiteRecipe(MailRecipe):
         pairs = archive.array("pairs", "i", None)
         require(vocabulary, "vocabulary")
         require((np.diff(pairs, prepend=-1, append=len(vocabulary) ** 2) > 0).all(), "list of pairs")
-        return cls(vocabulary, pairs, Site.restore(archive.section("site")), archive.lines("gaps"))
+        recipe = cls(vocabulary, pairs, Site.restore(archive.section("site")), archive.lines("gaps"))
+        if "doubtful" not in archive:  # format 2
+            return recipe
+        phrases = archive.array("common_phrases", "u", None)
+        return replace(recipe, doubtful=frozenset(archive.lines("doubtful")), common_phrases=phrases)

@@ -12,7 +12,7 @@ from stockade.formats.mail.phishing import WORD_GROUPS
 class TokenSource(IntEnum):
     WORD = auto()
     SUBJECT = auto()
-    PAIR = auto()  # of adjacent words
+    PAIR = auto()  # of adjacent words, in models of format 2
     ECHO = auto()  # a sign that only repeats what the words say
     LINK = auto()
     URL = auto()
@@ -29,6 +29,7 @@ class TokenSource(IntEnum):
     FIELD = auto()  # the presence of any other field, and the order of fields
     CLAIM = auto()  # how the sender's statements agree with the route
     ROUTE = auto()
+    LANGUAGE = auto()
     SIGN = auto()  # of phishing, with a weight of its own
     OTHER = auto()
 
@@ -60,6 +61,7 @@ _BY_PREFIX = {
     "claim": TokenSource.CLAIM,
     "route": TokenSource.ROUTE,
     "sign": TokenSource.SIGN,
+    "language": TokenSource.LANGUAGE,
 }
 _HABITS = ("date", "zone", "mailbox", "id", "own_id", "boundary")
 _BY_SIGN = {

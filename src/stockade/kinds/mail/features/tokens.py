@@ -19,13 +19,13 @@ from stockade.formats.mail.mime.parts import Part
 from stockade.formats.mail.phishing import LINK_FEATURES, WORD_FORMS, link_features
 from stockade.formats.text.lexicon import Lexicon
 from stockade.formats.text.words import word_list
-from stockade.kinds.mail.features.attachments import attachment_signs
+from stockade.kinds.mail.features.languages import LANGUAGES_OF, language_tokens
 from stockade.kinds.mail.trust.envelope import Envelope, read_envelope
 
 OPENING_WORDS = 400  # pairs of words come from these
 PATH_WORDS = 4
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"  # spam to every filter, by custom
-SITE_PREFIXES = ("url:", "field:", "order:", "sign:")  # only the tiered and the capped model learn from these
+SITE_PREFIXES = ("url:", "field:", "order:", "sign:", "language:")  # only the tiered and capped models read these
 PRESENCE_HEADERS = tuple("in-reply-to references list-id list-unsubscribe organization precedence reply-to cc".split())
 # Only fields that senders write are named, since one that a filter or a mail client adds could give the label away.
 ORDERED_FIELDS = frozenset("from to cc subject date message-id reply-to mime-version content-type x-mailer".split())
@@ -45,7 +45,7 @@ _ONE_CLASS = bytes.maketrans(_ALPHANUMERIC, b"a" * len(_ALPHANUMERIC))
 _RUN = re.compile(r"a++|A++|9++|.", re.DOTALL)
 _PATH = re.compile(r"[^/]*/*[^/?#]*([^?#]{0,200})[^?#]*(\?)?")
 _PATH_WORD = re.compile(r"(?<![a-z0-9])[a-z]{2,24}(?![a-z0-9])")
-_NOTABLE_WORDS = Lexicon((*WORD_FORMS, "gtube"))
+_NOTABLE_WORDS = Lexicon(tuple({*WORD_FORMS, *LANGUAGES_OF, "gtube"}))
 _PRESENCE_TOKENS = {name: "header:" + name for name in PRESENCE_HEADERS}
 _LAID_OUT = ORDERED_FIELDS | NOTED_FIELDS
 _FIRST = itemgetter(0)
@@ -55,29 +55,33 @@ _IS_DISGUISED = attrgetter("disguised")
 class Tokens(NamedTuple):
     """The words of a message's body, its other tokens, and its envelope."""
 
-    wording: BodyWords
+    body: BodyWords
     others: list[str]  # with repeats
     length: int  # for models of format 1: the words, and the tokens of `_labelled_tokens`
     envelope: Envelope
     is_test: bool  # whether it holds `GTUBE`
 
     @property
+    def wording(self) -> BodyWords:
+        return self.body
+
+    @property
     def shown(self) -> set[str]:
-        return self.wording.visible.union(self.others)
+        return self.body.visible.union(self.others)
 
     @property
     def hidden(self) -> set[str]:
-        return self.wording.hidden
+        return self.body.hidden
 
     @property
     def n_words(self) -> int:
         """Distinct and shown, in the body."""
-        return self.wording.n_visible
+        return self.body.n_visible
 
     @property
     def opening(self) -> Array:
         """The numbers of the first words, in order: the shown ones first."""
-        return self.wording.sequence(OPENING_WORDS)
+        return self.body.sequence(OPENING_WORDS)
 
 
 def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
@@ -85,20 +89,19 @@ def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
 
 
 def tokens_of(content: Content) -> Tokens:
-    wording = content.wording
+    body = content.body
     attachments = content.mail.attachments
     tokens = _labelled_tokens(content, attachments)
-    length = wording.n_visible + len(set(tokens))
-    notable = _NOTABLE_WORDS.among(wording.visible_lines)
+    length = body.n_visible + len(set(tokens))
+    notable = _NOTABLE_WORDS.among(body.visible_lines)
     tokens += _signs(content, notable)
+    tokens += language_tokens(body.visible_lines, body.n_visible, notable)
     tokens += _habits(content)
     tokens += _tokens_of_layout(tuple(filter(_LAID_OUT.__contains__, map(_FIRST, content.mail.fields)))[:100])
     for link in content.links:
         tokens += _url_tokens(link.host, link.url)
-    if content.signs or attachments:
-        tokens += ["sign:" + sign for sign in content.signs | attachment_signs(content)]
     is_test = "gtube" in notable and GTUBE in content.mail.source
-    return Tokens(wording, tokens, length, read_envelope(content), is_test)
+    return Tokens(body, tokens, length, read_envelope(content), is_test)
 
 
 def _labelled_tokens(content: Content, attachments: list[Part]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What each tier of a mail model reads, and fitting it."""
+"""What each tier of a mail model reads, and fitting it. A fit is called with the number of the fold to hold out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,154 +6,206 @@ from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
 from stockade.kinds.mail.features.token_sources import FORGEABLE, TokenSource
-from stockade.kinds.mail.training.folds import FoldRows, MailFolds
-from stockade.models.tokens import capped_solver as capped
-from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT, CappedScorer, Caps
-from stockade.models.tokens.grouped_scorer import NO_CEILING, GroupedScorer
-from stockade.models.tokens.grouped_solver import solve_view
+from stockade.kinds.mail.training.corpus import Corpus, Counts
+from stockade.models.tokens.balance_scorer import LEAST_BALANCE, BalanceScorer
+from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT, Caps
+from stockade.models.tokens.grouped_scorer import NO_CEILING, GroupedScorer, group_scale
+from stockade.models.tokens.grouped_solver import solve_grouped
+from stockade.models.tokens.heaviest_scorer import UNDILUTED, HeaviestScorer
+from stockade.models.tokens.heaviest_solver import BODY, HEADER, ROUTE, Priors, TokenRoles, solve_heaviest
+from stockade.models.tokens.parts import log_odds, parts_of
 
-Groups: TypeAlias = tuple[tuple[TokenSource, ...], ...]
+TierScorer: TypeAlias = HeaviestScorer | BalanceScorer | GroupedScorer
+Groups: TypeAlias = Mapping[tuple[TokenSource, ...], float]  # the sources in each, and its size
 
-CAPS = Caps(credit=1.5, sender_credit=0.7, form=1.0)
-MAX_CREDIT = 0.02  # for a word, or any other token that padding can add
+CAPS = Caps(credit=2.0, sender_credit=0.7, form=1.0)
+MAX_EVIDENCE = 0.5  # for one token of the text, without its 4-grams, so that no everyday word decides
+MAX_CREDIT = 0.025  # for a word, or any other token that padding can add
 MAX_SENDER_CREDIT = 0.3  # for the sender's domain and habits
 MAX_ROUTE_CREDIT = 1.0
-LEAST_LOG_ODDS = 0.2  # for a token to be evidence
-# A weight's prior spread is in proportion to its token's log odds, so rare but one-sided tokens count.
-WORD_SPREAD = 0.05
-OTHER_SPREAD = 0.15
+LEAST_LOG_ODDS = 0.5  # for a token to be evidence
+# A weight's prior spread is in proportion to its log odds, so rare but one-sided tokens count.
+WORD_SPREAD = 0.07
+GRAM_SPREAD = 0.035
+UNDILUTED_SPREAD = 0.07
+HEADER_SPREAD = 0.15
 ROUTE_SPREAD = 0.2
 CREDIT_SPREAD = 1.0
+PRIOR_MEAN = 0.25  # of the spread, for evidence in the text
 FEW_MESSAGES = 2000  # with fewer the spreads widen, or the mail could not outweigh the prior
 GUARD_PSEUDO_COUNT = 0.5
-VIEW_PSEUDO_COUNT = 0.2
-VIEW_FORM_CEILING = 0.5
 
-_FORMATTING = (TokenSource.FORM, TokenSource.LAYOUT, TokenSource.FIELD)
+SVM_PSEUDO_COUNT = 0.2
+GRAM_VALUE = 0.5  # beside a word's own
+LAYOUT_CEILING = 0.5
+BALANCE_PSEUDO_COUNT = 0.05
+LEAST_BALANCED_ODDS = 1.1  # three to one
+BENIGN_FACTOR = 2.0  # on a benign token's odds, since rare benign tokens are not kept and rare malicious ones are
+
+FORMATTING = (TokenSource.FORM, TokenSource.LAYOUT, TokenSource.FIELD)
 _UNGUARDED = (
-    TokenSource.PAIR,
     TokenSource.ECHO,
     TokenSource.ENCODING,
     TokenSource.FIELD,
+    TokenSource.LANGUAGE,
     TokenSource.SIGN,
     TokenSource.OTHER,
 )
 _NEVER_CREDITED = (TokenSource.MARK, TokenSource.LAYOUT, TokenSource.ADDRESSING, TokenSource.URL)
 
-# The groups of each view. The one that holds the layout has a ceiling.
+# The groups of each SVM. The one that holds the layout has a ceiling.
 _ROUTE = (TokenSource.ROUTE,)
 _LINKS = (TokenSource.LINK, TokenSource.URL)
 _MARKS = (TokenSource.MARK, TokenSource.ATTACHMENT)
 _SENDER = (TokenSource.CLAIM, TokenSource.DOMAIN, TokenSource.ADDRESSING)
 _PADDABLE = (TokenSource.NAME, TokenSource.MAILER, TokenSource.HEADER)
-TEXT_GROUPS: Groups = (
-    (TokenSource.WORD,),
-    (TokenSource.SUBJECT,),
-    (TokenSource.PAIR,),
-    _LINKS,
-    (*_MARKS, TokenSource.ECHO),
-    (TokenSource.LAYOUT,),
-)
-ENVELOPE_GROUPS: Groups = (_ROUTE, _SENDER, _PADDABLE, _LINKS, _MARKS, _FORMATTING)
-WHOLE_GROUPS: Groups = ((TokenSource.WORD,), (TokenSource.SUBJECT,), *ENVELOPE_GROUPS)
-
-
-def _only(X: Matrix, wanted: Array) -> Matrix:
-    """The cells of the wanted columns, in a matrix of the same shape."""
-    kept = wanted[X.indices]
-    counts = np.add.reduceat(kept, X.indptr[:-1], dtype=np.int32)  # no row is empty: each has its length
-    return sparse.csr_array((X.data[kept], X.indices[kept], np.r_[0, counts].cumsum(dtype=np.int32)), X.shape)
+TEXT_GROUPS: Groups = {
+    (TokenSource.WORD,): 1.4,
+    (TokenSource.SUBJECT,): 0.5,
+    (*_LINKS, *_MARKS, TokenSource.ECHO): 0.5,
+    (TokenSource.LAYOUT,): 0.3,
+}
+ENVELOPE_GROUPS: Groups = dict.fromkeys([_ROUTE, _SENDER, _PADDABLE, _LINKS, _MARKS, FORMATTING], 1.0)
+WHOLE_GROUPS: Groups = {(TokenSource.WORD,): 1.0, (TokenSource.SUBJECT,): 1.0, **ENVELOPE_GROUPS}
+_BALANCED = (TokenSource.WORD, TokenSource.SUBJECT, TokenSource.ECHO, *_LINKS, *_MARKS)
 
 
 @dataclass(frozen=True, eq=False)
-class Guard:
-    """Fits the capped tier, which reads every part of a message and carries the guarantee."""
+class GuardFit:
+    """Fits the tier that reads every part of a message and carries the guarantee."""
 
-    folds: MailFolds
+    corpus: Corpus
 
     @cached_property
     def _X(self) -> Matrix:
-        return _only(self.folds.X, ~self._among(*_UNGUARDED))
+        return self.corpus.only(~self.corpus.among(*_UNGUARDED))
 
-    def _among(self, *origins: TokenSource) -> Array:
-        return np.isin(self.folds.origins, origins)
+    def __call__(self, fold: int) -> HeaviestScorer:
+        corpus = self.corpus
+        counts = corpus.counts(fold)
+        seen = counts.by_class.sum(axis=0) * ~corpus.among(*_UNGUARDED)
+        odds = log_odds(counts.by_class, counts.totals, GUARD_PSEUDO_COUNT)
+        in_route = corpus.among(TokenSource.ROUTE)
+        is_evidence = np.where(in_route, odds > 0, odds > LEAST_LOG_ODDS) & (seen > 0)
+        roles = self._roles(is_evidence)
+        places = np.select([in_route, corpus.among(*FORGEABLE)], [ROUTE, HEADER], BODY).astype(np.int8)
+        of_tokens = self._token_priors(odds, seen, is_evidence, roles)
+        priors = Priors(*map(np.concatenate, zip(of_tokens, self._gram_priors(counts, roles == CONTENT), strict=True)))
+        widening = max(1, (FEW_MESSAGES / len(counts.rows)) ** 0.5)
+        priors = priors._replace(means=priors.means * widening, spreads=priors.spreads * widening)
+        tokens = TokenRoles(roles, places, parts_of(corpus.grams, roles == CONTENT, priors.highest > priors.lowest))
+        weights, bias = solve_heaviest(self._X, corpus.malicious, counts.rows, tokens, priors, CAPS, corpus.seed)
+        return HeaviestScorer(weights[:-1].astype(np.float32), roles[:-1], bias, CAPS)
 
-    def __call__(self, part: FoldRows) -> CappedScorer:
-        folds = self.folds
-        counts = part.counts.sum(axis=0)
-        priors = self._priors(capped.log_odds_of(part.counts, part.totals, GUARD_PSEUDO_COUNT), counts)
-        priors = priors._replace(spreads=priors.spreads * max(1, (FEW_MESSAGES / len(part.rows)) ** 0.5))
-        weights, bias = capped.solve_capped(
-            self._X, folds.lengths, folds.malicious, part.rows, counts, priors, CAPS, folds.seed
-        )
-        return CappedScorer(weights[:-1], priors.roles[:-1], bias, CAPS)
-
-    def _priors(self, odds: Array, counts: Array) -> capped.Priors:
-        among = self._among
-        in_route = among(TokenSource.ROUTE)
+    def _roles(self, is_evidence: Array) -> Array:
+        among = self.corpus.among
         in_header = among(*FORGEABLE)
-        suspicious = np.where(in_route, odds > 0, odds > LEAST_LOG_ODDS)
+        at_face_value = among(TokenSource.ROUTE, *_UNGUARDED)
         roles = np.select(
-            [in_route | among(TokenSource.SIGN), ~suspicious & in_header, ~suspicious, among(*_FORMATTING), in_header],
-            [PLAIN, SENDER_CREDIT, CREDIT, FORM, PLAIN],
-            CONTENT,
+            [at_face_value, ~is_evidence, among(*FORMATTING), in_header, among(TokenSource.WORD)],
+            [PLAIN, np.where(in_header, SENDER_CREDIT, CREDIT), FORM, PLAIN, CONTENT],
+            UNDILUTED,
         )
+        return roles.astype(np.int8)
+
+    def _token_priors(self, odds: Array, seen: Array, is_evidence: Array, roles: Array) -> Priors:
+        among = self.corpus.among
+        in_route = among(TokenSource.ROUTE)
         spreads = np.select(
-            [in_route, ~suspicious, among(TokenSource.WORD)],
-            [ROUTE_SPREAD * np.abs(odds) + 1e-3, CREDIT_SPREAD, WORD_SPREAD * odds],
-            OTHER_SPREAD * odds,
+            [in_route, ~is_evidence, roles == CONTENT, roles == UNDILUTED],
+            [ROUTE_SPREAD * np.abs(odds) + 1e-3, CREDIT_SPREAD, WORD_SPREAD * odds, UNDILUTED_SPREAD * odds],
+            HEADER_SPREAD * odds,
         )
+        earns_nothing = is_evidence | (seen == 0) | among(*_NEVER_CREDITED)
         most_credit = np.select(
-            [suspicious | among(*_NEVER_CREDITED), in_route, among(TokenSource.DOMAIN, TokenSource.FORM)],
+            [earns_nothing, in_route, among(TokenSource.DOMAIN, TokenSource.FORM)],
             [0, MAX_ROUTE_CREDIT, MAX_SENDER_CREDIT],
             MAX_CREDIT,
         )
-        seen = (counts > 0) & ~among(*_UNGUARDED)
-        return capped.Priors(
-            roles=roles.astype(np.int8),
-            places=np.select([in_route, in_header], [capped.ROUTE, capped.HEADER], capped.BODY),
-            spreads=spreads,
-            lowest=np.where(seen, -most_credit, 0),
-            highest=np.where(seen & suspicious, np.inf, 0),
-        )
+        in_text = np.isin(roles, (CONTENT, UNDILUTED))
+        most_evidence = np.select([in_text, is_evidence], [MAX_EVIDENCE, np.inf], 0)
+        return Priors(seen, PRIOR_MEAN * spreads * in_text, spreads, -most_credit, most_evidence)
+
+    def _gram_priors(self, counts: Counts, is_content: Array) -> Priors:
+        """A 4-gram is only ever evidence, and only in a word that is evidence itself."""
+        grams = self.corpus.grams
+        odds = log_odds(counts.by_class @ grams, counts.totals, GUARD_PSEUDO_COUNT)
+        seen = (counts.by_class.sum(axis=0) * is_content) @ grams
+        is_evidence = (odds > LEAST_LOG_ODDS) & (seen > 0)
+        spreads = GRAM_SPREAD * np.maximum(odds, LEAST_LOG_ODDS)
+        means = PRIOR_MEAN * spreads * is_evidence
+        return Priors(seen, means, spreads, np.zeros(len(seen)), np.where(is_evidence, np.inf, 0))
 
 
 @dataclass(frozen=True, eq=False)
-class GroupedTier:
-    """Fits a tier that reads only some groups of tokens, so that edits to the others cannot touch it."""
+class GroupedFit:
+    """Fits an SVM that reads only some groups of tokens, so that edits to the others cannot touch it."""
 
-    folds: MailFolds
+    corpus: Corpus
     groups: Groups
+    with_grams: bool = False
     needs_route: bool = False
 
     @cached_property
     def _group_of(self) -> Array:
         """For each column; -1 if it is not read."""
-        by_origin = np.full(max(TokenSource) + 1, -1, np.int8)
-        for group, origins in enumerate(self.groups):
-            by_origin[list(origins)] = group
-        return by_origin[self.folds.origins]
+        by_source = np.full(max(TokenSource) + 1, -1, np.int8)
+        for group, sources in enumerate(self.groups):
+            by_source[list(sources)] = group
+        return by_source[self.corpus.sources]
 
     @cached_property
     def _X(self) -> Matrix:
-        return _only(self.folds.X, self._group_of >= 0)
+        return self.corpus.only(self._group_of >= 0)
 
-    def __call__(self, part: FoldRows) -> GroupedScorer:
-        odds = capped.log_odds_of(part.counts, part.totals, VIEW_PSEUDO_COUNT)
-        values = np.sqrt(np.abs(odds)) * (self._group_of >= 0) * part.counts.any(axis=0)
+    def __call__(self, fold: int) -> GroupedScorer:
+        return self.fitted(self.corpus.counts(fold))
+
+    def fitted(self, counts: Counts) -> GroupedScorer:
+        corpus = self.corpus
+        by_token = counts.by_class * (self._group_of >= 0)
+        by_part = np.hstack([by_token, by_token @ corpus.grams])
+        values = np.sqrt(np.abs(log_odds(by_part, counts.totals, SVM_PSEUDO_COUNT)))
+        values[by_token.shape[1] :] *= GRAM_VALUE
+        # A part that only one message has would let the fit learn that message by heart.
+        parts = parts_of(corpus.grams, (by_token.sum(axis=0) > 0) & self.with_grams, by_part.sum(axis=0) > 1)
         groups = np.maximum(self._group_of, 0)
-        pulls, bias = solve_view(self._X, self.folds.malicious, part.rows, values, groups, self.folds.seed)
-        ceilings = np.array([VIEW_FORM_CEILING if TokenSource.LAYOUT in group else NO_CEILING for group in self.groups])
-        needed = self.groups.index(_ROUTE) if self.needs_route else None
-        return GroupedScorer(pulls.astype(np.float32), (values**2).astype(np.float32), groups, ceilings, bias, needed)
+        sizes = np.array(list(self.groups.values()))
+        pulls, masses, bias = solve_grouped(
+            self._X, corpus.malicious, counts.rows, parts, values, groups, sizes, corpus.seed
+        )
+        ceilings = np.array([LAYOUT_CEILING if TokenSource.LAYOUT in group else NO_CEILING for group in self.groups])
+        needed = list(self.groups).index(_ROUTE) if self.needs_route else None
+        return GroupedScorer(pulls.astype(np.float32), masses.astype(np.float32), groups, ceilings, bias, needed)
 
 
-def sign_scorer(n_columns: int, weights: Mapping[int, float], bias: float) -> CappedScorer:
-    """The plain sum of the signs at these columns."""
-    own = np.zeros(n_columns - 1, np.float32)
-    own[list(weights)] = list(weights.values())
-    return CappedScorer(own, np.full(len(own), PLAIN, np.int8), bias, Caps(0, 0, 0))
+@dataclass(frozen=True, eq=False)
+class TextFit:
+    """Fits the tier that reads what a message says, and nothing about who sent it."""
+
+    corpus: Corpus
+    unfamiliar: Array  # the columns of the languages that the benign mail lacks
+
+    @cached_property
+    def _svm(self) -> GroupedFit:
+        return GroupedFit(self.corpus, TEXT_GROUPS, with_grams=True)
+
+    def __call__(self, fold: int) -> BalanceScorer:
+        counts = self.corpus.counts(fold)
+        odds = log_odds(counts.by_class, counts.totals, BALANCE_PSEUDO_COUNT)
+        odds *= (np.abs(odds) >= LEAST_BALANCED_ODDS) & self.corpus.among(*_BALANCED)
+        odds[odds < 0] *= BENIGN_FACTOR
+        return BalanceScorer(self._svm.fitted(counts), odds.astype(np.float32), self.unfamiliar)
+
+
+def formatting_alone(scorer: TierScorer) -> float:
+    """A score that no message exceeds if it has no evidence but its formatting."""
+    if isinstance(scorer, HeaviestScorer):
+        return scorer.bias + min(scorer.caps.form, float(scorer.weights[scorer.roles == FORM].sum()))
+    if isinstance(scorer, BalanceScorer):
+        return formatting_alone(scorer.grouped) + LEAST_BALANCE
+    raising = (scorer.ceilings[scorer.groups] < NO_CEILING) & (scorer.pulls > 0)
+    return scorer.bias + min(LAYOUT_CEILING, float(scorer.pulls[raising].sum() * group_scale(0.0)))

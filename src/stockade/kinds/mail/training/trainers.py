@@ -1,53 +1,52 @@
 """Training the tiered mail model, and the capped one, which is its guard alone."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from ipaddress import ip_network
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
-from stockade.core.notes import audience
 from stockade.core.progress import report_progress
-from stockade.core.splits import periods
+from stockade.core.splits import joined_keys
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.trainers import Trainer
 from stockade.detector.training import Training
 from stockade.kinds.mail.evasion.edits import token_limits
 from stockade.kinds.mail.examples import MailExamples
+from stockade.kinds.mail.features.languages import LANGUAGE_TOKENS, commonest_words
 from stockade.kinds.mail.features.matrix import least_count
-from stockade.kinds.mail.features.site_recipe import SiteRecipe
+from stockade.kinds.mail.features.site_recipe import NO_PAIRS, OUTSIDE, SiteRecipe
 from stockade.kinds.mail.features.token_sources import TokenSource, token_sources
-from stockade.kinds.mail.training.cleaning import coverage_notes, likely_misfiled, note_misfiled
-from stockade.kinds.mail.training.encoding import common_pairs, encode_with
-from stockade.kinds.mail.training.folds import N_FOLDS, PERIODS, MailFolds
-from stockade.kinds.mail.training.thresholds import shared_cuts
+from stockade.kinds.mail.fingerprints import sender_key
+from stockade.kinds.mail.training.cleaning import UnfamiliarLanguages, counted_benign, coverage_notes, likely_misfiled
+from stockade.kinds.mail.training.corpus import Corpus
+from stockade.kinds.mail.training.encoding import encode_with
 from stockade.kinds.mail.training.tiers import (
-    CAPS,
     ENVELOPE_GROUPS,
-    TEXT_GROUPS,
-    VIEW_FORM_CEILING,
-    GroupedTier,
-    Guard,
-    sign_scorer,
+    GroupedFit,
+    GuardFit,
+    TextFit,
+    TierScorer,
+    formatting_alone,
 )
-from stockade.kinds.mail.trust.route import Delivery, Relays, doubtful_relays, learn_relays, shares_a_site
-from stockade.kinds.mail.trust.senders import KnownSenders
-from stockade.kinds.mail.trust.signs import FIRES_ABOVE, SIGN_TOKENS, SIGNS, SLIGHT, WEAK
-from stockade.kinds.mail.trust.site import Site
+from stockade.kinds.mail.trust.learning import learn_senders, survey_routes
+from stockade.kinds.mail.trust.signs import FIRES_ABOVE, SIGN_TOKENS, WEAK, flagging_weights, sign_weights
 from stockade.models.scorer import Scorer
-from stockade.models.tiers.scorer import Curve, Tier, Tiers
+from stockade.models.tiers.folds import Folds
+from stockade.models.tiers.joining import FittedTier, join_tiers
+from stockade.models.tiers.scorer import Curve, Tier
 from stockade.models.tiers.thresholds import benign_rows_needed
-from stockade.models.tokens.capped_scorer import FORM
-from stockade.models.tokens.sums import SumScorer
+from stockade.models.tokens.capped_scorer import PLAIN, CappedScorer, Caps
+from stockade.models.tokens.parts import four_grams
 
 DEFAULT_FPR = 0.005
-SHARES = {"guard": 0.28, "text": 0.28, "envelope": 0.44}  # of the false positives
-SIGN_SHARE = 0.3  # of the false positives, that one sign may cost before it loses weight
+AIM = 0.8  # of the rate asked for, since later mail is never quite like the training mail
+SHARES = {"guard": 0.25, "text": 0.4, "envelope": 0.35}  # of the false positives
+N_FOLDS = 5
 # Without a sign the tier stands far below the others, so that it puts no floor under the score.
 _SIGN_CURVE = Curve.through(np.array([-FIRES_ABOVE, WEAK - FIRES_ABOVE, 0, 1]), np.array([-20.0, -1, 0, 4]))
 
@@ -55,30 +54,39 @@ _SIGN_CURVE = Curve.through(np.array([-FIRES_ABOVE, WEAK - FIRES_ABOVE, 0, 1]), 
 class TieredTrainer(Trainer[MailExamples]):
     """`--model tiered`: a message is flagged if the guard, the text, the envelope or the signs of phishing say so."""
 
-    with_views: ClassVar[bool] = True
+    guard_alone: ClassVar[bool] = False
 
     def __init__(self, training: Training) -> None:
         super().__init__(training)
         training.require_settings_among({"max_fpr", "trusted_relays"})
-        self.relays = _given_relays(training.trusted_relays)
 
     def fit(self, examples: MailExamples, threat: ThreatModel) -> Detector:
-        training = self.training
         rate = self._supported_rate(examples)
-        recipe, folds = self._encoded(examples)
-        examples.notes.extend(recipe.caveats)
+        unfamiliar = UnfamiliarLanguages.of(examples)
+        recipe, routes = self._recipe(examples, unfamiliar)
         token_limits(recipe.vocabulary, threat)  # refuses a threat model that names no token
-        if training.select:
-            shown = (folds.X[:, : len(recipe.vocabulary)] > 0).astype(float)
-            kept = training.selected_rows(shown, examples.malicious, examples.notes, {})
-            folds = folds.without(~np.isin(np.arange(len(examples)), kept))
+        corpus = self._corpus(recipe, examples, routes)
+        examples.notes.extend(recipe.caveats)
         report_progress("Fitting", 0, 4)
-        misfiled = likely_misfiled(folds)
-        note_misfiled(examples, misfiled)
-        folds = folds.without(misfiled)
-        senders = KnownSenders.learn([examples.envelopes[row] for row in folds.benign])
-        recipe = replace(recipe, site=replace(recipe.site, senders=senders))
-        scorer = self._scorer(recipe, folds, _held_out_signs(recipe, examples, folds), rate)
+        misfiled = likely_misfiled(corpus, examples)
+        counted = counted_benign(corpus, misfiled, rate)
+        corpus = corpus.without(misfiled)
+
+        benign = np.flatnonzero(~examples.malicious)
+        envelopes = [examples.envelopes[row] for row in benign.tolist()]
+        senders = learn_senders(recipe.site, envelopes, corpus.folds.of_row[benign])
+        examples.notes.extend(senders.notes)
+        recipe = replace(recipe, site=senders.site)
+        by_signs = np.zeros(len(examples))
+        by_signs[benign] = senders.held_out
+
+        tiers = [_guard(recipe, corpus, unfamiliar, by_signs)]
+        if not self.guard_alone:
+            tiers += _text_and_envelope(recipe, corpus, unfamiliar, routes)
+        joined = join_tiers(tiers, recipe.n_columns, rate, counted, tail_aim=AIM).scorer.in_units_of("guard")
+        scorer: Scorer = replace(joined, tiers=(*joined.tiers, _signs(recipe)))
+        if self.guard_alone:
+            scorer = joined["guard"].scorer
         return self.detector(examples, threat, recipe, scorer, np.unique(examples.fingerprints()))
 
     def _supported_rate(self, examples: MailExamples) -> float:
@@ -97,127 +105,96 @@ class TieredTrainer(Trainer[MailExamples]):
         examples.notes.append(f"{shortage}, so it lies above them all.")
         return rate
 
-    def _encoded(self, examples: MailExamples) -> tuple[SiteRecipe, MailFolds]:
-        """The recipe, as yet without known senders, and the examples under it."""
-        training = self.training
-        site, routes = self._routes(examples)
-        distinct = examples.matrix.distinct_rows()
-        counts = Counter(token for row in distinct for token in routes[row])
-        common = {token for token, count in counts.items() if count >= least_count(len(distinct))}
-        vocabulary = tuple(sorted(common.union(examples.vocabulary(training.words, for_site=True), SIGN_TOKENS)))
-        pairs = common_pairs(examples.matrix, vocabulary) if self.with_views else np.empty(0, np.int64)
-        recipe = SiteRecipe(vocabulary, pairs, site, tuple(coverage_notes(examples, "training")))
-        origins = np.r_[token_sources(vocabulary), np.full(len(pairs), TokenSource.PAIR), TokenSource.OTHER]
-        fold = periods(examples.fingerprints(), examples.malicious, examples.dates, PERIODS, training.seed) % N_FOLDS
-        X = encode_with(recipe, examples.matrix, routes)
-        return recipe, MailFolds(X, origins, examples.malicious, fold, training.seed, training.n_jobs)
-
-    def _routes(self, examples: MailExamples) -> tuple[Site, list[list[str]]]:
-        """The site with its relays, and each message's route tokens, unless they would only tell two corpora apart."""
-        deliveries = [
-            Delivery(tuple(envelope.hops), envelope.bounce_domain or envelope.domain, malicious)
-            for envelope, malicious in zip(examples.envelopes, examples.malicious.tolist(), strict=True)
-        ]
-        site = Site(self.relays or learn_relays(deliveries))
-        if any(delivery.hops for delivery in deliveries):
-            relays = ", ".join(
-                str(network).removesuffix(f"/{network.max_prefixlen}") for network in site.relays.networks
-            )
-            audience().status(f"Trusted relays: {relays or 'none'}, besides private addresses.")
-            if shares_a_site(deliveries, site.relays):
-                return site, _routes_to_learn(site, examples, doubtful_relays(deliveries, site.relays))
+    def _recipe(self, examples: MailExamples, unfamiliar: UnfamiliarLanguages) -> tuple[SiteRecipe, list[list[str]]]:
+        """The recipe, as yet without known senders, and the route tokens to learn from in each message."""
+        survey = survey_routes(examples.envelopes, examples.malicious, self.training.trusted_relays)
+        recipe = SiteRecipe((), NO_PAIRS, survey.site, tuple(coverage_notes(examples, "training")))
+        routes: list[list[str]] = [[]] * len(examples)
+        if survey.is_shared:
+            recipe = replace(recipe, doubtful=frozenset(survey.doubtful))
+            routes = [recipe.route_tokens(envelope)[0] for envelope in examples.envelopes]
+        elif survey.has_routes:
             examples.notes.append(
                 "The malicious and the benign mail did not come in through the same servers, so the route is not "
                 "used. Other differences between the two sources may flatter the figures; train on one site's mail."
             )
-        return site, [[]] * len(examples)
+        if recipe.doubtful:
+            examples.notes.append(
+                "Hosts that relayed little but spam count neither for nor against a message: "
+                f"{quote_some(survey.doubtful)}. The clients that they name can only count against it. If one of the "
+                "hosts is your backup MX, name it and your other relays with --trusted-relays."
+            )
+        distinct = examples.matrix.distinct_rows()
+        counts = Counter(token for row in distinct for token in routes[row])
+        common = {token for token, count in counts.items() if count >= least_count(len(distinct))}
+        vocabulary = common.union(examples.vocabulary(self.training.words, for_site=True), SIGN_TOKENS, LANGUAGE_TOKENS)
+        telltales = commonest_words(unfamiliar.tokens) - commonest_words({*LANGUAGE_TOKENS} - {*unfamiliar.tokens})
+        vocabulary -= telltales | {"subject:" + word for word in telltales}  # they would tell only of the language
+        return replace(recipe, vocabulary=tuple(sorted(vocabulary)), common_phrases=examples.common_phrases), routes
 
-    def _scorer(self, recipe: SiteRecipe, folds: MailFolds, signs: Array, rate: float) -> Scorer:
-        """`signs` marks the signs in each benign message, as they stand when its fold's senders are unknown."""
-        sign_weights = _sign_weights(signs, rate)
-        columns = [recipe.position[token] for token in SIGN_TOKENS]
-        by_signs = sign_scorer(recipe.n_columns, dict(zip(columns, sign_weights, strict=True)), -FIRES_ABOVE)
-        guard, held_out = folds.fitted(Guard(folds))
-        guard = replace(guard, weights=guard.weights + by_signs.weights)
-        most_form = min(CAPS.form, guard.weights[guard.roles == FORM].sum())
-        fits = {"guard": _TierFit(guard, held_out + signs @ sign_weights, guard.bias + most_form)}
-        if not self.with_views:
-            return _thresholded(fits, rate)[0].scorer
-        views = {"text": TEXT_GROUPS}
-        if "route:outside" in recipe.position:
-            views["envelope"] = ENVELOPE_GROUPS
-        for name, groups in views.items():
-            report_progress("Fitting", 1 + len(fits), 2 + len(views))
-            view, held_out = folds.fitted(GroupedTier(folds, groups, needs_route=name == "envelope"))
-            fits[name] = _TierFit(view, held_out, view.bias + VIEW_FORM_CEILING)
-        return Tiers((*_thresholded(fits, rate), Tier("signs", by_signs, _SIGN_CURVE)), recipe.n_columns)
+    def _corpus(self, recipe: SiteRecipe, examples: MailExamples, routes: list[list[str]]) -> Corpus:
+        """Each sender's mail stays in one fold, so that out-of-fold scores show what a stranger's mail gets."""
+        training = self.training
+        X = encode_with(recipe, examples.matrix, routes)
+        senders = np.fromiter(map(sender_key, examples.envelopes), np.uint64)
+        keys = [joined_keys(senders, examples.fingerprints()), examples.fingerprints()]
+        folds = Folds.dealt(keys, examples.malicious, N_FOLDS, training.seed)
+        if training.select:
+            kept = training.selected_rows((X[:, :-1] > 0).astype(float), examples.malicious, examples.notes, {})
+            folds = folds.without(~np.isin(np.arange(len(examples)), kept), examples.malicious)
+        sources = np.r_[token_sources(recipe.vocabulary), TokenSource.OTHER]
+        words = [token.removeprefix("subject:") for token in recipe.vocabulary]
+        grams = four_grams(["" if ":" in word else word for word in words] + [""])
+        least = least_count(len(examples.matrix.distinct_rows()))
+        return Corpus(X, examples.malicious, sources, grams, least, folds, training.seed, training.n_jobs)
 
 
 class CappedTrainer(TieredTrainer):
     """`--model capped`: the guard alone."""
 
-    with_views = False
+    guard_alone = True
 
 
-class _TierFit(NamedTuple):
-    scorer: SumScorer
-    held_out: Array  # the benign messages' scores
-    by_form: float  # the highest score that formatting alone can give
+def _guard(recipe: SiteRecipe, corpus: Corpus, unfamiliar: UnfamiliarLanguages, by_signs: Array) -> FittedTier:
+    """`by_signs` is what the signs of phishing add to each message's out-of-fold score.
+
+    Spam in a language that the benign mail lacks would teach only that the language is spam, so it is left out.
+    """
+    foreign = unfamiliar.messages & corpus.malicious
+    if 2 * foreign.sum() < corpus.malicious.sum():
+        corpus = corpus.without(foreign)
+    guard, held_out = corpus.cross_fit(GuardFit(corpus))
+    guard = replace(guard, weights=guard.weights + _by_column(recipe, sign_weights()))
+    return _tier("guard", guard, held_out + by_signs)
 
 
-def _thresholded(fits: Mapping[str, _TierFit], rate: float) -> list[Tier]:
-    """No threshold is below the hinge's own zero: on easy mail that would spend false positives for nothing."""
-    cuts = shared_cuts({name: fit.held_out for name, fit in fits.items()}, SHARES, rate)
-    tiers = []
-    for name, fit in fits.items():
-        scorer = fit.scorer.with_threshold(max(cuts[name].threshold, 0.0, fit.by_form))
-        on_guard_scale = Curve.through(np.array([0, cuts[name].slope]), np.array([0, cuts["guard"].slope]))
-        tiers.append(Tier(name, scorer, on_guard_scale))
+def _text_and_envelope(
+    recipe: SiteRecipe, corpus: Corpus, unfamiliar: UnfamiliarLanguages, routes: list[list[str]]
+) -> list[FittedTier]:
+    report_progress("Fitting", 2, 4)
+    languages = np.array([recipe.position[token] for token in unfamiliar.tokens], np.int64)
+    tiers = [_tier("text", *corpus.cross_fit(TextFit(corpus, languages)))]
+    if OUTSIDE in recipe.position:
+        report_progress("Fitting", 3, 4)
+        # Spam from a doubtful host has no route to learn from, and would teach that lacking one is spam.
+        corpus = corpus.without(np.array([route == [OUTSIDE] for route in routes]))
+        tiers.append(_tier("envelope", *corpus.cross_fit(GroupedFit(corpus, ENVELOPE_GROUPS, needs_route=True))))
     return tiers
 
 
-def _routes_to_learn(site: Site, examples: MailExamples, doubtful: list[str]) -> list[list[str]]:
-    """Of mail from a doubtful relay, only that it came from outside. Benign mail may come the same way later."""
-    if doubtful:
-        examples.notes.append(
-            f"Hosts that relayed little but spam count neither for nor against a message: {quote_some(doubtful)}. "
-            "If one is your backup MX, name it and your other relays with --trusted-relays."
-        )
-    routes = []
-    for envelope in examples.envelopes:
-        client = site.relays.client(envelope.hops)
-        routes.append(["route:outside"] if client and client.address in doubtful else site.route_tokens(envelope))
-    return routes
+def _tier(name: str, scorer: TierScorer, held_out: Array) -> FittedTier:
+    """No threshold is below the hinge's own zero: on easy mail that would spend false positives for nothing."""
+    return FittedTier(name, scorer, held_out, SHARES[name], floor=max(0.0, formatting_alone(scorer)))
 
 
-def _given_relays(given: str | Sequence[str] | None) -> Relays | None:
-    if given is None:
-        return None
-    written = given.replace(",", " ").split() if isinstance(given, str) else given
-    try:
-        return Relays(tuple(ip_network(network, strict=False) for network in written if network != "none"))
-    except ValueError as error:
-        raise StockadeError(f"--trusted-relays takes addresses or networks, or 'none': {error}.") from None
+def _signs(recipe: SiteRecipe) -> Tier:
+    """The plain sum of the signs that can flag a message by themselves."""
+    weights = _by_column(recipe, flagging_weights())
+    scorer = CappedScorer(weights, np.full(len(weights), PLAIN, np.int8), -FIRES_ABOVE, Caps(0, 0, 0))
+    return Tier("signs", scorer, _SIGN_CURVE)
 
 
-def _held_out_signs(recipe: SiteRecipe, examples: MailExamples, folds: MailFolds) -> Array:
-    """Of shape (benign messages, signs)."""
-    benign = folds.benign
-    signs = folds.X[:, [recipe.position[token] for token in SIGN_TOKENS]][benign].toarray() != 0
-    for held in range(N_FOLDS):
-        is_held = folds.fold[benign] == held
-        site = replace(recipe.site, senders=KnownSenders.learn([examples.envelopes[row] for row in benign[~is_held]]))
-        for place in np.flatnonzero(is_held):
-            for token in site.sign_tokens(examples.envelopes[benign[place]]):
-                signs[place, SIGN_TOKENS.index(token)] = True
-    return signs
-
-
-def _sign_weights(signs: Array, rate: float) -> Array:
-    """A sign keeps its own weight unless the site's benign mail shows it too often, as where people share macros."""
-    weights = np.array([sign.weight for sign in SIGNS.values()])
-    allowed = max(SIGN_SHARE * rate * len(signs), 1)
-    for lesser in (WEAK, SLIGHT, 0):
-        flagged = signs[signs @ weights > FIRES_ABOVE]
-        weights = np.where(flagged.sum(axis=0) > allowed, np.minimum(weights, lesser), weights)
-    return weights
+def _by_column(recipe: SiteRecipe, weights: Mapping[str, float]) -> Array:
+    by_column = np.zeros(recipe.n_columns - 1, np.float32)
+    by_column[[recipe.position[token] for token in weights]] = list(weights.values())
+    return by_column
