@@ -264,7 +264,7 @@ def check_audit(model, random):
     # A bound must allow for the blanks that the audit can know of. Another library's model may recall more.
     has_blanks = (model.X if model.is_detector else X).isna().any()
     had_blanks = model.X.isna().any()
-    if model.is_detector and model.fitted.model != "tiered":  # it fills in a blank, which could undo such a rule
+    if model.takes_blanks:  # a blank could undo such a rule
         restricted = pd.Series({name: "direction" in rule or "max_change" in rule for name, rule in rules.items()})
         has_blanks |= restricted
         had_blanks |= restricted

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from stockade.api.arguments import threat_model
-from stockade.api.audited import against_baseline
-from stockade.api.subjects import subject_of
+from stockade.api.audited import against_baseline, audited_model
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.run import TRIES
 from stockade.core.errors import StockadeError
@@ -108,17 +107,17 @@ def audit(
     attacker = Attacker(attack, gradient, None, max_edits, query_budget, time_limit, random_state, valid)
     gate = Gate(min_hardness, min_detection, max_fpr)
     with cluster(scheduler), showing_progress(progress):
-        subject = subject_of(model, options, threat_model(threat), threshold)
-        audience().status(subject.describe())
-        old = None if baseline is None else subject_of(baseline, options, subject.threat)
+        audited = audited_model(model, options, threat_model(threat), threshold)
+        audience().status(audited.describe())
+        old = None if baseline is None else audited_model(baseline, options, audited.threat)
         if surrogate is not None:
-            subject.target()  # refuses a model that has no gradient attack
-            attacker = replace(attacker, surrogate=subject_of(surrogate, options, subject.threat).target())
-        if old and not subject.has_benign:
+            audited.target()  # refuses a model that has no gradient attack
+            attacker = replace(attacker, surrogate=audited_model(surrogate, options, audited.threat).target())
+        if old and not audited.has_benign:
             raise StockadeError("A baseline is compared at the same false-positive rate; add benign examples.")
-        found = subject.audit(attacker, tries, n_jobs)
-        compared = against_baseline(subject, old, found.false_positive_rate, attacker, tries, n_jobs) if old else None
-    audience().notes(subject.notes)
+        found = audited.audit(attacker, tries, n_jobs)
+        compared = against_baseline(audited, old, found.false_positive_rate, attacker, tries, n_jobs) if old else None
+    audience().notes(audited.notes)
     result = AuditResult.of(found, gate.shortfalls(found, compared), compared)
     if report is not None:
         result.write_report(report)

@@ -1,10 +1,18 @@
 """A model together with the labelled samples that it is audited on, whoever trained it."""
 
+import hashlib
+import math
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from stockade.api.arguments import as_detector
 from stockade.api.auditing import at_false_positive_rate, audit_detector
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.baseline import Baseline, lenient_rate
@@ -15,7 +23,15 @@ from stockade.core.errors import StockadeError
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
-from stockade.kinds.table.evasions import shaped_like
+from stockade.detector.sources import Sources, as_tables
+from stockade.foreign.files import is_foreign_file
+from stockade.formats.documents.finding import is_documents, read_documents
+from stockade.formats.table.forms import shaped_like
+from stockade.formats.table.labels import Labels
+from stockade.kinds.table.examples import given_classes
+
+_USUAL_LABELS = Labels("y", ("1", "malicious", "spam", "true"), ("0", "benign", "ham", "false"))
+IDENTITY_CHARACTERS = 190
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -101,7 +117,7 @@ def against_baseline(
     new: AuditedModel, old: AuditedModel, rate: float, attacker: Attacker, tries: Sequence[int], n_jobs: int
 ) -> Baseline:
     """Audit both versions at this false-positive rate, since moving a threshold buys hardness for free."""
-    audits = [subject.at_false_positive_rate(rate).audit(attacker, tries, n_jobs) for subject in (old, new)]
+    audits = [audited.at_false_positive_rate(rate).audit(attacker, tries, n_jobs) for audited in (old, new)]
     if audits[0].rows.tolist() != audits[1].rows.tolist():
         raise StockadeError(
             "The baseline and the model disagree on which samples are malicious; name the class with --positive."
@@ -111,3 +127,76 @@ def against_baseline(
         return baseline
     favoured = new.at_false_positive_rate(lenient_rate(rate, int((~new.malicious).sum())))
     return replace(baseline, lenient=favoured.audit(attacker, tries, n_jobs))
+
+
+def audited_model(
+    model: object, options: Mapping[str, Any], threat: ThreatModel | None, threshold: float | None = None
+) -> AuditedModel:
+    """Open a model and read its samples. `options` are the keywords of `stockade.audit`.
+
+    Without `threat`, a model of Stockade's brings its own.
+    """
+    if options["pos_label"] is not None:
+        if options["positive"] is not None:
+            raise StockadeError("pos_label and positive mean the same; give one of them.")
+        options = {**options, "positive": options["pos_label"]}
+    if isinstance(model, Detector) or (isinstance(model, str | os.PathLike) and not is_foreign_file(model)):
+        return _audited_detector(model, options, threat, threshold)
+    from stockade.api.audited_foreign import AuditedForeignModel  # it loads scikit-learn
+
+    return AuditedForeignModel.of(model, options, threat, threshold)
+
+
+def identity_of(model: object) -> str:
+    """A file's name and checksum, or else what the model says of itself."""
+    if isinstance(model, str | os.PathLike):
+        with Path(model).open("rb") as file:
+            return f"{Path(model).name}, SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()}"
+    if isinstance(model, Detector):
+        return f"Stockade's {model.model} model for {model.kind.unit}s"
+    if not hasattr(model, "get_params"):  # any other text of its own may hold an address, or secrets
+        return str(getattr(model, "__qualname__", type(model).__qualname__))
+    text = " ".join(repr(model).split())
+    return text if len(text) <= IDENTITY_CHARACTERS else text[:IDENTITY_CHARACTERS] + "..."
+
+
+def _audited_detector(
+    model: "Detector | str | os.PathLike[str]",
+    options: Mapping[str, Any],
+    threat: ThreatModel | None,
+    threshold: float | None,
+) -> AuditedModel:
+    if options["text"] is not None:
+        raise StockadeError("A Stockade model knows its own text columns; leave out text.")
+    detector = as_detector(model)
+    detector = replace(detector, threat=threat or detector.threat)
+    if threshold is not None:
+        if not isinstance(threshold, Real) or not math.isfinite(threshold):
+            raise StockadeError(f"The threshold is {threshold!r}; give a finite number.")
+        detector = detector.with_threshold(float(threshold))
+    sources = _detector_sources(detector, options)
+    return AuditedDetector(
+        identity=identity_of(model),
+        given=options["X"],
+        threat=detector.threat,
+        detector=detector,
+        examples=detector.kind.read_examples(sources, detector),
+        labels=None if sources.y is None else np.ravel(np.asarray(sources.y)),
+        threshold=float(threshold or 0),
+    )
+
+
+def _detector_sources(detector: Detector, options: Mapping[str, Any]) -> Sources:
+    """X is tables, unless it is documents whose classes are in y."""
+    X = options["X"]
+    sources = Sources.of({**options, "tables": as_tables(X)})
+    if sources.y is None or not (detector.kind.reads_documents and is_documents(X)):
+        return sources
+    sources.honour_only("tables", "y", "positive", "negative", reading="documents with labels in y")
+    documents = list(read_documents(X))
+    labelled = list(zip(documents, given_classes(sources, _USUAL_LABELS, len(documents)), strict=True))
+    return Sources(
+        malicious=[document for document, malicious in labelled if malicious],
+        benign=[document for document, malicious in labelled if not malicious],
+        n_jobs=sources.n_jobs,
+    )

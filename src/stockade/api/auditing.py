@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from stockade.auditing.attacks import Attacker
-from stockade.auditing.baseline import threshold_for
 from stockade.auditing.record import Audit
 from stockade.auditing.run import clean_figures
 from stockade.core.arrays import Array
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
+from stockade.models.tiers.thresholds import cut_for_rate
 
 QUICK = Attacker(time_limit=0.0)  # for summaries: every attack but the slow proofs
 
@@ -32,7 +32,7 @@ def at_false_positive_rate(detector: Detector, examples: Examples, rate: float) 
     """The detector at the lowest threshold that flags at most this share of the benign examples."""
     benign = examples.take(np.flatnonzero(~examples.malicious))
     scores = detector.scorer.scores(benign.encoded_by(detector.recipe))
-    return detector.with_threshold(threshold_for(scores, rate, benign.weights))
+    return detector.with_threshold(cut_for_rate(scores, rate, benign.weights))
 
 
 def _weighted(audit: Audit, detector: Detector, examples: Examples, weights: Array) -> Audit:

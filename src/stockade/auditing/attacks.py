@@ -89,9 +89,9 @@ class AttackSuite:
 
     def for_block(self, start: int) -> "AttackSuite":
         """A copy with randomness of its own, so that a block's result does not depend on the others."""
-        own = copy(self)
-        own.random = np.random.default_rng([self.attacker.seed, start])
-        return own
+        suite = copy(self)
+        suite.random = np.random.default_rng([self.attacker.seed, start])
+        return suite
 
     def run(self, ledger: Ledger, share: float, tick: Callable[[float], None]) -> None:
         """Attack a block that gets this `share` of the audit's work. `tick` takes the share of that which is done."""
@@ -124,14 +124,14 @@ class AttackSuite:
         """Cheap attacks first, so that the costly proofs have few rows left and a low ceiling on each."""
         probe = strategy.probe
         relaxed = ledger.limits.grouped and not strategy.knows_groups
-        own = Ledger(ledger.rows, ledger.cost > 0, strategy.limits, ledger.evades) if relaxed else ledger
+        working = Ledger(ledger.rows, ledger.cost > 0, strategy.limits, ledger.evades) if relaxed else ledger
 
         def take_results() -> None:
             if relaxed:
-                ledger.take_evasions(own)
-                ledger.prove(ledger.open, rounded_up(own.lower[ledger.open], ledger.limits))
+                ledger.take_evasions(working)
+                ledger.prove(ledger.open, rounded_up(working.lower[ledger.open], ledger.limits))
 
-        strategy.attack(own, effort)
+        strategy.attack(working, effort)
         take_results()
         if relaxed or self.target.valid:  # the strategy's own searches knew nothing of these
             self._greedy(probe, ledger)
@@ -142,7 +142,7 @@ class AttackSuite:
         if len(probe.moves) <= FEW_MOVES and len(ledger.open):
             self._enumerate(probe, ledger)
         if len(ledger.open):
-            strategy.settle(own, effort)
+            strategy.settle(working, effort)
             take_results()
 
     def _greedy(self, probe: Probe, ledger: Ledger) -> None:
@@ -161,8 +161,6 @@ class AttackSuite:
 
     def _black_box(self, ledger: Ledger) -> Probe:
         target = self.target
-        if target.probe:
-            return target.probe(self.moves, ledger.rows)
         margins = self._vote_margins if target.bank else target.margins
         if margins is None:
             raise StockadeError(f'{target.name} gives no scores to be greedy about; use attack="query".')

@@ -69,14 +69,3 @@ def _sign_test(lost: int, gained: int) -> float:
     from scipy.special import bdtr
 
     return float(bdtr(gained, lost + gained, 0.5))
-
-
-def threshold_for(benign_scores: Array, rate: float, weights: Array | None = None) -> float:
-    """The lowest cut that flags at most this share of these rows, clear of rounding errors."""
-    order = np.argsort(benign_scores)[::-1]
-    ranked = benign_scores[order]
-    reaching = np.cumsum(np.ones(len(order)) if weights is None else weights[order])
-    n_flagged = np.searchsorted(reaching[:-1], rate * reaching[-1] * (1 + 1e-12), "right")
-    last_passed = float(ranked[n_flagged])
-    gap = ranked[ranked > last_passed].min(initial=np.inf) - last_passed
-    return last_passed + min(1e-6 * (1 + abs(last_passed)), gap / 2)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.threats.limits import Limits, changed
+from stockade.core.threats.limits import Limits, changed, marked_cells
 
 SLACK = 1e-9  # for comparing sums of costs
 
@@ -41,12 +41,9 @@ class Ledger:
         """Keep the proposals that are cheaper, allowed and successful. Returns which were kept."""
         before = self.rows[which]
         made = changed(before, edited)
-        row, feature = np.divmod(np.flatnonzero(made), made.shape[1])  # many times faster than `nonzero`
+        row, feature = marked_cells(made)
         illegal = ~self.limits.permits(feature, before[row, feature], edited[row, feature])
-        if self.limits.grouped:
-            cost = self.limits.cost_of(made)
-        else:  # the same from the changed cells alone, which in mail are a few among 100,000
-            cost = np.bincount(row, self.limits.cost[feature], len(made)).astype(float)
+        cost = self.limits.cost_of(made)
         cost[row[illegal]] = np.inf
         kept = cost < self.cost[which] - SLACK
         if kept.any():

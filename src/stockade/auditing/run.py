@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows
 from stockade.core.parallel.processes import map_batches
 from stockade.core.progress import report_progress
-from stockade.core.threats.limits import changed
+from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import Limits, changed
 
 TRIES = (1, 10, 100)
 BLOCK_CELLS = 1 << 18
@@ -49,12 +50,13 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
     if not len(rows):
         raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
     flagged = target.over_rows(target.flags)
-    _require_blanks_accepted(target)
+    require_blanks_accepted(target.columns, limits, dense(target.values[:1]), target.flags)
     if attacker.valid:
-        target = _with_validity(target, attacker.valid)
+        target = replace(target, valid=checked_validity(attacker.valid, target.restore, target.over_rows, malicious))
     levels = sorted({1, *tries}) if target.bank else [1]
     found = _attack(_Work(target, attacker, levels, len(rows)), rows, flagged[rows])
-    by_tries = {level: _hardness(own, float(limits.edit_costs.sum())) for level, own in zip(levels, found, strict=True)}
+    most_edits = float(limits.edit_costs.sum())
+    by_tries = {level: _hardness(results, most_edits) for level, results in zip(levels, found, strict=True)}
     ranking_scores = flagged if malicious.all() else target.over_rows(target.ranking_scores)
     known = target.training_fingerprints
     guessed = limits.movable & ~limits.stated & ~target.columns.categorical
@@ -93,31 +95,43 @@ def clean_figures(
     )
 
 
-def _require_blanks_accepted(target: Target) -> None:
-    """The threat model may allow blanks where the data has none, and the model may not take them."""
-    allowed = target.limits.blank & ~target.columns.blank
+def require_blanks_accepted(columns: Columns, limits: Limits, row: Array, ask: Callable[[Array], object]) -> None:
+    """The threat model may allow blanks where the data has none, and the model may not take them.
+
+    `row` has shape (1, features), and `ask` gives such a row to the model.
+    """
+    allowed = limits.blank & ~columns.blank
     if not allowed.any():
         return
     try:
-        target.flags(np.where(allowed, np.nan, dense(target.values[:1])))
+        ask(np.where(allowed, np.nan, row))
     except Exception as error:  # each library has its own type
-        names = quote_some(np.array(target.columns.names)[allowed])
+        names = quote_some(np.array(columns.names)[allowed])
         raise StockadeError(
             f"The threat model allows a blank in {names}, but the model refuses one; leave `blank` out."
         ) from error
 
 
-def _with_validity(target: Target, is_valid: Callable[[object], object]) -> Target:
-    """The target with the user's function, which must accept every malicious row as it stands."""
+def checked_validity(
+    is_valid: Callable[[Any], object],
+    restore: Callable[[Any], Any],
+    over_rows: Callable[[Callable[[Any], Array]], Array],
+    malicious: Array,
+    count: Callable[[Any], int] = len,
+) -> Callable[[Any], Array]:
+    """The user's `valid` as a function of the audit's own rows. It must accept every malicious row as it stands.
 
-    def valid(rows: Array) -> Array:
-        answers = np.asarray(is_valid(target.restore(rows)))
-        if answers.shape != (len(rows),) or answers.dtype != bool:
+    `restore` gives rows the form of X, `over_rows` applies a function to all unedited rows, and `count` counts rows.
+    """
+
+    def valid(rows: Any) -> Array:
+        answers = np.asarray(is_valid(restore(rows)))
+        if answers.shape != (count(rows),) or answers.dtype != bool:
             raise StockadeError("valid must take rows shaped like X and return True or False for each of them.")
         return answers.copy()
 
     try:
-        invalid = np.flatnonzero(~target.over_rows(valid) & target.malicious)
+        invalid = np.flatnonzero(~over_rows(valid) & malicious)
     except StockadeError:
         raise
     except (ValueError, TypeError) as error:
@@ -127,7 +141,7 @@ def _with_validity(target: Target, is_valid: Callable[[object], object]) -> Targ
             f"valid refuses {len(invalid):,} of the malicious rows before any edit, the first at position "
             f"{invalid[0]}; loosen it, or leave those rows out."
         )
-    return replace(target, valid=valid)
+    return valid
 
 
 @dataclass(eq=False)
@@ -140,7 +154,7 @@ class _Work:
     n_rows: int
 
     @cached_property
-    def campaigns(self) -> list[AttackSuite]:
+    def suites(self) -> list[AttackSuite]:
         return [AttackSuite(self.target, self.attacker, level) for level in self.levels]
 
 
@@ -152,7 +166,7 @@ class _Block(NamedTuple):
 
 def _attack(work: _Work, rows: Array, flagged: Array) -> list[_LedgerResults]:
     """What was found for each number of tries."""
-    width = max(work.target.limits.n_features, len(work.campaigns[0].moves) // 8)
+    width = max(work.target.limits.n_features, len(work.suites[0].moves) // 8)
     spans = row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width))
     blocks = [_Block(span, rows[span], flagged[span]) for span in spans]
     results = []
@@ -178,13 +192,13 @@ def _attack_block(work: _Work, block: _Block) -> list[_LedgerResults]:
 
     results = []
     previous = None
-    for turn, campaign in enumerate(work.campaigns):
+    for turn, suite in enumerate(work.suites):
         tick(turn, 0)
-        detected = ~target.evades(values, campaign.tries) if target.bank else block.flagged
-        ledger = Ledger(values, detected, target.limits, campaign.evades)
+        detected = ~target.evades(values, suite.tries) if target.bank else block.flagged
+        ledger = Ledger(values, detected, target.limits, suite.evades)
         if previous:  # what works in one try works in ten
             ledger.take_evasions(previous)
-        campaign.for_block(start).run(ledger, rows_per_turn / work.n_rows, partial(tick, turn))
+        suite.for_block(start).run(ledger, rows_per_turn / work.n_rows, partial(tick, turn))
         row, feature = np.nonzero(changed(values, ledger.best))
         edits = np.stack([row + start, feature, values[row, feature], ledger.best[row, feature]])
         results.append(_LedgerResults(ledger.cost, ledger.lower, ledger.attack, edits))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,6 @@ from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.models.banks.scorer import Bank
 from stockade.models.scorer import Scorer
-
-if TYPE_CHECKING:
-    from stockade.auditing.search.moves import Moves
-    from stockade.auditing.search.probes import Probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +36,6 @@ class Target:
     threshold: float | None = None  # in the units that the model outputs, where it is known
     ranges_from_rows: bool = False  # whether `columns` has the ranges of the audited rows, for want of stored ones
     closed: bool = True  # whether `limits` and `columns` list every edit; if not, trying them all proves nothing
-    probe: "Callable[[Moves, Array], Probe] | None" = None  # for a block of rows, in place of trying every move
     malicious_class: str | None = None  # its label, in the user's words
     caveats: tuple[str, ...] = ()  # sentences that stand beside the figures, such as why nothing is proven
 

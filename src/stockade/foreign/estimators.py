@@ -1,7 +1,6 @@
 """scikit-learn's classifiers, and any other object with their methods."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from stockade.core.arrays import Array, dense
 from stockade.core.kernels import Kernel
-from stockade.core.text import word_for
 from stockade.foreign import sklearn_trees
 from stockade.foreign.base import (
     ColumnFacts,
@@ -19,10 +17,12 @@ from stockade.foreign.base import (
     Levels,
     NotUnderstood,
     ProbabilityLink,
-    Table,
+    Rows,
+    has_words,
     is_customised,
-    places_in,
 )
+from stockade.formats.table.coding import Categories
+from stockade.formats.table.table import Table
 from stockade.models.banks.scorer import KernelScorer, LinearScorer
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.scorer import Curve
@@ -39,7 +39,7 @@ class Estimator(Foreign):
             is_customised(model) or {"estimator", "estimators"} & set(vars(model))
         )
 
-    def raw(self, X: Table) -> Array | None:
+    def raw(self, X: Rows) -> Array | None:
         if hasattr(self.model, "decision_function"):
             return np.ravel(self.model.decision_function(X))
         if hasattr(self.model, "predict_proba"):
@@ -83,27 +83,27 @@ class OwnEstimator(Estimator):
     def stated(self, marked: Sequence[int]) -> ColumnFacts:
         """Where the rows at hand hold numbers, so must the categories."""
         categories = {
-            position: [level if position in marked else _as_number(level) for level in own]
-            for position, own in enumerate(self._levels)
-            if own
+            position: [level if position in marked else _as_number(level) for level in known]
+            for position, known in enumerate(self._levels)
+            if known
         }
-        return ColumnFacts(categories)
+        return ColumnFacts(categories, numbers=set(range(len(self._levels))) - set(categories))
+
+    def knows_none_of(self, position: int, levels: Sequence[Any], stated: Sequence[Any]) -> bool:
+        return bool(np.isnan(self.codes({position: levels})[position]).all())
 
     def codes(self, levels: Levels) -> dict[int, Array]:
-        """A word in a column of numbers reads as a blank."""
         return {
-            position: places_in(self._levels[position], list(map(word_for, own)))
-            if self._levels[position]
-            else np.array([_as_number(level, np.nan) for level in own], np.float64)
-            for position, own in levels.items()
+            position: Categories(self._levels[position]).read(Table.from_python({"": np.array(met, object)}), 0)
+            for position, met in levels.items()
         }
 
 
-def _as_number(level: Any, otherwise: Any = None) -> Any:
+def _as_number(level: Any) -> Any:
     try:
         return float(level)
     except (TypeError, ValueError):
-        return level if otherwise is None else otherwise
+        return level
 
 
 class Linear(Estimator):
@@ -111,6 +111,8 @@ class Linear(Estimator):
         super().__init__(model)
         if getattr(model, "loss", "log_loss") == "log_loss" and not isinstance(model, svm.SVC | svm.NuSVC):
             self.link = ProbabilityLink(1.0)
+        if getattr(getattr(model, "coef_", None), "dtype", None) == np.float32:
+            self.precision = float(np.finfo(np.float32).eps)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
         weights = dense(self.model.coef_).reshape(1, -1).astype(np.float64)
@@ -158,23 +160,21 @@ class AdaBoost(Estimator):
 
 
 class HistogramBoosting(Estimator):
+    """Categories that are numbers stand for themselves, and words for their place in the model's list."""
+
     link = ProbabilityLink(1.0)
 
     def stated(self, marked: Sequence[int]) -> ColumnFacts:
-        with suppress(NotUnderstood):
-            return ColumnFacts(categories=sklearn_trees.histogram_categories(self.model))
-        return ColumnFacts()
-
-    def codes(self, levels: Levels) -> dict[int, Array]:
-        """Numbers stand for themselves, and words for their place in the model's list."""
-        known = sklearn_trees.histogram_categories(self.model)
-        worded = [position for position in levels if any(isinstance(level, str) for level in known.get(position, ()))]
-        numbers = super().codes({position: own for position, own in levels.items() if position not in worded})
-        return numbers | {position: places_in(known[position], levels[position]) for position in worded}
+        try:
+            known = sklearn_trees.histogram_categories(self.model)
+        except NotUnderstood:
+            return ColumnFacts()
+        self.listed = {position: levels for position, levels in known.items() if has_words(levels)}
+        return ColumnFacts(categories=known)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
         known = sklearn_trees.histogram_categories(self.model)
-        if not levels and any(isinstance(level, str) for own in known.values() for level in own):
+        if not levels and any(map(has_words, known.values())):
             raise NotUnderstood("its categories are words")
         return sklearn_trees.read_histogram_boosting(self.model, self.codes(known))
 

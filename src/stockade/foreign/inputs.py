@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,76 +11,54 @@ from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix, is_sparse
 from stockade.core.errors import StockadeError, quote_some
-from stockade.core.threats.columns import Columns
-from stockade.foreign.base import ColumnFacts, Levels, Table
-from stockade.foreign.frames import Builder, Column, build_array, builder_for_estimators, split_frame
+from stockade.core.threats.columns import Columns, default_names
+from stockade.foreign.base import ColumnFacts, Levels, Rows, has_words
+from stockade.formats.table.forms import Form, coded, declared_categories, holds_categories
+from stockade.formats.table.table import Table
 
 
 @dataclass(frozen=True, eq=False)
 class ModelColumns:
     """The columns of X that a model takes, in the model's order."""
 
-    matrix: Matrix | None  # X itself, if it is a sparse matrix or an array of numbers
-    columns: list[Column]  # otherwise
-    build: Builder = build_array
-    order: Sequence[int] = ()  # that puts `columns` back as they stood in X
+    source: Table | Matrix  # a matrix if X is sparse, or an array of numbers
+    order: Sequence[int]  # that puts them back as they stood in X
 
     @classmethod
     def of(cls, X: Any, names: Sequence[str] | None, width: int | None) -> "ModelColumns":
         """Columns are matched by name where both sides have names, and otherwise by position."""
-        if frame := split_frame(X):
-            columns, build = frame
-            if not columns or not len(columns[0].cells):
-                raise _not_a_table()
-            places = _matched([str(column.name) for column in columns], names)
-            given = cls(None, [columns[place] for place in places], build, np.argsort(places).tolist())
-        else:
-            X = X if is_sparse(X) or isinstance(X, np.ndarray) else _array_of(X)
-            if len(X.shape) != 2 or 0 in X.shape:
-                raise _not_a_table()
-            numbers = X.dtype.kind in "biuf"
-            given = cls(X, []) if numbers else cls(None, _columns_of(X), order=range(X.shape[1]))
-        if width not in (None, given.width):
+        is_matrix = is_sparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")
+        source: Any = X if is_matrix else Table.from_python(X)
+        shape = source.shape if is_matrix else (len(source), len(source.names))
+        if len(shape) != 2 or 0 in shape:
             raise StockadeError(
-                f"X has {given.width} columns, but the model was fitted on {width}; give the same ones."
+                "X must be a table with rows and one column for each feature; edits are counted on those."
             )
-        return given
+        places = list(range(shape[1]))
+        if not is_matrix and source.has_header:
+            places = _matched(source.names, names)
+            source = source.select(places)
+        elif not is_matrix:
+            source = replace(source, names=default_names(shape[1]))
+        if width not in (None, len(places)):
+            raise StockadeError(
+                f"X has {len(places)} columns, but the model was fitted on {width}; give the same ones."
+            )
+        return cls(source, np.argsort(places).tolist())
 
     @property
     def width(self) -> int:
-        return len(self.columns) if self.matrix is None else self.matrix.shape[1]
-
-    @property
-    def whole_types(self) -> Array:
-        """The columns whose type holds only whole numbers."""
-        if self.matrix is None:
-            return np.array([column.cells.dtype.kind in "biu" for column in self.columns])
-        return np.full(self.width, self.matrix.dtype.kind != "f")
+        return len(self.order)
 
     @property
     def marked(self) -> list[int]:
         """The columns that hold categories, going by their type or their words."""
-        return [
-            position
-            for position, column in enumerate(self.columns)
-            if column.declared is not None or not _holds_numbers(column.cells)
-        ]
+        if not isinstance(self.source, Table):
+            return []
+        return [position for position in range(self.width) if holds_categories(self.source, position)]
 
 
-def _not_a_table() -> StockadeError:
-    return StockadeError("X must be a table with rows and one column for each feature; edits are counted on those.")
-
-
-def _array_of(rows: Any) -> Array:
-    array = np.asarray(rows)
-    return np.array(rows, object) if array.dtype.kind in "US" else array  # or numbers would become words
-
-
-def _columns_of(X: Array) -> list[Column]:
-    return [Column(f"x{position}", cells) for position, cells in enumerate(np.asarray(X).T)]
-
-
-def _matched(given: list[str], wanted: Sequence[str] | None) -> list[int]:
+def _matched(given: Sequence[str], wanted: Sequence[str] | None) -> list[int]:
     """The place in `given` of each column that the model wants."""
     if twice := [name for name, count in Counter(given).items() if count > 1]:
         raise StockadeError(f"X has more than one column called {quote_some(twice)}; rename them.")
@@ -98,84 +76,101 @@ def _matched(given: list[str], wanted: Sequence[str] | None) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """In `values` a category is its position in `columns.levels`, and a blank is NaN."""
+    """The user's rows. In `values` a category is its position in `columns.levels`, and a blank is NaN."""
 
     values: Matrix
     columns: Columns
     given: ModelColumns
-    guessed: list[int]  # the categorical columns whose categories are known only from these rows
+    whole_types: Array  # marks the columns whose type holds only whole numbers
+    form: Form | None = None  # None where `values` is X itself
+    guessed: Sequence[int] = ()  # the categorical columns whose categories are known only from these rows
 
     @classmethod
-    def of(cls, given: ModelColumns, stated: ColumnFacts) -> "Inputs":
-        """The model's own categories and ranges replace those seen in the rows."""
-        if is_sparse(given.matrix):
-            if any(isinstance(level, str) for own in stated.categories.values() for level in own):
-                raise StockadeError("The model was fitted on columns of words, and X is sparse; pass a table of them.")
-            values = sparse.csr_array(given.matrix, dtype=np.float64, copy=True)
-            values.sum_duplicates()
-            # A sparse matrix holds categories as codes, which are edited as whole numbers.
-            spans = {position: (min(own), max(own)) for position, own in stated.categories.items() if own}
-            whole = given.whole_types | np.isin(np.arange(given.width), list(spans))
-            stated = replace(stated, ranges=stated.ranges | spans)
-            return cls(values, _with_stated(Columns.seen_in(values), stated, whole), given, [])
-        if given.matrix is not None and not stated.categories:
-            values = np.asarray(given.matrix, np.float64)
-            return cls(values, _with_stated(Columns.seen_in(values), stated, given.whole_types), given, [])
-        if given.matrix is not None:
-            given = ModelColumns(None, _columns_of(given.matrix), order=range(given.width))
+    def of(cls, given: ModelColumns, stated: ColumnFacts, spellings: Levels) -> "Inputs":
+        """The model's own categories and ranges replace those seen in the rows.
 
-        coded = [_coded(column, stated.categories.get(position)) for position, column in enumerate(given.columns)]
-        values = np.column_stack([codes for codes, _ in coded])
-        levels = tuple(own for _, own in coded)
-        categorical = np.array([bool(own) for own in levels])
-        seen = Columns.seen_in(np.where(categorical, values * 0, values), [column.name for column in given.columns])
-        seen = replace(seen, levels=levels, upper=np.where(categorical, [len(own) - 1 for own in levels], seen.upper))
+        `spellings` has the categories that the cells of a file stand for, in columns where the model lists none.
+        """
+        source = given.source
+        if not isinstance(source, Table) and (is_sparse(source) or not stated.categories):
+            return cls._of_matrix(given, source, stated)
+        table = Table.from_python(source)
+        listed = {position: known for position, known in stated.categories.items() if known}
+        values, form = coded(table, {**stated.categories, **spellings, **listed}, stated.numbers)
+        levels = tuple(column.levels for column in form.columns)
+        categorical = np.array(list(map(bool, levels)))
+        seen = Columns.seen_in(np.where(categorical, values * 0, values), table.names).with_levels(levels)
+        whole_types = np.array([column.dtype.kind in "biu" for column in form.columns])
         guessed = [
             position
-            for position, column in enumerate(given.columns)
-            if levels[position] and column.declared is None and not stated.categories.get(position)
+            for position in form.levels
+            if position not in listed and declared_categories(table, position) is None
         ]
-        return cls(values, _with_stated(seen, stated, given.whole_types), given, guessed)
+        return cls(values, _with_stated(seen, stated, whole_types), given, whole_types, form, guessed)
+
+    @classmethod
+    def _of_matrix(cls, given: ModelColumns, matrix: Matrix, stated: ColumnFacts) -> "Inputs":
+        """A sparse matrix holds categories as codes, which are edited as whole numbers."""
+        if any(map(has_words, stated.categories.values())):
+            raise StockadeError("The model was fitted on columns of words, and X is sparse; pass a table of them.")
+        if is_sparse(matrix):
+            values = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+            values.sum_duplicates()
+        else:
+            values = np.asarray(matrix, np.float64)
+        spans = {position: (min(codes), max(codes)) for position, codes in stated.categories.items() if codes}
+        whole_types = np.isin(np.arange(given.width), list(spans)) | (matrix.dtype.kind != "f")
+        stated = replace(stated, ranges=stated.ranges | spans)
+        return cls(values, _with_stated(Columns.seen_in(values), stated, whole_types), given, whole_types)
 
     @property
     def levels(self) -> Levels:
-        return {position: own for position, own in enumerate(self.columns.levels) if own}
+        return self.form.levels if self.form else {}
 
-    def restore(self, rows: Array) -> Table:
+    def present(self, position: int) -> list[Any]:
+        """The categories that occur in a column."""
+        codes = np.unique(self.values[:, position])
+        return [self.columns.levels[position][int(code)] for code in codes[~np.isnan(codes)]]
+
+    def restore(self, rows: Array) -> Rows:
         """Rows in the form of X."""
-        if self.given.matrix is not None:
+        if self.form is None:
             return self.feed(rows)
-        columns = self._decoded(rows)
-        return self.given.build([columns[place] for place in self.given.order])
+        return self.form.select(self.given.order).rows(rows[:, self.given.order])
 
-    def feed(self, rows: Array) -> Table:
+    def feed(self, rows: Array) -> Rows:
         """The same, with the columns in the model's order."""
-        if self.given.matrix is None:
-            return self.given.build(self._decoded(rows))
+        if self.form:
+            return self.form.rows(rows)
         return sparse.csr_matrix(rows) if is_sparse(self.values) else rows.copy()
 
-    def feed_estimator(self, rows: Array, as_category: Levels, keeps_precision: bool) -> Table:
-        """The same, in a form that estimators take. The columns of `as_category` get that type.
+    def feeder_for_estimators(self, as_category: Levels, keeps_precision: bool) -> Callable[[Array], Rows]:
+        """Like `feed`, in a form that estimators take. The columns of `as_category` get that type.
 
         Transformers compute in the precision of their input, so for them float32 must stay float32.
         """
-        if self.given.matrix is not None:
-            is_single = keeps_precision and self.given.matrix.dtype == np.float32
-            return self.feed(rows.astype(np.float32) if is_single else rows)
-        columns = self._decoded(rows)
-        for position, given in enumerate(self.given.columns):
-            if keeps_precision and given.cells.dtype == np.float32:
-                columns[position] = replace(given, cells=columns[position].cells.astype(np.float32))
-        for position, levels in as_category.items():
-            if columns[position].declared is None:
-                columns[position] = replace(columns[position], declared=list(levels))
-        return builder_for_estimators(self.given.build, bool(as_category))(columns)
+        if self.form:
+            return self.form.for_estimators(as_category, keeps_precision).rows
+        if keeps_precision and getattr(self.given.source, "dtype", None) == np.float32:
+            return lambda rows: self.feed(rows.astype(np.float32))
+        return self.feed
 
-    def _decoded(self, rows: Array) -> list[Column]:
-        return [
-            _decoded(values, levels, column)
-            for values, levels, column in zip(rows.T, self.columns.levels, self.given.columns, strict=True)
-        ]
+    def untouched(self, as_category: Levels) -> Rows:
+        """X as its user would hand it to the model, with the columns in the model's order.
+
+        A matrix and a pandas frame keep their own cells. Any other table is built from `values`.
+        """
+        table = self.given.source
+        if not isinstance(table, Table):
+            return table
+        if table.given is None or table.given.library != "pandas":
+            return self.feeder_for_estimators(as_category, keeps_precision=True)(self.values)
+        import pandas
+
+        series = [table.given.column(position) for position in range(self.given.width)]
+        for position in as_category:
+            series[position] = pandas.Series(series[position]).astype("category")
+        return pandas.DataFrame(dict(zip(table.given.keys, series, strict=True))).iloc[table.row - 1]
 
 
 def _with_stated(seen: Columns, stated: ColumnFacts, whole_types: Array) -> Columns:
@@ -192,45 +187,3 @@ def _with_stated(seen: Columns, stated: ColumnFacts, whole_types: Array) -> Colu
     blank = seen.blank.copy()
     blank[list(stated.blanks)] = True
     return replace(seen, lower=lower, upper=upper, integer=integer | whole_types, blank=blank)
-
-
-def _is_missing(cell: Any) -> bool:
-    return cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT"))
-
-
-def _holds_numbers(cells: Array) -> bool:
-    if cells.dtype.kind in "biuf":
-        return True
-    return all(isinstance(cell, int | float | np.number) or _is_missing(cell) for cell in cells.tolist())
-
-
-def _coded(column: Column, known: Sequence[Any] | None) -> tuple[Array, tuple[Any, ...]]:
-    """A column as numbers, and its categories if it has any."""
-    numeric = known is None and column.declared is None and _holds_numbers(column.cells)
-    if numeric and column.cells.dtype.kind in "biuf":
-        return column.cells.astype(np.float64), ()
-    cells = [None if _is_missing(cell) else cell for cell in column.cells.tolist()]
-    if numeric:
-        return np.array(cells, np.float64), ()
-    # Where the model lists its categories, one that only the column's type names may be refused by it.
-    listed = known or column.declared or ()
-    levels = sorted({cell for cell in [*listed, *cells] if not _is_missing(cell)}, key=str)
-    code = {level: index for index, level in enumerate(levels)}
-    return np.array([code.get(cell) for cell in cells], np.float64), tuple(levels)
-
-
-def _decoded(values: Array, levels: tuple[Any, ...], original: Column) -> Column:
-    kind = original.cells.dtype.kind
-    if levels:
-        values = np.array([*levels, np.nan], object)[np.nan_to_num(values, nan=len(levels)).astype(int)]
-        if original.declared is not None:
-            added = [level for level in levels if level not in set(original.declared)]
-            return replace(original, cells=values, declared=[*original.declared, *added])
-        if kind not in "biuf" or any(isinstance(level, str) for level in levels):
-            return replace(original, cells=values)
-        values = values.astype(np.float64)
-    if kind == "b" and np.isin(values, (0, 1)).all():
-        return replace(original, cells=values.astype(bool))
-    if kind in "iu" and (values == values.round()).all():
-        return replace(original, cells=values.astype(np.int64))
-    return replace(original, cells=values.copy())

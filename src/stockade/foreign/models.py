@@ -27,7 +27,7 @@ BOOSTERS = Registry[Callable[[Any], Foreign]](
 
 
 def open_model(model: Any) -> Foreign:
-    """The view that suits a model. One with the user's own code in it is seen only from outside."""
+    """The reader that suits a model. One with the user's own code in it is seen only from outside."""
     if is_customised(model):
         return Estimator(model)
     known = library_class(model)

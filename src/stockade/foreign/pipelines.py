@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from stockade.foreign.base import ColumnFacts, is_customised, library_class
 
-_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder)
+ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 # Each maps every column on its own, and keeps its numbers in order.
 _IN_ORDER = (
     preprocessing.StandardScaler,
@@ -31,12 +31,19 @@ _RISING_FUNCTIONS = (np.log1p, np.log, np.log2, np.log10, np.sqrt, np.tanh, np.a
 _THRESHOLD_WRAPPERS = (model_selection.FixedThresholdClassifier, model_selection.TunedThresholdClassifierCV)
 
 
-class ClassThreshold(NamedTuple):
-    """The class at `position` is predicted when the model's output for it is at least `threshold`."""
+class Cut(NamedTuple):
+    """A threshold: the class at `position` is predicted when the model's output for that class reaches `value`."""
 
     position: int
-    threshold: float
+    value: float
     of_probability: bool  # or else of the decision function
+    takes_ties: bool = True  # whether an output equal to the value reaches it
+
+    def is_reached_by(self, outputs: Any) -> Any:
+        return outputs >= self.value if self.takes_ties else outputs > self.value
+
+    def flags_a_tie(self, malicious_position: int) -> bool:
+        return self.takes_ties == (self.position == malicious_position)
 
 
 @dataclass
@@ -44,7 +51,7 @@ class Chain:
     """What a row passes through at prediction time. The classifier is the last step."""
 
     steps: list[Any] = field(default_factory=list)
-    rule: ClassThreshold | None = None  # from a threshold wrapper
+    cut: Cut | None = None  # from a threshold wrapper
 
     @classmethod
     def of(cls, model: Any) -> "Chain":
@@ -64,8 +71,8 @@ class Chain:
             for _, step in model.steps:
                 if not hasattr(step, "fit_resample"):  # a sampler acts only in training
                     self._add(step)
-        elif isinstance(model, _THRESHOLD_WRAPPERS) and (rule := _rule_of(model)):
-            self.rule = self.rule or rule  # an outer wrapper asks for scores, so only its own threshold counts
+        elif isinstance(model, _THRESHOLD_WRAPPERS) and (cut := _cut_of(model)):
+            self.cut = self.cut or cut  # an outer wrapper asks for scores, so only its own threshold counts
             self._add(getattr(model, "estimator_", model.estimator))
         elif library_class(model).__module__.startswith("sklearn.model_selection._search"):
             self._add(model.best_estimator_)
@@ -73,7 +80,7 @@ class Chain:
             self.steps.append(model)
 
 
-def _rule_of(wrapper: Any) -> ClassThreshold | None:
+def _cut_of(wrapper: Any) -> Cut | None:
     method = wrapper.response_method
     of_probability = method == "predict_proba" or (method == "auto" and hasattr(wrapper, "predict_proba"))
     if isinstance(wrapper, model_selection.FixedThresholdClassifier):
@@ -87,11 +94,7 @@ def _rule_of(wrapper: Any) -> ClassThreshold | None:
         except AttributeError:
             return None
     position = 1 if label is None else wrapper.classes_.tolist().index(label)
-    return ClassThreshold(position, float(threshold), of_probability)
-
-
-def unwrap(model: Any) -> list[Any]:
-    return Chain.of(model).steps
+    return Cut(position, float(threshold), of_probability)
 
 
 @dataclass
@@ -120,12 +123,12 @@ def _read(steps: Sequence[Any], positions: list[int] | None, facts: StepFacts) -
         elif isinstance(step, ColumnTransformer):
             understood = all(weight > 0 for weight in (step.transformer_weights or {}).values())
             for _, branch, chosen in step.transformers_:
-                own = _chosen(step, chosen)
-                if own:
-                    _read(unwrap(branch), None if positions is None else [positions[place] for place in own], facts)
+                if places := _chosen(step, chosen):
+                    reaching = None if positions is None else [positions[place] for place in places]
+                    _read(Chain.of(branch).steps, reaching, facts)
         elif isinstance(step, SimpleImputer):
             understood = _read_imputer(step, positions, facts)
-        elif isinstance(step, _ENCODERS):
+        elif isinstance(step, ENCODERS):
             understood = positions is not None
             for position, levels in zip(positions or (), step.categories_, strict=False):
                 facts.categories.setdefault(position, []).extend(levels.tolist())

@@ -14,10 +14,12 @@ from stockade.auditing.words.outcomes import NO_COLUMNS
 from stockade.auditing.words.target import MixedRows, TextTarget
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.threats.model import ThreatModel
-from stockade.foreign.base import ColumnFacts, Table
-from stockade.foreign.frames import Column, builder_for_estimators, split_frame
+from stockade.foreign.base import ColumnFacts, Rows
 from stockade.foreign.inputs import Inputs, ModelColumns
-from stockade.foreign.verdict_rule import UnwrappedModel, VerdictRule
+from stockade.foreign.unwrapped import UnwrappedModel
+from stockade.foreign.verdict_rule import VerdictRule
+from stockade.formats.table.forms import ColumnForm, Form, coded, python_cells
+from stockade.formats.table.table import Table
 
 SAMPLE_ROWS = 256
 MAX_CATEGORIES = 200  # a column of words with more is an identifier, and is left as it is
@@ -64,7 +66,7 @@ def is_texts(X: Any) -> bool:
 
 
 def text_target(
-    opened: UnwrappedModel,
+    model: UnwrappedModel,
     X: Any,
     y: object,
     threat: ThreatModel | None,
@@ -77,31 +79,31 @@ def text_target(
     n_rows = len(next(iter(rows.texts.values())))
     if y is None or np.size(np.asarray(y)) != n_rows:
         raise StockadeError(f"X has {n_rows:,} rows; give y with one label for each, or name the label column.")
-    vocabulary = _vocabulary(opened.model)
+    vocabulary = _vocabulary(model.model)
     texts = [EditableTexts(name, own, vocabulary) for name, own in rows.texts.items()]
     sample = np.arange(0, n_rows, max(1, n_rows // SAMPLE_ROWS))
     unedited = MixedRows(
         sample, rows.cells[sample], [[column.texts[row] for row in sample.tolist()] for column in texts]
     )
-    decider = VerdictRule(opened, y, pos_label, threshold, rows.feed(unedited))
+    rule = VerdictRule(model, y, pos_label, threshold, rows.feed(unedited))
 
-    def asking(question: Callable[[Table], Any]) -> Callable[[MixedRows], Any]:
+    def asking(question: Callable[[Rows], Any]) -> Callable[[MixedRows], Any]:
         return lambda mixed: question(rows.feed(mixed))
 
     return TextTarget(
-        name=decider.name,
+        name=rule.name,
         texts=texts,
-        malicious=decider.malicious,
+        malicious=rule.malicious,
         threat=threat or ThreatModel(),
-        flags=asking(decider.flags),
-        margins=asking(decider.margins) if decider.has_margins else None,
-        outputs=asking(decider.outputs) if decider.has_outputs else None,
+        flags=asking(rule.flags),
+        margins=asking(rule.margins) if rule.has_margins else None,
+        outputs=asking(rule.outputs) if rule.has_outputs else None,
         restore=rows.restore,
         cells=rows.cells,
         columns=rows.columns,
         ranges_from_rows=True,
-        threshold=decider.threshold,
-        caveats=tuple(decider.caveats),
+        threshold=rule.threshold,
+        caveats=tuple(rule.caveats),
     )
 
 
@@ -138,53 +140,51 @@ class _TableOfTexts:
     """X has text columns, and perhaps others that an attacker can edit too."""
 
     def __init__(self, X: Any, text: Sequence[str | int]) -> None:
-        frame = split_frame(X)
-        if frame is None:
+        table = Table.from_python(X)
+        if table.given is not None and table.given.library == "numpy":
             raise StockadeError("A text column needs a table with named columns; give a dataframe, or a list of texts.")
-        self._all, self._build = frame
-        self._text_places = [self._place(column) for column in text]
-        self.texts = {
-            str(column.name): _checked_texts(column.cells, f"Column {column.name!r}")
-            for column in (self._all[place] for place in self._text_places)
-        }
+        self._text_places = [_place(table, column) for column in text]
+        self.texts = {table.names[place]: column_texts(table, place) for place in self._text_places}
+        self._values, self._form = coded(table, dict.fromkeys(self._text_places, ()))
         self._other_places = [
             place
-            for place, column in enumerate(self._all)
-            if place not in self._text_places and not _is_identifier(column)
+            for place, column in enumerate(self._form.columns)
+            if place not in self._text_places and len(column.levels) <= MAX_CATEGORIES
         ]
-        self._others = None
+        self.cells = self._values[:, self._other_places]
         self.columns = NO_COLUMNS
-        self.cells = np.empty((len(self._all[0].cells), 0))
         if self._other_places:
-            self._others = Inputs.of(
-                ModelColumns(None, [self._all[place] for place in self._other_places], list), ColumnFacts()
-            )
-            self.columns = self._others.columns
-            self.cells = self._others.values
+            others = ModelColumns.of(table.select(self._other_places), None, None)
+            self.columns = Inputs.of(others, ColumnFacts(), {}).columns
 
-    def _place(self, column: str | int) -> int:
-        names = [str(own.name) for own in self._all]
-        if str(column) in names:
-            return names.index(str(column))
-        if isinstance(column, int) and -len(names) <= column < len(names):
-            return column % len(names)
-        raise StockadeError(f"X has no text column {column!r}; its columns are {quote_some(names, 8)}.")
+    def restore(self, rows: MixedRows) -> Rows:
+        return self._built(rows, self._form)
 
-    def _columns(self, rows: MixedRows) -> list[Column]:
-        columns = [replace(column, cells=column.cells[rows.numbers]) for column in self._all]
+    def feed(self, rows: MixedRows) -> Rows:
+        return self._built(rows, self._form.for_estimators({}, keeps_precision=False))
+
+    def _built(self, rows: MixedRows, form: Form) -> Rows:
+        """Each edited text is a category of its own."""
+        values = self._values[rows.numbers]
+        values[:, self._other_places] = rows.cells
+        values[:, self._text_places] = np.arange(len(values))[:, None]
+        columns = list(form.columns)
         for place, texts in zip(self._text_places, rows.texts, strict=True):
-            columns[place] = replace(columns[place], cells=np.array(texts, object), declared=None)
-        if self._others:
-            for place, column in zip(self._other_places, self._others.feed(rows.cells), strict=True):
-                columns[place] = column
-        return columns
-
-    def restore(self, rows: MixedRows) -> Table:
-        return self._build(self._columns(rows))
-
-    def feed(self, rows: MixedRows) -> Table:
-        return builder_for_estimators(self._build, False)(self._columns(rows))
+            columns[place] = ColumnForm(columns[place].key, np.dtype(object), levels=tuple(texts))
+        return replace(form, columns=tuple(columns)).rows(values)
 
 
-def _is_identifier(column: Column) -> bool:
-    return column.cells.dtype.kind not in "biuf" and len(set(map(str, column.cells.tolist()))) > MAX_CATEGORIES
+def column_texts(table: Table, position: int) -> list[str]:
+    """In a file an empty cell is an empty text. In a dataframe it is an error, as it would be for the model."""
+    if table.given is None:
+        return table.texts(position)
+    return _checked_texts(python_cells(table, position), f"Column {table.names[position]!r}")
+
+
+def _place(table: Table, column: str | int) -> int:
+    names = table.names
+    if str(column) in names:
+        return names.index(str(column))
+    if isinstance(column, int) and -len(names) <= column < len(names):
+        return column % len(names)
+    raise StockadeError(f"X has no text column {column!r}; its columns are {quote_some(names, 8)}.")

@@ -9,7 +9,8 @@ from stockade.auditing.trees.splits import Splits
 from stockade.auditing.trees.splits import moves_between_thresholds as moves_between_thresholds
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled, inlined
-from stockade.models.trees.scorer import Forest, Nodes
+from stockade.models.trees.nodes import Nodes
+from stockade.models.trees.scorer import Forest
 from stockade.models.trees.scorer_loops import goes_right
 
 

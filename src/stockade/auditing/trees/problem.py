@@ -11,7 +11,7 @@ import numpy as np
 from stockade.auditing.trees.splits import Splits
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled, helper
-from stockade.models.trees.scorer import Nodes
+from stockade.models.trees.nodes import Nodes
 from stockade.models.trees.scorer_loops import goes_right
 
 

@@ -24,7 +24,7 @@ from stockade.auditing.trees.problem import (
 from stockade.auditing.trees.splits import Splits
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled, helper, inlined
-from stockade.models.trees.scorer import Nodes
+from stockade.models.trees.nodes import Nodes
 
 IMPOSSIBLE, FOUND, GAVE_UP = range(3)
 STAY = -1  # in place of a move

@@ -10,7 +10,8 @@ from stockade.core.arrays import Array
 from stockade.core.jit import compiled
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
-from stockade.models.trees.scorer import Forest, Nodes, levels_of
+from stockade.models.trees.nodes import Nodes, levels_of
+from stockade.models.trees.scorer import Forest
 from stockade.models.trees.scorer_loops import goes_right
 
 UNORDERED_POINTS = 17

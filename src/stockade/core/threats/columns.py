@@ -53,9 +53,12 @@ class Columns:
         levels = ((),) * len(names)
         return cls(names, np.where(unit, 0.0, lower), np.where(unit, 1.0, upper), binary, levels, _has_blanks(X))
 
+    def with_blanks(self, marked: Array) -> "Columns":
+        """The same columns, where the marked ones count as having blanks too."""
+        return replace(self, blank=self.blank | marked)
+
     def with_blanks_of(self, X: Matrix) -> "Columns":
-        """The same columns, where those with a blank in X count as having blanks too."""
-        return replace(self, blank=self.blank | _has_blanks(X))
+        return self.with_blanks(_has_blanks(X))
 
     def take(self, features: Array) -> "Columns":
         names = tuple(self.names[feature] for feature in features)

@@ -15,6 +15,11 @@ def changed(before: Array, after: Array) -> Array:
     return (before != after) & ((before == before) | (after == after))
 
 
+def marked_cells(mask: Array) -> tuple[Array, Array]:
+    """The row and the column of each True, as `np.nonzero` gives them, and many times faster."""
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])
+
+
 class Limits(NamedTuple):
     """What one edit may do to each feature. It is a plain tuple of arrays, so that compiled code can take it.
 
@@ -57,6 +62,11 @@ class Limits(NamedTuple):
     def stepped(self) -> Array:
         """The features whose reach depends on where they start, because their step is limited."""
         return self._is_stepped(ALL)
+
+    @property
+    def restricted(self) -> Array:
+        """The features under a one-way rule or `max_change`, which a blank could undo."""
+        return self.movable & (self.stepped | (self.rises != self.falls))
 
     def _is_stepped(self, feature: Array | slice) -> Array:
         return np.isfinite(self.max_change[feature]) | np.isfinite(self.max_ratio[feature])
@@ -147,8 +157,9 @@ class Limits(NamedTuple):
 
     def cost_of(self, made: Array) -> Array:
         """What each row pays for changing the features marked in `made`, shape (rows, features)."""
-        if not self.grouped:
-            return made @ self.cost
+        if not self.grouped:  # from the changed cells alone, which in mail are a few among 100,000
+            row, feature = marked_cells(made)
+            return np.bincount(row, self.cost[feature], len(made)).astype(float)
         counts, costs = self.per_edit(made.astype(np.int32))
         return (counts > 0) @ costs
 

@@ -39,7 +39,8 @@ class ThreatModel:
     integer : whether edited values must be whole numbers.
     cost : what one edit counts for; 1 by default.
     fixed : whether the feature is out of the attacker's reach.
-    blank : whether blanking a cell and filling a blank are edits. By default they are, in a column that has blanks.
+    blank : whether blanking a cell and filling a blank are edits. By default they are in a column that has blanks,
+        and an audit also counts a blank that could undo `direction` or `max_change`.
     max_change : how far one edit moves a value: a number, or a share of the value such as "20%".
     group : a name, for entries of `features`. One edit moves all the features of a group, for their highest cost.
 

@@ -2,8 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,13 @@ import numpy as np
 
 from stockade.core.arrays import Array, Matrix
 from stockade.core.errors import NotUnderstood, StockadeError
-from stockade.foreign.base import Booster, ColumnFacts, Levels, ProbabilityLink, Table, not_binary
-from stockade.foreign.boosters.catboost_trees import read_catboost
+from stockade.foreign.base import Booster, ColumnFacts, Levels, ProbabilityLink, Rows, margin_of, not_binary
+from stockade.foreign.boosters.catboost_trees import read_catboost, stated_hashes
+from stockade.formats.table.cells import parse_number
 from stockade.models.scorer import Scorer
+
+BINARY = ("Logloss", "CrossEntropy", "Focal")
+BINARY_IF_TWO_CLASSES = ("MultiClass", "PythonUserDefinedPerObject", "unknown")
 
 
 class CatBoost(Booster):
@@ -25,10 +29,11 @@ class CatBoost(Booster):
         super().__init__(model)
         if not model.is_fitted():
             raise StockadeError("This CatBoost model is not fitted; call fit before auditing it.")
-        objective = str(model.get_all_params().get("loss_function"))
-        if objective.partition(":")[0] not in ("Logloss", "CrossEntropy", "Focal"):
+        metadata = dict(model.get_metadata())
+        objective = _objective(metadata)
+        if objective not in BINARY and not (objective in BINARY_IF_TWO_CLASSES and self.classes is not None):
             raise not_binary("CatBoost", objective)
-        self.default_cut = self.link.raw(float(model.get_metadata().get("binclass_probability_threshold", 0.5)))
+        self.default_cut = self.link.raw(float(metadata.get("binclass_probability_threshold", 0.5)))
 
     @property
     def classes(self) -> Array | None:
@@ -54,9 +59,9 @@ class CatBoost(Booster):
     def codes(self, levels: Levels) -> dict[int, Array]:
         """In a categorical column, a category's position is its code already."""
         categorical = self.model.get_cat_feature_indices()
-        return super().codes({position: own for position, own in levels.items() if position not in categorical})
+        return super().codes({position: listed for position, listed in levels.items() if position not in categorical})
 
-    def table(self, codes: Matrix, levels: Levels) -> Table:
+    def table(self, codes: Matrix, levels: Levels) -> Rows:
         if not self.model.get_cat_feature_indices():
             return codes
         table = codes.astype(object)
@@ -66,32 +71,59 @@ class CatBoost(Booster):
             table[:, position] = np.array(_texts(levels[position]), object)[codes[:, position].astype(np.int64)]
         return table
 
-    def raw(self, X: Table) -> Array:
-        return self.model.predict(X, prediction_type="RawFormulaVal")
+    def raw(self, X: Rows) -> Array:
+        return margin_of(self.model.predict(X, prediction_type="RawFormulaVal"))
 
-    def outputs(self, X: Table) -> Array:
+    def outputs(self, X: Rows) -> Array:
         return self.model.predict(X, prediction_type="Probability")[:, 1]
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
-        import catboost
-
         categorical = self.model.get_cat_feature_indices()
         if not self._plain_export:
             raise NotUnderstood("it has text or embedding columns")
         if not set(categorical) <= set(levels):
             raise NotUnderstood("its categories come from an earlier step")
-        stated = self._plain_export
-        if categorical:  # the export gives the hash of each category in a pool
-            codes = np.zeros((max(len(levels[position]) for position in categorical), self.width))
-            for position in categorical:
-                codes[:, position] = np.arange(len(codes)) % len(levels[position])
-            stated = self._export(catboost.Pool(self.table(codes, levels), cat_features=categorical))
-        known = {entry["value"]: entry["hash"] for entry in stated["features_info"].get("cat_features_hash", ())}
-        hashes = {
-            position: np.array([known[text] for text in _texts(levels[position])], np.uint32).view(np.int32)
-            for position in categorical
+        hashes = self._hashes({position: levels[position] for position in categorical})
+        return read_catboost(self._plain_export, hashes, self.width)
+
+    def spelled(self, texts: Mapping[int, Sequence[str]]) -> Levels:
+        """Cells stay text, unless the model knows more of them as flags or whole numbers: True is hashed as 1."""
+        spellings = {}
+        for position, cells in texts.items():
+            written = [cell for cell in cells if cell or self._count_known(position, [cell])]
+            as_values = list(map(_as_value, written))
+            options = [written] if as_values == written else [written, as_values]
+            spellings[position] = max(options, key=partial(self._count_known, position))
+        return spellings
+
+    def knows_none_of(self, position: int, levels: Sequence[Any], stated: Sequence[Any]) -> bool:
+        if not self._plain_export:
+            return False
+        known, most = stated_hashes(self._plain_export, position)
+        return len(known) + len(levels) > most and not self._count_known(position, levels)
+
+    def _count_known(self, position: int, levels: Sequence[Any]) -> int:
+        if not (self._plain_export and levels):
+            return 0
+        known, _ = stated_hashes(self._plain_export, position)
+        return int(np.isin(self._hashes({position: levels})[position], known).sum())
+
+    def _hashes(self, levels: Levels) -> dict[int, Array]:
+        """CatBoost's hash of each category. Only an export tells, for the categories of a pool."""
+        import catboost
+
+        if not levels:
+            return {}
+        categorical = self.model.get_cat_feature_indices()
+        texts = sorted({text for listed in levels.values() for text in _texts(listed)})
+        cells = np.zeros((len(texts), self.width), object)
+        cells[:, categorical] = np.array(texts, object)[:, None]
+        stated = self._export(catboost.Pool(cells, cat_features=categorical))
+        hash_of = {entry["value"]: entry["hash"] for entry in stated["features_info"]["cat_features_hash"]}
+        return {
+            position: np.array([hash_of[text] for text in _texts(listed)], np.uint32).view(np.int32)
+            for position, listed in levels.items()
         }
-        return read_catboost(stated, hashes, self.width)
 
     @cached_property
     def _plain_export(self) -> dict[str, Any]:
@@ -106,6 +138,21 @@ class CatBoost(Booster):
             return json.loads(path.read_bytes())
 
 
+def _objective(metadata: dict[str, str]) -> str:
+    """The name of the loss. A model from `sum_models` has no parameters, and states it apart from them."""
+    parameters = json.loads(metadata.get("params", "{}"))
+    loss = parameters.get("loss_function") or json.loads(metadata.get("loss_function", "{}"))
+    return loss.get("type", "unknown")
+
+
+def _as_value(text: str) -> Any:
+    """A file's cell as the flag or whole number that it spells, if any."""
+    if text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
+    number = parse_number(text, thousands="")
+    return int(number) if number is not None and number.is_integer() else text
+
+
 def _texts(levels: Sequence[Any]) -> list[str]:
-    """CatBoost hashes a category's text, and a whole number has no decimal point in it."""
-    return [str(int(level)) if isinstance(level, float) else str(level) for level in levels]
+    """CatBoost hashes a category's text. A whole number has no decimal point in it, and True is 1."""
+    return [level if isinstance(level, str) else str(int(level)) for level in levels]

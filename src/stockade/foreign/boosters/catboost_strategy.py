@@ -30,7 +30,7 @@ class PartlyNamedStrategy(ForestStrategy):
     @cached_property
     def _with_every_category(self) -> ForestStrategy:
         extra = np.array(self.scorer.n_unnamed)
-        levels = tuple((*own, *[None] * count) for own, count in zip(self.columns.levels, extra, strict=True))
+        levels = tuple((*named, *[None] * count) for named, count in zip(self.columns.levels, extra, strict=True))
         columns = replace(self.columns, levels=levels, upper=self.columns.upper + extra)
         limits = self.limits._replace(upper=self.limits.upper + extra)
         return ForestStrategy(self.scorer, self.encoding, columns, limits)
@@ -46,7 +46,7 @@ class PartlyNamedStrategy(ForestStrategy):
         half = replace(effort, seconds=effort.seconds / 2)
         super().settle(ledger, half)
         which = ledger.open
-        own = self._with_every_category.own_ledger(ledger.rows[which])
-        own.prove(np.arange(len(which)), ledger.lower[which])
-        self._with_every_category.settle(own, half)
-        ledger.prove(which, own.lower)
+        unnamed = self._with_every_category.own_ledger(ledger.rows[which])
+        unnamed.prove(np.arange(len(which)), ledger.lower[which])
+        self._with_every_category.settle(unnamed, half)
+        ledger.prove(which, unnamed.lower)

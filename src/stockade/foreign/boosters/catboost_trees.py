@@ -14,6 +14,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import NotUnderstood
+from stockade.foreign.base import margin_of
 from stockade.models.trees.building import Tree, join_trees, single_precision_cut
 from stockade.models.trees.scorer import Forest
 
@@ -47,12 +48,12 @@ def read_catboost(stated: dict[str, Any], named: Mapping[int, Array], width: int
     """`named` has CatBoost's hash of each category that is known by name; a cell is a position among them."""
     if "oblivious_trees" not in stated and "trees" not in stated:
         raise NotUnderstood("it has no trees")
-    unnamed = _unnamed_hashes(stated, named)
-    hashes = {column: np.append(own, unnamed[column]) for column, own in named.items()}
+    unnamed = {column: _unnamed_hashes(stated, column, known) for column, known in named.items()}
+    hashes = {column: np.append(known, unnamed[column]) for column, known in named.items()}
     builder = _Builder(list(_Questions(stated, hashes).in_order()), hashes)
     trees = [builder.tree(tree) for tree in stated.get("oblivious_trees") or stated["trees"]]
     scale, bias = stated["scale_and_bias"]
-    forest = join_trees(trees, 0.0, width).scaled(scale).with_threshold(-float(np.sum(bias)))
+    forest = join_trees(trees, 0.0, width).scaled(scale).with_threshold(-_margins(bias, 1)[0])
     n_unnamed = tuple(len(unnamed.get(column, ())) for column in range(width))
     if not any(n_unnamed):
         return forest
@@ -61,25 +62,40 @@ def read_catboost(stated: dict[str, Any], named: Mapping[int, Array], width: int
     )
 
 
-def _unnamed_hashes(stated: dict[str, Any], named: Mapping[int, Array]) -> dict[int, Array]:
-    """The hashes of each column's other categories of training, as far as the model gives them away."""
+def stated_hashes(stated: dict[str, Any], column: int) -> tuple[Array, float]:
+    """The hashes of a column's categories that the model gives away, and the most categories that it can have had.
+
+    A counter of the column alone lists them all. Otherwise there are only those that some question names.
+    """
     features = stated["features_info"]
-    settings = stated["model_info"].get("params", {}).get("cat_feature_params", {})
+    feature = _categorical_feature(stated, column)
+    alone = [{"cat_feature_index": feature["feature_index"], "combination_element": "cat_feature_value"}]
     undo = np.uint64(pow(int(MULTIPLIER), -2, 2**64))
-    unnamed = {}
-    for feature in features.get("categorical_features", ()):
-        own = named[feature["flat_feature_index"]]
-        asked = np.array(feature.get("values", ()), np.int32)
-        known = [asked]
-        # The categories that no question names all behave alike, so any other hash stands for them.
-        if np.isin(own, asked).all() and len(asked) < settings.get("one_hot_max_size", np.inf):
-            known.append(np.setdiff1d(np.arange(len(asked) + 1, dtype=np.int32), asked)[:1])
-        alone = [{"cat_feature_index": feature["feature_index"], "combination_element": "cat_feature_value"}]
-        for counter in features.get("ctrs", ()):
-            if counter["elements"] == alone:
-                known.append((_entries(stated["ctr_data"][counter["identifier"]])[:, 0] * undo).astype(np.int32))
-        unnamed[feature["flat_feature_index"]] = np.setdiff1d(np.concatenate(known), own)
-    return unnamed
+    for counter in features.get("ctrs", ()):
+        if counter["elements"] == alone:
+            hashes = (_entries(stated["ctr_data"][counter["identifier"]])[:, 0] * undo).astype(np.int32)
+            return hashes, len(hashes)
+    asked = np.array(feature.get("values", ()), np.int32)
+    return asked, _most_one_hot(stated) if len(asked) else np.inf
+
+
+def _categorical_feature(stated: dict[str, Any], column: int) -> dict[str, Any]:
+    features = stated["features_info"]["categorical_features"]
+    return next(feature for feature in features if feature["flat_feature_index"] == column)
+
+
+def _most_one_hot(stated: dict[str, Any]) -> float:
+    return stated["model_info"].get("params", {}).get("cat_feature_params", {}).get("one_hot_max_size", np.inf)
+
+
+def _unnamed_hashes(stated: dict[str, Any], column: int, named: Array) -> Array:
+    """The hashes of a column's other categories of training, as far as the model gives them away."""
+    asked = np.array(_categorical_feature(stated, column).get("values", ()), np.int32)
+    known = [asked, stated_hashes(stated, column)[0]]
+    # The categories that no question names all behave alike, so any other hash stands for them.
+    if np.isin(named, asked).all() and len(asked) < _most_one_hot(stated):
+        known.append(np.setdiff1d(np.arange(len(asked) + 1, dtype=np.int32), asked)[:1])
+    return np.setdiff1d(np.concatenate(known), named)
 
 
 def _entries(table: dict[str, Any]) -> Array:
@@ -170,7 +186,7 @@ class _Builder:
 
     def __init__(self, questions: list[Question], hashes: Mapping[int, Array]) -> None:
         self.questions = questions
-        self.everything = {Axis(column): tuple(range(len(own))) for column, own in hashes.items()}
+        self.everything = {Axis(column): tuple(range(len(listed))) for column, listed in hashes.items()}
         self.n_nodes = 0
         self.ask = cache(self._ask)
 
@@ -190,10 +206,10 @@ class _Builder:
             else:
                 rows.append((-1, 0.0, -1, -1, False, part))
                 continue
-            axis, left, right, own_cuts = answer
+            axis, left, right, node_cuts = answer
             rows.append((axis.column, axis.cut or 0.0, len(pending), len(pending) + 1, axis.missing_right, 0.0))
             if axis.cut is None:
-                cuts[node] = own_cuts
+                cuts[node] = node_cuts
             pending += [(part, box | {axis: left}), (part, box | {axis: right})]
             if self.n_nodes + len(pending) > MAX_NODES:
                 raise NotUnderstood("its categories have too many combinations")
@@ -210,10 +226,10 @@ class _Builder:
             return int(answers.flat[0])
         groups = [_alike(answers, dimension) for dimension in range(answers.ndim)]
         dimension = min((group.max(), dimension) for dimension, group in enumerate(groups) if group.any())[1]
-        own = np.array(cells[dimension])
+        codes = np.array(cells[dimension])
         goes_right = groups[dimension] > groups[dimension].max() // 2
-        cuts = own[:-1][goes_right[:-1] != goes_right[1:]] + 0.5
-        return question.axes[dimension], tuple(own[~goes_right].tolist()), tuple(own[goes_right].tolist()), cuts
+        cuts = codes[:-1][goes_right[:-1] != goes_right[1:]] + 0.5
+        return question.axes[dimension], tuple(codes[~goes_right].tolist()), tuple(codes[goes_right].tolist()), cuts
 
 
 def _alike(answers: Array, dimension: int) -> Array:
@@ -222,14 +238,21 @@ def _alike(answers: Array, dimension: int) -> Array:
     return np.array([numbers.setdefault(part.tobytes(), len(numbers)) for part in np.moveaxis(answers, dimension, 0)])
 
 
+def _margins(values: list[float] | float, count: int) -> list[float]:
+    """The scores of `count` leaves. Where each has one for both classes, their difference decides."""
+    by_class = np.reshape(values, (count, -1))
+    return (by_class[:, 0] if by_class.shape[1] == 1 else margin_of(by_class)).tolist()
+
+
 def _nested(stated: dict[str, Any]) -> Any:
     """A tree as (question, left, right), with numbers for leaves."""
     if "leaf_values" in stated:  # a symmetric tree: its first question is the lowest bit of a leaf's number
-        level = stated["leaf_values"]
-        for split in reversed(stated["splits"] or ()):
+        splits = stated["splits"] or ()
+        level: list[Any] = _margins(stated["leaf_values"], 2 ** len(splits))
+        for split in reversed(splits):
             half = len(level) // 2
             level = [(split["split_index"], *pair) for pair in zip(level[:half], level[half:], strict=True)]
         return level[0]
     if "split" not in stated:
-        return stated["value"]
+        return _margins(stated["value"], 1)[0]
     return stated["split"]["split_index"], _nested(stated["left"]), _nested(stated["right"])

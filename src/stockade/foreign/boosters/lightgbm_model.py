@@ -13,12 +13,16 @@ from stockade.foreign.base import (
     Levels,
     NotUnderstood,
     ProbabilityLink,
-    Table,
+    Rows,
+    margin_of,
     not_binary,
-    places_in,
+    second_class,
 )
 from stockade.models.scorer import Scorer
 from stockade.models.trees.lightgbm_trees import NAN_IS_MISSING, fields, read_lightgbm
+
+# Of a model with two classes, by objective.
+TREES_PER_ROUND = {"binary": (1,), "cross_entropy": (1,), "multiclass": (2,), "custom": (1, 2)}
 
 
 class LightGBM(Booster):
@@ -30,14 +34,17 @@ class LightGBM(Booster):
         self._text = self._booster.model_to_string()
         self._header = fields(self._text.partition("\nTree=")[0])
         self._lists: list[list[Any]] = self._booster.pandas_categorical or []
-        self._listed: dict[int, list[Any]] = {}
         objective, *settings = self._header.get("objective", "custom").split()
-        if self._header["num_tree_per_iteration"] != "1" or objective not in ("binary", "cross_entropy", "custom"):
-            raise not_binary("LightGBM", objective)
-        if objective != "custom":
+        trees_per_round = int(self._header["num_tree_per_iteration"])
+        if trees_per_round not in TREES_PER_ROUND.get(objective, ()):
+            raise not_binary("LightGBM", "multiclass" if objective == "custom" else objective)
+        if objective == "custom":
+            self.gives_labels = False  # even the classifier's `predict` gives raw scores
+        else:
             slope = float(dict(setting.split(":") for setting in settings).get("sigmoid", 1))
-            averaged = "\naverage_output\n" in self._text
-            self.link = ProbabilityLink(slope / self._text.count("\nTree=") if averaged else slope)
+            if "\naverage_output\n" in self._text:
+                slope /= self._text.count("\nTree=") / trees_per_round
+            self.link = ProbabilityLink(slope)
 
     @property
     def names(self) -> Sequence[str] | None:
@@ -60,8 +67,8 @@ class LightGBM(Booster):
                 rare = next(code for code in count() if code not in codes)
                 stated.categories[position] = sorted(codes | {min(rare, max(codes, default=0))})
         if self._lists:
-            self._listed = dict(zip(self._dataframe_columns(marked), self._lists, strict=True))
-            stated.categories |= self._listed
+            self.listed = dict(zip(self._dataframe_columns(marked), self._lists, strict=True))
+            stated.categories |= self.listed
         return stated
 
     def _dataframe_columns(self, marked: Sequence[int]) -> Sequence[int]:
@@ -86,21 +93,14 @@ class LightGBM(Booster):
             if int(decision) & (NAN_IS_MISSING | 1) == NAN_IS_MISSING
         }
 
-    def category_columns(self) -> Sequence[int]:
-        return list(self._listed)
+    def raw(self, X: Rows) -> Array:
+        return margin_of(self._booster.predict(X, raw_score=True))
 
-    def codes(self, levels: Levels) -> dict[int, Array]:
-        numbers = super().codes({position: own for position, own in levels.items() if position not in self._listed})
-        return numbers | {position: places_in(known, levels[position]) for position, known in self._listed.items()}
-
-    def raw(self, X: Table) -> Array:
-        return self._booster.predict(X, raw_score=True)
-
-    def outputs(self, X: Table) -> Array:
-        return self._booster.predict(X)
+    def outputs(self, X: Rows) -> Array:
+        return second_class(self._booster.predict(X)) if self.link else self.raw(X)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
-        if self._lists and not self._listed:
+        if self._lists and not self.listed:
             raise NotUnderstood("it reads pandas categories")
         if self.model is not self._booster and any("pred" in name for name in self.model.get_params()):
             raise NotUnderstood("its settings change how it predicts")

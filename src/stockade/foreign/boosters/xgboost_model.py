@@ -14,12 +14,18 @@ from stockade.foreign.base import (
     Levels,
     NotUnderstood,
     ProbabilityLink,
-    Table,
+    Rows,
+    Step,
+    margin_of,
     not_binary,
-    places_in,
+    second_class,
 )
-from stockade.foreign.boosters.xgboost_trees import LOGISTIC, read_xgboost
+from stockade.foreign.boosters.xgboost_trees import LOGISTIC, fits_squared_error, read_xgboost
 from stockade.models.scorer import Scorer
+
+SOFTMAX = ("multi:softprob", "multi:softmax")
+ONLY_LABELS = ("binary:hinge", "multi:softmax")  # a booster's `predict` gives 0 or 1
+DEFAULT_OBJECTIVE = "reg:squarederror"  # what a model says of itself after `xgboost.train(obj=...)`
 
 
 class XGBoost(Booster):
@@ -31,14 +37,26 @@ class XGBoost(Booster):
         self._booster = model.get_booster() if self._is_estimator else model
         self._learner = json.loads(self._booster.save_raw("json"))["learner"]
         self._objective = self._learner["objective"]["name"]
-        settings = self._learner["learner_model_param"]
-        if int(settings["num_class"]) > 1 or int(settings.get("num_target", 1)) > 1:
-            raise not_binary("XGBoost", self._objective if "multi" in self._objective else "multi-label")
-        if self._objective in LOGISTIC:
+        self._require_two_classes()
+        if self._objective in ONLY_LABELS and not (self._is_estimator and self._objective in SOFTMAX):
+            self.link = Step()
+        elif self._objective in (*LOGISTIC, *SOFTMAX):
             self.link = ProbabilityLink(1.0, float(np.finfo(np.float32).eps))
-        elif not self._objective.startswith("binary:"):
-            raise not_binary("XGBoost", self._objective)
-        self._listed = self._stored_categories()
+        self.listed = self._stored_categories()
+
+    def _require_two_classes(self) -> None:
+        settings = self._learner["learner_model_param"]
+        objective = self._objective
+        if int(settings["num_class"]) > (2 if objective in SOFTMAX else 1) or int(settings.get("num_target", 1)) > 1:
+            raise not_binary("XGBoost", objective if objective in SOFTMAX else "multi-label")
+        is_custom = objective == DEFAULT_OBJECTIVE and not fits_squared_error(self._trees_model.get("trees", ()))
+        if not (is_custom or objective.startswith("binary:") or objective in (*LOGISTIC, *SOFTMAX)):
+            raise not_binary("XGBoost", objective)
+
+    @property
+    def follows_its_scores(self) -> bool:
+        """The classifier takes the raw scores of `binary:logitraw` for probabilities."""
+        return self.link is not None or not self._is_estimator
 
     def _stored_categories(self) -> dict[int, list[Any]]:
         """Releases from 3.1 on remember the categories of a dataframe."""
@@ -63,7 +81,7 @@ class XGBoost(Booster):
     def stated(self, marked: Sequence[int]) -> ColumnFacts:
         """Without stored categories, XGBoost takes codes from 0 up, and its splits name the highest that matters."""
         categorical = [position for position, code in enumerate(self._booster.feature_types or ()) if code == "c"]
-        coded = [position for position in categorical if position not in self._listed]
+        coded = [position for position in categorical if position not in self.listed]
         if worded := [position for position in coded if position in marked]:
             raise StockadeError(
                 f"This XGBoost model does not store the categories of column {quote_some(worded)}; replace them "
@@ -77,38 +95,32 @@ class XGBoost(Booster):
                 highest[position] = max([highest.get(position, 0), *tree["categories"][start:end]])
         # One code more stands for those above, which all behave alike.
         return ColumnFacts(
-            categories={position: list(range(highest[position] + 2)) for position in coded} | self._listed
+            categories={position: list(range(highest[position] + 2)) for position in coded} | self.listed
         )
 
-    def category_columns(self) -> Sequence[int]:
-        return list(self._listed)
-
     def codes(self, levels: Levels) -> dict[int, Array]:
-        numbers = super().codes({position: own for position, own in levels.items() if position not in self._listed})
-        for position, known in self._listed.items():
-            if strange := [level for level in levels[position] if level not in set(known)]:
-                raise StockadeError(
-                    f"XGBoost refuses the category {quote_some(strange)}, which training did not have; make it blank."
-                )
-            numbers[position] = places_in(known, levels[position])
-        return numbers
+        for position, known in self.listed.items():
+            if strange := set(levels[position]) - set(known):
+                named = quote_some(sorted(strange, key=str))
+                raise StockadeError(f"XGBoost refuses the category {named}, which training lacked; make it blank.")
+        return super().codes(levels)
 
-    def raw(self, X: Table) -> Array:
+    def raw(self, X: Rows) -> Array:
         if self._is_estimator:
-            return self.model.predict(X, output_margin=True).astype(np.float64)
-        return self._predict(X, margin=True)
+            return margin_of(self.model.predict(X, output_margin=True))
+        return margin_of(self._predict(X, margin=True))
 
-    def outputs(self, X: Table) -> Array:
-        return self._predict(X, margin=self.link is None)
+    def outputs(self, X: Rows) -> Array:
+        return second_class(self._predict(X, margin=False))
 
-    def _predict(self, X: Table, margin: bool) -> Array:
+    def _predict(self, X: Rows, margin: bool) -> Array:
         import xgboost
 
         matrix = xgboost.DMatrix(X, feature_types=self._booster.feature_types, enable_categorical=True)
         return self._booster.predict(matrix, output_margin=margin, validate_features=False).astype(np.float64)
 
     def scorer(self, levels: Levels, sparse: bool) -> Scorer:
-        if self._listed and not levels:
+        if self.listed and not levels:
             raise NotUnderstood("it reads a dataframe's categories")
         blanks = [0.0] if sparse else []
         if not self._is_estimator:

@@ -20,13 +20,30 @@ def read_xgboost(learner: dict[str, Any], n_rounds: int | None, blanks: Sequence
     if "trees" not in model:
         raise NotUnderstood("it has no trees")
     stated = model["trees"][: model["iteration_indptr"][n_rounds]] if n_rounds else model["trees"]
-    weights = booster.get("weight_drop", [1.0] * len(stated))
-    trees = [_tree(tree, weight, blanks) for tree, weight in zip(stated, weights, strict=False)]
+    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in stated):
+        raise NotUnderstood("its leaves hold a score for each class")
+    # The weights of dart moved into the model in release 3.4.
+    weights = np.array(model.get("weight_drop") or booster.get("weight_drop") or np.ones(len(model["trees"])))
     settings = learner["learner_model_param"]
-    start = float(np.float32(settings["base_score"].strip("[]")))
-    if learner["objective"]["name"] in LOGISTIC:
+    starts = np.array(settings["base_score"].strip("[]").split(","), np.float32).astype(np.float64)
+    start = starts[0]
+    if settings["num_class"] == "2":  # the second class's score less the first's
+        weights = np.where(model["tree_info"], weights, -weights)
+        start = starts[-1] - starts[0]
+    elif learner["objective"]["name"] in LOGISTIC:
         start = np.log(start / (1 - start))
+    trees = [_tree(tree, weight, blanks) for tree, weight in zip(stated, weights, strict=False)]
     return join_trees(trees, start, int(settings["num_feature"]), np.float32)
+
+
+def fits_squared_error(trees: Sequence[dict[str, Any]]) -> bool:
+    """Whether these trees were grown for regression, and not under a custom objective, which leaves no other trace.
+
+    A squared error has the same curvature everywhere. So each node's total is its count of rows or, if rows have
+    weights, every root has the same total.
+    """
+    counts_rows = all(float(total).is_integer() for tree in trees for total in tree["sum_hessian"])
+    return counts_rows or (len(trees) > 1 and len({tree["sum_hessian"][0] for tree in trees}) == 1)
 
 
 def _below(numbers: Array | float) -> Array:

@@ -7,7 +7,8 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import NotUnderstood, StockadeError
-from stockade.models.trees.scorer import Forest, Nodes, check_nodes
+from stockade.models.trees.nodes import Nodes, check_nodes
+from stockade.models.trees.scorer import Forest
 
 
 @dataclass(eq=False)

@@ -16,10 +16,14 @@ NAN_IS_MISSING = 8
 
 
 def read_lightgbm(text: str) -> Forest:
-    """A forest whose scores are LightGBM's raw scores."""
+    """A forest whose scores are LightGBM's raw scores. Under a softmax: the second class's less the first's."""
     header, *blocks = text.partition("\nend of trees")[0].split("\nTree=")
-    width = int(fields(header)["max_feature_idx"]) + 1
-    return join_trees([_tree(fields(block)) for block in blocks], 0.0, width)
+    settings = fields(header)
+    trees = [_tree(fields(block)) for block in blocks]
+    if settings["num_tree_per_iteration"] == "2":
+        for tree in trees[::2]:
+            tree.value = -tree.value
+    return join_trees(trees, 0.0, int(settings["max_feature_idx"]) + 1)
 
 
 def fields(block: str) -> dict[str, str]:

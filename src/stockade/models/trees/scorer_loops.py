@@ -4,7 +4,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.jit import compiled, helper, inlined
-from stockade.models.trees.scorer import Nodes
+from stockade.models.trees.nodes import Nodes
 
 BLOCK = 256
 PADDING = 8  # without it, the columns of a block would compete for the same places in the cache

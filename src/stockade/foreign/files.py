@@ -17,6 +17,7 @@ FORMATS = {
     "xgboost": rb'(\xef\xbb\xbf)?\s*\{\s*"learner"|\{.{1,10}learner',
     "catboost": rb"CBM1",
     "catboost json": rb'\s*\{\s*"(ctr_data|features_info)"',
+    "dump": rb'booster\[0\]:|\s*\[\s*\{\s*"nodeid"|\s*\{\s*"name":\s*"tree"',
     "pickle": rb"\x80[\x02-\x05]|\x78[\x01\x5e\x9c\xda]|ccopy_reg\n",
 }
 PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib"}
@@ -32,7 +33,7 @@ def file_format(path: PathLike) -> str | None:
 
 
 def is_foreign_file(path: PathLike) -> bool:
-    """Whether `load_foreign` has something to say about this file: a model, or why a pickle is refused."""
+    """Whether `load_foreign` has something to say about this file: a model, or why it is refused."""
     return Path(path).is_file() and file_format(path) is not None
 
 
@@ -46,6 +47,10 @@ def load_foreign(path: PathLike) -> Any:
         raise StockadeError(
             f"{path} is a pickle, which can run any code when it is opened; save the model with its library's "
             "save_model, or load it yourself and pass it to stockade.audit."
+        )
+    if found == "dump":
+        raise StockadeError(
+            f"{path} was written by dump_model, which its library cannot read back; write the model with save_model."
         )
     if found is None:
         raise StockadeError(
