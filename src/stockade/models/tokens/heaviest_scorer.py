@@ -32,7 +32,7 @@ LONGEST = 3000
 
 def dilution(length: float) -> float:
     """What content is multiplied by in a message of this many distinct words."""
-    return math.sqrt(150 / (50 + min(max(length, SHORTEST), LONGEST)))
+    return math.sqrt(200 / (100 + min(max(length, SHORTEST), LONGEST)))
 
 
 @compiled_in_bulk()

@@ -7,12 +7,13 @@ allow for that. Saved models depend on these lists, so a language is only ever a
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import filterfalse
 
 LEAST_WORDS = 3  # of a language's list
 LEAST_SHARE = 0.04  # of the text's distinct words, counted up to `MOST_WORDS`
 MOST_WORDS = 150
-SCRIPT_SHARE = 0.12  # of the bytes. Many Greek and Cyrillic letters are read as the Latin ones that they look like
-SAMPLED_CHARACTERS = 60
+SCRIPT_SHARE = 0.25  # of the distinct words. Many Greek and Cyrillic ones are read as the Latin that they look like
+SAMPLED_WORDS = 20
 
 # Without accents, as the reader gives them, and without those that are everyday English words too.
 _COMMONEST = {
@@ -76,9 +77,9 @@ def language_tokens(lines: bytes, n_words: int, words: Iterable[str]) -> list[st
     `lines` holds its `n_words` distinct words, and `words` at least those of them that are in `LANGUAGES_OF`.
     """
     if not lines.isascii():
-        letters = lines.translate(None, _ASCII)
-        if len(letters) > SCRIPT_SHARE * len(lines):
-            return ["language:" + _script_of(letters.decode(errors="ignore")[:SAMPLED_CHARACTERS])]
+        others = list(filterfalse(bytes.isascii, lines.split()))
+        if len(others) > SCRIPT_SHARE * n_words:
+            return ["language:" + _script_of(others[:SAMPLED_WORDS])]
     found = [language for word in words for language in LANGUAGES_OF.get(word, ())]
     if not found:
         return []
@@ -92,7 +93,8 @@ def commonest_words(tokens: Iterable[str]) -> set[str]:
     return {word for token in tokens for word in _COMMONEST.get(token.removeprefix("language:"), "").split()}
 
 
-def _script_of(letters: str) -> str:
+def _script_of(words: list[bytes]) -> str:
+    letters = b"".join(words).translate(None, _ASCII).decode(errors="ignore")[: 4 * SAMPLED_WORDS]
     names = (unicodedata.name(letter, "").partition(" ")[0] for letter in letters)
     scripts = Counter(_SCRIPTS.get(name, _OTHER_SCRIPT) for name in names)
     return max(scripts, key=scripts.__getitem__, default=_OTHER_SCRIPT)

@@ -21,7 +21,7 @@ from stockade.models.tokens.parts import log_odds, parts_of
 TierScorer: TypeAlias = HeaviestScorer | BalanceScorer | GroupedScorer
 Groups: TypeAlias = Mapping[tuple[TokenSource, ...], float]  # the sources in each, and its size
 
-CAPS = Caps(credit=2.0, sender_credit=0.7, form=1.0)
+CAPS = Caps(credit=2.0, sender_credit=0.7, form=0.5)
 MAX_EVIDENCE = 0.5  # for one token of the text, without its 4-grams, so that no everyday word decides
 MAX_CREDIT = 0.025  # for a word, or any other token that padding can add
 MAX_SENDER_CREDIT = 0.3  # for the sender's domain and habits
@@ -31,8 +31,8 @@ LEAST_LOG_ODDS = 0.5  # for a token to be evidence
 WORD_SPREAD = 0.07
 GRAM_SPREAD = 0.035
 UNDILUTED_SPREAD = 0.07
-HEADER_SPREAD = 0.15
-ROUTE_SPREAD = 0.2
+HEADER_SPREAD = 0.2
+ROUTE_SPREAD = 0.3
 CREDIT_SPREAD = 1.0
 PRIOR_MEAN = 0.25  # of the spread, for evidence in the text
 FEW_MESSAGES = 2000  # with fewer the spreads widen, or the mail could not outweigh the prior

@@ -46,6 +46,9 @@ from stockade.models.tokens.parts import four_grams
 DEFAULT_FPR = 0.005
 AIM = 0.8  # of the rate asked for, since later mail is never quite like the training mail
 SHARES = {"guard": 0.25, "text": 0.4, "envelope": 0.35}  # of the false positives
+# No threshold is lower, since on easy mail that would spend false positives for nothing. Zero is the hinge's own, and
+# the text tier's balance leans to the benign side.
+FLOORS = {"guard": 0.0, "text": -0.15, "envelope": 0.0}
 N_FOLDS = 5
 # Without a sign the tier stands far below the others, so that it puts no floor under the score.
 _SIGN_CURVE = Curve.through(np.array([-FIRES_ABOVE, WEAK - FIRES_ABOVE, 0, 1]), np.array([-20.0, -1, 0, 4]))
@@ -183,8 +186,7 @@ def _text_and_envelope(
 
 
 def _tier(name: str, scorer: TierScorer, held_out: Array) -> FittedTier:
-    """No threshold is below the hinge's own zero: on easy mail that would spend false positives for nothing."""
-    return FittedTier(name, scorer, held_out, SHARES[name], floor=max(0.0, formatting_alone(scorer)))
+    return FittedTier(name, scorer, held_out, SHARES[name], floor=max(FLOORS[name], formatting_alone(scorer)))
 
 
 def _signs(recipe: SiteRecipe) -> Tier:
