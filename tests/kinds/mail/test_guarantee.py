@@ -115,8 +115,8 @@ def test_every_evasion_is_a_real_message_that_passes_and_keeps_its_route(audit, 
     evaded = audit.evaded_rows()
     assert len(evaded) == len(audit.strongest.evaded) > 10
     assert (tiered.decision_function(evaded) <= 0).all()
-    routes = {tuple(mail_tokens(own).envelope.hops) for own in later[0]}
-    assert {tuple(mail_tokens(own).envelope.hops) for own in evaded} <= routes
+    routes = {tuple(mail_tokens(own).envelope.trace.steps()) for own in later[0]}
+    assert {tuple(mail_tokens(own).envelope.trace.steps()) for own in evaded} <= routes
 
 
 def test_a_threat_model_can_rule_forging_out(capped, later):

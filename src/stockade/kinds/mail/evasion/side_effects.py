@@ -163,7 +163,7 @@ class SideEffects:
 
 def _unsettled(tokens: Tokens) -> list[str]:
     """The tokens that an edit to the body can take away by changing how it is read."""
-    body = tokens.wording
+    body = tokens.body
     unsettled = list(body.unsettled)
     if not body.has_one_reading or not set(_DOUBTS).isdisjoint(tokens.others):
         unsettled += [token for token in tokens.others if token_source(token) in _OF_ONE_READING]
