@@ -88,6 +88,12 @@ def test_the_wreckage_of_a_misread_text_does_not_dilute_it(name):
     assert len(content.visible) < 10
 
 
+@pytest.mark.parametrize("name", [name for name in FORMS if name.startswith(("NUL", "hair", "blank"))])
+def test_a_text_full_of_blanks_is_shown_as_a_reader_would_take_it(name):
+    text = " ".join(f"{first}{second}word" for first in "abcdefgh" for second in "abcdefgh")
+    assert read_content(sent(FORMS[name](text))).visible == set(text.split())
+
+
 @pytest.mark.parametrize("name", ["Arabic marks", "empty images", "NULs", "text/enriched", "preamble"])
 def test_no_form_hides_a_phone_number(name):
     assert read_content(sent(FORMS[name]("call 1-800-555-0100"))).marks == {"phone_number"}

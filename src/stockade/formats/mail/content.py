@@ -41,10 +41,6 @@ class Content(NamedTuple):
     files: FileFacts
 
     @property
-    def wording(self) -> BodyWords:
-        return self.body
-
-    @property
     def visible(self) -> set[str]:
         return self.body.visible
 

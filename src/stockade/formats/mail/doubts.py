@@ -19,7 +19,7 @@ class Doubts:
 
     Attributes:
         has_rival_texts: Whether some part's bytes give more than one text, before any HTML is laid out.
-        readings: For each part with several readings, the `word_lines` of each, the likeliest first.
+        readings: For each part with several readings, the `word_lines` that were kept, and then those of each.
         pages: Each HTML text, and what was made of it.
     """
 
@@ -29,11 +29,11 @@ class Doubts:
         self.pages: list[tuple[str, Page]] = []
 
     def words(self) -> set[str]:
-        """The words of a part's likeliest reading that another lacks, or that its page lacks without its styles."""
+        """The words kept from a part that one of its readings lacks, or that its page lacks without its styles."""
         doubtful: set[str] = set()
-        for likeliest, *others in self.readings:
+        for kept, *others in self.readings:
             for other in others:
-                doubtful |= set(likeliest.decode().split()).difference(other.decode().split())
+                doubtful |= set(kept.decode().split()).difference(other.decode().split())
         for styled, unstyled in self._with_and_without_styles():
             doubtful |= set(word_list(styled)).difference(word_list(unstyled))
         return doubtful

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # two words that touch an image, are everyday ones.
 FEW_WORDS = 8
 SMALL_SHARE = 0.1
+FEW_LETTERS = 30  # that one way of parting words gains over another
 MAX_TARGET_CHARACTERS = 400  # of a wrapped address: its host and the start of its path
 
 _FILTER_REPORT = re.compile(r"^SPAM: .*\n", re.MULTILINE)
@@ -124,7 +125,15 @@ class Evidence:
         words = self.budget.words(shown)
         if variants:
             self.marks.update(*map(marks_in, variants))
-            words = self._weighed(words, list(map(self.budget.words, variants)), part)
+            readings = [words, *map(self.budget.words, variants)]
+            has_blanks = "unexplained_bytes" in self.signs or other_spacings(shown)
+            if has_blanks and _differ_only_in_gaps(readings):
+                words = _as_a_reader_takes_it(readings)
+                self._further_readings += readings
+            else:
+                words = self._weighed(words, readings[1:], part)
+            if not part.is_file:
+                self._doubts.readings.append([words, *readings])
         for rival in part.rivals:  # each is also read in its own turn
             rivals_text = self._texts(rival, limit)[0] if rival.holds_text else ""
             rivals_words = self.budget.words(self._laid_out(rival, rivals_text, rival.is_page, True, [])[0])
@@ -184,8 +193,6 @@ class Evidence:
 
     def _weighed(self, words: bytes, variants: list[bytes], part: Part) -> bytes:
         """What is left of the likeliest reading's words beside the others: all, those in common, or none."""
-        if not part.is_file:
-            self._doubts.readings.append([words, *variants])
         n_distinct, n_lacking = _n_distinct_and_lacking(words, variants) if part.shows_text else (0, 0)
         if n_lacking <= max(FEW_WORDS, n_distinct * SMALL_SHARE):
             self._further_readings += variants
@@ -242,6 +249,21 @@ def _opening(words: bytes, n_distinct: int) -> bytes:
     listed = words.split()
     distinct = list(dict.fromkeys(listed))
     return words if len(distinct) <= n_distinct else b"\n".join(listed[: listed.index(distinct[n_distinct])])
+
+
+def _differ_only_in_gaps(readings: list[bytes]) -> bool:
+    return len({reading.replace(b"\n", b"") for reading in readings}) == 1
+
+
+def _as_a_reader_takes_it(readings: list[bytes]) -> bytes:
+    """The first of readings that show the same letters, unless another is clearly more like words."""
+    best = max(readings, key=_n_letters_in_words)
+    return best if _n_letters_in_words(best) > _n_letters_in_words(readings[0]) + FEW_LETTERS else readings[0]
+
+
+def _n_letters_in_words(words: bytes) -> int:
+    """How much of a reading is neither fragments nor words that have run together."""
+    return sum(len(word) for word in words.split() if 3 < len(word) < 16)
 
 
 def _n_plain_words(words: bytes) -> int:

@@ -4,9 +4,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-SHORTEST = 2
-LONGEST = 24
-
 RIGHT_TO_LEFT_OVERRIDE = "\u202e"
 END_OF_OVERRIDE = "\u202c"
 PARAGRAPH_BREAK = "\x1c"  # white space that ends an override, and leaves ASCII text ASCII
@@ -205,18 +202,3 @@ def marks_in(text: str) -> list[str]:
     if _PHONE_NUMBER.search(text):
         marks.append("phone_number")
     return marks
-
-
-def prefix_of(token: str) -> str:
-    """A token's prefix; empty for a word of the body."""
-    return token.partition(":")[0] if ":" in token else ""
-
-
-def worth_learning(token: str) -> bool:
-    """Numbers and dates change by the month, and very long words are encoded noise."""
-    word = token.split(":", 1)[-1]
-    if prefix_of(token) in ("link", "from", "has", "form", "header", "attachment"):
-        return len(word) <= 80
-    return (
-        SHORTEST <= len(word) <= LONGEST or (len(word) == 1 and not word.isascii()) or word in "$%"
-    ) and not word.isdigit()
