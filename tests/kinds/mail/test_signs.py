@@ -1,10 +1,9 @@
 import email
 import email.policy
-import io
 import random
-import zipfile
 
 import pytest
+from mail_forms import zipped
 from samples import message, pdf
 
 from stockade.kinds.mail.features.tokens import mail_tokens
@@ -12,14 +11,6 @@ from stockade.kinds.mail.features.tokens import mail_tokens
 PROGRAM = b"MZ" + bytes(100) + b"PE\0\0"
 OLD_DOCUMENT = b"\xd0\xcf\x11\xe0" + bytes(500)
 LOGIN = b'<form action="https://x.example"><input type="password"></form>'
-
-
-def zipped(files):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def carrying(content, name, file):

@@ -9,7 +9,6 @@ from stockade.formats.mail.content import Content
 from stockade.formats.mail.links import address_host, domain_of
 from stockade.formats.mail.mime.headers import MAX_FIELD_CHARACTERS, Field, header_text, raw_text
 from stockade.formats.mail.received import Hop, date_in, read_hop
-from stockade.formats.mail.received import seconds_of as seconds_of
 from stockade.kinds.mail.features.attachments import attachment_facts, attachment_signs
 
 MAX_CHARACTERS = 200  # of each field
@@ -83,16 +82,6 @@ class Envelope(NamedTuple):
         author = header_text(" ".join(self.from_fields)[:MAX_FIELD_CHARACTERS])
         name = author.rpartition("<")[0]
         return name if name.strip(' "') else author
-
-    @property
-    def hops(self) -> Iterator[Hop]:
-        from stockade.kinds.mail.trust.site import Site
-
-        return Site().outside_hops(self)
-
-    @property
-    def bounce_domain(self) -> str:
-        return domain_of(address_host(self.trace.return_path))
 
     def compact(self) -> Self:
         """Small enough to keep for every training message."""

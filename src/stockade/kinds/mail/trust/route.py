@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from ipaddress import IPv6Address, ip_network
 from itertools import islice
-from typing import Any, NamedTuple
 
 from stockade.formats.mail.authentication import Result, fails_dmarc, parse_received_spf, parse_results, proven_domains
 from stockade.formats.mail.links import address_host, domain_of
@@ -36,9 +35,6 @@ class Relays:
 
     def __contains__(self, address: str) -> bool:
         return bool(self.networks) and _is_among(address, self)
-
-    def client(self, hops: Any) -> Hop | None:
-        return next((hop for hop in hops if hop.address not in self), None)
 
     def names(self) -> list[str]:
         """As an admin would write them."""
@@ -215,29 +211,3 @@ def _greeting_class(client: Hop) -> str:
     if domain_of(greeting) == domain_of(client.name):
         return "domain"
     return "ours" if domain_of(greeting) == client.receiver else "other"
-
-
-# The earlier calls of training, until it uses `learning.survey_routes`.
-class Delivery(NamedTuple):
-    hops: Sequence[Hop]
-    sender: str
-    malicious: bool
-    time: float = float("nan")
-
-
-def learn_relays(deliveries: Any) -> Relays:
-    from stockade.kinds.mail.trust import learning
-
-    return learning.learn_relays(deliveries)
-
-
-def doubtful_relays(deliveries: Any, relays: Relays) -> list[str]:
-    from stockade.kinds.mail.trust.learning import _by_client, _is_doubtful
-
-    return sorted(address for address, carried in _by_client(deliveries, relays).items() if _is_doubtful(carried))
-
-
-def shares_a_site(deliveries: Any, relays: Relays) -> bool:
-    from stockade.kinds.mail.trust.learning import _shares_a_site
-
-    return _shares_a_site(deliveries, relays)

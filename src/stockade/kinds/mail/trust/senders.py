@@ -30,13 +30,6 @@ class KnownSenders:
     lists: frozenset[str] = frozenset()  # the envelope domains of discussion lists, where people use other addresses
     exceptions: frozenset[str] = frozenset()  # "sign address", for each flagging sign in that sender's benign mail
 
-    @staticmethod
-    def learn(benign: list[Envelope]) -> "KnownSenders":
-        from stockade.kinds.mail.trust.learning import _regular_senders, _Sighting, _time_of
-
-        seen = [_Sighting(e, name_key(e.name), str(e.author), _time_of(e), e.bounce_domain) for e in benign]
-        return _regular_senders(seen)
-
     def with_own(self, domains: frozenset[str]) -> Self:
         """With more domains that are the site's own."""
         if domains <= self.own:

@@ -37,10 +37,6 @@ class Site:
         relays = Relays(settings.trusted_relays) if settings.trusted_relays else self.relays
         return replace(self, relays=relays, senders=self.senders.with_own(merged.own_domains), settings=merged)
 
-    @property
-    def authserv_id(self) -> str:
-        return self.settings.authserv_id
-
     def arrival(self, trace: Trace) -> Arrival:
         return Arrival(trace, self.relays, self.settings)
 
