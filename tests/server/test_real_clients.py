@@ -108,16 +108,12 @@ def test_the_milter_tags_spam_and_passes_ham(mail_model, tmp_path):
         assert body(postfix.mail("ann", 1)[0]) == body(AWKWARD_HAM)
 
 
-def test_delivery_through_procmail(mail_model, tmp_path):
-    def deliver(content, model):
-        changes = {"/opt/stockade/bin/stockade": " ".join(STOCKADE), "/var/lib/stockade/mail.stockade": model}
-        changes["/etc/stockade"] = DEPLOY
-        setting = f"MAILDIR={tmp_path}\nPYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
-        (tmp_path / "rc").write_text(setting + deployed("procmail/procmailrc", changes) + ":0\nInbox/\n")
-        return subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=content).returncode
-
-    assert [deliver(SPAM, mail_model), deliver(HAM, mail_model), deliver(SPAM, "absent")] == [0, 0, 75]
-    assert [len(list(tmp_path.glob(f"{folder}/new/*"))) for folder in ("Junk", "Inbox")] == [1, 1]
+def test_procmail_defers_without_a_model(tmp_path):
+    changes = {"/opt/stockade/bin/stockade": " ".join(STOCKADE), "/var/lib/stockade": tmp_path, "/etc/stockade": DEPLOY}
+    setting = f"MAILDIR={tmp_path}\nPYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
+    (tmp_path / "rc").write_text(setting + deployed("procmail/procmailrc", changes) + ":0\nInbox/\n")
+    assert subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=SPAM).returncode == 75
+    assert not list(tmp_path.glob("*/new/*"))
 
 
 def test_the_systemd_unit_is_valid_and_reads_the_settings(mail_model, tmp_path):

@@ -1,6 +1,7 @@
 """The same mail through each recipe's real servers. Its verdict must be that of a scan of the stored message."""
 
 import email
+import os
 import re
 import smtplib
 import subprocess
@@ -11,9 +12,9 @@ from typing import NamedTuple
 
 import mail_servers
 import pytest
-from mail_servers import GENUINE, Client, program
-from serving import serving, wait_until
-from site_mail import LIST_HOST, site_mail
+from mail_servers import GENUINE, Client, deployed, program
+from serving import STOCKADE, serving, wait_until
+from site_mail import LIST_HOST, received, site_mail
 
 import stockade
 from stockade.server.judge import Judge
@@ -91,6 +92,10 @@ def written(name, letter):
     return f"{letter.head}{fields}Message-ID: <{name}@test>\n\n{letter.text}\n".encode()
 
 
+def as_logged(judgement):
+    return f"{'spam' if judgement.spam else 'ham'} score={judgement.score:.1f} tests={judgement.test_list}"
+
+
 @pytest.fixture
 def behind(model, tmp_path):
     """Starts the daemon and a recipe. Gives the mail server, and a function that sends letters through it."""
@@ -108,9 +113,7 @@ def behind(model, tmp_path):
                 (stored,) = wait_until(lambda: [mail for mail in server.mail() if f"<{name}@test>".encode() in mail])
                 logged = rf'[A-Z]+ (\w+ score=\S+ tests=\S+).* user="(.*)" id="<{name}@test>"'
                 live, user = min(wait_until(lambda: re.findall(logged, daemon.log.read_text())))
-                scan = judge(stored)
-                scanned = f"{'spam' if scan.spam else 'ham'} score={scan.score:.1f} tests={scan.test_list}"
-                return Outcome(live, scanned, user, email.message_from_bytes(stored))
+                return Outcome(live, as_logged(judge(stored)), user, email.message_from_bytes(stored))
 
             yield server, lambda letters: {name: outcome(name, letter) for name, letter in letters.items()}
 
@@ -206,8 +209,29 @@ def test_rspamd_at_no_weight_only_logs(behind):
     assert [(outcome.live[:4], outcome.stored["X-Spam"]) for outcome in outcomes.values()] == [("spam", None)] * 2
 
 
-def test_behind_rspamds_own_service_a_sender_cannot_write_proof(behind):
-    with behind(rspamd_with("external_services.conf"), None, details="false") as (_, send):
+@pytest.mark.parametrize("way_in", ["rspamd-service", None])
+def test_behind_rspamds_own_service_a_sender_cannot_write_proof(behind, way_in, model, tmp_path):
+    with behind(rspamd_with("external_services.conf"), way_in, details="false") as (_, send):
         outcomes = send({"ham": LETTERS["ham"], "forged": LETTERS["forged"]})
     assert [outcome.live.split()[0] for outcome in outcomes.values()] == ["ham", "spam"]
     assert [outcome.stored["X-Spam"] for outcome in outcomes.values()] == [None, "Yes"]
+    if way_in:  # a scan under the same setting knows no more of the route
+        judge = Judge.load(model, tmp_path / "config")
+        assert all(outcome.live == as_logged(judge(outcome.stored.as_bytes())) for outcome in outcomes.values())
+
+
+def test_procmail(model, tmp_path):
+    (tmp_path / "stockade.toml").write_text(f'{SETTINGS}details = true\nway_in = "delivery"\n')
+    changes = {"/opt/stockade/bin/stockade": " ".join(STOCKADE), "/var/lib/stockade/mail.stockade": model}
+    recipe = deployed("procmail/procmailrc", changes | {"/etc/stockade": tmp_path})
+    (tmp_path / "rc").write_text(
+        f"MAILDIR={tmp_path}\nPYTHONPATH={os.environ.get('PYTHONPATH', '')}\n{recipe}:0\nInbox/\n"
+    )
+    judge = Judge.load(model, tmp_path / "stockade.toml")
+    for name, folder, warning in (("namesake", "Inbox", "trusted_name"), ("forged", "Junk", None)):
+        letter = LETTERS[name]
+        content = received(*letter.client[:3]).encode() + written(name, letter)
+        subprocess.run([program("procmail"), "-m", tmp_path / "rc"], input=content, check=True)
+        (stored,) = (path.read_bytes() for path in tmp_path.glob(f"{folder}/new/*"))
+        assert judge(stored).status_header.encode() in stored
+        assert email.message_from_bytes(stored)["X-Spam-Warning"] == warning
