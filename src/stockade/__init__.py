@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from stockade.api.adapt import adapt as adapt
     from stockade.api.audit import audit as audit
     from stockade.api.compare import compare as compare
+    from stockade.api.export import export as export
+    from stockade.api.harden import harden as harden
     from stockade.api.scan import scan as scan
     from stockade.api.train import train as train
     from stockade.api.transformers import MailFeatures as MailFeatures
@@ -35,6 +37,8 @@ _MODULES = {
     "api.adapt": ("adapt",),
     "api.audit": ("audit",),
     "api.compare": ("compare",),
+    "api.export": ("export",),
+    "api.harden": ("harden",),
     "api.scan": ("scan",),
     "api.train": ("train",),
     "core.errors": ("StockadeError",),

@@ -5,6 +5,7 @@ from typing import Any
 
 from stockade.detector.registry import KINDS
 
+DEFAULT_HOLDOUT = 0.2
 # What the parser and the printing keep to themselves. Every other option is a keyword of the Python function.
 _NOT_KEYWORDS = {"run", "root", "command", "failure_status", "version", "json", "tables", "inputs", "model_file"}
 
@@ -81,6 +82,21 @@ def add_data_options(parser: argparse.ArgumentParser, *, training: bool = True) 
 def add_mail_server_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--config", metavar="FILE", help="a TOML file with the threshold and the allow and deny lists")
+
+
+def add_measuring_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--test",
+        action="append",
+        metavar="PATH",
+        help="measure on this table and train on all the others' rows; repeat it for more files",
+    )
+    parser.add_argument(
+        "--holdout",
+        type=share,
+        metavar="SHARE",
+        help="rows kept back to measure on (default: 0.2)",
+    )
 
 
 def add_split_option(parser: argparse.ArgumentParser) -> None:

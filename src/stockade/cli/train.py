@@ -3,8 +3,10 @@
 import argparse
 
 from stockade.cli.options import (
+    DEFAULT_HOLDOUT,
     add_data_options,
     add_keep_option,
+    add_measuring_options,
     add_run_options,
     add_split_option,
     add_threat_option,
@@ -16,25 +18,12 @@ from stockade.core.text import printable
 from stockade.detector.selection import SELECTORS
 from stockade.models.registry import model_names
 
-DEFAULT_HOLDOUT = 0.2
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     parser.add_argument("--model", choices=model_names(), help="what to train (default: tiered)")
-    parser.add_argument(
-        "--test",
-        action="append",
-        metavar="PATH",
-        help="measure on this table and train on all the others' rows; repeat it for more files",
-    )
-    parser.add_argument(
-        "--holdout",
-        type=share,
-        metavar="SHARE",
-        help="rows kept back to measure on (default: 0.2)",
-    )
+    add_measuring_options(parser)
     add_split_option(parser)
     parser.add_argument(
         "--max-fpr",

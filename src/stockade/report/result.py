@@ -8,7 +8,7 @@ from typing import Any, Self
 from stockade.auditing.baseline import Baseline
 from stockade.auditing.record import Audit
 from stockade.core.files import PathLike, replace_atomically
-from stockade.report.terminal import audit_record, audit_text, baseline_record
+from stockade.report.terminal import audit_record, audit_text, baseline_record, hardening_text
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,3 +73,13 @@ class AuditResult(Audit):
         from stockade.report.plots import plot_roc, pyplot_axes
 
         return plot_roc(self, ax or pyplot_axes())
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class HardeningResult(AuditResult):
+    """The audit of a hardened model, with that of the model alone on the same rows as `before`."""
+
+    before: AuditResult
+
+    def __repr__(self) -> str:
+        return hardening_text(self.before, self)

@@ -18,6 +18,21 @@ def aligned(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
     return "\n".join(indent + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def hardening_text(before: Audit, after: Audit) -> str:
+    """Two audits of the same rows side by side: of a model alone, and with its hard tier."""
+    audits = (before, after)
+    rows = [
+        ["", "Before", "After"],
+        [f"Caught, of {len(after.rows):,} malicious rows", *(f"{audit.detection_rate:.1%}" for audit in audits)],
+        [f"False positives, of {after.n_benign:,} benign", *(f"{audit.false_positive_rate:.2%}" for audit in audits)],
+        ["Proven edits to evade (mean)", *(f"{audit.proven_mean:.1f}" for audit in audits)],
+        ["Rows for which that is exact", *(f"{audit.exact.mean():.0%}" for audit in audits)],
+    ]
+    return (
+        f"{aligned(rows)}\n\nThe attacker knows the model, and a missed row counts 0. Threat: {printable(after.threat)}"
+    )
+
+
 def audit_text(audit: Audit, baseline: Baseline | None = None) -> str:
     lines = [(name, printable(text)) for name, text in wording.figures(audit)]
     if use := audit.feature_use()[:5]:

@@ -1,5 +1,6 @@
 """Saving and loading models."""
 
+import json
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -37,14 +38,7 @@ _DAMAGE = (
 
 def save(model: "Detector | Learner", path: PathLike) -> None:
     """Write a fitted Stockade model. The file holds no pickle, is replaced atomically, and is private to its owner."""
-    archive = Archive()
-    if isinstance(model, Detector):
-        model.store(archive)
-    else:
-        from stockade.detector.file.estimators import store_estimator
-
-        store_estimator(model, archive)
-    archive.write(path)
+    _archive_of(model).write(path)
 
 
 def load(path: PathLike) -> Any:
@@ -55,6 +49,25 @@ def load(path: PathLike) -> Any:
 def load_detector(path: PathLike) -> Detector:
     """Any model file as a `Detector`, without importing scikit-learn."""
     return _opened(path, _as_detector)
+
+
+def as_saved_detector(model: "Detector | Learner") -> Detector:
+    """The detector that the model's file would give."""
+    if isinstance(model, Detector):
+        return model
+    archive = _archive_of(model)
+    return _as_detector(Archive(json.loads(json.dumps(archive.metadata)), archive.arrays))
+
+
+def _archive_of(model: "Detector | Learner") -> Archive:
+    archive = Archive()
+    if isinstance(model, Detector):
+        model.store(archive)
+    else:
+        from stockade.detector.file.estimators import store_estimator
+
+        store_estimator(model, archive)
+    return archive
 
 
 def _restore_detector(archive: Archive) -> Detector:

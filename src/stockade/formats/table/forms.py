@@ -157,7 +157,7 @@ def category_codes(table: Table, position: int, known: Sequence[Any] = ()) -> tu
     """Each cell's position among the column's levels, and those levels."""
     cells = python_cells(table, position).tolist()
     if table.given is None:
-        meaning = _meanings(set(cells), known)
+        meaning = level_meanings(set(cells), known)
         cells = [meaning[cell] for cell in cells]
     # Where the model lists its categories, one that only the column's type names may be refused by it.
     listed = [*known] or declared_categories(table, position) or ()
@@ -166,7 +166,7 @@ def category_codes(table: Table, position: int, known: Sequence[Any] = ()) -> tu
     return np.array([code.get(cell) for cell in cells], np.float64), tuple(levels)
 
 
-def _meanings(cells: Collection[Any], known: Sequence[Any]) -> dict[Any, Any]:
+def level_meanings(cells: Collection[Any], known: Sequence[Any]) -> dict[Any, Any]:
     """For each distinct cell of a file, the model's level that it spells; else None for a blank, or the cell itself."""
     present = [level for level in known if not is_missing(level)]
     by_spelling = {cell_text(level): level for level in present}

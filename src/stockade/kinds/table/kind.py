@@ -23,6 +23,7 @@ from stockade.formats.table.table import Table
 from stockade.kinds.table.detector import TableDetector
 from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows, refuse_words
 from stockade.kinds.table.fitting import as_raw, fit_recipe
+from stockade.kinds.table.hardened_recipe import HardenedRecipe
 from stockade.kinds.table.inputs import holds_rows, separate_inputs
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.suspects import giveaways
@@ -118,7 +119,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         return fit_recipe(examples.table, examples.malicious, examples.unused)
 
     def restore_recipe(self, archive: Archive) -> TableRecipe:
-        return TableRecipe.restore(archive)
+        return (HardenedRecipe if "categories" in archive.metadata else TableRecipe).restore(archive)
 
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
         from stockade.kinds.table.target import detector_target

@@ -9,7 +9,7 @@ A text column is read as the numbers that its `TextModel` gives.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import tomli_w
@@ -21,7 +21,7 @@ from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.kind import Recipe
-from stockade.formats.table.coding import Coding
+from stockade.formats.table.coding import Categories, Coding
 from stockade.formats.table.labels import Labels
 from stockade.formats.table.table import Table
 from stockade.models.banks.scorer import LinearScorer
@@ -51,6 +51,8 @@ class TableRecipe(Recipe[Table]):
     fpr: float | None = None  # the false-positive rate that the model's threshold was set for, if any
     summary: TrainingSummary | None = None  # of the encoded training rows and their scores
     _located: dict[tuple[bool, tuple[str, ...]], Array] = field(default_factory=dict, init=False, repr=False)
+
+    keeps_cells: ClassVar[bool] = False  # whether its model gets infinities, and categories only as it spells them
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -145,6 +147,10 @@ class TableRecipe(Recipe[Table]):
         if infinite.any():
             return np.where(infinite, values.clip(self.columns.lower, self.columns.upper), values)
         return values
+
+    def category_codes(self, feature: int, cells: Sequence[str]) -> Array:
+        """What `values` makes of these cells in one column of categories."""
+        return Categories(self.columns.levels[feature]).read(Table.from_python({"": cells}), 0)
 
     def text_values(self, text: TextFeature, cells: Sequence[str]) -> Array:
         """They stay in the features' ranges, on which proofs rest."""

@@ -23,6 +23,7 @@ class Graph:
         self._constants: list[onnx.TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._numbers = count()
+        self.results: dict[object, str] = {}  # for callers, to find again what they have added
 
     def input(self, name: str, element: int, width: int) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, element, ["rows", width]))

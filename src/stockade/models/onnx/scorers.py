@@ -1,11 +1,9 @@
-"""Each scorer of table rows as ONNX operators, and the values at which its score can jump."""
+"""Each scorer of table rows as ONNX operators."""
 
-from collections import defaultdict
 from functools import singledispatch
 
 import numpy as np
 
-from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.models.banks.scorer import LinearScorer
 from stockade.models.experts.scorer import UNIT, Experts
@@ -18,13 +16,19 @@ from stockade.models.trees.scorer import Forest, Nodes
 EXPORTABLE = "a tiered, hardened, lightgbm or other linear model"
 
 
-@singledispatch
 def scores_in(scorer: Scorer, graph: Graph, X: str) -> str:
-    """Add the scorer to the graph. Returns its scores of X, of shape (rows, 1)."""
+    """Add the scorer to the graph, unless it is there. Returns its scores of X, of shape (rows, 1)."""
+    if (scorer, X) not in graph.results:
+        graph.results[scorer, X] = _written(scorer, graph, X)
+    return graph.results[scorer, X]
+
+
+@singledispatch
+def _written(scorer: Scorer, graph: Graph, X: str) -> str:
     raise StockadeError(f"Only trees and linear models can be exported, and no kernel SVM; train {EXPORTABLE}.")
 
 
-@scores_in.register
+@_written.register
 def _linear(scorer: LinearScorer, graph: Graph, X: str) -> str:
     if scorer.is_random:
         raise StockadeError(f"A random vote cannot be exported, since its key must stay secret; train {EXPORTABLE}.")
@@ -32,7 +36,7 @@ def _linear(scorer: LinearScorer, graph: Graph, X: str) -> str:
     return graph.add("Add", sums, float(scorer.bias.mean()))
 
 
-@scores_in.register
+@_written.register
 def _experts(scorer: Experts, graph: Graph, X: str) -> str:
     bins = scorer.bins
     experts = np.arange(scorer.n_experts)
@@ -49,7 +53,7 @@ def _experts(scorer: Experts, graph: Graph, X: str) -> str:
     return graph.add("ReduceMax", scores, axes=[1])
 
 
-@scores_in.register
+@_written.register
 def _forest(scorer: Forest, graph: Graph, X: str) -> str:
     nodes = scorer.nodes
     sides, side_column = _sides_of_sets(nodes, graph, X)
@@ -89,7 +93,7 @@ def _sides_of_sets(nodes: Nodes, graph: Graph, X: str) -> tuple[list[str], dict[
     return [operator.sums(graph, X)], side_column
 
 
-@scores_in.register
+@_written.register
 def _tiers(scorer: Tiers, graph: Graph, X: str) -> str:
     by_tier = []
     for tier in scorer.tiers:
@@ -101,21 +105,3 @@ def _tiers(scorer: Tiers, graph: Graph, X: str) -> str:
     levels = interpolated(graph, scores, [np.stack([tier.curve.inputs, tier.curve.outputs]) for tier in scorer.tiers])
     signed = graph.add("Mul", graph.add("Abs", levels), graph.add("Sign", scores))
     return graph.add("ReduceMax", signed, axes=[1])
-
-
-def cuts_by_column(scorer: Scorer) -> dict[int, Array]:
-    """For each column that the scorer splits, the values just above which it goes another way."""
-    found = defaultdict(list)
-    if isinstance(scorer, Tiers):
-        for tier in scorer.tiers:
-            for column, cuts in cuts_by_column(tier.scorer).items():
-                found[column if tier.columns is None else int(tier.columns[column])] += cuts.tolist()
-    elif isinstance(scorer, Forest):
-        owners = np.repeat(scorer.nodes.column, np.diff(scorer.nodes.first_cut))
-        for column, cut in zip(owners.tolist(), scorer.nodes.cuts.tolist(), strict=True):
-            found[column].append(cut)
-    elif isinstance(scorer, Experts):
-        bins = scorer.bins
-        for column, cut in zip(bins.columns[bins.cut_owner].tolist(), bins.cuts.tolist(), strict=True):
-            found[column].append(cut)
-    return {column: np.unique(cuts) for column, cuts in found.items()}

@@ -8,7 +8,7 @@
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from stockade.models.experts.binning import Binned
 
 HARD = "hard"  # the tier's name
+NO_BLANKS = "blanks"  # the name of a tier that holds a `blank_refuser`
 EXPECTED_FROM = 0.01  # the share of either class that must have a column blank, for its meaning to be learned
 RARE_ROWS = 0.0005  # the share of benign training rows that may lack more than a row is allowed to
 # The counting expert is so steep that a moved threshold hardly changes which rows it flags.
@@ -102,33 +103,59 @@ def with_blank_counter(experts: Experts, usual: UsualCells, limits: Limits) -> E
     )
 
 
+def blank_refuser(n_columns: int) -> Experts:
+    """One expert that fires on a row with any blank, to stand beside a model that takes none."""
+    bins = Bins(np.arange(n_columns), np.arange(n_columns + 1), np.zeros(n_columns))
+    points = np.zeros((bins.count, 1), np.int32)
+    points[bins.blank] = 2 / UNIT
+    return Experts(bins=bins, points=points, bias=np.array([-1.0]), width=n_columns)
+
+
+class BlankRules(NamedTuple):
+    """The parts of a model that say which flagged rows are unreadable."""
+
+    counters: list[Experts]  # each fires on a row that lacks too many of its columns
+    lenient: Tiers | None = None  # the model, if it read every blank as typical. None where that changes nothing
+    worst_columns: Array | None = None  # those in which the model itself does not
+
+    @classmethod
+    def of(cls, scorer: Scorer) -> "BlankRules":
+        if not isinstance(scorer, Tiers):
+            return cls([])
+        banks = {tier.name: tier.scorer for tier in scorer.tiers if isinstance(tier.scorer, Experts)}
+        counters = [banks[NO_BLANKS]] if NO_BLANKS in banks else []
+        hard = banks.get(HARD)
+        if hard is None or hard.typical is None:
+            return cls(counters)
+        counters.append(replace(hard, points=hard.points[:, -1:].copy(), bias=hard.bias[-1:], typical=None))
+        keeps_worst = hard.typical != hard.bins.blank
+        if not keeps_worst.any():
+            return cls(counters)
+        points = hard.points[:, :-1].copy()
+        points[hard.bins.blank] = points[hard.typical]
+        lenient = replace(hard, points=points, bias=hard.bias[:-1], typical=None)
+        tiers = tuple(replace(tier, scorer=lenient) if tier.name == HARD else tier for tier in scorer.tiers)
+        return cls(counters, replace(scorer, tiers=tiers), hard.bins.columns[keeps_worst])
+
+
 def unreadable_cells(scorer: Scorer, X: Matrix) -> Array:
     """Mark the blank cells that make their rows unreadable. The shape is that of X, and all those rows are flagged."""
     marked = np.zeros(X.shape, bool)
-    if not isinstance(scorer, Tiers) or not np.isnan(X.data if is_sparse(X) else X).any():
+    if not np.isnan(X.data if is_sparse(X) else X).any():
         return marked
-    banks = [tier.scorer for tier in scorer.tiers if tier.name == HARD and isinstance(tier.scorer, Experts)]
-    if banks and banks[0].typical is not None:
-        for block in row_blocks(*X.shape):
-            rows = dense(X[block])
-            with_blanks = np.flatnonzero(np.isnan(rows).any(axis=1))
-            marked[block][with_blanks] = _unreadable_cells(scorer, banks[0], rows[with_blanks])
+    rules = BlankRules.of(scorer)
+    for block in row_blocks(*X.shape) if rules.counters else ():
+        rows = dense(X[block])
+        with_blanks = np.flatnonzero(np.isnan(rows).any(axis=1))
+        marked[block][with_blanks] = _cells_to_blame(scorer, rules, rows[with_blanks])
     return marked
 
 
-def _unreadable_cells(tiers: Tiers, experts: Experts, rows: Array) -> Array:
-    bins = experts.bins
-    assert experts.typical is not None
-    scores = experts.expert_scores(rows)
-    lacks_most = scores[:, -1] > 0
-    only_by_worst = np.zeros(len(rows), bool)
-    keeps_worst = experts.typical != bins.blank
-    if keeps_worst.any():
-        points = experts.points[:, :-1].copy()
-        points[bins.blank] = points[experts.typical]
-        lenient = replace(experts, points=points, bias=experts.bias[:-1], typical=None)
-        others = tuple(replace(tier, scorer=lenient) if tier.name == HARD else tier for tier in tiers.tiers)
-        only_by_worst = (scores > 0).any(axis=1) & ~replace(tiers, tiers=others).flags(rows)
+def _cells_to_blame(scorer: Scorer, rules: BlankRules, rows: Array) -> Array:
     to_blame = np.zeros(rows.shape, bool)
-    to_blame[:, bins.columns] = lacks_most[:, None] | (only_by_worst[:, None] & keeps_worst)
+    for counter in rules.counters:
+        to_blame[:, counter.bins.columns] |= (counter.scores(rows) > 0)[:, None]
+    if rules.lenient is not None:
+        only_by_worst = (scorer.scores(rows) > 0) & ~rules.lenient.flags(rows)
+        to_blame[:, rules.worst_columns] |= only_by_worst[:, None]
     return to_blame & np.isnan(rows)
