@@ -90,6 +90,13 @@ def test_words_push_out_neither_the_subject_nor_the_senders_address():
         assert content.sender == "evil.example"
 
 
+def test_the_middle_of_a_long_field_can_still_be_read():
+    padding = " ".join(f"word{number}" for number in range(2000))
+    mail = parse_mail(sent(b"\n", sender=f"{padding} =?utf-8?b?V2lubmVy?= {padding} <a@evil.example>"))
+    assert mail.has_long_field
+    assert "winner" in word_list(mail.unshortened().header("from"))
+
+
 def test_an_override_reaches_past_any_number_of_words():
     assert "pills" in read_content(sent(part("\u202e" + "word " * 60_000 + "sllip", PLAIN))).words
 

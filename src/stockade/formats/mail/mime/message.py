@@ -44,13 +44,21 @@ class Mail(NamedTuple):
     ambiguous: bool  # whether clients would differ on where its parts are, or on what they are
 
     def header(self, name: str) -> str:
-        """A sender's field, decoded. Of a very long subject, every word is kept, the later ones once each."""
+        """A sender's field, decoded. Of a very long one, every word is kept, the later ones once each."""
         text = header_text(self.headers.get(name, ""), self.parts[0].charset)
         if len(text) <= MAX_FIELD_CHARACTERS:
             return text
         text = " ".join(text.split())
         cut = text.rfind(" ", 0, MAX_FIELD_CHARACTERS) + 1
         return text[:cut] + " ".join(dict.fromkeys(text[cut:].lower().split()))
+
+    def unshortened(self) -> "Mail":
+        """The same message with each of `headers` whole, which may then be a megabyte long."""
+        values: dict[str, list[str]] = {name: [] for name in self.headers}
+        for name, value in self.fields:
+            if name in values:
+                values[name].append(value)
+        return self._replace(headers={name: " ".join(repeats) for name, repeats in values.items()})
 
     @property
     def attachments(self) -> list[Part]:
