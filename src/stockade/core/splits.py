@@ -85,7 +85,7 @@ def hold_out_after(fingerprints: Array, dates: Array, share: float) -> Array:
     return earliest >= moments[np.abs(from_then_on - share * len(dates)).argmin()]
 
 
-def _ages(fingerprints: Array, malicious: Array, dates: Array, seed: int) -> Array:
+def _ages(fingerprints: Array, malicious: Array, dates: Array) -> Array:
     """The share of its class's distinct rows that are at least as recent as each row.
 
     Copies take their earliest date, the undated count as old, and ties fall at random.
@@ -93,7 +93,7 @@ def _ages(fingerprints: Array, malicious: Array, dates: Array, seed: int) -> Arr
     _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
     earliest = _earliest(group, dates)
     ages = np.empty(len(first))
-    order = np.lexsort((deal(fingerprints, malicious, seed)[first], -earliest))
+    order = np.lexsort((deal(fingerprints, malicious, 0)[first], -earliest))
     for members in (order[malicious[first[order]]], order[~malicious[first[order]]]):
         ages[members] = np.arange(1, len(members) + 1) / len(members)
     return ages[group]
@@ -101,9 +101,4 @@ def _ages(fingerprints: Array, malicious: Array, dates: Array, seed: int) -> Arr
 
 def hold_out_latest(fingerprints: Array, malicious: Array, dates: Array, share: float) -> Array:
     """Mark the latest `share` of each class."""
-    return _ages(fingerprints, malicious, dates, 0) <= share + 1e-9
-
-
-def periods(fingerprints: Array, malicious: Array, dates: Array, count: int, seed: int) -> Array:
-    """Number each row by the stretch of time that it falls in, with each class cut into `count` equal ones."""
-    return np.ceil(_ages(fingerprints, malicious, dates, seed) * count - 1e-9).astype(np.int64)
+    return _ages(fingerprints, malicious, dates) <= share + 1e-9

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from stockade.detector.sources import Sources
     from stockade.detector.training import Training
     from stockade.models.tiers.joining import FittedTier
-    from stockade.models.tiers.thresholds import Candidate
 
 Samples = TypeVar("Samples")
 Data = TypeVar("Data", bound="Examples")
@@ -69,8 +68,6 @@ class EncodedExamples(Generic[OwnRecipe]):
     limits: Limits  # in the encoded columns
     fingerprints: Array  # by which an audit knows these examples again
     categorical: Array | None = None  # which columns hold the codes of categories, if the values are raw
-    # From a tiered estimator's candidates and the rows and classes that it was fitted on, the tiers to use instead.
-    retier: "Callable[[Sequence[Candidate], Matrix, Array], list[Candidate]] | None" = None
     tiers: "Sequence[FittedTier]" = ()  # the kind's own, such as a text's guard, to be joined with a tiered model's
     tiers_suffice: bool = False  # whether a tiered model needs no others, as for a text on its own
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 
-from stockade.core.arrays import Array, Matrix, dense, rows_of
+from stockade.core.arrays import Array, Matrix, rows_of
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.notes import audience
 from stockade.core.registry import Registry
@@ -20,7 +20,7 @@ from stockade.detector.kind import Data, EncodedExamples, Kind, Recipe, RowForma
 from stockade.detector.training import MIN_PER_CLASS, Training
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, TUNER, model_names
 from stockade.models.scorer import Scorer
-from stockade.models.tiers.joining import FittedTier, join_tiers, table_tail_aim
+from stockade.models.tiers.joining import join_tiers, table_tail_aim
 from stockade.models.tiers.thresholds import (
     DEFAULT_FPR,
     benign_rows_needed,
@@ -117,11 +117,6 @@ class EstimatorTrainer(Trainer[Examples]):
             estimator.set_params(threat=encoded.limits)
         if encoded.categorical is not None:
             estimator.set_params(categorical_features=encoded.categorical)
-        if encoded.retier:
-            guards = encoded.retier([], encoded.X, examples.malicious)
-            columns = [dense(encoded.X[:, guard.columns]).ravel() for guard in guards]
-            tiers = [FittedTier(g.name, g.scorer, x, g.share, g.columns) for g, x in zip(guards, columns, strict=True)]
-            encoded = replace(encoded, tiers=tiers, tiers_suffice=any(tier.name == "wording" for tier in tiers))
         reserved = self._reserved_rows(examples)
         selected = self._selected_rows(examples, encoded, threat, reserved)
         if self.training.model != "tiered":

@@ -28,7 +28,6 @@ BOOSTING = {
     "objective": "binary",
     "lambda_l2": 0.5,
     "min_data_in_bin": 1,
-    "num_threads": 1,  # the folds run side by side instead
     "deterministic": True,
     "force_row_wise": True,
     "verbose": -1,
@@ -42,13 +41,16 @@ QUICK_ROWS = 15_000
 
 # Some rows are learned a second time, with random cells blank.
 COPIED_SHARE = 0.3
-MOST_COPIES = 20_000
+MOST_COPIES = 12_000
 COPY_WEIGHT = 0.4
 BLANKED_SHARES = (0.1, 0.45)  # the least and the most of a copy's cells
 SELDOM_SET = 0.05  # a column with fewer cells other than zero is left alone: LightGBM then reads its blanks as zero
 
 LARGE = 20_000_000  # cells, from which LightGBM is handed a dense table in blocks, and keeps only its bins
-SAMPLED_CELLS = 10_000_000  # from which it then places its cuts
+# A byte or less for each cell. A layout by rows would be a second copy, and sparse bins are large while they are built.
+IN_BLOCKS = {"force_row_wise": False, "force_col_wise": True, "is_enable_sparse": False, "enable_bundle": False}
+LARGE_BINS = 127
+SAMPLED_CELLS = 5_000_000  # from which it places its cuts
 
 
 def _load_lightgbm() -> ModuleType:
@@ -96,7 +98,7 @@ class BoostedTrees:
 
     def _scores(self, booster: "Booster", rows: Array) -> Array:
         blocks = map(_for_lightgbm, self.rows.take(rows).blocks())
-        return np.concatenate([booster.predict(block, raw_score=True, num_threads=1) for block in blocks])
+        return np.concatenate([booster.predict(block, raw_score=True, num_threads=self.n_threads) for block in blocks])
 
     def _quick_trees(self, folds: Folds, fold: int) -> "Booster":
         rows = self.rows.take(folds.learned(fold)).sample(QUICK_ROWS, self.seed)
@@ -111,15 +113,16 @@ class BoostedTrees:
         if self.rows.count(1) + self.rows.count(-1) < FEW_ROWS:
             settings |= SMOOTHER
         cells = _LearnedCells.with_blanked_copies(rows, self.categorical, self.seed)
-        return self._grown(cells, settings | {"num_threads": self.n_threads}, N_TREES)
+        return self._grown(cells, settings, N_TREES)
 
     def _grown(self, cells: "_LearnedCells", settings: dict[str, Any], n_trees: int) -> "Booster":
-        settings = BOOSTING | settings | {"seed": self.seed}
+        settings = BOOSTING | settings | {"seed": self.seed, "num_threads": self.n_threads}
         width = self.rows.width
         in_blocks = not is_sparse(self.rows.table) and len(cells) * width > LARGE
-        if in_blocks:  # a layout by rows would be a second copy of the bins
-            settings |= {"force_row_wise": False, "force_col_wise": True}
-            settings |= {"bin_construct_sample_cnt": SAMPLED_CELLS // width}
+        if in_blocks:
+            settings = {"max_bin": LARGE_BINS} | settings | IN_BLOCKS
+            settings["bin_construct_sample_cnt"] = max(SAMPLED_CELLS // width, FEW_ROWS)
+            lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1}).construct()  # blocks ignore that setting
         data = lightgbm.Dataset(
             cells if in_blocks else _for_lightgbm(cells.whole()),
             cells.rows.malicious,

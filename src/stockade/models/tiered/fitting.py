@@ -9,12 +9,15 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from stockade.core.arrays import Array, is_sparse
+from stockade.core.memory import require_memory
+from stockade.core.parallel.processes import on_cluster
 from stockade.core.splits import hold_out
 from stockade.core.threats.limits import Limits
 from stockade.models.scorer import Scorer
 from stockade.models.tiered.accurate_tier import LARGE, BoostedTrees, TierTrainer
 from stockade.models.tiered.blanks import HARD
 from stockade.models.tiered.hard_tier import HardTrainer
+from stockade.models.tiered.memory import fit_bytes
 from stockade.models.tiered.shares import hard_share
 from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
 from stockade.models.tiers.joining import FittedTier, join_tiers, table_tail_aim
@@ -74,8 +77,27 @@ class TieredFitter:
         smaller_class = np.bincount(self.rows.malicious[~self.left_out], minlength=2).min()
         return not self.is_repetitive and bool(smaller_class < MIN_ROWS)
 
+    @cached_property
+    def is_large(self) -> bool:
+        """A large table's fits run in turn, with the threads inside each, so that more cores take no more memory."""
+        return len(self.rows) * self.rows.width > LARGE and not is_sparse(self.rows.table)
+
+    @property
+    def _side_by_side(self) -> int | None:
+        return 1 if self.is_large else self.n_jobs
+
+    @property
+    def _trees(self) -> BoostedTrees:
+        return BoostedTrees(
+            self.rows, self.categorical, self.seed, effective_n_jobs(self.n_jobs) if self.is_large else 1
+        )
+
     def fit(self) -> TieredFit:
         rows = self.rows
+        if self.is_large and not on_cluster():
+            require_memory(
+                fit_bytes(len(rows), rows.width), f"Training on {len(rows):,} rows of {rows.width:,} columns"
+            )
         strays, mislabelled = self._strays()
         held_out = self._single_hold_out()
         left_out = self.left_out | self._mask(mislabelled) | held_out
@@ -83,7 +105,7 @@ class TieredFitter:
         rate = supported_rate(self.max_fpr, n_counted(self.counted * judged))
 
         hard = HardTrainer(rows, np.flatnonzero(~left_out), self.limits, self.categorical, rate, self.seed)
-        proven_edits = hard.choose_design(self._folds(3, left_out), self.has_few_rows, self.n_jobs)
+        proven_edits = hard.choose_design(self._folds(3, left_out), self.has_few_rows, self._side_by_side)
         n_folds = 0 if held_out.any() else 3 if len(rows) > MANY_ROWS else 5
         tiers = self._fitted_tiers(hard, self._folds(n_folds, left_out))
         strays_count = not len(mislabelled) or not strays.crowd_out(self.max_fpr)
@@ -121,7 +143,7 @@ class TieredFitter:
         classes = ~rows.malicious & ~self.vouched_for, rows.malicious, rows.weights
         folds = self._folds(3, np.zeros(len(rows), bool))
         if folds.count and not self.has_few_rows:
-            scores = BoostedTrees(rows, self.categorical, self.seed).quick_scores(folds, self.n_jobs)
+            scores = self._trees.quick_scores(folds, self._side_by_side)
             strays = Strays.estimated(scores, *classes)
             if strays.are_certain:
                 return strays, strays.highest(scores, DEFAULT_FPR)
@@ -132,7 +154,7 @@ class TieredFitter:
         rows = self.rows
         available = (self.counted > 0) & ~self.left_out
         least, most = np.array(HELD_OUT_FALSE_POSITIVES) / self.max_fpr
-        if len(rows) * rows.width > LARGE and not is_sparse(rows.table) and available.any():
+        if self.is_large and available.any():
             share = min(MOST_HELD_OUT, most / available.sum())
             held_out = hold_out(rows.fold_keys, rows.malicious, share, self.seed)
             is_fair = all(0 < held_out[side].mean() < 2 * share for side in (rows.malicious, available))
@@ -155,12 +177,11 @@ class TieredFitter:
         if self.accurate is not None:
             trainers[ACCURATE] = self.accurate
         elif not self.has_few_rows and not any(tier.fixed for tier in self.given_tiers):
-            n_threads = 1 if folds.count else effective_n_jobs(self.n_jobs)
-            trainers[ACCURATE] = BoostedTrees(self.rows, self.categorical, self.seed, n_threads)
+            trainers[ACCURATE] = self._trees
         trainers[HARD] = hard
         numbers = np.union1d(folds.of_row, ALL_ROWS).tolist()
         jobs = [(name, fold) for name in trainers for fold in numbers]
-        done = run_fits("Fitting the tiers", _fit_on_fold, (self.rows, trainers, folds), jobs, self.n_jobs)
+        done = run_fits("Fitting the tiers", _fit_on_fold, (self.rows, trainers, folds), jobs, self._side_by_side)
         results = dict(zip(jobs, done, strict=True))
         tiers = []
         for name in trainers:

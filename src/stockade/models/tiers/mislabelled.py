@@ -6,7 +6,8 @@ Benign samples that are merely odd thin out much faster towards the top, which t
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class Top(NamedTuple):
 TOPS = (Top(0.9, 0.5), Top(0.75, 0.55), Top(0.5, 0.65, 0.005), Top(0.25, EVEN, 0.01, 60))
 
 
-class Strays(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Strays:
     """An estimate of how many samples of one class, the suspect one, belong to the other."""
 
     suspect: Array  # this and the next are masks, of shape (samples,)
@@ -44,7 +46,7 @@ class Strays(NamedTuple):
     surely: float = 0.0  # their share of the suspect class, less two standard errors and what is usual
 
     @classmethod
-    def estimated(cls, scores: Array, suspect: Array, other: Array, weights: Array) -> "Strays":
+    def estimated(cls, scores: Array, suspect: Array, other: Array, weights: Array) -> Self:
         """From out-of-fold scores that favour the other class. The two classes are given as masks."""
         none = cls(suspect, other, weights / one_row(weights))
         if min(suspect.sum(), other.sum()) < LEAST_SAMPLES:
@@ -59,7 +61,7 @@ class Strays(NamedTuple):
                 estimates.append(count)
                 surely = max(surely, (count - 2 * error) / (none.weights @ suspect) - top.usual)
         count = float(np.median(estimates or 0))
-        return none._replace(count=count, surely=surely) if count <= MOST_STRAYS * none.weights @ other else none
+        return replace(none, count=count, surely=surely) if count <= MOST_STRAYS * none.weights @ other else none
 
     def _count_among_top(self, scores: Array, share: float) -> tuple[float, float]:
         """The number of strays that the suspects among this share of the other class imply, and its standard error."""

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.models.scorer import Scorer
 
 DEFAULT_FPR = 0.01
 STEADY_ROWS = 3
@@ -118,16 +116,3 @@ def fit_tail(benign_scores: Array, rate: float, weights: Array) -> Tail:
     rarities = np.log(total / ranks)
     slope = max(float(np.polyfit(rarities, scores, 1)[0]), LEAST_SLOPE) if len(ranks) > 1 else LEAST_SLOPE
     return Tail(float((scores - slope * rarities).mean()), slope)
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A tier with the benign rows' held-out scores, as `EncodedExamples.retier` takes and gives it."""
-
-    name: str
-    scorer: Scorer
-    held_out: Array
-    share: float = 1.0
-    columns: Array | None = None
-    fitted: Array | None = None
-    gives_way: bool = False
