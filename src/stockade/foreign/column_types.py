@@ -86,14 +86,16 @@ def require_fitting_cells(model: UnwrappedModel, inputs: Inputs, facts: ColumnFa
     present = {position: inputs.present(position) for position in facts.categories if position in inputs.levels}
     for position, found in present.items():
         known = facts.categories[position]
-        if found and (
-            set(known).isdisjoint(found) if model.steps else model.final.knows_none_of(position, found, known)
-        ):
+        if found and _knows_none(model, position, found, known):
             expected = f", but only such as {known[:3]!r:.100}" if known else ""
             raise StockadeError(
                 f"The model knows none of the values in the column {names[position]!r}, such as {found[:3]!r:.100}"
                 f"{expected}; spell them as in training, and give them the same type."
             )
+
+
+def _knows_none(model: UnwrappedModel, position: int, found: list[Any], known: list[Any]) -> bool:
+    return set(known).isdisjoint(found) if model.steps else model.final.knows_none_of(position, found, known)
 
 
 def _note_unreadable_cells(inputs: Inputs) -> None:

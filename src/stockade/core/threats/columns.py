@@ -1,22 +1,30 @@
 """What is known of the user's columns before a threat model is applied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from stockade.core.archive import Archive, require, texts
-from stockade.core.arrays import Array, Matrix, dense, is_sparse
+from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
 
 
 def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
 
 
+def _in_any_row(X: Array, test: Callable[[Array], Array]) -> Array:
+    """Marks the columns in which some cell passes the test. X may be too large for a mask of its own size."""
+    found = np.zeros(X.shape[1], bool)
+    for block in row_blocks(X.shape[0], X.shape[1]):
+        found |= test(X[block]).any(axis=0)
+    return found
+
+
 def _has_blanks(X: Matrix) -> Array:
     if is_sparse(X):
         return np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1]) > 0
-    return np.isnan(X).any(axis=0)
+    return _in_any_row(X, np.isnan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +53,9 @@ class Columns:
         else:
             lower = np.fmin.reduce(X)
             upper = np.fmax.reduce(X)
-            binary = ((X == 0) | (X == 1) | np.isnan(X)).all(axis=0)
-        lower = np.where(np.isnan(lower), 0.0, lower)
-        upper = np.where(np.isnan(upper), 0.0, upper)
+            binary = ~_in_any_row(X, lambda cells: (cells != 0) & (cells != 1) & ~np.isnan(cells))
+        lower = np.where(np.isnan(lower), 0.0, lower).astype(np.float64)
+        upper = np.where(np.isnan(upper), 0.0, upper).astype(np.float64)
         unit = binary | (lower.min() >= 0 and upper.max() <= 1)
         names = default_names(X.shape[1]) if names is None else tuple(map(str, names))
         levels = ((),) * len(names)
@@ -97,8 +105,8 @@ class Columns:
         lower = archive.array("lower", "f", len(names))
         upper = archive.array("upper", "f", len(names))
         require(0 < len(names) == len(levels) and (lower <= upper).all(), "list of columns")
-        for low, high, own in zip(lower, upper, levels, strict=True):
-            require(not own or (low, high) == (0, len(own) - 1), "category list")
+        for low, high, listed in zip(lower, upper, levels, strict=True):
+            require(not listed or (low, high) == (0, len(listed) - 1), "category list")
         integer = archive.array("integer", "b", len(names))
         blank = archive.array("blank", "b", len(names)) if "blank" in archive else np.zeros(len(names), bool)
         return cls(names, lower, upper, integer, levels, blank)
