@@ -164,7 +164,9 @@ def test_a_near_copy_of_spam_needs_more_than_likeness_and_lapses(judge, let_pass
     forged_before = sent([*words, "http://other.test/"], proven=True)
     assert judge(same_sender).tests == judge(same_links).tests == ("TAUGHT_SPAM",)
     assert not any(judge(content).spam for content in (genuine, reply, forged_before, sent(MISSED[:30] + prose(3))))
-    assert scoring(judge, genuine, -0.01)(genuine).tests == ("TAUGHT_SPAM",)
+    rotated = sent([*words, "http://third.test/"], "x@other.test")
+    assert [scoring(judge, content, -0.01)(content).spam for content in (rotated, genuine)] == [True, False]
+    assert not judge(rotated).spam
     let_pass(31)
     assert [judge(content).spam for content in (spam, same_sender, same_links)] == [True, False, False]
 
@@ -175,6 +177,14 @@ def test_a_known_sender_matches_only_exact_copies(judge):
     assert judge(first).spam
     assert not scoring(judge, second, -0.01)(second).spam
     assert judge(sent([*MISSED, "771204"], BANK)).spam  # unproven
+
+
+def test_a_banner_is_no_likeness(judge):
+    judge.corrections.report(sent(prose(201, 15) + BANNER), "spam", None)
+    other = sent(prose(202, 15) + BANNER)
+    assert sketch_of(other).likeness(sketch_of(sent(prose(201, 15) + BANNER))) > 0.75
+    assert not judge(other).spam
+    assert judge(sent([*prose(201, 15), "again", *BANNER])).spam
 
 
 def test_a_rescue_trusts_one_proven_address_for_one_user_for_a_time(strict, let_pass):

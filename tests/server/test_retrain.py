@@ -137,7 +137,7 @@ def test_mail_that_only_the_filter_vouches_for_is_not_learned(cli, site, trainer
 
 def test_each_users_corrections_are_capped(cli, site, trainer, mail):
     (site.folder / "stockade.toml").write_text(SETTINGS + "max_corrections = 8\nlatest_days = 1")
-    sure = [content for content in mail[1][100:] if trainer.detector.decision_function(content)[0] < -0.5]
+    sure = [content for content in mail[1][100:] if trainer.detector.decision_function(content)[0] < -1]
     for content in sure[:20]:
         site.reports.report(content, "spam", "eve")
     moved = {site.file(PASSED + content, ".Junk", "bob") for content in sure[20:23]}

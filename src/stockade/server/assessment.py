@@ -39,7 +39,7 @@ class Assessment:
     @property
     def common_phrases(self) -> Array:
         """The phrases that were common in the model's training ham."""
-        return getattr(self.detector.recipe, "common_phrases", NO_PHRASES)
+        return self.detector.recipe.common_phrases if isinstance(self.detector, SiteDetector) else NO_PHRASES
 
     def of_another(self, message: bytes) -> Self:
         return self.of(Document("-", message), self.detector, self.settings)

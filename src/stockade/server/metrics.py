@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from prometheus_client import Metric
 
 LATENCY_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0, 30.0)
-SCORE_BOUNDS = (-4.0, -2.0, -1.5, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 4.0)
+SCORE_BOUNDS = (-4.0, -3.0, -2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0)
 # A counter's description, and its label with the values that it takes.
 COUNTERS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "verdicts": ("Messages, PDFs and rows judged.", "verdict", ("malicious", "benign", "unreadable")),

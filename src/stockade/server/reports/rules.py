@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from stockade.formats.mail.content import read_content
+from stockade.formats.mail.links import domain_of
 from stockade.server.assessment import Assessment
 from stockade.server.reports.copies import Sketch, sketch_of
 from stockade.server.reports.corrections import Corrections
@@ -121,7 +123,7 @@ class _Hearing:
         """Whether a near copy of spam is spam. Likeness is not enough: phishing is a near copy of genuine mail."""
         if self.assessment.standing.is_known:
             return False
-        if self.assessment.score > SUSPECT_SCORE:
+        if self.assessment.score > SUSPECT_SCORE and not self._links_to_its_sender():
             return True
         if self.sketch.parent not in (0, report.sketch.parent):  # a reply that quotes the spam
             return False
@@ -130,6 +132,11 @@ class _Hearing:
         if not self.sketch.sender or self.sketch.sender != report.sketch.sender:
             return False
         return self.assessment.standing.address is None or self._has_same_proof(report)  # a forger is another sender
+
+    def _links_to_its_sender(self) -> bool:
+        """The genuine mail that phishing copies does so, and the model often finds such notices a little suspect."""
+        content = read_content(self.assessment.message)
+        return domain_of(content.sender) in {domain_of(link.host) for link in content.links}
 
     def _is_same_ham(self, report: Report) -> bool:
         """Whether a near copy of ham may pass. Otherwise any spam could, padded with a message known to be rescued."""

@@ -12,8 +12,9 @@ from stockade.formats.documents.finding import Document, documents_in
 from stockade.server.retraining.mailboxes import Filed
 from stockade.server.retraining.stored import OTHER, Stored, stored_facts
 
-SURE_SCORE = 0.25  # beyond this, on either side of zero, the live model is sure
-MAX_OVERRULINGS = 5  # of sure verdicts by one user; where there are more, none is believed
+NARROW_SCORE = 0.5  # up to here, the live model only just flags a message
+SURE_SCORE = 1.0  # beyond this, on either side of zero, it is sure
+FEW_OVERRULINGS = 5  # of sure verdicts, which any user may make
 
 
 class Exhibit(NamedTuple):
@@ -61,7 +62,8 @@ def sift(
     for owner, corrections in _corrections_by_owner(exhibits).items():
         kept = corrections if owner is None else _most_credible(corrections, max_corrections, habits)
         sifted.believed += kept
-        sifted.left_out[f"corrections by {owner or 'an unnamed user'}, over the cap"] += len(corrections) - len(kept)
+        cause = f"corrections by {owner or 'an unnamed user'}, too many or too unlikely"
+        sifted.left_out[cause] += len(corrections) - len(kept)
     corrected = {exhibit.facts.identity for exhibit in sifted.believed}
     for exhibit in undisputed:
         if doubt := habits.doubt_about(exhibit):
@@ -93,13 +95,20 @@ def _corrections_by_owner(exhibits: list[Exhibit]) -> dict[str | None, list[Exhi
 
 
 def _most_credible(corrections: list[Exhibit], most: int, habits: "_Habits") -> list[Exhibit]:
-    """One user's corrections, up to the cap. Real mistakes mostly lie near the threshold, and wrong reports do not."""
-    plausible: list[Exhibit] = []
-    overrulings: list[Exhibit] = []
+    """One user's corrections, up to the cap.
+
+    Real mistakes mostly lie near the threshold, and wrong reports do not. So of a user who mostly overrules sure
+    verdicts, only the rescues that look right are believed.
+    """
+    likely_rescues = []
+    others = []
     for exhibit in corrections:
-        is_likely_rescue = not exhibit.filed.is_spam and habits.looks_wanted(exhibit.facts)
-        (plausible if is_likely_rescue or exhibit.contradiction <= SURE_SCORE else overrulings).append(exhibit)
-    credible = plausible + overrulings if len(overrulings) <= MAX_OVERRULINGS else plausible
+        if not exhibit.filed.is_spam and habits.looks_wanted(exhibit.facts):
+            likely_rescues.append(exhibit)
+        else:
+            others.append(exhibit)
+    n_overrulings = sum(exhibit.contradiction > SURE_SCORE for exhibit in others)
+    credible = likely_rescues if n_overrulings > max(FEW_OVERRULINGS, len(others) / 2) else corrections
     return sorted(credible, key=lambda exhibit: exhibit.filed.time, reverse=True)[:most]
 
 
@@ -132,6 +141,6 @@ class _Habits(NamedTuple):
             return "unread, and from a sender whom nobody reads" if is_ignored else None
         if self.looks_wanted(exhibit.facts):
             return "in Junk, but a bounce, a notice, a list post or from a sender whom somebody reads"
-        if not filed.is_read and exhibit.score <= SURE_SCORE:
+        if not filed.is_read and exhibit.score <= NARROW_SCORE:
             return "unread in Junk, and only just flagged"
         return None
