@@ -251,7 +251,10 @@ class _EditableMessage:
             return None
 
     def is_paid_for(self, edits: Edits, after: Tokens | None) -> bool:
-        """In odd HTML the editor can change more words than it was asked to. That would be more edits."""
+        """In odd HTML the editor can change more words than it was asked to. That would be more edits.
+
+        Words that depend on how the body is read may come and go, as the proof allows.
+        """
         before = self._start
         assert before and after
         added, removed = self.named(edits)
@@ -260,4 +263,6 @@ class _EditableMessage:
         n_added = sum(":" not in token for token in added)
         changed = (before.body.visible | before.hidden) ^ (after.body.visible | after.hidden)
         unpaid = changed.difference(added, removed)
-        return after.n_words <= before.n_words + n_added and not len(self._known(unpaid))
+        if len(self._known(unpaid)):  # only now are the unsettled words worth finding
+            unpaid -= before.body.unsettled | after.body.unsettled
+        return after.n_words <= before.body.n_distinct + n_added and not len(self._known(unpaid))

@@ -191,7 +191,10 @@ class _CappedBound(_Bound):
         return adding, rewording, MOST_ADDS if rules.adds_other_words else min(int(rules.adds.sum()), MOST_ADDS)
 
     def cost(self, row: SparseRows, reach: Reach) -> float:
-        worst = _worst_row(row, self._weights, reach.taken, reach.brought)
+        brought = reach.brought.copy()
+        rivals = reach.rivals[brought[reach.rivals]]
+        brought[rivals[np.argsort(self._weights[rivals])[1:]]] = False  # all but the one with the most credit
+        worst = _worst_row(row, self._weights, reach.taken, brought)
         totals = self._totals(worst)
         totals[LENGTH] = min(totals[LENGTH] + reach.lengthening, MOST_ADDS)
         is_token = worst.indices < len(self._weights)

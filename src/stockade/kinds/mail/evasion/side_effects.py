@@ -75,6 +75,7 @@ class Reach(NamedTuple):
 
     taken: Array
     brought: Array  # as shown tokens
+    rivals: Array  # the positions of tokens of which a message has only one at a time
     lengthening: float  # the most words that they can add to its length
 
 
@@ -111,7 +112,7 @@ class SideEffects:
             brought |= is_route & ~is_route[shown].any()  # if no server's line stands above the sender's own
             taken |= is_route & ~np.isin(np.arange(len(is_route)), shown)
             lengthening = np.inf if self.recipe.length_counts_header else lengthening
-        return Reach(taken | moved, brought | moved, lengthening)
+        return Reach(taken | moved, brought | moved, self._forms_of_from, lengthening)
 
     @cached_property
     def _moved(self) -> Array:
@@ -129,6 +130,10 @@ class SideEffects:
         signs = np.isin(rules.sources, (TokenSource.ECHO, TokenSource.MARK, TokenSource.ADDRESSING, TokenSource.SIGN))
         adds_links = bool(rules.added_sources & {TokenSource.LINK, TokenSource.URL})
         return (signs & bool(rules.added_sources)) | (self._starting_with(_OF_ANY_LINK) & adds_links)
+
+    @cached_property
+    def _forms_of_from(self) -> Array:
+        return np.flatnonzero(self._starting_with(["has:from="]))
 
     @cached_property
     def _moved_by_forging(self) -> Array:
