@@ -116,6 +116,35 @@ def test_functions_series_files_and_models_without_scores(tmp_path):
         audit(model, ["free", None], [1, 0])
 
 
+def test_a_small_query_budget_is_kept_and_still_finds_evasions():
+    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*messages(0))
+    texts, y = messages(5, 20)
+    asked = []
+
+    class OnlyLabels:
+        def predict(self, rows):
+            asked.extend(rows)
+            return model.predict(rows)
+
+    audit(OnlyLabels(), texts, y, query_budget=1)
+    fixed_cost = len(asked)
+    asked.clear()
+    result = audit(OnlyLabels(), texts, y, query_budget=12)
+    assert len(asked) <= fixed_cost + 11 * y.sum()
+    assert np.isfinite(result.hardness).all()
+
+
+def test_evasions_of_texts_are_valid():
+    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*messages(0))
+    texts, y = messages(6, 20)
+    texts = [f"{text} prize" if spam else text for text, spam in zip(texts, y, strict=True)]
+    edited = audit(model, texts, y, valid=lambda rows: np.array(["prize" in text for text in rows])).evaded_rows()
+    assert len(edited) == y.sum()
+    assert all("prize" in text for text in edited)
+    with pytest.raises(StockadeError, match="valid refuses"):
+        audit(model, texts, y, valid=lambda rows: np.array(["lunch" in text for text in rows]))
+
+
 def test_edits_in_the_text_itself():
     assert edited_text("Free free prize! now", ["home"], {"free", "prize"}) == "prize! now home"
     assert edited_text("cash好now", [], {"好"}) == "cash now"

@@ -9,7 +9,7 @@ import numpy as np
 
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.record import Audit, Deferred, Edit
-from stockade.auditing.run import clean_figures
+from stockade.auditing.run import checked_validity, clean_figures, require_blanks_accepted
 from stockade.auditing.search.moves import GRID_POINTS, Moves
 from stockade.auditing.words.edits import EditableTexts, WordRanking, edited_text
 from stockade.auditing.words.offers import Edits, EditSort, Offer, guessed_gains
@@ -143,6 +143,10 @@ class _TextAttack:
         # Each text column is one feature, after the other cells.
         columns = with_flags(target.columns, [column.name for column in target.texts])
         self.limits = target.threat.resolve(columns)
+        self._require_blanks_accepted(columns)
+        self.valid = attacker.valid and checked_validity(
+            attacker.valid, target.restore, target.over_rows, target.malicious, lambda rows: len(rows.numbers)
+        )
         moves = Moves.evenly(columns, self.limits, GRID_POINTS)
         self.moves = moves.take(np.flatnonzero(moves.feature < self.n_cells))
         self.move_order = self._moves_towards_benign()
@@ -150,6 +154,15 @@ class _TextAttack:
             WordRanking(column, target.malicious, partial(self._effects, index))
             for index, column in enumerate(target.texts)
         ]
+
+    def _require_blanks_accepted(self, columns: Columns) -> None:
+        first = self.target.rows(np.array([0]))
+        row = np.pad(first.cells, ((0, 0), (0, len(first.texts))))
+
+        def ask(blanked: Array) -> Array:
+            return self.target.flags(first._replace(cells=blanked[:, : self.n_cells]))
+
+        require_blanks_accepted(columns, self.limits, row, ask)
 
     def run(self, rows: Array) -> dict[int, _Found]:
         """The cheapest evasion that is found for each of these flagged rows, by the row's number."""
@@ -260,9 +273,7 @@ class _TextAttack:
         for block in row_blocks(len(trials), self.n_cells + TEXT_CELLS, cells=1 << 22):
             rows = self._edited([choices[sample].made(edits) for sample, edits in trials[block]])
             found = self.margins(rows) if self.margins else np.where(self.target.flags(rows), 1.0, -1.0)
-            if self.attacker.valid:
-                found = np.where(self.attacker.valid(self.target.restore(rows)), found, FAR)
-            margins.append(found)
+            margins.append(np.where(self.valid(rows), found, FAR) if self.valid else found)
         return np.concatenate(margins)[:, None]
 
     def _confirmed(self, choices: Sequence[_RowChoices], evasions: Sequence[Evasion]) -> dict[int, _Found]:
