@@ -1,6 +1,7 @@
 """Reading another library's model against the user's rows, and checking what was read against the library."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -76,6 +77,9 @@ class ModelReading:
         sample = _sample(inputs)
         _require_accepted(model, feed(sample))
         reading = cls(VerdictRule(model, y, pos_label, threshold, feed(sample)), inputs, facts, feed, sample)
+        if isinstance(model.final, Booster):
+            with suppress(NotUnderstood):
+                _ = reading._last_step  # refuses damaged trees, on which their library might never return
         reading._require_the_librarys_verdicts()
         return reading
 
@@ -183,14 +187,19 @@ class ModelReading:
             raise NotUnderstood("it was trained to catch the other class")
         return estimator.scorer_.with_threshold(rule.sign * cut + doubt) if rule.cut else estimator.scorer_
 
+    @cached_property
+    def _last_step(self) -> Scorer:
+        """Its raw scores as arrays, as yet unchecked."""
+        levels = {} if self.model.steps else self.inputs.levels
+        return self.model.final.scorer(levels, is_sparse(self.transform(self.sample)))
+
     def _librarys_scorer(self) -> Scorer:
         rule = self.rule
         final = self.model.final
         cut, doubt = rule.raw_cut()
-        reaching = self.transform(self.sample)
-        scorer = final.scorer({} if self.model.steps else self.inputs.levels, is_sparse(reaching))
+        scorer = self._last_step
         encoded = self.encode(self.sample)
-        check_scores(scorer, encoded, final.raw(reaching))
+        check_scores(scorer, encoded, final.raw(self.transform(self.sample)))
         if rule.cut and rule.cut.of_probability and final.link:
             probabilities = final.link.probability(scorer.scores(encoded))
             if not np.allclose(probabilities, self.model.outputs(rule.sample, 1), atol=1e-4):
