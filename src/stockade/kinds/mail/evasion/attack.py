@@ -131,9 +131,9 @@ class MailAttack:
         addable = np.any([rules.adds for rules, _ in self.attackers], axis=0)
         awkwardness = np.array([_awkwardness(token) for token in self.recipe.vocabulary])
         chosen = []
-        for own in gains.T:
-            useful = np.flatnonzero(addable & (own > 0))
-            worth = own[useful] + SIDE_INTEREST * (gains[useful].sum(axis=1) - own[useful])
+        for on_tier in gains.T:
+            useful = np.flatnonzero(addable & (on_tier > 0))
+            worth = on_tier[useful] + SIDE_INTEREST * (gains[useful].sum(axis=1) - on_tier[useful])
             chosen.append(useful[np.lexsort((awkwardness[useful], -worth))[: 2 * MAX_EDITS]])
         columns = np.unique(np.concatenate(chosen))
         columns = columns[np.argsort(awkwardness[columns], kind="stable")]

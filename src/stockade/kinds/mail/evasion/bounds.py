@@ -5,6 +5,7 @@ lengthen the message too, and let each rewording take the heaviest word that is 
 cheapest mix of those that passes is a lower bound. The whole model's bound is the best of its tiers'.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,15 +61,15 @@ class Proof:
 
 
 @dataclass(frozen=True, eq=False)
-class _Bound:
+class _Bound(ABC):
     """A subclass proves what it can about one type of tier."""
 
     scorer: SumScorer
     rules: EditRules
 
+    @abstractmethod
     def cost(self, row: SparseRows, reach: Reach) -> float:
         """For a message on which the tier fires; 0 if nothing is proven."""
-        raise NotImplementedError
 
 
 def _worst_row(row: SparseRows, weights: Array, taken: Array, brought: Array) -> SparseRows:
@@ -198,7 +199,7 @@ class _CappedBound(_Bound):
         totals = self._totals(worst)
         totals[LENGTH] = min(totals[LENGTH] + reach.lengthening, MOST_ADDS)
         is_token = worst.indices < len(self._weights)
-        rewordings = self._rewordings(worst.indices[is_token])
+        rewordings = self._rewordings(worst.indices[is_token], len(totals))
         credits = self._credits(worst.indices[is_token & (worst.data > 0)])
 
         def passes(n_added: Array) -> Array:
@@ -219,13 +220,13 @@ class _CappedBound(_Bound):
         credits = _running_total(np.pad(weights[:most], (0, max(most - len(weights), 0))))
         return np.append(credits, weights.sum()) if len(weights) > most else credits
 
-    def _rewordings(self, present: Array) -> _Rewordings:
+    def _rewordings(self, present: Array, n_totals: int) -> _Rewordings:
         evidence = present[self._weights[present] > 0]
         evidence = evidence[np.argsort(-self._weights[evidence], kind="stable")]
         roles = self.scorer.roles[evidence]
         removable = self.rules.removals[evidence]
         counts = np.zeros(1, np.int64)
-        losses = np.zeros((1, heaviest.N_TOTALS if self._n_counted(CONTENT) else LENGTH + 1))
+        losses = np.zeros((1, n_totals))
         for role in np.unique(roles[removable]).tolist():
             loose, fixed = (self._weights[evidence[(roles == role) & side]] for side in (removable, ~removable))
             lost = _lost_weight(loose, fixed, self._n_counted(role))

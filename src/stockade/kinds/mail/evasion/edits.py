@@ -16,6 +16,7 @@ from typing import Self
 
 import numpy as np
 
+from stockade.auditing.words.outcomes import NO_COLUMNS, with_flags
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.threats.columns import Columns
@@ -41,8 +42,7 @@ _REWORDABLE = (TokenSource.WORD, TokenSource.SUBJECT)
 
 def edit_columns(vocabulary: Sequence[str]) -> Columns:
     """The features that a threat model can name."""
-    names = (*vocabulary, OTHER_WORD, FORGED)
-    return Columns(names, np.zeros(len(names)), np.ones(len(names)), np.ones(len(names), bool), ((),) * len(names))
+    return with_flags(NO_COLUMNS, [*vocabulary, OTHER_WORD, FORGED])
 
 
 def edit_limits(vocabulary: Sequence[str], threat: ThreatModel) -> Limits:
