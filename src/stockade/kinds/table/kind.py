@@ -108,7 +108,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
 
     def fitted(self, examples: TableExamples, training: Training, raw: bool = False) -> tuple[TableRecipe, Array]:
         """The recipe and the examples' values, in which a text's numbers are from a model that did not see it."""
-        scored, texts = with_text_scores(examples, training, with_wording=raw)
+        scored, texts = with_text_scores(examples, training, with_phrasing=raw)
         recipe = replace(self.fit_recipe(scored), labels=examples.labels)
         values = recipe.values(scored.table, examples.notes)
         if texts:

@@ -56,7 +56,7 @@ class TableRecipe(Recipe[Table]):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the columns that are read. They are the first features; any others are the wordings of texts."""
+        """Of the columns that are read. They are the first features; any others are the phrasings of texts."""
         return self.columns.names[: len(self.positions)]
 
     @cached_property
@@ -238,8 +238,8 @@ class TableRecipe(Recipe[Table]):
             limits.max_change[own] = limits.max_ratio[own] = np.inf
             limits.cost[own] = limits.cost[text.evidence]
             limits.group[own] = limits.group[text.evidence]
-            if text.wording is not None:
-                limits.rises[text.wording] = limits.falls[text.wording] = limits.movable[text.evidence]
+            if text.phrasing is not None:
+                limits.rises[text.phrasing] = limits.falls[text.phrasing] = limits.movable[text.evidence]
         return limits._replace(group=np.unique(limits.group, return_inverse=True)[1])
 
     def encode_limits(self, limits: Limits) -> Limits:
@@ -283,7 +283,7 @@ class TableRecipe(Recipe[Table]):
     def store(self, archive: Archive) -> None:
         self.columns.store(archive)
         archive.metadata.update(unused=self.unused, labels=vars(self.labels), raw=self.raw, marks=self.marks)
-        archive.metadata["texts"] = [[text.evidence, text.wording] for text in self.texts]
+        archive.metadata["texts"] = [[text.evidence, text.phrasing] for text in self.texts]
         for number, text in enumerate(self.texts):
             text.model.store(archive.section(f"text{number}"))
         archive.metadata["fpr"] = self.fpr
@@ -349,8 +349,8 @@ def _restricted(limits: Limits) -> Array:
 def _restored_texts(archive: Archive, n_read: int, n_features: int) -> tuple[TextFeature, ...]:
     places = archive.metadata.get("texts", ())
     require(all(evidence in range(n_read) for evidence, _ in places), "list of texts")
-    wordings = [wording for _, wording in places if wording is not None]
-    require(n_read <= n_features and wordings == list(range(n_read, n_features)), "list of texts")
+    phrasings = [phrasing for _, phrasing in places if phrasing is not None]
+    require(n_read <= n_features and phrasings == list(range(n_read, n_features)), "list of texts")
     models = [TextModel.restore(archive.section(f"text{number}")) for number in range(len(places))]
     return tuple(TextFeature(model, *place) for model, place in zip(models, places, strict=True))
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from stockade.core.arrays import Array, Matrix
 from stockade.core.splits import shuffled
 from stockade.models.text.grams import LONGEST_RUN, N_BUCKETS, hashed_runs, text_blocks
-from stockade.models.text.model import SOFTNESS, TextModel, fold_wording, word_damping
-from stockade.models.text.solver import solve_evidence, solve_wording
+from stockade.models.text.model import SOFTNESS, TextModel, fold_phrasing, word_damping
+from stockade.models.text.solver import solve_evidence, solve_phrasing
 from stockade.models.text.words import WordSets
 from stockade.models.tiers.folds import Folds
 
@@ -22,7 +22,7 @@ LEAST_SCALE = 0.3  # of a run that leans towards neither class
 class FittedText(NamedTuple):
     model: TextModel
     evidence: Array  # this and the next are out of fold, one for each row
-    wording: Array
+    phrasing: Array
 
 
 def fit_text(
@@ -85,7 +85,7 @@ class _Corpus:
         self.malicious = malicious[sample.rows]
         self.weights = np.bincount(sample.copy_of, weights, len(sample.rows) + 1)[:-1]
         texts = [all_texts[row] for row in sample.rows.tolist()]
-        self.text_runs, self.text_buckets = _run_counts(list(map(fold_wording, texts)))
+        self.text_runs, self.text_buckets = _run_counts(list(map(fold_phrasing, texts)))
         sets = WordSets.of(texts, is_url)
         self.word_runs, self.word_buckets = _run_counts(sets.words)
         self.damping = word_damping(sets.words)
@@ -94,9 +94,9 @@ class _Corpus:
         self.runs_in_words = self.words @ self.word_runs
 
     def numbers(self, model: TextModel, rows: Array) -> Array:
-        """The evidence and the wording of some texts, shape (rows, 2)."""
+        """The evidence and the phrasing of some texts, shape (rows, 2)."""
         texts = [self.all_texts[row] for row in rows.tolist()]
-        return np.column_stack([model.evidence(texts), model.wording(texts)])
+        return np.column_stack([model.evidence(texts), model.phrasing(texts)])
 
     def fit(self, fold: int) -> TextModel:
         rows = np.flatnonzero(np.isin(self.sampled, self.folds.learned(fold)) & (self.weights > 0))
@@ -106,15 +106,15 @@ class _Corpus:
         runs = self.text_runs[rows]
         scale = _scales(runs, malicious)
         lengths = np.sqrt(runs @ scale**2)
-        coefs, wording_bias = solve_wording(_scaled(runs, 1 / lengths, scale), malicious, weights)
-        wording_weights = _table(self.text_buckets, coefs * scale)
+        coefs, phrasing_bias = solve_phrasing(_scaled(runs, 1 / lengths, scale), malicious, weights)
+        phrasing_weights = _table(self.text_buckets, coefs * scale)
         squares = _table(self.text_buckets, scale**2, LEAST_SCALE**2)
 
         scale = _scales(self.runs_in_words[rows], malicious) ** 1.5
         word_runs = _scaled(self.word_runs, self.damping, scale)
         coefs, word_bias = solve_evidence(self.words[rows], word_runs, malicious, weights, SOFTNESS)
         evidence_weights = _table(self.word_buckets, coefs * scale)
-        return TextModel(self.is_url, evidence_weights, word_bias, wording_weights, squares, wording_bias)
+        return TextModel(self.is_url, evidence_weights, word_bias, phrasing_weights, squares, phrasing_bias)
 
 
 def _scales(counts: Matrix, malicious: Array) -> Array:

@@ -1,7 +1,7 @@
 """What a column of texts or URLs says about a row, as two numbers.
 
 The *evidence* is a sum over the text's distinct words, none of which counts below zero. So no added word can lower
-it, and what removing words can do is known exactly. The *wording* weighs the text as a whole, benign phrases
+it, and what removing words can do is known exactly. The *phrasing* weighs the text as a whole, benign phrases
 included. It is the more accurate, and padding defeats it.
 """
 
@@ -17,12 +17,12 @@ from stockade.core.text import fold_text
 from stockade.models.text.grams import N_BUCKETS, run_sums
 from stockade.models.text.words import WordSets, blanks_as_spaces, in_both_spacings
 
-LONGEST_WORDING = 2000  # characters that are read of a text, for its wording; evidence is taken from all of it
+LONGEST_PHRASING = 2000  # characters that are read of a text, for its phrasing; evidence is taken from all of it
 SOFTNESS = 0.2  # of the corner at which a word's evidence levels off to zero
 
 
-def fold_wording(text: str) -> str:
-    return fold_text(blanks_as_spaces(text[:LONGEST_WORDING]))
+def fold_phrasing(text: str) -> str:
+    return fold_text(blanks_as_spaces(text[:LONGEST_PHRASING]))
 
 
 def word_damping(words: Sequence[str]) -> Array:
@@ -37,9 +37,9 @@ class TextModel:
     is_url: bool
     evidence_weights: Array
     word_bias: float
-    wording_weights: Array
-    wording_squares: Array  # what a run adds to the squared length by which the wording is divided
-    wording_bias: float
+    phrasing_weights: Array
+    phrasing_squares: Array  # what a run adds to the squared length by which the phrasing is divided
+    phrasing_bias: float
 
     def word_evidence(self, words: Sequence[str]) -> Array:
         """For folded words."""
@@ -50,34 +50,34 @@ class TextModel:
         sets = WordSets.of(list(map(in_both_spacings, texts)), self.is_url)
         return sets.sums(self.word_evidence(sets.words))
 
-    def wording(self, texts: Sequence[str]) -> Array:
+    def phrasing(self, texts: Sequence[str]) -> Array:
         """The log odds of being malicious."""
-        totals, squares = run_sums(list(map(fold_wording, texts)), self.wording_weights, self.wording_squares)
-        return totals / np.sqrt(squares) + self.wording_bias
+        totals, squares = run_sums(list(map(fold_phrasing, texts)), self.phrasing_weights, self.phrasing_squares)
+        return totals / np.sqrt(squares) + self.phrasing_bias
 
     def store(self, archive: Archive) -> None:
         archive.metadata["is_url"] = self.is_url
-        tables = np.array([self.evidence_weights, self.wording_weights, self.wording_squares], np.float32)
+        tables = np.array([self.evidence_weights, self.phrasing_weights, self.phrasing_squares], np.float32)
         buckets = np.flatnonzero(tables[:2].any(axis=0))
-        usual_square = np.delete(self.wording_squares[:-1], buckets).max(initial=1e-6)
+        usual_square = np.delete(self.phrasing_squares[:-1], buckets).max(initial=1e-6)
         archive.put(
             buckets=buckets.astype(np.int32),
             tables=tables[:, buckets],
-            constants=np.array([self.word_bias, self.wording_bias, usual_square]),
+            constants=np.array([self.word_bias, self.phrasing_bias, usual_square]),
         )
 
     @classmethod
     def restore(cls, archive: Archive) -> Self:
         buckets = archive.array("buckets", "i", None)
         stored = archive.array("tables", "f", 3, len(buckets))
-        word_bias, wording_bias, usual_square = archive.array("constants", "f", 3).tolist()
+        word_bias, phrasing_bias, usual_square = archive.array("constants", "f", 3).tolist()
         require(
             ((buckets >= 0) & (buckets < N_BUCKETS)).all() and stored[2].min(initial=usual_square) > 0, "text model"
         )
         tables = np.zeros((3, N_BUCKETS + 1))
         tables[2, :-1] = usual_square
         tables[:, buckets] = stored
-        return cls(bool(archive.metadata["is_url"]), tables[0], word_bias, tables[1], tables[2], wording_bias)
+        return cls(bool(archive.metadata["is_url"]), tables[0], word_bias, tables[1], tables[2], phrasing_bias)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +86,13 @@ class TextFeature:
 
     model: TextModel
     evidence: int  # the text column's own place
-    wording: int | None  # after all the columns; only for a model whose tiers can fall back on the evidence
+    phrasing: int | None  # after all the columns; only for a model whose tiers can fall back on the evidence
 
     @property
     def features(self) -> list[int]:
-        return [self.evidence] if self.wording is None else [self.evidence, self.wording]
+        return [self.evidence] if self.phrasing is None else [self.evidence, self.phrasing]
 
     def values(self, texts: Sequence[str]) -> Array:
         """Shape (texts, features)."""
         evidence = self.model.evidence(texts)
-        return evidence[:, None] if self.wording is None else np.column_stack([evidence, self.model.wording(texts)])
+        return evidence[:, None] if self.phrasing is None else np.column_stack([evidence, self.model.phrasing(texts)])

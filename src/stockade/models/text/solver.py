@@ -1,6 +1,6 @@
 """Logistic regressions on runs of characters, for the two numbers that a text column gives.
 
-    wording  = bias + X w
+    phrasing  = bias + X w
     evidence = sum over a text's words of softplus(word_bias + (runs w)[word]),  and the log odds are that plus a bias
 
 Inside a word, runs may speak for either class, but a whole word never counts below zero. That makes the second problem
@@ -16,11 +16,11 @@ from scipy.special import expit
 
 from stockade.core.arrays import Array, Matrix
 
-WORDING_PENALTY = 0.02
+PHRASING_PENALTY = 0.02
 EVIDENCE_PENALTY = 10.0
 EVIDENCE_BENIGN_WEIGHT = 5.0  # only the highest benign scores matter at a low false-positive rate
 WORD_BIAS_STEP = 0.3
-WORDING_STEPS = 100
+PHRASING_STEPS = 100
 EVIDENCE_STEPS = 40
 N_THINNED = 8  # copies of each malicious text
 WORDS_DROPPED = 3  # from each copy, on average
@@ -38,16 +38,16 @@ def _minimum(objective: Callable[[Array], tuple[float, Array]], size: int, max_s
     return minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x
 
 
-def solve_wording(X: Matrix, malicious: Array, weights: Array) -> tuple[Array, float]:
+def solve_phrasing(X: Matrix, malicious: Array, weights: Array) -> tuple[Array, float]:
     """The weights and the bias, for rows of about unit length."""
 
     def objective(point: Array) -> tuple[float, Array]:
         coefs = point[1:]
         loss, slopes = _logistic(X @ coefs + point[0], malicious, weights)
-        gradient = np.r_[slopes.sum(), slopes @ X + WORDING_PENALTY * coefs]
-        return loss + WORDING_PENALTY / 2 * float(coefs @ coefs), gradient
+        gradient = np.r_[slopes.sum(), slopes @ X + PHRASING_PENALTY * coefs]
+        return loss + PHRASING_PENALTY / 2 * float(coefs @ coefs), gradient
 
-    point = _minimum(objective, 1 + X.shape[1], WORDING_STEPS)
+    point = _minimum(objective, 1 + X.shape[1], PHRASING_STEPS)
     return point[1:], float(point[0])
 
 

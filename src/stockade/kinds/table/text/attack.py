@@ -154,11 +154,11 @@ class TextRows:
         return explanations
 
     def _word_reasons(self, text: TextFeature, texts: Sequence[str], flagged: Array) -> Iterator[list[Reason]]:
-        """For a flagged row its words with the most evidence; for another, those whose wording is the most benign."""
+        """For a flagged row its words with the most evidence; for another, those whose phrasing is the most benign."""
         model = text.model
         sets = WordSets.of(list(map(in_both_spacings, texts)), model.is_url)
         against = model.word_evidence(sets.words).round(2)
-        in_favour = (model.wording(sets.words) - model.wording_bias).round(2)
+        in_favour = (model.phrasing(sets.words) - model.phrasing_bias).round(2)
         name = self.recipe.names[text.evidence]
         for row, is_flagged in enumerate(flagged.tolist()):
             words = sets.in_text(row)

@@ -10,7 +10,7 @@ from stockade.core.text import fold_text
 from stockade.formats.table.cells import NO_NUMBER
 from stockade.formats.table.columns import as_text
 from stockade.formats.table.table import Table
-from stockade.models.text.model import LONGEST_WORDING
+from stockade.models.text.model import LONGEST_PHRASING
 from stockade.models.text.words import WORD
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def forced_text(table: Table, position: int) -> TextColumn:
 
 def _sample(table: Table, position: int) -> list[str]:
     rows = np.linspace(0, len(table) - 1, min(len(table), SAMPLE_CELLS)).astype(np.int64)
-    cells = (fold_text(cell[:LONGEST_WORDING]) for cell in as_text(table.cells[position].take(rows)).to_pylist())
+    cells = (fold_text(cell[:LONGEST_PHRASING]) for cell in as_text(table.cells[position].take(rows)).to_pylist())
     return [cell for cell in cells if cell not in NO_NUMBER]
 
 

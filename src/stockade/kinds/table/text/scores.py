@@ -16,9 +16,9 @@ HEADROOM = 2.0  # evidence is cut off at this multiple of the most seen in train
 
 
 def with_text_scores(
-    examples: TableExamples, training: Training, with_wording: bool
+    examples: TableExamples, training: Training, with_phrasing: bool
 ) -> tuple[TableExamples, tuple[TextFeature, ...]]:
-    """A text's evidence takes its place, and its wording follows the last column."""
+    """A text's evidence takes its place, and its phrasing follows the last column."""
     if not examples.texts:
         return examples, ()
     from stockade.models.text.fitting import fit_text
@@ -34,11 +34,11 @@ def with_text_scores(
         texts = table.texts(position)
         fitted = fit_text(texts, is_url, examples.malicious, weights, keys, training.seed, training.n_jobs)
         cells[position] = pa.array(fitted.evidence)
-        if with_wording:
-            names.append(f"{table.names[position]} (wording)")
-            cells.append(pa.array(fitted.wording))
-        wording = len(learned) + len(features) if with_wording else None
-        features.append(TextFeature(fitted.model, learned.index(position), wording))
+        if with_phrasing:
+            names.append(f"{table.names[position]} (phrasing)")
+            cells.append(pa.array(fitted.phrasing))
+        phrasing = len(learned) + len(features) if with_phrasing else None
+        features.append(TextFeature(fitted.model, learned.index(position), phrasing))
     scored = replace(table, names=tuple(names), cells=cells, grid=None)
     unused = tuple(position for position in examples.unused if position not in learned)
     return replace(examples, table=scored, unused=unused, texts=()), tuple(features)
@@ -54,6 +54,6 @@ def with_texts(recipe: TableRecipe, texts: Sequence[TextFeature]) -> TableRecipe
         lower[text.evidence] = 0
         upper[text.evidence] *= HEADROOM
         integer[text.features] = False
-    n_read = len(recipe.positions) - sum(text.wording is not None for text in texts)
+    n_read = len(recipe.positions) - sum(text.phrasing is not None for text in texts)
     columns = replace(columns, lower=lower, upper=upper, integer=integer)
     return replace(recipe, columns=columns, positions=recipe.positions[:n_read], texts=tuple(texts))

@@ -35,10 +35,10 @@ def with_guards(
 ) -> EncodedExamples[TableRecipe]:
     """The encoded examples, whose texts' numbers are out of fold, with the guards as further tiers.
 
-    For a text on its own, trees could only coarsen its wording, so that takes their place.
+    For a text on its own, trees could only coarsen its phrasing, so that takes their place.
     """
     recipe = encoded.recipe
-    if not any(text.wording is not None for text in recipe.texts):  # the model has no tiers
+    if not any(text.phrasing is not None for text in recipe.texts):  # the model has no tiers
         return encoded
     alone = len(recipe.names) == 1
 
@@ -58,7 +58,9 @@ def with_guards(
     share = SHARE_ALONE if alone else SHARE_BESIDE_CELLS / max(len(guarded), 1)
     guards = [tier(GUARD + recipe.names[text.evidence], text.evidence, share) for text in guarded]
     if alone and not has_users_model:
-        return replace(encoded, tiers=[tier("wording", recipe.texts[0].features[-1], 1.0), *guards], tiers_suffice=True)
+        return replace(
+            encoded, tiers=[tier("phrasing", recipe.texts[0].features[-1], 1.0), *guards], tiers_suffice=True
+        )
     return replace(encoded, tiers=guards)
 
 
