@@ -60,7 +60,7 @@ def test_reported_evasions_pass_a_scan_in_the_users_units(cli):
         assert cost == sum(2 if edit["feature"] == "protocol" else 1 for edit in edits)
         for feature, before, after in map(dict.values, edits):
             assert rows.loc[row, feature] == before
-            assert feature == "protocol" or (after > before and feature != "signed")
+            assert feature == "protocol" or ((after is None or after > before) and feature != "signed")
             rows.loc[row, feature] = after
     rows.iloc[[row for row, *_ in evaded]].to_csv("evasions.csv", index=False)
     assert {line["verdict"] for line in scanned(cli, "evasions.csv")} == {"benign"}

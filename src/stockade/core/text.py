@@ -32,8 +32,3 @@ def printable(text: object) -> str:
     """Text with its control characters spelled out, so that a terminal cannot obey them."""
     text = str(text)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def word_for(cell: object) -> str:
-    """A category as text. One blank turns a column of whole numbers into floats, so 3.0 must read as 3."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -15,7 +15,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.core.threats.model import ThreatModel
-from stockade.formats.table.labels import malicious_position as malicious_position
+from stockade.formats.table.labels import malicious_position
 from stockade.models.scorer import Scorer
 from stockade.models.training_set import Task, TrainingSet
 

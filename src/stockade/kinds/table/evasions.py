@@ -10,7 +10,6 @@ from stockade.core.arrays import Array
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import changed
 from stockade.formats.table.columns import Column, as_text
-from stockade.formats.table.forms import shaped_like as shaped_like
 from stockade.formats.table.table import Table
 from stockade.kinds.table.examples import TableExamples
 

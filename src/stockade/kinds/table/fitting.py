@@ -18,10 +18,6 @@ MAX_KNOTS = 33
 MAX_LEVELS = 100
 
 
-def is_numeric(table: Table, position: int) -> bool:
-    return table.is_numeric(position)
-
-
 class _Feature(NamedTuple):
     """What is learned of one column."""
 

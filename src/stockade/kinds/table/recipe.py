@@ -209,16 +209,8 @@ class TableRecipe(Recipe[Table]):
         """
         if self.raw or not isinstance(scorer, LinearScorer):
             return self
-        fill = np.where(_restricted(limits), self._most_malicious(scorer), self.fill)
+        fill = np.where(limits.restricted & ~limits.blank, self._most_malicious(scorer), self.fill)
         return self if (fill == self.fill).all() else replace(self, fill=fill, typical=self.fill)
-
-    def disguises(self, scorer: Scorer, limits: Limits) -> Array:
-        """Marks the features where a blank may lower the score by more than the limits let an edit do."""
-        if self.raw:  # no fill stands in for a blank
-            return np.zeros(len(self.fill), bool)
-        if isinstance(scorer, LinearScorer):
-            return _restricted(limits) & (self.fill != self._most_malicious(scorer))
-        return _restricted(limits)
 
     def _most_malicious(self, scorer: LinearScorer) -> Array:
         slopes = scorer.weights.mean(axis=0)[self.first[:-1]]
@@ -339,11 +331,6 @@ class TableRecipe(Recipe[Table]):
             fpr=fpr,
             summary=TrainingSummary.restore(archive.section("summary"), len(average)),
         )
-
-
-def _restricted(limits: Limits) -> Array:
-    """Marks the features that an edit can move, but neither blank nor take everywhere in their range."""
-    return limits.movable & ~limits.blank & (limits.stepped | (limits.rises != limits.falls))
 
 
 def _restored_texts(archive: Archive, n_read: int, n_features: int) -> tuple[TextFeature, ...]:

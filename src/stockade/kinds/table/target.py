@@ -16,10 +16,9 @@ def detector_target(detector: Detector[TableRecipe], values: Array, malicious: A
     """`values` come from the detector's recipe. Ranges are those of training unless its threat model sets them."""
     scorer = detector.scorer
     recipe = detector.recipe
-    columns = recipe.columns.with_blanks_of(values)
+    recipe = replace(recipe, columns=recipe.columns.with_blanks_of(values))
     # A blank that would undo a one-way rule counts as an edit, or the bounds would not hold against it.
-    disguises = recipe.disguises(scorer, recipe.limits(detector.threat))
-    recipe = replace(recipe, columns=replace(columns, blank=columns.blank | disguises))
+    recipe = replace(recipe, columns=recipe.columns.with_blanks(recipe.limits(detector.threat).restricted))
 
     def margins(rows: Array) -> Array:
         return scorer.scores(recipe.encode(rows))
