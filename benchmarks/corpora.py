@@ -83,7 +83,11 @@ TABLES = {
     "NSL-KDD": (["nsl_kdd/KDDTrain+.csv.gz"], {"label": "-2", "ignore": ["-1"]}),
 }
 
-SECURITY_TABLES = {**TABLES, "Phishing pages": (["phishing_urls.csv.gz"], {"label": "status", "ignore": ["url"]})}
+SECURITY_TABLES = {
+    **TABLES,
+    "Phishing pages": (["phishing_urls.csv.gz"], {"label": "status", "ignore": ["url"]}),
+    "UNSW-NB15": (["unsw_nb15.csv.gz"], {"label": "label", "ignore": ["id", "attack_cat"]}),
+}
 
 
 @cache

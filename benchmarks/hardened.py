@@ -13,13 +13,13 @@ from harness import heading, isolated, options, row, spread, timed
 
 from stockade import FastSVC, HardenedSVC, ThreatModel
 from stockade.auditing.attacks import Attacker
-from stockade.auditing.baseline import threshold_for
 from stockade.auditing.run import run_audit
 from stockade.core.threats.columns import Columns
 from stockade.detector.detector import Detector
 from stockade.kinds.table.fitting import fit_recipe, plain_recipe
 from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.target import detector_target
+from stockade.models.tiers.thresholds import cut_for_rate
 
 BUDGETS = (0, 5, 10, 20)
 THREATS = {"two-way": ThreatModel(), "add-only": ThreatModel(direction="add")}
@@ -65,7 +65,7 @@ def measure(scorer, recipe, threat, values, y):
         return result
 
     own = audited(scorer)
-    strict = audited(scorer.with_threshold(threshold_for(scorer.scores(recipe.encode(values[y == 0])), 0.01)))
+    strict = audited(scorer.with_threshold(cut_for_rate(scorer.scores(recipe.encode(values[y == 0])), 0.01)))
     figures = own.accuracy, own.false_positive_rate, own.mean_over_detected, own.median_hardness
     caught = [strict.detection_after(budget) for budget in BUDGETS]
     return Figures(*figures, np.isinf(own.hardness).mean(), strict.proven_mean, caught)

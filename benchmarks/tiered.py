@@ -13,7 +13,6 @@ from scipy.stats import gmean
 
 import stockade
 from stockade import HardenedSVC, ThreatModel, TieredClassifier, audit
-from stockade.auditing.baseline import threshold_for
 from stockade.auditing.strategy import proven_bounds
 from stockade.detector.detector import Detector
 from stockade.detector.kind import RowFormat
@@ -22,6 +21,7 @@ from stockade.detector.training import Training
 from stockade.foreign.models import read_scorer
 from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.target import detector_target
+from stockade.models.tiers.thresholds import cut_for_rate
 
 UNFAMILIAR = {
     "Mimicus": ["pdf_mimicus/google-ben.csv.gz", "pdf_mimicus/virustotal-mal.csv.gz"],
@@ -82,14 +82,14 @@ class Scored:
         self.attacked = rows[np.linspace(0, len(rows) - 1, min(ATTACKED_ROWS, len(rows))).astype(int)]
 
     def caught(self, rate):
-        return np.mean(self.malicious > threshold_for(self.benign, rate))
+        return np.mean(self.malicious > cut_for_rate(self.benign, rate))
 
     def flagged(self, threshold):
         return np.mean(self.malicious > threshold), np.mean(self.benign > threshold)
 
     def proven_edits(self):
         """At 1%. A missed row counts 0, and one that no edits can help counts every feature."""
-        detector = self.detector.with_threshold(threshold_for(self.benign, 0.01))
+        detector = self.detector.with_threshold(cut_for_rate(self.benign, 0.01))
         target = detector_target(detector, self.attacked, np.ones(len(self.attacked), bool))
         flagged = target.flags(self.attacked)
         bounds = np.clip(proven_bounds(target, self.attacked[flagged]), 1, target.limits.n_features)
@@ -102,7 +102,7 @@ def measure(folder, name, model, threat, seed):
     detector, seconds = fitted(model, train, threat, seed)
     familiar = Scored(detector, test)
     # Only the tiered model sets its own threshold for 1%. The others get that rate from the familiar test rows.
-    own = 0.0 if model == "Tiered" else threshold_for(familiar.benign, 0.01)
+    own = 0.0 if model == "Tiered" else cut_for_rate(familiar.benign, 0.01)
     figures = familiar.caught(0.01), familiar.caught(0.001), familiar.proven_edits(), *familiar.flagged(own), seconds
     if name not in UNFAMILIAR:
         return Figures(*figures)

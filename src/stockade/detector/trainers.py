@@ -68,10 +68,10 @@ def trainer_for(kind: Kind, training: Training) -> Trainer:
     """The trainer that the options ask for, with its settings checked."""
     training = replace(training, model=training.model or kind.default_model)
     require_choice("The model", training.model, model_names())
-    if (own := f"{kind.name}/{training.model}") in _KIND_TRAINERS:
-        return _KIND_TRAINERS[own](training)
+    if (entry := f"{kind.name}/{training.model}") in _KIND_TRAINERS:
+        return _KIND_TRAINERS[entry](training)
     if training.model not in ESTIMATORS:
-        owners = [entry.partition("/")[0] for entry in KIND_MODELS if entry.endswith(f"/{training.model}")]
+        owners = [other.partition("/")[0] for other in KIND_MODELS if other.endswith(f"/{training.model}")]
         raise StockadeError(
             f"--model {training.model} is for {' and '.join(owners)}; "
             f"for {kind.unit}s use one of {quote_some(model_names(kind.name), 10)}."

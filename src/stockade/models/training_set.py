@@ -60,6 +60,17 @@ class DistinctRows:
         per_row = 1 + self.table.nnz // self.table.shape[0] if is_sparse(self.table) else self.width
         return map(self.cells, row_blocks(len(self), per_row))
 
+    def outline(self) -> Matrix:
+        """A few rows in which each column keeps its range, and any blank or value other than 0 and 1."""
+        if is_sparse(self.table):
+            return self.cells()
+        lines = []
+        for block in self.blocks():
+            is_other = (block != 0) & (block != 1) & ~np.isnan(block)
+            other = block[is_other.argmax(axis=0), np.arange(self.width)]
+            lines += [np.fmin.reduce(block), np.fmax.reduce(block), other, block.min(axis=0)]  # NaN if any cell is
+        return np.array(lines, np.float64)
+
     def scores(self, scorer: Scorer) -> Array:
         return np.concatenate([np.empty(0), *map(scorer.scores, self.blocks())])
 

@@ -24,6 +24,7 @@ from stockade.kinds.pdf.detector import PdfDetector
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import document_threat
 from stockade.kinds.table.recipe import TableRecipe
+from stockade.models.tiers.thresholds import CLEARANCE, cut_for_rate
 
 if TYPE_CHECKING:
     from stockade.auditing.record import Audit
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 # Files in use have more varied forms and scripts than a table's benign rows, so a rate set on those comes out higher.
 AIMED_FPR = 0.001
 MAX_CATCH_LOST = 0.03  # the share of detections that may be given up for it
-_JUST_ABOVE = 1e-6
 _COUNT_WITH_ESCAPES = re.compile(r"(\d{1,9})\(")
 
 
@@ -53,15 +53,15 @@ class ActiveContentTrainer(EstimatorTrainer):
 
 def _note_added_files(detector: Detector[TableRecipe], examples: TableExamples) -> None:
     """The user's own benign files may be outnumbered by malicious rows that have the same counts."""
-    own = examples.take(np.flatnonzero(~examples.malicious & (examples.table.row == 0)))
-    if not len(own):
+    added = examples.take(np.flatnonzero(~examples.malicious & (examples.table.row == 0)))
+    if not len(added):
         return
-    flagged = np.flatnonzero(detector.decision_function(own.table) > 0)
+    flagged = np.flatnonzero(detector.decision_function(added.table) > 0)
     if len(flagged):
         examples.notes.insert(
             0,
             "Your benign files that are still flagged, since their active content is like that of malicious rows: "
-            f"{len(flagged):,} of {len(own):,}; the first is {own.place(int(flagged[0]))}.",
+            f"{len(flagged):,} of {len(added):,}; the first is {added.place(int(flagged[0]))}.",
         )
 
 
@@ -83,7 +83,8 @@ def counted_as_files(examples: TableExamples) -> TableExamples:
         if np.isnan(counts).any():
             words = table.words(position)
             matches = map(_COUNT_WITH_ESCAPES.match, words.texts)
-            counts = np.where(np.isnan(counts), words.mapped([int(own[1]) if own else 0 for own in matches]), counts)
+            spelled = words.mapped([int(found[1]) if found else 0 for found in matches])
+            counts = np.where(np.isnan(counts), spelled, counts)
         cells[position] = pa.array(np.maximum(counts, 0))
     return replace(examples, table=replace(table, cells=cells, grid=None))
 
@@ -95,21 +96,21 @@ def fit_on_active_content(examples: TableExamples, training: Training, threat: T
     others = [position for position in examples.used if position not in active]
     narrowed = _without_inert_malicious(counted_as_files(examples), active)
     narrowed = replace(narrowed, unused=(*examples.unused, *others))
-    threat = document_threat(threat, [names[own] for own in examples.used], [names[own] for own in active])
+    threat = document_threat(threat, [names[used] for used in examples.used], [names[kept] for kept in active])
     detector = EstimatorTrainer(training).fit(narrowed, threat)
     # Every file without active content is the same row, so one score settles them all.
     (inert_score,) = detector.decision_function({names[position]: [0] for position in active})
-    threshold = float(inert_score)
+    threshold = float(inert_score) + CLEARANCE
     if not examples.from_documents and "max_fpr" not in training.settings:
         threshold = max(threshold, _cautious_threshold(detector, narrowed))
     if threshold > 0:
-        detector = detector.with_threshold(threshold + _JUST_ABOVE)
+        detector = detector.with_threshold(threshold)
     # Unrelated files share these few counts, so equal rows do not show that a file was trained on.
     return replace(detector, training_fingerprints=np.empty(0, np.uint64))
 
 
 def _cautious_threshold(detector: Detector[TableRecipe], examples: TableExamples) -> float:
-    """The benign score that comes nearest to `AIMED_FPR` on the training rows, at little cost in detection.
+    """The cut that comes nearest to `AIMED_FPR` on the training rows, at little cost in detection.
 
     Thousands of malicious rows share one set of counts. A fixed rate would give them all up for a few benign twins.
     """
@@ -118,9 +119,8 @@ def _cautious_threshold(detector: Detector[TableRecipe], examples: TableExamples
     caught = scores[examples.malicious & (scores > 0)]
     if not len(caught):
         return 0.0
-    enough = np.quantile(benign, 1 - AIMED_FPR, method="higher")
-    too_costly = np.quantile(caught, MAX_CATCH_LOST, method="lower") - _JUST_ABOVE
-    return float(benign[(benign <= enough) & (benign < too_costly)].max(initial=0.0))
+    too_costly = np.quantile(caught, MAX_CATCH_LOST, method="lower") - CLEARANCE
+    return cut_for_rate(benign, max(AIMED_FPR, float(np.mean(benign >= too_costly))))
 
 
 def _without_inert_malicious(examples: TableExamples, active: list[int]) -> TableExamples:

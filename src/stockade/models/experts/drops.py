@@ -26,12 +26,12 @@ def _drops(points: Array, chosen: Array, present: Array, lowest: Array, highest:
     """A cell can reach the bins from `lowest` to `highest`, and its column's `blank` unless that is -1."""
     drops = np.empty_like(present)
     for row in range(len(drops)):
-        own = points[chosen[row]]
+        expert = points[chosen[row]]
         for place in range(drops.shape[1]):
-            least = own[present[row, place]]
+            least = expert[present[row, place]]
             for other in range(lowest[row, place], highest[row, place] + 1):
-                least = min(least, own[other])
+                least = min(least, expert[other])
             if blank[place] >= 0:
-                least = min(least, own[blank[place]])
-            drops[row, place] = own[present[row, place]] - least
+                least = min(least, expert[blank[place]])
+            drops[row, place] = expert[present[row, place]] - least
     return drops

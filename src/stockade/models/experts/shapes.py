@@ -89,12 +89,12 @@ def _bins_passed(bins: Bins, limits: Limits) -> tuple[Array, Array]:
     def cuts_under(ends: Array, possible: Array, otherwise: Array) -> Array:
         return np.where(possible, np.searchsorted(keys, bins.cut_owner + 1j * np.where(possible, ends, 0)), otherwise)
 
-    own = np.arange(len(bins.cuts))
+    cuts = np.arange(len(bins.cuts))
     low, high = limits.reach(just_above, feature)
-    lowest = cuts_under(low, low <= high, own + 1)
+    lowest = cuts_under(low, low <= high, cuts + 1)
     low, high = limits.reach(just_below, feature)
-    highest = cuts_under(high, low <= high, own)
-    return _longest_over(lowest, own + 1), _longest_over(own, highest)
+    highest = cuts_under(high, low <= high, cuts)
+    return _longest_over(lowest, cuts + 1), _longest_over(cuts, highest)
 
 
 def _longest_over(starts: Array, stops: Array) -> Array:

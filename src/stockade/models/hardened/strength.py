@@ -90,8 +90,8 @@ class StrengthSearch:
         right = (pooled > threshold) == malicious
         by_class = [np.average(right[side], weights=weights[side]) for side in (malicious, ~malicious)]
         hardness = [
-            self._hardness(held, fit.weights, own - threshold)
-            for held, fit, own in zip(self.held, fits, scores, strict=True)
+            self._hardness(held, fit.weights, margins - threshold)
+            for held, fit, margins in zip(self.held, fits, scores, strict=True)
         ]
         trial = StrengthTrial(
             method,

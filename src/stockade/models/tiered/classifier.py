@@ -151,7 +151,7 @@ class TieredClassifier(TableClassifier):
         malicious, weights = self._labelled(y, sample_weight)
         rows, places = DistinctRows.of(values, malicious, weights, checked_groups(groups, len(y)))
         names = getattr(self, "feature_names_in_", None)
-        self.columns_ = Columns.seen_in(values if weights.all() else rows.cells(), names).with_levels(levels)
+        self.columns_ = Columns.seen_in(rows.outline(), names).with_levels(levels)
         self.training_fingerprints_ = rows.fingerprints
 
         def weight_of(marked: Array | None) -> Array:

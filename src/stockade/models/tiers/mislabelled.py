@@ -13,13 +13,16 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.models.tiers.folds import Folds
-from stockade.models.tiers.thresholds import cut_for_rate, one_row
+from stockade.models.tiers.thresholds import DEFAULT_FPR, cut_for_rate, one_row
 
 LEAST_SAMPLES = 30  # of each class, for scores to say anything about one sample
 EVEN = 0.75  # the estimate from the upper half of some top scores, as a multiple of that from all of them
-MOST_STRAYS = 0.15  # as a share of the class that they look like. With more, the classes simply overlap
+MOST_STRAYS = 0.2  # as a share of either class. With more, the classes simply overlap
 CROWD = 0.003  # fewer strays than this share of the benign samples always count as false positives
 BEARABLE = 1 / 3  # and so do those that use up less than this share of the allowed ones
+ROUNDS = 4
+ATYPICAL = 0.2  # a sample is typical of the other class if it scores as all but this share of that class do
+MOST_TYPICAL = (0.02, 0.05)  # of the benign and of the malicious class, that are doubted for this alone
 
 
 class Top(NamedTuple):
@@ -61,7 +64,8 @@ class Strays:
                 estimates.append(count)
                 surely = max(surely, (count - 2 * error) / (none.weights @ suspect) - top.usual)
         count = float(np.median(estimates or 0))
-        return replace(none, count=count, surely=surely) if count <= MOST_STRAYS * none.weights @ other else none
+        most = MOST_STRAYS * min(none.weights @ suspect, none.weights @ other)
+        return replace(none, count=count, surely=surely) if count <= most else none
 
     def _count_among_top(self, scores: Array, share: float) -> tuple[float, float]:
         """The number of strays that the suspects among this share of the other class imply, and its standard error."""
@@ -94,33 +98,42 @@ class Strays:
         return ranked[np.cumsum(self.weights[ranked]) - self.weights[ranked] / 2 <= n_taken]
 
 
-ROUNDS = 4
-ATYPICAL = 0.2  # a sample is likely mislabelled if it scores as all but this share of the other class do
-MOST_MISLABELLED = {False: 0.02, True: 0.05}  # of the benign and the malicious class
-
-
 def likely_mislabelled(held_out_scores: Callable[[Folds], Array], folds: Folds, malicious: Array) -> Array:
-    """Mark the samples that a model which never saw them takes for typical of the other class.
+    """Mark the samples of either class that likely belong to the other, for data in which the classes lie far apart.
 
+    These are the strays, and also the samples that are too few to be counted so, but are typical of the other class.
     `held_out_scores(folds)` fits a quick model on those folds, and returns every sample's out-of-fold score.
     Mislabelled samples hide each other, so the search is repeated without those that it has found.
     """
-    rows = folds.learned()
+    classes = ~malicious & ~folds.left_out, malicious & ~folds.left_out
+    counted = np.zeros(len(malicious), bool)
+    if min(map(np.sum, classes)) < LEAST_SAMPLES:
+        return counted
+    scores = held_out_scores(folds)
+    for sign, (suspect, other) in ((1, classes), (-1, classes[::-1])):
+        strays = Strays.estimated(sign * scores, suspect, other, np.ones(len(scores)))
+        if strays.are_certain:
+            counted[strays.highest(sign * scores, DEFAULT_FPR)] = True
     found = np.zeros(len(malicious), bool)
-    if np.bincount(malicious[rows], minlength=2).min() < LEAST_SAMPLES:
-        return found
-    for _ in range(ROUNDS):
-        scores = held_out_scores(folds.without(found, malicious))[rows]
-        like_malicious = np.quantile(scores[malicious[rows] & ~found[rows]], ATYPICAL)
-        like_benign = np.quantile(scores[~malicious[rows] & ~found[rows]], 1 - ATYPICAL)
-        if like_malicious <= like_benign:
-            break  # the classes overlap too much to tell
+    for done in range(1, ROUNDS + 1):
         before = found
-        found = np.zeros(len(malicious), bool)
-        for side, excess in ((False, scores - like_malicious), (True, like_benign - scores)):
-            members = np.flatnonzero(malicious[rows] == side)
-            worst = members[np.argsort(-excess[members], kind="stable")[: int(MOST_MISLABELLED[side] * len(members))]]
-            found[rows[worst[excess[worst] > 0]]] = True
-        if (found & ~before).sum() <= len(rows) // 5000:
+        found = counted | _typical_of_other_class(scores, classes, found)
+        if done == ROUNDS or (found & ~before).sum() <= len(scores) // 5000:
             break
+        scores = held_out_scores(folds.without(found, malicious))
+    return found
+
+
+def _typical_of_other_class(scores: Array, classes: tuple[Array, Array], doubted: Array) -> Array:
+    """Mark a few of the benign and of the malicious class, going by the scores of the samples that are not doubted."""
+    benign, malicious = classes
+    like_malicious = np.quantile(scores[malicious & ~doubted], ATYPICAL)
+    like_benign = np.quantile(scores[benign & ~doubted], 1 - ATYPICAL)
+    found = np.zeros(len(scores), bool)
+    excesses = scores - like_malicious, like_benign - scores
+    if like_malicious > like_benign:  # or else the classes overlap too much to tell
+        for side, most, excess in zip(classes, MOST_TYPICAL, excesses, strict=True):
+            members = np.flatnonzero(side)
+            worst = members[np.argsort(-excess[members], kind="stable")[: int(most * len(members))]]
+            found[worst[excess[worst] > 0]] = True
     return found

@@ -38,10 +38,10 @@ class Curve:
     def inverse(self, output: float) -> float:
         return float(np.interp(output, self.outputs, self.inputs))
 
-    def centred_at(self, origin: float) -> Self:
-        """The same shape, moved so that its point at the input `origin` becomes a knot at (0, 0)."""
-        inputs = self.inputs - origin
-        outputs = self.outputs - self(np.array(origin))
+    def centred_at(self, point: float) -> Self:
+        """The same shape, moved so that it has a knot at (0, 0) where the input was `point`."""
+        inputs = self.inputs - point
+        outputs = self.outputs - self(np.array(point))
         below = (inputs < 0) & (outputs < 0)
         above = (inputs > 0) & (outputs > 0)
         return type(self)(np.r_[inputs[below], 0.0, inputs[above]], np.r_[outputs[below], 0.0, outputs[above]])
