@@ -87,13 +87,17 @@ class Scored:
     def flagged(self, threshold):
         return np.mean(self.malicious > threshold), np.mean(self.benign > threshold)
 
-    def proven_edits(self):
-        """At 1%. A missed row counts 0, and one that no edits can help counts every feature."""
-        detector = self.detector.with_threshold(cut_for_rate(self.benign, 0.01))
+    def bounds(self, threshold):
+        """The attacked rows' proven edits. A missed row counts 0, and one that no edits can help every feature."""
+        detector = self.detector.with_threshold(threshold)
         target = detector_target(detector, self.attacked, np.ones(len(self.attacked), bool))
         flagged = target.flags(self.attacked)
-        bounds = np.clip(proven_bounds(target, self.attacked[flagged]), 1, target.limits.n_features)
-        return bounds.sum() / len(flagged)
+        bounds = np.zeros(len(flagged))
+        bounds[flagged] = np.clip(proven_bounds(target, self.attacked[flagged]), 1, target.limits.n_features)
+        return bounds
+
+    def proven_edits(self, rate=0.01):
+        return self.bounds(cut_for_rate(self.benign, rate)).mean()
 
 
 def measure(folder, name, model, threat, seed):

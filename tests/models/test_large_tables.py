@@ -8,6 +8,7 @@ from stockade.core import memory
 from stockade.core.byte_table import ByteTable
 from stockade.core.threats.columns import Columns
 from stockade.models.tiered import accurate_tier, fitting
+from stockade.models.tiers.joining import FittedTier
 from stockade.models.training_set import DistinctRows
 
 
@@ -87,3 +88,16 @@ def test_a_byte_table_keeps_codes_counts_and_blanks_and_rounds_the_rest_to_near_
     assert np.nanmean(coded[:][:, 1] == X[:, 1]) > 0.85
     ordered = np.sort(X[:, 3])
     assert np.abs(ordered.searchsorted(coded[:][:, 3]) - ordered.searchsorted(X[:, 3])).max() < 0.02 * len(X)
+
+
+def test_trees_grown_elsewhere_share_the_rate_with_the_hard_tier():
+    X, y = table(0, 2000)
+    rows = DistinctRows.of(X, y, np.ones(len(y)))[0]
+    trees = accurate_tier.BoostedTrees(rows, np.zeros(8, bool), 0).scorer(np.arange(len(rows)))
+    X, y = table(1, 2000)
+    given = FittedTier("accurate", trees, trees.scores(X))
+    model = TieredClassifier(max_fpr=0.05, random_state=0, n_jobs=1).fit_beside([given], X, y)
+    assert [tier.name for tier in model.scorer_.tiers] == ["accurate", "hard"] and model.hard_share_ < 1
+    new, truth = table(2, 10_000)
+    assert np.ptp(model.scorer_["accurate"].scorer.scores(new) - trees.scores(new)) < 1e-9
+    assert 0.03 < model.predict(new[~truth]).mean() < 0.07

@@ -102,21 +102,22 @@ class BoostedTrees:
 
     def _quick_trees(self, folds: Folds, fold: int) -> "Booster":
         rows = self.rows.take(folds.learned(fold)).sample(QUICK_ROWS, self.seed)
-        settings = QUICK | {"feature_fraction": min(_column_share(rows.width), 0.5)}
+        settings = tree_settings(rows.width, self.seed) | QUICK
+        settings |= {"feature_fraction": min(_column_share(rows.width), 0.5)}
         return self._grown(_LearnedCells(rows), settings, QUICK_TREES)
 
     def _accurate_trees(self, learned: Array) -> "Booster":
         rows = self.rows.take(learned)
         # LightGBM counts a merged row once, however many copies it stands for.
         leaf_rows = max(1, round(LEAF_ROWS / max(rows.weights.mean(), 1)))
-        settings = {"min_data_in_leaf": leaf_rows, "feature_fraction": _column_share(rows.width)}
+        settings = tree_settings(rows.width, self.seed) | {"min_data_in_leaf": leaf_rows}
         if self.rows.count(1) + self.rows.count(-1) < FEW_ROWS:
             settings |= SMOOTHER
         cells = _LearnedCells.with_blanked_copies(rows, self.categorical, self.seed)
         return self._grown(cells, settings, N_TREES)
 
     def _grown(self, cells: "_LearnedCells", settings: dict[str, Any], n_trees: int) -> "Booster":
-        settings = BOOSTING | settings | {"seed": self.seed, "num_threads": self.n_threads}
+        settings = settings | {"num_threads": self.n_threads}
         width = self.rows.width
         in_blocks = not is_sparse(self.rows.table) and len(cells) * width > LARGE
         if in_blocks:
@@ -177,6 +178,11 @@ class _LearnedCells(lightgbm.Sequence):  # type: ignore[name-defined]
             return self[:]
         untouched = sparse.csr_array((self.n_whole, self.rows.width))
         return self.rows.cells() + sparse.vstack([untouched, self.blanks * np.nan], format="csr")
+
+
+def tree_settings(width: int, seed: int) -> dict[str, Any]:
+    """LightGBM's settings for the `N_TREES` trees of a table with this many columns."""
+    return BOOSTING | {"min_data_in_leaf": LEAF_ROWS, "feature_fraction": _column_share(width), "seed": seed}
 
 
 def _column_share(width: int) -> float:

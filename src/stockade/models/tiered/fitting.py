@@ -63,7 +63,7 @@ class TieredFitter:
     left_out: Array  # marks the rows that are not to be learned from
     counted: Array  # the weights of the benign rows that are to set the thresholds, and 0 for the others
     vouched_for: Array  # marks the rows whose labels are not to be doubted
-    given_tiers: Sequence[FittedTier] = ()  # to be joined with its own. A fixed one takes the place of the trees
+    given_tiers: Sequence[FittedTier] = ()  # to be joined with its own. One named `ACCURATE` replaces the trees
     accurate: TierTrainer | None = None  # and so does this
 
     @cached_property
@@ -118,7 +118,8 @@ class TieredFitter:
             tiers = [replace(accurate, share=1 - share), replace(hard_tier, share=share, gives_way=True)]
         share = tiers[-1].share
 
-        tiers = sorted([*tiers, *self.given_tiers], key=lambda tier: not tier.fixed)
+        others = [tier for tier in self.given_tiers if tier.fixed or tier.name != ACCURATE]
+        tiers = sorted([*tiers, *others], key=lambda tier: not tier.fixed)
         # Choosing the shares on these rows costs about one false positive. Folds' weaker fits make up for it.
         spare = 1 / n_counted(counted) if len(tiers) > 1 and left_out[counted > 0].all() else 0
         tail_aim = table_tail_aim(rate, counted)
@@ -176,14 +177,14 @@ class TieredFitter:
         trainers: dict[str, TierTrainer] = {}
         if self.accurate is not None:
             trainers[ACCURATE] = self.accurate
-        elif not self.has_few_rows and not any(tier.fixed for tier in self.given_tiers):
+        elif not self.has_few_rows and not any(tier.name == ACCURATE for tier in self.given_tiers):
             trainers[ACCURATE] = self._trees
         trainers[HARD] = hard
         numbers = np.union1d(folds.of_row, ALL_ROWS).tolist()
         jobs = [(name, fold) for name in trainers for fold in numbers]
         done = run_fits("Fitting the tiers", _fit_on_fold, (self.rows, trainers, folds), jobs, self._side_by_side)
         results = dict(zip(jobs, done, strict=True))
-        tiers = []
+        tiers = [tier for tier in self.given_tiers if tier.name == ACCURATE and not tier.fixed]
         for name in trainers:
             scorer, fitted = results[name, ALL_ROWS]
             assert scorer is not None
