@@ -127,9 +127,9 @@ class TieredClassifier(TableClassifier):
     ) -> Self:
         """Fit as `fit` does, and join the result with tiers that are fitted already and have a score for each row.
 
-        One named "accurate" takes the place of the trees. The masks `learned` and `sets_threshold` name the rows to
-        learn from, and those whose benign ones set the thresholds; by default all. A row in both has a trusted label.
-        The attributes that describe the columns are not set.
+        One that is fixed, or named "accurate", takes the place of the trees. The masks `learned` and `sets_threshold`
+        name the rows to learn from, and those whose benign ones set the thresholds; by default all. A row in both has
+        a trusted label. The attributes that describe the columns are not set.
         """
         self._fit_rows(tiers, X, y, sample_weight, groups, learned, sets_threshold)
         audience().notes(self._notes)

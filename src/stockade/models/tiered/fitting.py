@@ -63,7 +63,7 @@ class TieredFitter:
     left_out: Array  # marks the rows that are not to be learned from
     counted: Array  # the weights of the benign rows that are to set the thresholds, and 0 for the others
     vouched_for: Array  # marks the rows whose labels are not to be doubted
-    given_tiers: Sequence[FittedTier] = ()  # to be joined with its own. One named `ACCURATE` replaces the trees
+    given_tiers: Sequence[FittedTier] = ()  # joined with its own. One that is fixed or `ACCURATE` replaces the trees
     accurate: TierTrainer | None = None  # and so does this
 
     @cached_property
@@ -177,7 +177,7 @@ class TieredFitter:
         trainers: dict[str, TierTrainer] = {}
         if self.accurate is not None:
             trainers[ACCURATE] = self.accurate
-        elif not self.has_few_rows and not any(tier.name == ACCURATE for tier in self.given_tiers):
+        elif not self.has_few_rows and not any(tier.fixed or tier.name == ACCURATE for tier in self.given_tiers):
             trainers[ACCURATE] = self._trees
         trainers[HARD] = hard
         numbers = np.union1d(folds.of_row, ALL_ROWS).tolist()
