@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 HARD = "hard"  # the tier's name
 NO_BLANKS = "blanks"  # the name of a tier that holds a `blank_refuser`
-EXPECTED_FROM = 0.01  # the share of either class that must have a column blank, for its meaning to be learned
+# The share of the benign rows, or of the malicious ones, that must have a column blank for its meaning to be learned.
+EXPECTED_FROM = (0.01, 0.2)
 RARE_ROWS = 0.0005  # the share of benign training rows that may lack more than a row is allowed to
 # The counting expert is so steep that a moved threshold hardly changes which rows it flags.
 SCORE_PER_BLANK = 1000.0
@@ -50,18 +51,19 @@ class UsualCells:
         presence = 1 - blank_shares[0]
         lacked = binned.rows @ np.bincount(bins.blank, presence, bins.count)
         most_lacked = cut_for_rate(lacked[~malicious], RARE_ROWS, weights[~malicious])
-        expected = blank_shares.max(axis=0) >= EXPECTED_FROM
+        expected = np.any(blank_shares.T >= EXPECTED_FROM, axis=1)
         return cls(_typical_bins(bins, binned.ordered, shares[0]), expected, presence, most_lacked)
 
 
 def _typical_bins(bins: Bins, ordered: Array, shares: Array) -> Array:
     """Each column's median bin if it is `ordered`, and otherwise its fullest, given every bin's share of the rows."""
-    typical = np.empty(len(ordered), np.int64)
-    for column, (first, blank) in enumerate(zip(bins.first[:-1].tolist(), bins.blank.tolist(), strict=True)):
-        filled = shares[first:blank]
-        choice = filled.cumsum() >= filled.sum() / 2 if ordered[column] else filled
-        typical[column] = first + choice.argmax()
-    return typical
+    owner = bins.owner
+    starts = bins.first[:-1]
+    filled = np.where(np.isin(np.arange(bins.count), bins.blank), 0.0, shares)
+    below = np.cumsum(filled) - filled
+    reaches_half = below + filled - below[starts][owner] >= np.bincount(owner, filled)[owner] / 2
+    merit = np.where(ordered[owner], reaches_half, filled)
+    return np.lexsort((-merit, owner))[starts]  # the first of each column's best
 
 
 def _read_as_typical(bins: Bins, usual: UsualCells, limits: Limits) -> Array:
