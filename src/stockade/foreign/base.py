@@ -86,6 +86,7 @@ class Foreign(ABC):
     precision = float(np.finfo(np.float64).eps)  # of the sums of a linear one
     states_its_cut = True  # if not, `default_cut` is not known
     gives_labels = True  # whether its `predict` gives classes; if not, it gives `outputs`
+    labels_beside_scores = False  # whether it has `outputs` to be asked for, and a `predict` of classes as well
     cuts_lie_between_values = True  # whether its trees split halfway between values of training, or at one
 
     def __init__(self, model: Any) -> None:
@@ -151,7 +152,7 @@ class Foreign(ABC):
 
 
 class Booster(Foreign):
-    """Boosted trees, which can also stand alone. Their `outputs` are probabilities if they have a `link`."""
+    """A model that can stand alone, as boosted trees or an ONNX graph do. With a `link`, it outputs probabilities."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)

@@ -1,4 +1,4 @@
-"""The model files of LightGBM, XGBoost and CatBoost. Each is opened by its own library, and a pickle by none."""
+"""The model files of LightGBM, XGBoost, CatBoost and ONNX. Each is opened by its own library, and a pickle by none."""
 
 import importlib
 import re
@@ -17,6 +17,7 @@ FORMATS = {
     "xgboost": rb'(\xef\xbb\xbf)?\s*\{\s*"learner"|\{.{1,10}learner',
     "catboost": rb"CBM1",
     "catboost json": rb'\s*\{\s*"(ctr_data|features_info)"',
+    "onnx": rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]",  # its version, and then the next field
     "dump": rb'booster\[0\]:|\s*\[\s*\{\s*"nodeid"|\s*\{\s*"name":\s*"tree"',
     "pickle": rb"\x80[\x02-\x05]|\x78[\x01\x5e\x9c\xda]|ccopy_reg\n",
 }
@@ -38,7 +39,7 @@ def is_foreign_file(path: PathLike) -> bool:
 
 
 def load_foreign(path: PathLike) -> Any:
-    """The library's own model object."""
+    """The library's own model object, or an `OnnxModel`."""
     path = Path(path)
     if not path.is_file():
         raise StockadeError(f"There is no model file at {path}; check the path.")
@@ -54,22 +55,27 @@ def load_foreign(path: PathLike) -> Any:
         )
     if found is None:
         raise StockadeError(
-            f"{path} is not a model file of LightGBM, XGBoost or CatBoost; write one with the library's save_model."
+            f"{path} is not a model file of LightGBM, XGBoost, CatBoost or ONNX; write one with save_model."
         )
     if path.stat().st_size > MAX_BYTES:
         raise StockadeError(f"{path} is over the limit of {MAX_BYTES >> 30} GB; audit a smaller model.")
     name = found.split()[0]
     try:
-        library = importlib.import_module(name)
+        library = importlib.import_module("stockade.foreign.onnx.model" if name == "onnx" else name)
     except ImportError:
-        raise StockadeError(f"{path} needs its own library to confirm evasions; run: pip install {name}") from None
+        needed = "onnx onnxruntime" if name == "onnx" else name
+        raise StockadeError(f"{path} needs its own library to confirm evasions; run: pip install {needed}") from None
     try:
         return _load(library, found, path)
+    except StockadeError:
+        raise
     except Exception as error:  # each library has its own type
         raise StockadeError(f"{path} is damaged, or from a newer release of {name}; save it again.") from error
 
 
 def _load(library: ModuleType, found: str, path: Path) -> Any:
+    if found == "onnx":
+        return library.OnnxModel(path)
     if found == "lightgbm":
         return library.Booster(model_str=_lightgbm_text(path))
     if found == "xgboost":

@@ -62,8 +62,9 @@ def _matched(given: Sequence[str], wanted: Sequence[str] | None) -> list[int]:
     """The place in `given` of each column that the model wants."""
     if twice := [name for name, count in Counter(given).items() if count > 1]:
         raise StockadeError(f"X has more than one column called {quote_some(twice)}; rename them.")
-    # LightGBM stores a space in a name as an underscore.
-    place = {name.replace(" ", "_"): index for index, name in enumerate(given)}
+    # LightGBM stores a space in a name as an underscore, and ONNX's converters any sign.
+    place = {re.sub(r"\W+", "_", name): index for index, name in enumerate(given)}
+    place |= {name.replace(" ", "_"): index for index, name in enumerate(given)}
     place |= {name: index for index, name in enumerate(given)}
     missing = [name for name in wanted or () if name not in place]
     unnamed = all(re.fullmatch(r"x?\d+", name) for name in given)

@@ -12,7 +12,7 @@ from stockade.core.threats.model import ThreatModel
 from stockade.foreign.boosters.catboost_trees import PartlyNamedForest
 from stockade.foreign.reading import ModelReading
 from stockade.foreign.step_encoding import encoding_of
-from stockade.models.banks.scorer import Bank
+from stockade.models.banks.scorer import Bank, LinearScorer
 from stockade.models.base import Classifier
 from stockade.models.scorer import Scorer
 from stockade.models.trees.scorer import Forest
@@ -114,4 +114,6 @@ def _with_scorer(target: Target, reading: ModelReading, scorer: Scorer) -> tuple
         encoding, doubt = encoding_of(reading, scorer, target.columns, target.limits)
     except NotUnderstood as error:
         return target, str(error)
+    if isinstance(scorer, LinearScorer) and reading.model.is_booster:  # it adds up in float32
+        scorer = scorer.with_threshold(reading.linear_rounding(scorer, target.limits.lower, target.limits.upper))
     return replace(target, core=scorer, encoding=encoding), doubt

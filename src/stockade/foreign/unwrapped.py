@@ -34,6 +34,8 @@ class UnwrappedModel:
         """Take apart an estimator, a booster, a function, or the path of another library's model file."""
         if isinstance(model, str | os.PathLike):
             model = load_foreign(model)
+        if isinstance(model, Foreign):
+            return cls(model, [], model)
         if not hasattr(model, "predict"):
             if not callable(model) or isinstance(model, type):
                 raise StockadeError(
@@ -56,7 +58,7 @@ class UnwrappedModel:
 
     @property
     def is_booster(self) -> bool:
-        """Whether the user's columns reach boosted trees as they are."""
+        """Whether the user's columns reach a `Booster` as they are."""
         return isinstance(self.final, Booster) and not self.steps
 
     @cached_property

@@ -41,11 +41,11 @@ class VerdictRule:
         self.position = malicious_position(self.classes, pos_label)
         self.malicious = y == self.malicious_class
 
-        self.asks_predict = threshold is None and not model.bare
+        self.asks_predict = threshold is None and (not model.bare or model.final.labels_beside_scores)
         self.cut = model.cut
         if threshold is not None:
             self.cut = self._cut_at(threshold)
-        elif model.bare:
+        elif not self.asks_predict:
             self.cut = self._usual_cut()
 
     @property
