@@ -73,6 +73,7 @@ def corpora(data):
     signs_alone("List mail of 2024 to 2026", new_site, later)
     signs_alone("Bounces", new_site, envelopes(folder_of(data, "modern_ham", "bounces")))
     signs_alone("Receipts and notices", new_site, envelopes(folder_of(data, "modern_ham", "templates")))
+    signs_alone("The office's awkward mail", new_site, envelopes(folder_of(data, "office", "deliver")))
     signs_alone("Phishing of 2004 and 2005", old_site, envelopes(nazario(data)))
     signs_alone("Phishing of 2022 to 2026", new_site.told(AT_MICROSOFT), envelopes(phishing_pot(data)))
 

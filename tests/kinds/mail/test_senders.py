@@ -88,6 +88,7 @@ def office():
         ("a@north-wind.example", ["near_domain"]),
         ("Nora Quist <nora@northwinds.example>", ["known_name", "near_domain", "impersonation"]),
         ("Ledgerly <a@ledgerly.test>", ["trusted_name", "similar_domain"]),
+        ("Ledgerly Support <a@ledgerly-billing.example>", ["trusted_name", "similar_domain", "impersonation"]),
         ("a@ledgerly.example.other.test", ["similar_domain"]),
         ("Ledgerly Rewards <a@ledgerly-pay.example>", ["known_name", "similar_domain"]),
     ],

@@ -83,11 +83,6 @@ class Envelope(NamedTuple):
         name = author.rpartition("<")[0]
         return name if name.strip(' "') else author
 
-    @property
-    def hops(self) -> Iterator[Hop]:
-        """Every client that the trace names, true or not."""
-        return (step for step in self.trace.steps() if isinstance(step, Hop))
-
     def compact(self) -> Self:
         """Small enough to keep for every training message."""
         return self._replace(trace=self.trace._replace(entries=tuple(self.trace.steps())))

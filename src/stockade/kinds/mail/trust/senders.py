@@ -40,8 +40,15 @@ class KnownSenders:
         """The names of the signs of impersonation that a message shows. `is_posted`: it came through a known list."""
         by_name = [] if envelope.mailbox in self.shared_mailboxes else list(self._name_signs(envelope, is_posted))
         by_domain = [] if envelope.domain in self.domains else list(self._domain_signs(envelope.host, envelope.domain))
-        both = ["impersonation"] if by_name and "near_domain" in by_domain else []
-        return by_name + by_domain + both
+        is_misspelt = by_name and "near_domain" in by_domain
+        is_extended = "trusted_name" in by_name and by_domain and self._extends_its_name(envelope)
+        return by_name + by_domain + (["impersonation"] if is_misspelt or is_extended else [])
+
+    def _extends_its_name(self, envelope: Envelope) -> bool:
+        """Whether another's brand is the name, and is one word of the domain, as in "Bank <a@bank-pay.example>"."""
+        brand = name_key(envelope.name)
+        words = host_words(envelope.domain.partition(".")[0])
+        return len(words) > 1 and brand in words and brand in self.brands and brand not in map(label_of, self.own)
 
     def _name_signs(self, envelope: Envelope, is_posted: bool) -> Iterator[str]:
         name = envelope.name
