@@ -8,7 +8,7 @@ import time
 import pytest
 from mail_servers import deployed, program, write_script
 from prometheus_client import generate_latest
-from samples import message
+from samples import SPAM, message
 
 import stockade
 from stockade.api import retrain as retraining
@@ -118,11 +118,13 @@ def test_mail_that_only_the_filter_vouches_for_is_not_learned(cli, site, trainer
         site.file(message("Returned", From="MAILER-DAEMON@far.test"), read=False): False,
     }
     (site.folder / "users/ann/cur/link:2,S").symlink_to(site.folder / "stockade.toml")
+    phishing = message(SPAM.partition(b"\n\n")[2], From="no-reply@bank.test", Subject="winner prize")
+    learned[site.file(FLAGGED + phishing, ".Junk", read=False)] = True
     left_out = [
         site.folder / "users/ann/cur/link:2,S",
         site.file(FLAGGED + b"Return-Path: <>\n" + sure[1], ".Junk"),
         site.file(FLAGGED + b"List-Post: <mailto:a@list.test>\n" + sure[2], ".Junk", read=False),
-        site.file(FLAGGED + message(body, From="no-reply@shop.test"), ".Junk", read=False),
+        site.file(FLAGGED + message("agenda prize", From="no-reply@shop.test"), ".Junk"),
         site.file(FLAGGED + message(body, From="pat@friend.test"), ".Junk", read=False),
         site.file(FLAGGED + message("agenda meeting minutes", From="new@firm.test"), ".Junk", read=False),
         site.file(PASSED + message(body, From="ignored@shop.test"), read=False),

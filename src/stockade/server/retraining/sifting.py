@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from stockade.formats.documents.finding import Document, documents_in
 from stockade.server.retraining.mailboxes import Filed
-from stockade.server.retraining.stored import OTHER, Stored, stored_facts
+from stockade.server.retraining.stored import NOTICES, OTHER, Stored, stored_facts
 
 NARROW_SCORE = 0.5  # up to here, the live model only just flags a message
 SURE_SCORE = 1.0  # beyond this, on either side of zero, it is sure
+GLARING_SCORE = 3.0  # a notice that scores above this is phishing, which the model must not forget
 FEW_OVERRULINGS = 5  # of sure verdicts, which any user may make
 
 
@@ -79,7 +80,7 @@ def _exhibit(filed: Filed, score_of: Callable[[Document], float]) -> Exhibit | N
     if not document or not facts:
         return None
     exhibit = Exhibit(filed, facts, 0.0)
-    needs_score = exhibit.is_correction or (filed.is_spam and not filed.is_read)
+    needs_score = exhibit.is_correction or (filed.is_spam and (not filed.is_read or facts.category == NOTICES))
     return exhibit._replace(score=score_of(document)) if needs_score else exhibit
 
 
@@ -139,8 +140,12 @@ class _Habits(NamedTuple):
         if not filed.is_spam:
             is_ignored = not filed.is_read and filed.owner in self.readers and not self.looks_wanted(exhibit.facts)
             return "unread, and from a sender whom nobody reads" if is_ignored else None
-        if self.looks_wanted(exhibit.facts):
-            return "in Junk, but a bounce, a notice, a list post or from a sender whom somebody reads"
+        facts = exhibit.facts
+        if facts.sender in self.read_senders:
+            return "in Junk, but from a sender whom somebody reads"
+        is_phishing = facts.category == NOTICES and exhibit.score > GLARING_SCORE
+        if facts.category != OTHER and not is_phishing:
+            return f"in Junk, but among the {facts.category}"
         if not filed.is_read and exhibit.score <= NARROW_SCORE:
             return "unread in Junk, and only just flagged"
         return None
