@@ -317,6 +317,8 @@ def test_scan_gives_the_servers_verdict_and_says_why(cli, mail_model, tmp_path):
     assert others["verdict"] == "benign"
     assert "takes 3 users" in others["why"]
     assert max(others["tiers"].values()) == others["score"]
+    (in_python,) = stockade.scan(stockade.load(mail_model), [letter(MISSED)], learn="told", user="ann")
+    assert (in_python.verdict, in_python.reason) == ("malicious", own["why"])
     recipients = ("bob@corp.example", "bob@xn--bcher-kva.test")
     assert [scanned("spam", user)["verdict"] for user in recipients] == ["malicious", "benign"]
     assert ["a@shop.test is on the deny list" in scanned("shop", user)["why"] for user in recipients] == [False, True]

@@ -4,7 +4,6 @@ import argparse
 import sys
 
 from stockade.cli.options import add_header_option, add_worker_options, keywords
-from stockade.core.errors import StockadeError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,16 +43,9 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _scan_as_server(options: argparse.Namespace) -> None:
-    from stockade.formats.documents.finding import read_documents, require_paths
-    from stockade.server.judge import Judge
-    from stockade.server.reports.corrections import Corrections
-    from stockade.server.why import why_line
+    from stockade.api.scan import server_findings
 
-    if options.header is not None or options.scheduler:
-        raise StockadeError("--header and --scheduler do not go with --config, --learn or --user; leave them out.")
-    require_paths(options.inputs)
-    judge = Judge.load(options.model_file, options.config, options.learn)
-    if options.learn:
-        Corrections.existing(options.learn).ensure_index()
-    for document in read_documents(options.inputs):
-        print(why_line(judge, document, options.user or "", options.explain, options.json))
+    given = keywords(options)
+    given.pop("n_jobs", None)  # the server judges one message at a time
+    for finding in server_findings(options.model_file, options.inputs, **given):
+        print(finding.json_line() if options.json else finding.text_line())

@@ -46,10 +46,15 @@ class Judge:
 
     @classmethod
     def load(
-        cls, model: PathLike, config: PathLike | None, learn: PathLike | None = None, *, rows_too: bool = False
+        cls,
+        model: Detector | PathLike,
+        config: PathLike | None,
+        learn: PathLike | None = None,
+        *,
+        rows_too: bool = False,
     ) -> "Judge":
         """With `rows_too`, a model that reads no mail will do."""
-        detector = load_detector(model)
+        detector = model if isinstance(model, Detector) else load_detector(model)
         if not detector.kind.reads_documents and (config or learn):
             raise StockadeError(f"--config and --learn are for mail, and {model} reads table rows; leave them out.")
         if not detector.kind.reads_documents and not rows_too:

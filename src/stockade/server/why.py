@@ -1,8 +1,10 @@
 """The server's verdict on a stored message, with the rule, the report or the tiers behind it."""
 
 import json
+from typing import NamedTuple, Self
 
 from stockade.core.text import printable
+from stockade.detector.verdicts import Verdict, Verdicts
 from stockade.formats.documents.finding import Document
 from stockade.formats.mail.content import reading_once
 from stockade.kinds.mail.delivery import SIGNS
@@ -13,25 +15,41 @@ from stockade.server.judgement import Judgement
 from stockade.server.settings import STANDARD_THRESHOLD
 
 
-def why_line(judge: Judge, document: Document, user: str, explain: bool, as_json: bool) -> str:
-    """A scan's line, with the tests and the account after the score."""
-    with reading_once():
-        assessment = judge.assess(document, user, explain)
-        judgement = judge.weigh(assessment, user)
-        why = "; ".join(_causes(assessment, judgement))
-    verdicts = scan_verdicts(assessment, judgement)
-    if as_json:
+class ServerFinding(NamedTuple):
+    """The server's verdict on one message, and what is behind it."""
+
+    verdicts: Verdicts  # as a scan would give it
+    judgement: Judgement
+    tier_scores: dict[str, float]
+    why: str
+
+    @classmethod
+    def of(cls, judge: Judge, document: Document, user: str, explain: bool) -> Self:
+        with reading_once():
+            assessment = judge.assess(document, user, explain)
+            judgement = judge.weigh(assessment, user)
+            why = "; ".join(_causes(assessment, judgement))
+        return cls(scan_verdicts(assessment, judgement), judgement, assessment.tier_scores(), why)
+
+    @property
+    def verdict(self) -> Verdict:
+        return next(iter(self.verdicts))
+
+    def json_line(self) -> str:
         facts = {
-            "points": judgement.score,
-            "threshold": judgement.threshold,
-            "tests": judgement.tests,
-            "warnings": judgement.warnings,
-            "tiers": assessment.tier_scores(),
-            "why": why,
+            "points": self.judgement.score,
+            "threshold": self.judgement.threshold,
+            "tests": self.judgement.tests,
+            "warnings": self.judgement.warnings,
+            "tiers": self.tier_scores,
+            "why": self.why,
         }
-        return json.dumps(verdict_record(next(iter(verdicts))) | facts)
-    source, verdict, score, *explanation = verdict_lines(verdicts, as_json=False).decode().rstrip("\n").split("\t")
-    return "\t".join([source, verdict, score, judgement.test_list, printable(why), *explanation])
+        return json.dumps(verdict_record(self.verdict) | facts)
+
+    def text_line(self) -> str:
+        """A scan's line, with the tests and the why after the score."""
+        cells = verdict_lines(self.verdicts, as_json=False).decode().rstrip("\n").split("\t")
+        return "\t".join([*cells[:3], self.judgement.test_list, printable(self.why), *cells[3:]])
 
 
 def _causes(assessment: Assessment, judgement: Judgement) -> list[str]:
