@@ -20,9 +20,9 @@ from stockade.core.bulk import compiled_in_bulk
 from stockade.models.tokens.grouped_scorer import GroupedScorer
 from stockade.models.tokens.sums import SumScorer, sum_by_slot
 
-DOUBT = 8.0
+DOUBT = 40.0
 LEAST_BALANCE = -1.0
-TYPICAL_ODDS = 100.0  # Σ |odds| in a message
+TYPICAL_ODDS = 250.0  # Σ |odds| in a message
 
 # The sums, each of which is followed by the same for hidden tokens.
 _AGAINST = 0

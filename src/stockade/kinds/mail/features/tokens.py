@@ -15,6 +15,7 @@ from stockade.core.arrays import Array
 from stockade.formats.mail.body_words import BodyWords
 from stockade.formats.mail.content import Content, read_content
 from stockade.formats.mail.links import address_host, domain_of, is_address
+from stockade.formats.mail.mime.message import Mail
 from stockade.formats.mail.mime.parts import Part
 from stockade.formats.mail.phishing import LINK_FEATURES, WORD_FORMS, link_features
 from stockade.formats.text.lexicon import Lexicon
@@ -93,6 +94,8 @@ def tokens_of(content: Content) -> Tokens:
     attachments = content.mail.attachments
     tokens = _labelled_tokens(content, attachments)
     length = body.n_visible + len(set(tokens))
+    if "long_field" in content.signs:
+        tokens += _whole_field_tokens(content.mail.unshortened())
     notable = _NOTABLE_WORDS.among(body.visible_lines)
     tokens += _signs(content, notable)
     tokens += language_tokens(body.visible_lines, body.n_visible, notable)
@@ -108,7 +111,7 @@ def _labelled_tokens(content: Content, attachments: list[Part]) -> list[str]:
     headers = content.mail.headers
     tokens = ["subject:" + word for word in word_list(content.subject)]
     tokens += _remembered_words("name:", content.author.rpartition("<")[0])
-    tokens += _remembered_words("mailer:", f"{headers.get('x-mailer', '')} {headers.get('user-agent', '')}")
+    tokens += _remembered_words("mailer:", _mailer(content.mail))
     tokens += filter(None, map(_PRESENCE_TOKENS.get, headers))
     tokens += ["link:" + domain_of(host) for host in {link.host for link in content.links} if not is_address(host)]
     if content.sender:
@@ -117,6 +120,16 @@ def _labelled_tokens(content: Content, attachments: list[Part]) -> list[str]:
         ending = part.filename.rpartition(".")[2].lower().strip()
         tokens += ("attachment:" + part.media_type, "attachment:." + ending)
     return tokens
+
+
+def _whole_field_tokens(mail: Mail) -> list[str]:
+    """The words of the sender's fields without their middles cut out, so that added words push none away."""
+    names = word_list(mail.header("from").rpartition("<")[0])
+    return [*("name:" + word for word in names), *("mailer:" + word for word in word_list(_mailer(mail)))]
+
+
+def _mailer(mail: Mail) -> str:
+    return f"{mail.headers.get('x-mailer', '')} {mail.headers.get('user-agent', '')}"
 
 
 @lru_cache(maxsize=1 << 10)

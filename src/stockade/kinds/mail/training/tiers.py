@@ -39,10 +39,12 @@ FEW_MESSAGES = 2000  # with fewer the spreads widen, or the mail could not outwe
 GUARD_PSEUDO_COUNT = 0.5
 
 SVM_PSEUDO_COUNT = 0.2
+TEXT_POWER = 0.75
 GRAM_VALUE = 0.5  # beside a word's own
 LAYOUT_CEILING = 0.5
 BALANCE_PSEUDO_COUNT = 0.05
 LEAST_BALANCED_ODDS = 1.1  # three to one
+BALANCE_POWER = 1.5
 BENIGN_FACTOR = 2.0  # on a benign token's odds, since rare benign tokens are not kept and rare malicious ones are
 
 FORMATTING = (TokenSource.FORM, TokenSource.LAYOUT, TokenSource.FIELD)
@@ -64,8 +66,8 @@ _SENDER = (TokenSource.CLAIM, TokenSource.DOMAIN, TokenSource.ADDRESSING)
 _PADDABLE = (TokenSource.NAME, TokenSource.MAILER, TokenSource.HEADER)
 TEXT_GROUPS: Groups = {
     (TokenSource.WORD,): 1.4,
-    (TokenSource.SUBJECT,): 0.5,
-    (*_LINKS, *_MARKS, TokenSource.ECHO): 0.5,
+    (TokenSource.SUBJECT,): 0.8,
+    (*_LINKS, *_MARKS, TokenSource.ECHO): 0.7,
     (TokenSource.LAYOUT,): 0.3,
 }
 ENVELOPE_GROUPS: Groups = dict.fromkeys([_ROUTE, _SENDER, _PADDABLE, _LINKS, _MARKS, FORMATTING], 1.0)
@@ -146,6 +148,7 @@ class GroupedFit:
 
     corpus: Corpus
     groups: Groups
+    power: float = 0.5  # of a token's log odds, for its value
     with_grams: bool = False
     needs_route: bool = False
 
@@ -168,7 +171,7 @@ class GroupedFit:
         corpus = self.corpus
         by_token = counts.by_class * (self._group_of >= 0)
         by_part = np.hstack([by_token, by_token @ corpus.grams])
-        values = np.sqrt(np.abs(log_odds(by_part, counts.totals, SVM_PSEUDO_COUNT)))
+        values = np.abs(log_odds(by_part, counts.totals, SVM_PSEUDO_COUNT)) ** self.power
         values[by_token.shape[1] :] *= GRAM_VALUE
         # A part that only one message has would let the fit learn that message by heart.
         parts = parts_of(corpus.grams, (by_token.sum(axis=0) > 0) & self.with_grams, by_part.sum(axis=0) > 1)
@@ -191,13 +194,13 @@ class TextFit:
 
     @cached_property
     def _svm(self) -> GroupedFit:
-        return GroupedFit(self.corpus, TEXT_GROUPS, with_grams=True)
+        return GroupedFit(self.corpus, TEXT_GROUPS, TEXT_POWER, with_grams=True)
 
     def __call__(self, fold: int) -> BalanceScorer:
         counts = self.corpus.counts(fold)
         odds = log_odds(counts.by_class, counts.totals, BALANCE_PSEUDO_COUNT)
         odds *= (np.abs(odds) >= LEAST_BALANCED_ODDS) & self.corpus.among(*_BALANCED)
-        odds[odds < 0] *= BENIGN_FACTOR
+        odds = np.where(odds < 0, -BENIGN_FACTOR, 1) * np.abs(odds) ** BALANCE_POWER
         return BalanceScorer(self._svm.fitted(counts), odds.astype(np.float32), self.unfamiliar)
 
 

@@ -45,11 +45,12 @@ from stockade.models.tokens.parts import four_grams
 
 DEFAULT_FPR = 0.005
 AIM = 0.8  # of the rate asked for, since later mail is never quite like the training mail
-SHARES = {"guard": 0.25, "text": 0.4, "envelope": 0.35}  # of the false positives
-# No threshold is lower, since on easy mail that would spend false positives for nothing. Zero is the hinge's own, and
-# the text tier's balance leans to the benign side.
-FLOORS = {"guard": 0.0, "text": -0.15, "envelope": 0.0}
+SHARES = {"guard": 0.25, "text": 0.35, "envelope": 0.4}  # of the false positives
+WEAK_SPAM = 0.2  # a quantile, of whose score the guard's threshold is at least half
+UNUSUAL_HAM = 0.96  # a quantile, above whose score the envelope's threshold stands by this much:
+ENVELOPE_ROOM = 0.4
 N_FOLDS = 5
+MOST_FOREIGN = 0.9  # of the spam. Past that, too little else is left to learn from
 # Without a sign the tier stands far below the others, so that it puts no floor under the score.
 _SIGN_CURVE = Curve.through(np.array([-FIRES_ABOVE, WEAK - FIRES_ABOVE, 0, 1]), np.array([-20.0, -1, 0, 4]))
 
@@ -164,11 +165,12 @@ def _guard(recipe: SiteRecipe, corpus: Corpus, unfamiliar: UnfamiliarLanguages, 
     Spam in a language that the benign mail lacks would teach only that the language is spam, so it is left out.
     """
     foreign = unfamiliar.messages & corpus.malicious
-    if 2 * foreign.sum() < corpus.malicious.sum():
+    if foreign.sum() <= MOST_FOREIGN * corpus.malicious.sum():
         corpus = corpus.without(foreign)
     guard, held_out = corpus.cross_fit(GuardFit(corpus))
     guard = replace(guard, weights=guard.weights + _by_column(recipe, sign_weights()))
-    return _tier("guard", guard, held_out + by_signs)
+    # Where most spam stands far above all ham, the room between them is shared, for kinds of ham that are yet to come.
+    return _tier("guard", guard, held_out + by_signs, np.quantile(held_out[corpus.malicious], WEAK_SPAM) / 2)
 
 
 def _text_and_envelope(
@@ -181,12 +183,16 @@ def _text_and_envelope(
         report_progress("Fitting", 3, 4)
         # Spam from a doubtful host has no route to learn from, and would teach that lacking one is spam.
         corpus = corpus.without(np.array([route == [OUTSIDE] for route in routes]))
-        tiers.append(_tier("envelope", *corpus.cross_fit(GroupedFit(corpus, ENVELOPE_GROUPS, needs_route=True))))
+        envelope, held_out = corpus.cross_fit(GroupedFit(corpus, ENVELOPE_GROUPS, needs_route=True))
+        # One sender's messages all score alike here, so with few senders the tail looks far shorter than it is.
+        unusual = np.quantile(held_out[~corpus.malicious], UNUSUAL_HAM, method="lower")
+        tiers.append(_tier("envelope", envelope, held_out, unusual + ENVELOPE_ROOM))
     return tiers
 
 
-def _tier(name: str, scorer: TierScorer, held_out: Array) -> FittedTier:
-    return FittedTier(name, scorer, held_out, SHARES[name], floor=max(FLOORS[name], formatting_alone(scorer)))
+def _tier(name: str, scorer: TierScorer, held_out: Array, floor: float = 0.0) -> FittedTier:
+    """No threshold is below the hinge's own zero: on easy mail that would spend false positives for nothing."""
+    return FittedTier(name, scorer, held_out, SHARES[name], floor=max(0.0, float(floor), formatting_alone(scorer)))
 
 
 def _signs(recipe: SiteRecipe) -> Tier:
