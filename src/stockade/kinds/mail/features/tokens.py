@@ -63,10 +63,6 @@ class Tokens(NamedTuple):
     is_test: bool  # whether it holds `GTUBE`
 
     @property
-    def wording(self) -> BodyWords:
-        return self.body
-
-    @property
     def shown(self) -> set[str]:
         return self.body.visible.union(self.others)
 

@@ -45,7 +45,9 @@ from stockade.models.tokens.parts import four_grams
 
 DEFAULT_FPR = 0.005
 AIM = 0.8  # of the rate asked for, since later mail is never quite like the training mail
-SHARES = {"guard": 0.25, "text": 0.35, "envelope": 0.4}  # of the false positives
+# Of the false positives. Most go to the tiers that resist padding, unless there is no envelope to help the guard.
+SHARES = {"guard": 0.33, "text": 0.2, "envelope": 0.47}
+SHARES_WITHOUT_ENVELOPE = {"guard": 0.4, "text": 0.6}
 WEAK_SPAM = 0.2  # a quantile, of whose score the guard's threshold is at least half
 UNUSUAL_HAM = 0.96  # a quantile, above whose score the envelope's threshold stands by this much:
 ENVELOPE_ROOM = 0.4
@@ -87,6 +89,8 @@ class TieredTrainer(Trainer[MailExamples]):
         tiers = [_guard(recipe, corpus, unfamiliar, by_signs)]
         if not self.guard_alone:
             tiers += _text_and_envelope(recipe, corpus, unfamiliar, routes)
+        shares = SHARES if len(tiers) == len(SHARES) else SHARES_WITHOUT_ENVELOPE
+        tiers = [replace(tier, share=shares[tier.name]) for tier in tiers]
         joined = join_tiers(tiers, recipe.n_columns, rate, counted, tail_aim=AIM).scorer.in_units_of("guard")
         scorer: Scorer = replace(joined, tiers=(*joined.tiers, _signs(recipe)))
         if self.guard_alone:
@@ -192,7 +196,7 @@ def _text_and_envelope(
 
 def _tier(name: str, scorer: TierScorer, held_out: Array, floor: float = 0.0) -> FittedTier:
     """No threshold is below the hinge's own zero: on easy mail that would spend false positives for nothing."""
-    return FittedTier(name, scorer, held_out, SHARES[name], floor=max(0.0, float(floor), formatting_alone(scorer)))
+    return FittedTier(name, scorer, held_out, floor=max(0.0, float(floor), formatting_alone(scorer)))
 
 
 def _signs(recipe: SiteRecipe) -> Tier:
