@@ -18,7 +18,18 @@ SINGLE = float(np.finfo(np.float32).eps)
 TREES = ("TreeEnsembleClassifier", "TreeEnsembleRegressor")
 LINEAR = ("LinearClassifier", "LinearRegressor")
 # What converters put around those. None of them changes a verdict, once `_is_harmless` has looked.
-AROUND = ("Identity", "Cast", "Concat", "Reshape", "ZipMap", "Normalizer", "Mul", "Div", "Scaler")
+AROUND = (
+    "Identity",
+    "Cast",
+    "Concat",
+    "Reshape",
+    "ZipMap",
+    "Normalizer",
+    "Mul",
+    "Div",
+    "Scaler",
+    "ArrayFeatureExtractor",
+)
 
 
 def read_operator(graph: ReadGraph) -> tuple[Forest | LinearScorer, ProbabilityLink | None]:
