@@ -23,7 +23,7 @@ from stockade.detector.file.store import save
 from stockade.detector.sources import Sources, as_tables, paths_among
 from stockade.detector.training import Training
 from stockade.foreign.files import is_foreign_file
-from stockade.foreign.reading import PlainModel
+from stockade.foreign.reading import ModelReading, PlainModel
 from stockade.foreign.text_models import reads_text
 from stockade.formats.table.labels import Labels, fold_label
 from stockade.formats.table.table import Table
@@ -102,17 +102,20 @@ def _read(model: object, options: dict[str, Any], threshold: float | None) -> tu
     if isinstance(model, Detector) or (isinstance(model, str | os.PathLike) and not is_foreign_file(model)):
         raise StockadeError(f"That is no model of another library; {_TAKEN}. For one of Stockade's own, use train.")
     given = AuditedForeignModel.of(model, options, None, threshold)
+    rows = given.rows
+    table = rows.table or Table.from_python(rows.X)
+    # A large table's sample is enough to read the model against. Its tier then scores every row as it is.
+    sample = table.sample_rows(rows.y == rows.y[0])
+    X = Table.from_python(rows.X).take(sample) if table.is_large else rows.X
     try:
         if reads_text(given.model.model):
             raise NotUnderstood("it reads text")
-        reading = given.reading()
+        reading = ModelReading.of(given.model, X, rows.y[sample], rows.pos_label, threshold)
         plain = reading.plain()
     except NotUnderstood as error:
         raise StockadeError(f"{given.model.final.name} cannot be hardened, because {error}; {_TAKEN}.") from None
 
-    rows = given.rows
-    malicious = reading.rule.malicious
-    table = rows.table or Table.from_python(rows.X)
+    malicious = np.isin(rows.y, rows.y[sample][reading.rule.malicious])
     label = None if options["label"] is None else table.find(options["label"], "the label")
     column = "-1" if label is None else table.names[label]
     labels = Labels(column, _distinct(rows.labels[malicious]), _distinct(rows.labels[~malicious]))
@@ -120,8 +123,9 @@ def _read(model: object, options: dict[str, Any], threshold: float | None) -> tu
     if table.has_header:
         positions = [table.find(name, "the model") for name in plain.names]
     examples = hardening.labelled_rows(table, positions, label, labels, malicious)
-    recipe = hardening.recipe_of(plain, reading.inputs.columns, examples, positions)
-    hardening.require_same_flags(plain, recipe, examples, reading.flagged)
+    sampled = examples.take(sample) if table.is_large else examples
+    recipe = hardening.recipe_of(plain, reading.inputs.columns, sampled, positions)
+    hardening.require_same_flags(plain, recipe, sampled, reading.flagged)
     return plain, recipe, examples
 
 

@@ -1,11 +1,12 @@
 """Progress reports from long work, for whoever is listening. Without a listener they cost nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
+Item = TypeVar("Item")
 Listener: TypeAlias = Callable[[str, float, float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
@@ -14,6 +15,13 @@ _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default
 def report_progress(task: str, done: float, total: float) -> None:
     if listener := _listener.get():
         listener(task, done, total)
+
+
+def counting(task: str, items: Sequence[Item]) -> Iterator[Item]:
+    """Give the items one by one, and report each when it is done."""
+    for done, item in enumerate(items, 1):
+        yield item
+        report_progress(task, done, len(items))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stockade.core.arrays import Array, Matrix, dense, is_sparse
+from stockade.core.byte_table import BLANK, ByteTable
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.notes import audience
 from stockade.core.threats.columns import Columns, default_names
@@ -48,6 +49,15 @@ class TableClassifier(Classifier):
         A column of text that is mostly numbers is read as numbers, unless `types_decide`, as it must where
         another library's classifier sees the same dataframe.
         """
+        if isinstance(X, ByteTable):  # from our own reader, which has checked it
+            marked = _marked_columns(self.categorical_features, default_names(X.shape[1]))
+            self.n_features_in_ = X.shape[1]
+            counts = [
+                codes[codes != BLANK].max(initial=0) + 1 if is_marked else 0
+                for codes, is_marked in zip(X.codes.T, marked, strict=True)
+            ]
+            levels = tuple(tuple(map(str, range(count))) for count in counts)
+            return TrainingTable(X, y, levels, None)
         if not is_dataframe(X):
             values, y = validate_data(self, X, y, **_MATRIX | {"dtype": [np.float64, np.float32]})  # with no copy
             marked = _marked_columns(self.categorical_features, default_names(values.shape[1]))

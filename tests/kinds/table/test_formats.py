@@ -37,9 +37,7 @@ def zipped(path):
 WRITERS = {
     "excel": excel,
     "parquet": lambda path: (
-        FRAME.astype({"protocol": "category", "signed": bool, "error rate": "float32"})
-        .set_axis(FRAME.index * 2 % 7)
-        .to_parquet(path)
+        FRAME.astype({"protocol": "category", "signed": bool}).set_axis(FRAME.index * 2 % 7).to_parquet(path)
     ),
     "gzipped parquet": lambda path: path.write_bytes(gzip.compress(FRAME.to_parquet())),
     "arff": arff,

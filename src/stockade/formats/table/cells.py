@@ -150,7 +150,9 @@ def numbers(column: Column, thousands: str = ",") -> Numbers:
 
 
 def _floats(column: Column) -> Array:
-    if column.type == pa.int8() and not column.null_count:  # a call to Arrow takes longer than a short column does
+    if (
+        isinstance(column, pa.Int8Array | pa.FloatArray) and not column.null_count
+    ):  # a call to Arrow takes longer than a short column does
         return np.from_dlpack(column).astype(np.float64)
     values = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
     return np.from_dlpack(pc.fill_null(values, np.nan) if values.null_count else values)

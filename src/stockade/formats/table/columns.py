@@ -64,7 +64,7 @@ def simplified(column: Column | pa.ChunkedArray) -> Column:
     if pa.types.is_integer(stored) or pa.types.is_boolean(stored):
         return column
     if pa.types.is_floating(stored):
-        return column.cast(pa.float64())
+        return column if stored == pa.float32() else column.cast(pa.float64())
     if pa.types.is_duration(stored):
         return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _TICKS_PER_SECOND[stored.unit])
     if pa.types.is_nested(stored):
@@ -75,12 +75,17 @@ def simplified(column: Column | pa.ChunkedArray) -> Column:
         return column.cast(pa.binary())
 
 
+def is_text(column: Column) -> bool:
+    """Whether a column holds text or raw bytes, and not numbers or flags."""
+    return pa.types.is_string(column.type) or pa.types.is_binary(column.type)
+
+
 def as_text(column: Column) -> Column:
     """Every cell as text, a missing one as the empty text."""
     if pa.types.is_binary(column.type):
         return text_column(column.to_pylist())
     if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, column)
+        column = pc.if_else(pc.is_nan(column), None, column.cast(pa.float64()))
     texts = column.cast(pa.string())
     return pc.fill_null(texts, "") if texts.null_count else texts
 
@@ -135,8 +140,8 @@ def joined(parts: Sequence[Column]) -> Column:
     if len(types) == 1 and types != {pa.null()}:
         return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
     types = {part.type for part in parts if part.null_count < len(part)}
-    if len(types) > 1 and types <= {pa.int8(), pa.int64(), pa.float64()}:
-        widest = pa.float64() if pa.float64() in types else pa.int64()
+    if len(types) > 1 and types <= {pa.int8(), pa.int64(), pa.float32(), pa.float64()}:
+        widest = pa.int64() if types == {pa.int8(), pa.int64()} else pa.float64()
         return pa.concat_arrays([part.cast(widest, safe=False) for part in parts])
     if len(types) > 1:
         return pa.concat_arrays([as_text(part) for part in parts])

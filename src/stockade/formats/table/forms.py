@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from stockade.core.arrays import Array, is_sparse
 from stockade.formats.table.cells import FLAGS, parse_number
-from stockade.formats.table.columns import cell_text, is_missing
+from stockade.formats.table.columns import cell_text, is_missing, is_text
 from stockade.formats.table.frames import library_of
 from stockade.formats.table.table import Table
 
@@ -124,7 +124,7 @@ def holds_categories(table: Table, position: int) -> bool:
         return not table.is_numeric(position)
     if declared_categories(table, position) is not None:
         return True
-    if not (pa.types.is_string(table.cells[position].type) or pa.types.is_binary(table.cells[position].type)):
+    if not is_text(table.cells[position]):
         return False
     return not _are_numbers([cell for cell in python_cells(table, position).tolist() if not is_missing(cell)])
 

@@ -3,18 +3,25 @@
 import os
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
 from stockade.core.errors import StockadeError
-from stockade.core.text import fold_text
+from stockade.core.progress import report_progress
+from stockade.core.text import fold_text, printable
 from stockade.formats.streams import STANDARD_INPUT, open_bytes, with_head
+from stockade.formats.table import table as tables
 from stockade.formats.table.delimited.reader import Verbatim, stream_delimited
 from stockade.formats.table.files.arrow import parquet_parts, with_partition
 from stockade.formats.table.files.formats import format_of
 from stockade.formats.table.files.workbooks import is_container, unpacked
+from stockade.formats.table.stored import ColumnFile
 from stockade.formats.table.table import Table, concatenate
 
 HEAD_BYTES = 1 << 18
@@ -35,7 +42,8 @@ def stream_table(
     else:
         with open_bytes(source) as file:
             try:
-                yield from _pieces(file, str(source), header, set(map(fold_text, expected)) - {""}, verbatim)
+                pieces = _pieces(file, str(source), header, set(map(fold_text, expected)) - {""}, verbatim)
+                yield from _with_progress(pieces, file, str(source))
             except (zipfile.BadZipFile, NotImplementedError) as error:
                 raise StockadeError(f"{source} cannot be unpacked ({error}); copy or compress it again.") from None
 
@@ -65,17 +73,46 @@ def read_tables(
     expected: Sequence[str] = (),
     verbatim: Verbatim | None = None,
 ) -> Table:
-    """Whole files, stacked."""
-    files = [file for source in sources for file in _whole(stream_table(source, header, expected, verbatim))]
-    if not sum(map(len, files)):
-        raise StockadeError(f"{files[0].sources[0] if files else 'The data'} has no rows; give a table with data.")
-    table = concatenate(files)
-    del files
+    """Read whole files, and stack them. The cells of a large table go to a temporary file as they are read."""
+    parts: list[Table] = []
+    file = None
+    n_cells = n_stored = 0
+    for source in sources:
+        for part in _parts(stream_table(source, header, expected, verbatim)):
+            parts.append(part)
+            n_cells += len(part) * len(part.names)
+            if n_cells > tables.LARGE_CELLS and part.given is None:
+                file = file or ColumnFile()
+                parts[n_stored:] = [replace(part, cells=file.store(part.cells), grid=None) for part in parts[n_stored:]]
+                n_stored = len(parts)
+    if not n_cells:
+        raise StockadeError(f"{parts[0].sources[0] if parts else 'The data'} has no rows; give a table with data.")
+    table = concatenate([concatenate(list(same)) for _, same in groupby(parts, attrgetter("sources"))])
+    del parts
     pa.default_memory_pool().release_unused()
     return table
 
 
-def _whole(stream: Iterator[Table]) -> list[Table]:
-    """A file's pieces as one table, if it has any."""
-    pieces = list(stream)
-    return [concatenate(pieces)] if pieces else []
+def _parts(pieces: Iterator[Table]) -> Iterator[Table]:
+    """Join each file's pieces into runs of rows that are worth a place of their own in the temporary file."""
+    for _, of_one_file in groupby(pieces, attrgetter("sources")):
+        run: list[Table] = []
+        for piece in of_one_file:
+            run.append(piece)
+            if sum(map(len, run)) * len(piece.names) >= tables.BLOCK_CELLS:
+                yield concatenate(run)
+                run = []
+        if run:
+            yield concatenate(run)
+
+
+def _with_progress(pieces: Iterator[Table], file: BinaryIO, source: str) -> Iterator[Table]:
+    """Report how far the system has read the file, which holds for a compressed one too."""
+    size = Path(source).stat().st_size if source != STANDARD_INPUT and Path(source).is_file() else 0
+    for piece in pieces:
+        if size:
+            with suppress(OSError):  # not every decompressor tells its file
+                report_progress(
+                    f"Reading {printable(Path(source).name)}", os.lseek(file.fileno(), 0, os.SEEK_CUR), size
+                )
+        yield piece

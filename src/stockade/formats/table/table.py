@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
@@ -10,15 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, row_blocks
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.core.threats.columns import default_names
 from stockade.formats.table.cells import FLAGS, Numbers, Words, numbers
-from stockade.formats.table.columns import Column, as_text, joined
+from stockade.formats.table.columns import Column, as_text, is_text, joined
 from stockade.formats.table.frames import FEW_ROWS, PLAIN_NUMBERS, Frame, GivenColumns, LazyColumns, frame_of
 from stockade.formats.table.marks import marks_in, plainly_has_points, points_parsed
+from stockade.formats.table.stored import StoredColumns
 
+LARGE_CELLS = 40_000_000  # a table with more is never held in memory as a whole
+BLOCK_CELLS = 8_000_000  # of the runs of its rows, and the samples, that are
 IN_MEMORY = "X"  # the source of rows that did not come from a file
 
 
@@ -70,6 +73,28 @@ class Table:
     def __len__(self) -> int:
         return len(self.row)
 
+    @property
+    def is_large(self) -> bool:
+        return len(self) * len(self.names) > LARGE_CELLS
+
+    def blocks(self) -> Iterator[tuple[slice, "Table"]]:
+        """Runs of rows that are small enough to work on. A table that is not large is one run."""
+        if not self.is_large:
+            yield slice(0, len(self)), self
+            return
+        for rows in row_blocks(len(self), len(self.names), BLOCK_CELLS):
+            yield rows, self.take(np.arange(rows.start, rows.stop))
+
+    def sample_rows(self, malicious: Array) -> Array:
+        """All rows; or of a large table a random sample, in order, of which a rare class has up to a quarter."""
+        if not self.is_large:
+            return np.arange(len(self))
+        size = BLOCK_CELLS // len(self.names)
+        order = np.random.default_rng(0).permutation(len(self))
+        rare, common = sorted((order[malicious[order]], order[~malicious[order]]), key=len)
+        rare = rare[: max(size // 4, size * len(rare) // len(self))]
+        return np.sort(np.r_[rare, common[: size - len(rare)]])
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         return _positions_by_name(self.names)
@@ -114,22 +139,31 @@ class Table:
         return f"{source}:{self.row[index]}" if self.row[index] else source
 
     def take(self, rows: Array) -> "Table":
-        indices = pa.array(rows)
-        cells = [column.take(indices) for column in self.cells]
+        cells: Sequence[Column]
+        if self.is_large or isinstance(self.cells, StoredColumns):
+            cells = StoredColumns.of(self.cells, len(self)).take(rows)
+            if len(rows) * len(cells) <= min(LARGE_CELLS, BLOCK_CELLS):
+                cells = list(cells)
+        else:
+            indices = pa.array(rows)
+            cells = [column.take(indices) for column in self.cells]
         taken = replace(self, cells=cells, source=self.source[rows], row=self.row[rows], grid=None)
         taken._marks.update(self._marks)
         return taken
 
     def select(self, positions: Sequence[int]) -> "Table":
         """Keep these columns, in this order."""
+        cells: Sequence[Column] = LazyColumns(len(positions), lambda index: self.cells[positions[index]])
+        if isinstance(self.cells, StoredColumns):
+            cells = self.cells.select(positions)
         selected = replace(
             self,
             names=tuple(self.names[position] for position in positions),
-            cells=LazyColumns(len(positions), lambda index: self.cells[positions[index]]),
+            cells=cells,
             grid=None,
             given=self.given and self.given.select(positions),
         )
-        if self.given is None:  # a file's other columns may be what settles a decimal mark
+        if self.is_parsed:  # a file's other columns may be what settles a decimal mark
             selected._marks.update(enumerate(map(self.decimal_mark, positions)))
         return selected
 
@@ -151,6 +185,8 @@ class Table:
 
     def is_numeric(self, position: int) -> bool:
         """Whether at least half of the filled cells are numbers. Yes and no among other words are categories."""
+        if not is_text(self.cells[position]):
+            return True
         values, unreadable = self.numbers(position, thousands=",")
         if unreadable is None:
             return True
@@ -231,10 +267,17 @@ def concatenate(tables: Sequence[Table]) -> Table:
     orders = [_order_like(first, table) for table in tables]
     sources = {source: None for table in tables for source in table.sources}
     number_of = {source: number for number, source in enumerate(sources)}
-    join = _joined_across_files if len(sources) > 1 else _joined
+    cells: Sequence[Column]
+    # Files with different separators may differ in their decimal marks, which takes whole columns to settle.
+    if isinstance(first.cells, StoredColumns) and len({table.separator for table in tables}) == 1:
+        aligned = (StoredColumns.of(t.cells, len(t)).select(order) for t, order in zip(tables, orders, strict=True))
+        cells = StoredColumns([part for columns in aligned for part in columns.parts], len(first.names))
+    else:
+        join = _joined_across_files if len(sources) > 1 else _joined
+        cells = [join(tables, positions) for positions in zip(*orders, strict=True)]
     return replace(
         first,
-        cells=[join(tables, positions) for positions in zip(*orders, strict=True)],
+        cells=cells,
         sources=tuple(sources),
         source=np.concatenate([np.array([number_of[name] for name in t.sources])[t.source] for t in tables]),
         row=np.concatenate([table.row for table in tables]),

@@ -9,6 +9,7 @@ import numpy as np
 from stockade.core.arrays import Array, Matrix, dense, row_blocks, rows_of
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows, mix
+from stockade.core.progress import counting
 from stockade.core.splits import hold_out_after, joined_keys
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.examples import Examples
@@ -58,7 +59,7 @@ class TableExamples(Examples):
         if self.copies is not None:
             return self.copies
         prints = np.zeros(len(self), np.uint64)
-        for position in self.used:
+        for position in counting("Finding equal rows", self.used):
             if self.table.is_numeric(position):
                 cells = self.table.numbers(position).values
             else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
+from stockade.core.progress import counting
 from stockade.core.threats.columns import Columns
 from stockade.formats.table.cells import BLANK, Words
 from stockade.formats.table.coding import OTHER, marks_seen
@@ -43,11 +44,12 @@ def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRe
             "No feature column is left to learn from; check the separator, --label and --ignore, "
             "or name a column of text with --text."
         )
+    sample = table.sample_rows(malicious) if table.is_large else None
     features = [
-        _numeric(table, position, malicious)
+        _numeric(table, position, malicious, sample)
         if table.is_numeric(position)
         else _categorical(table.words(position), malicious)
-        for position in positions.tolist()
+        for position in counting("Learning the columns", positions.tolist())
     ]
     blank_shares = np.array([feature.blank_share for feature in features])
     columns = Columns(
@@ -80,20 +82,29 @@ def as_raw(recipe: TableRecipe) -> TableRecipe:
     return replace(recipe, raw=True, average=average, knots=(np.empty((2, 0)),) * len(middles))
 
 
-def _numeric(table: Table, position: int, malicious: Array) -> _Feature:
-    """Infinity counts as the column's extreme."""
+def _numeric(table: Table, position: int, malicious: Array, sample: Array | None) -> _Feature:
+    """Learn a column of numbers, in which infinity counts as the extreme.
+
+    The ranks and the fill come from the rows in `sample`, if there is one, and the range always from every row.
+    """
     values = table.numbers(position).values
-    finite = values[np.isfinite(values)]
-    values = values.clip(finite.min(), finite.max()) if len(finite) else values.clip(0, 0)
+    is_finite = np.isfinite(values)
+    finite = values if is_finite.all() else values[is_finite]
+    blank_share = np.isnan(values).mean()
+    integer = bool((finite == finite.round()).all())
+    extremes = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+    if sample is not None:
+        values = np.r_[values[sample], extremes]
+        malicious = np.r_[malicious[sample], False, False]
+    values = values.clip(*extremes)
     known = ~np.isnan(values)
     typical = values[known & malicious] if (known & malicious).any() else values[known]
     fill = np.quantile(typical, 0.5, method="higher") if len(typical) else 0.0
     filled = np.where(known, values, fill)
     knots = _rank_knots(filled)
-    integer = bool((finite == finite.round()).all())
     average = np.interp(filled, *knots).mean()
     marks = marks_seen(table, position, integer)
-    return _Feature(knots[0, 0], knots[0, -1], fill, [average], 1 - known.mean(), integer, knots, marks=marks)
+    return _Feature(knots[0, 0], knots[0, -1], fill, [average], blank_share, integer, knots, marks=marks)
 
 
 def _rank_knots(values: Array) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
-from stockade.core.hashing import hash_rows
 from stockade.core.threats.columns import Columns
 from stockade.detector.detector import Detector
 from stockade.detector.trainers import EstimatorTrainer
@@ -20,6 +19,7 @@ from stockade.formats.table.table import Table
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.hardened_recipe import HardenedRecipe
 from stockade.kinds.table.kind import TABLE, EncodedRows
+from stockade.kinds.table.large import training_values
 from stockade.models.tiered.blanks import HARD, NO_BLANKS, blank_refuser
 from stockade.models.tiers.joining import FittedTier
 from stockade.models.tiers.scorer import Tiers
@@ -80,15 +80,18 @@ def with_hard_tier(model: PlainModel, recipe: HardenedRecipe, examples: TableExa
     """The model beside a new hard tier, which may flag a further `max_fpr` of the benign rows."""
     examples.require(MIN_PER_CLASS, "five folds")
     threat = training.threat or TABLE.default_threat
-    X = recipe.values(examples.table)
-    scorers = {SHIPPED: model.scorer} | ({} if model.takes_blanks else {NO_BLANKS: blank_refuser(X.shape[1])})
+    scorers = {SHIPPED: model.scorer} | ({} if model.takes_blanks else {NO_BLANKS: blank_refuser(recipe.n_columns)})
+    read = training_values(recipe, examples.table, examples.malicious, None, list(scorers.values()))
+    recipe = replace(recipe, columns=read.columns)
     encoded = EncodedRows(
         recipe,
-        X,
+        read.X,
         recipe.limits(threat),
-        np.unique(hash_rows(X)),
+        read.fingerprints,
         categorical=recipe.columns.categorical,
-        tiers=[FittedTier(name, scorer, scorer.scores(X), fixed=True) for name, scorer in scorers.items()],
+        tiers=[
+            FittedTier(*tier, scores, fixed=True) for tier, scores in zip(scorers.items(), read.scores, strict=True)
+        ],
         malicious=examples.malicious,
     )
     detector = EstimatorTrainer(training).fit_encoded(examples, threat, encoded)

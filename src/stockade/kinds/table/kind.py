@@ -10,6 +10,7 @@ from stockade.core.archive import Archive
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
+from stockade.core.memory import require_memory
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.kind import EncodedExamples, Kind, RowFormat, Run
@@ -25,6 +26,7 @@ from stockade.kinds.table.examples import TableExamples, read_test_rows, read_tr
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.hardened_recipe import HardenedRecipe
 from stockade.kinds.table.inputs import holds_rows, separate_inputs
+from stockade.kinds.table.large import training_values, value_blocks, with_figures_of_all
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.suspects import giveaways
 from stockade.kinds.table.text.scores import with_text_scores, with_texts
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from stockade.auditing.explanation import Explanation
     from stockade.auditing.record import Audit
     from stockade.auditing.target import Target
+
+MATRIX_COPIES = 3  # of a table in double precision, that models other than the tiered one make
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,6 +97,12 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
     ) -> EncodedExamples[TableRecipe]:
         refuse_words(training.words)
         raw = row_format.raw
+        if examples.table.is_large and training.model in (None, "tiered") and raw and not examples.texts:
+            return self._large_encoding(examples, threat)
+        if examples.table.is_large:
+            require_memory(
+                MATRIX_COPIES * 8 * len(examples) * len(examples.used), f"Training on {len(examples):,} rows"
+            )
         recipe, values = self.fitted(examples, training, raw)
         _note_giveaways(recipe, values, examples)
         seen = recipe.values(examples.table) if recipe.texts else values
@@ -105,6 +115,15 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
             categorical=recipe.columns.categorical if raw else None,
         )
         return with_guards(encoded, examples.malicious, "accurate" in training.settings)
+
+    def _large_encoding(self, examples: TableExamples, threat: ThreatModel) -> EncodedRows:
+        recipe = as_raw(replace(self.fit_recipe(examples), labels=examples.labels))
+        sample = examples.take(examples.table.sample_rows(examples.malicious))
+        _note_giveaways(recipe, recipe.values(sample.table), sample)
+        read = training_values(recipe, examples.table, examples.malicious, examples.notes)
+        categorical = recipe.columns.categorical
+        limits = recipe.limits(threat)
+        return EncodedRows(recipe, read.X, limits, read.fingerprints, categorical, malicious=examples.malicious)
 
     def fitted(self, examples: TableExamples, training: Training, raw: bool = False) -> tuple[TableRecipe, Array]:
         """The recipe and the examples' values, in which a text's numbers are from a model that did not see it."""
@@ -139,6 +158,11 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         from stockade.kinds.table.evasions import edited_table, with_labels
         from stockade.kinds.table.text.attack import TextRows
 
+        if examples.table.is_large:
+            sample = examples.table.sample_rows(examples.malicious)
+            audit = self.audit(detector, examples.take(sample), attacker, tries, n_jobs)
+            scores, ranking = _scores_by_block(detector, examples)
+            return with_figures_of_all(audit, sample, ranking, scores > 0, examples.malicious)
         if detector.recipe.texts:
             rows = TextRows(detector, examples.table, examples.notes)
             return with_labels(rows.audit(examples.malicious, attacker), examples)
@@ -166,6 +190,13 @@ def _with_kind_of_columns(examples: TableExamples, sources: Sources) -> TableExa
     names = [examples.table.names[position] for position in examples.used]
     owners = (kind for kind in KINDS.values() if isinstance(kind, TableKind) and kind.owns_columns(names))
     return replace(examples, kind=next(owners, examples.kind))
+
+
+def _scores_by_block(detector: Detector[TableRecipe], examples: TableExamples) -> Array:
+    """Each row's score, and its score for ranking. The shape is (2, rows)."""
+    scorer = detector.scorer
+    blocks = (detector.recipe.encode(values) for _, values in value_blocks(detector.recipe, examples.table))
+    return np.hstack([(scorer.scores(rows), scorer.ranking_scores(rows)) for rows in blocks])
 
 
 def _read_rows(table: Table) -> Reading[Table]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
+from stockade.core.progress import counting
 from stockade.detector.sources import Sources
 from stockade.formats.table.cells import NO_NUMBER, Words
 from stockade.formats.table.dates import holds_dates
@@ -37,7 +38,7 @@ def find_roles(table: Table, label: int, sources: Sources, notes: list[str]) -> 
             raise StockadeError(f"Column {table.names[position]!r} has another use, so it cannot be the {option} too.")
     texts = [forced_text(table, position) for position in forced]
     dates = []
-    for position, name in enumerate(table.names):
+    for position, name in enumerate(counting("Looking at the columns", table.names)):
         if position in unused or position in forced:
             continue
         if pa.types.is_binary(table.cells[position].type):

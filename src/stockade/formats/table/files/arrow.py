@@ -16,6 +16,8 @@ from stockade.formats.table.frames import of_arrow
 from stockade.formats.table.table import Table
 
 BATCH_CELLS = 1 << 21
+LEAST_BATCH_ROWS = 2000  # each column of a batch takes some Python
+READ_BYTES = 1 << 16  # at a time, for each column
 
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -23,8 +25,11 @@ _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 def parquet_file(file: BinaryIO, source: str, expected: Collection[str]) -> Iterator[Table]:
     import pyarrow.parquet
 
-    stored = pyarrow.parquet.ParquetFile(file if file.seekable() else io.BytesIO(file.read()))
-    batches = stored.iter_batches(max(1, BATCH_CELLS // max(1, len(stored.schema_arrow))))
+    stored = pyarrow.parquet.ParquetFile(
+        file if file.seekable() else io.BytesIO(file.read()), buffer_size=READ_BYTES, pre_buffer=False
+    )
+    n_rows = max(LEAST_BATCH_ROWS, BATCH_CELLS // max(1, len(stored.schema_arrow)))
+    batches = stored.iter_batches(n_rows, use_threads=False)
     return _tables(batches, stored.schema_arrow, source)
 
 
@@ -44,14 +49,8 @@ def _tables(batches: Iterable[pa.RecordBatch], schema: pa.Schema, source: str) -
         return
     n_read = 0
     for batch in batches:
-        printed = pa.record_batch(list(map(_as_printed, batch.columns)), schema.names)
-        yield Table.of_frame(of_arrow(printed), source, n_read + 1)
+        yield Table.of_frame(of_arrow(batch), source, n_read + 1)
         n_read += len(batch)
-
-
-def _as_printed(column: pa.Array) -> pa.Array:
-    """A single-precision 0.1 is read as it prints, not as 0.100000001."""
-    return column.cast(pa.string()).cast(pa.float64()) if pa.types.is_float32(column.type) else column
 
 
 def is_parquet_folder(folder: str) -> bool:
