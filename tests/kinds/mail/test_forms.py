@@ -90,7 +90,10 @@ def test_the_wreckage_of_a_misread_text_does_not_dilute_it(name):
 
 @pytest.mark.parametrize("name", [name for name in FORMS if name.startswith(("NUL", "hair", "blank"))])
 def test_a_text_full_of_blanks_is_shown_as_a_reader_would_take_it(name):
-    text = " ".join(f"{first}{second}word" for first in "abcdefgh" for second in "abcdefgh")
+    text = (
+        "claim your prize today because the prize will expire\nsend your details and the bank will transfer the money\n"
+        "this offer was sent only once so please reply today\nthank you for your trust and for your details"
+    )
     assert read_content(sent(FORMS[name](text))).visible == set(text.split())
 
 

@@ -6,6 +6,7 @@ only while it is the larger share, or among the first so many.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -257,13 +258,17 @@ def _differ_only_in_gaps(readings: list[bytes]) -> bool:
 
 def _as_a_reader_takes_it(readings: list[bytes]) -> bytes:
     """The first of readings that show the same letters, unless another is clearly more like words."""
-    best = max(readings, key=_n_letters_in_words)
-    return best if _n_letters_in_words(best) > _n_letters_in_words(readings[0]) + FEW_LETTERS else readings[0]
+    best = max(readings, key=_likeness_to_words)
+    return best if _likeness_to_words(best) > _likeness_to_words(readings[0]) + FEW_LETTERS else readings[0]
 
 
-def _n_letters_in_words(words: bytes) -> int:
-    """How much of a reading is neither fragments nor words that have run together."""
-    return sum(len(word) for word in words.split() if 3 < len(word) < 16)
+def _likeness_to_words(words: bytes) -> int:
+    """How much of a reading is like words, in letters: neither fragments nor run together.
+
+    Repeats count three times. Gaps in the wrong places can give pieces of the right length, but those seldom recur.
+    """
+    counts = Counter(word for word in words.split() if 2 < len(word) < 16)
+    return sum(len(word) * (1 + 3 * (count - 1)) for word, count in counts.items())
 
 
 def _n_plain_words(words: bytes) -> int:
