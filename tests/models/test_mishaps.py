@@ -84,6 +84,13 @@ def test_train_names_the_mislabelled_rows_of_a_file_and_keeps_them_in_the_held_o
     assert detector.held_out.false_positive_rate > 0.04
 
 
+def test_too_many_wrong_labels_to_leave_out_are_told_of():
+    X, labels, _ = with_wrong_labels(0.3)
+    with pytest.warns(UserWarning, match=r"About 2\d% of the benign rows score just as malicious ones do"):
+        model = fitted(X[:1200], labels[:1200])
+    assert not len(model.mislabelled_)
+
+
 @pytest.mark.parametrize("separation", [0.5, 1.5, 2.5, 4])
 def test_overlap_alone_is_not_taken_for_wrong_labels(separation):
     random = np.random.default_rng(0)

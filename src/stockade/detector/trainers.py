@@ -142,7 +142,7 @@ class EstimatorTrainer(Trainer[Examples]):
         if estimator.held_out_detection_ == 0:
             raise catches_nothing(examples.unit)
         if len(estimator.mislabelled_):
-            examples.notes.append(estimator.describe_mislabelled(examples.unit))
+            examples.notes.append(f"{estimator.describe_mislabelled(examples.unit)} Held-out figures keep every row.")
             examples.note_each(estimator.mislabelled_, "Likely mislabelled as benign")
         self.held_out_scores = estimator.held_out_scores_
         return estimator.scorer_, estimator.fpr_

@@ -10,6 +10,7 @@ from joblib import effective_n_jobs
 
 from stockade.core.arrays import Array, is_sparse
 from stockade.core.memory import require_memory
+from stockade.core.notes import audience
 from stockade.core.parallel.processes import on_cluster
 from stockade.core.splits import hold_out
 from stockade.core.threats.limits import Limits
@@ -21,7 +22,7 @@ from stockade.models.tiered.memory import fit_bytes
 from stockade.models.tiered.shares import hard_share
 from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
 from stockade.models.tiers.joining import FittedTier, join_tiers, table_tail_aim
-from stockade.models.tiers.mislabelled import Strays
+from stockade.models.tiers.mislabelled import CROWD, Strays
 from stockade.models.tiers.scorer import Tiers
 from stockade.models.tiers.thresholds import DEFAULT_FPR, n_counted, supported_rate
 from stockade.models.training_set import DistinctRows
@@ -34,6 +35,10 @@ FEW_PATTERNS = 500
 # to hold the least number of false positives. It is no larger than it must be to hold the most.
 MOST_HELD_OUT = 0.2
 HELD_OUT_FALSE_POSITIVES = (40, 100)
+TOO_MANY_STRAYS = (
+    "About {:.0%} of the benign rows score just as malicious ones do, which is too many to leave out, so they set the "
+    "threshold. Check the labels, or add columns that tell these rows apart."
+)
 
 
 class TieredFit(NamedTuple):
@@ -148,6 +153,8 @@ class TieredFitter:
             strays = Strays.estimated(scores, *classes)
             if strays.are_certain:
                 return strays, strays.highest(scores, DEFAULT_FPR)
+            if strays.are_too_many and CROWD < strays.surely < 0.5:  # with more, the columns plainly tell nothing
+                audience().notes([TOO_MANY_STRAYS.format(strays.count / (strays.weights @ strays.suspect))])
         return Strays(*classes), np.empty(0, np.int64)
 
     def _single_hold_out(self) -> Array:

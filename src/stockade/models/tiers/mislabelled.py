@@ -17,7 +17,7 @@ from stockade.models.tiers.thresholds import DEFAULT_FPR, cut_for_rate, one_row
 
 LEAST_SAMPLES = 30  # of each class, for scores to say anything about one sample
 EVEN = 0.75  # the estimate from the upper half of some top scores, as a multiple of that from all of them
-MOST_STRAYS = 0.2  # as a share of either class. With more, the classes simply overlap
+MOST_STRAYS = 0.2  # as a share of either class
 CROWD = 0.003  # fewer strays than this share of the benign samples always count as false positives
 BEARABLE = 1 / 3  # and so do those that use up less than this share of the allowed ones
 ROUNDS = 4
@@ -63,9 +63,7 @@ class Strays:
                 count, error = whole if upper[0] >= EVEN * whole[0] else upper
                 estimates.append(count)
                 surely = max(surely, (count - 2 * error) / (none.weights @ suspect) - top.usual)
-        count = float(np.median(estimates or 0))
-        most = MOST_STRAYS * min(none.weights @ suspect, none.weights @ other)
-        return replace(none, count=count, surely=surely) if count <= most else none
+        return replace(none, count=float(np.median(estimates or 0)), surely=surely)
 
     def _count_among_top(self, scores: Array, share: float) -> tuple[float, float]:
         """The number of strays that the suspects among this share of the other class imply, and its standard error."""
@@ -77,9 +75,15 @@ class Strays:
         return found.sum() / covered, float(np.linalg.norm(found)) / covered
 
     @property
+    def are_too_many(self) -> bool:
+        """Whether they are so many that the classes may simply overlap, and leaving them out would hide that."""
+        return bool(self.count > MOST_STRAYS * min(self.weights @ self.suspect, self.weights @ self.other))
+
+    @property
     def are_certain(self) -> bool:
-        """Whether they are more than the odd samples that any class has."""
-        return self.surely > CROWD or self.surely * (self.weights @ self.suspect) > self.count / 2 > 0
+        """Whether they are more than the odd samples that any class has, and not too many."""
+        n_sure = self.surely * (self.weights @ self.suspect)
+        return (self.surely > CROWD or n_sure > self.count / 2 > 0) and not self.are_too_many
 
     def crowd_out(self, max_fpr: float) -> bool:
         """Whether they are so clearly too many for the allowed false positives that they must not set a threshold."""
