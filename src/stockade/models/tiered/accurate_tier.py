@@ -35,8 +35,9 @@ BOOSTING = {
 FEW_ROWS = 1000  # from fewer, the best cuts are mostly noise, and random ones average to a smoother score
 SMOOTHER = {"extra_trees": True, "min_data_in_leaf": 3, "num_leaves": 16, "lambda_l2": 1.0}
 # Small trees, which cannot learn a wrong label by heart.
-QUICK = {"learning_rate": 0.2, "num_leaves": 16, "min_data_in_leaf": 40, "max_bin": 63, "lambda_l2": 5}
+QUICK = {"learning_rate": 0.2, "num_leaves": 16, "max_bin": 63, "lambda_l2": 5}
 QUICK_TREES = 40
+QUICK_LEAF_ROWS = (5, 40)  # a fortieth of the rows, within these
 QUICK_ROWS = 15_000
 
 # Some rows are learned a second time, with random cells blank.
@@ -104,6 +105,7 @@ class BoostedTrees:
         rows = self.rows.take(folds.learned(fold)).sample(QUICK_ROWS, self.seed)
         settings = tree_settings(rows.width, self.seed) | QUICK
         settings |= {"feature_fraction": min(_column_share(rows.width), 0.5)}
+        settings |= {"min_data_in_leaf": int(np.clip(len(rows) // 40, *QUICK_LEAF_ROWS))}
         return self._grown(_LearnedCells(rows), settings, QUICK_TREES)
 
     def _accurate_trees(self, learned: Array) -> "Booster":

@@ -17,6 +17,7 @@ from stockade.models.tiers.thresholds import DEFAULT_FPR, cut_for_rate, one_row
 
 LEAST_SAMPLES = 30  # of each class, for scores to say anything about one sample
 EVEN = 0.75  # the estimate from the upper half of some top scores, as a multiple of that from all of them
+MANY_STRAYS = 0.1  # from this share of their class, no less even a spread will do
 MOST_STRAYS = 0.2  # as a share of either class
 CROWD = 0.003  # fewer strays than this share of the benign samples always count as false positives
 BEARABLE = 1 / 3  # and so do those that use up less than this share of the allowed ones
@@ -35,7 +36,7 @@ class Top(NamedTuple):
 
 
 # Where strays show only among the higher scores, the classes overlap, and it takes more to prove wrong labels.
-TOPS = (Top(0.9, 0.5), Top(0.75, 0.55), Top(0.5, 0.65, 0.005), Top(0.25, EVEN, 0.01, 60))
+TOPS = (Top(0.9, 0.5), Top(0.75, 0.55), Top(0.5, 0.65, 0.005, 20), Top(0.25, EVEN, 0.01, 60))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +55,17 @@ class Strays:
         none = cls(suspect, other, weights / one_row(weights))
         if min(suspect.sum(), other.sum()) < LEAST_SAMPLES:
             return none
+        n_suspects = none.weights @ suspect
         estimates = []
         surely = 0.0
         for top in TOPS:
             whole = none._count_among_top(scores, top.share)
             upper = none._count_among_top(scores, top.share / 2)
-            if whole[0] * top.share >= top.least_count and upper[0] >= top.least_even * whole[0]:
+            least_even = top.least_even if whole[0] < MANY_STRAYS * n_suspects else EVEN
+            if whole[0] * top.share >= top.least_count and upper[0] >= least_even * whole[0]:
                 count, error = whole if upper[0] >= EVEN * whole[0] else upper
                 estimates.append(count)
-                surely = max(surely, (count - 2 * error) / (none.weights @ suspect) - top.usual)
+                surely = max(surely, (count - 2 * error) / n_suspects - top.usual)
         return replace(none, count=float(np.median(estimates or 0)), surely=surely)
 
     def _count_among_top(self, scores: Array, share: float) -> tuple[float, float]:
