@@ -271,7 +271,7 @@ if __name__ == "__main__":
         print_unfamiliar(found)
         print_training(found)
     if "add-only" in given.only:
-        adding = ThreatModel(direction="add")
+        adding = ThreatModel(direction="add", blank=False)
         names = "Drebin-215", "Mimicus", "PDFMalware2022"
         print_edits("Proven additions", {name: over_splits(given.data, name, adding, given.splits) for name in names})
     if "MNIST" in given.only:

@@ -40,6 +40,11 @@ class Examples(ABC):
     def __len__(self) -> int:
         return len(self.malicious)
 
+    @property
+    def n_learned(self) -> int:
+        """How many examples a model of these learns from: more than their number, if they are only a sample."""
+        return len(self)
+
     @abstractmethod
     def fingerprints(self) -> Array:
         """One number for each example, equal for copies."""

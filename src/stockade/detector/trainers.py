@@ -50,7 +50,7 @@ class Trainer(ABC, Generic[Data]):
     ) -> Detector:
         """What was learned, as a detector of the examples' kind."""
         kind = examples.kind
-        trained_on = f"{len(examples):,} {examples.unit}s"
+        trained_on = f"{examples.n_learned:,} {examples.unit}s"
         return kind.detector_type(kind, recipe, scorer, str(self.training.model), threat, fingerprints, trained_on)
 
 

@@ -106,7 +106,7 @@ class BoostedTrees:
         settings = tree_settings(rows.width, self.seed) | QUICK
         settings |= {"feature_fraction": min(_column_share(rows.width), 0.5)}
         settings |= {"min_data_in_leaf": int(np.clip(len(rows) // 40, *QUICK_LEAF_ROWS))}
-        return self._grown(_LearnedCells(rows), settings, QUICK_TREES)
+        return self._grown(LearnedCells(rows), settings, QUICK_TREES)
 
     def _accurate_trees(self, learned: Array) -> "Booster":
         rows = self.rows.take(learned)
@@ -115,10 +115,10 @@ class BoostedTrees:
         settings = tree_settings(rows.width, self.seed) | {"min_data_in_leaf": leaf_rows}
         if self.rows.count(1) + self.rows.count(-1) < FEW_ROWS:
             settings |= SMOOTHER
-        cells = _LearnedCells.with_blanked_copies(rows, self.categorical, self.seed)
+        cells = LearnedCells.with_blanked_copies(rows, self.categorical, self.seed)
         return self._grown(cells, settings, N_TREES)
 
-    def _grown(self, cells: "_LearnedCells", settings: dict[str, Any], n_trees: int) -> "Booster":
+    def _grown(self, cells: "LearnedCells", settings: dict[str, Any], n_trees: int) -> "Booster":
         settings = settings | {"num_threads": self.n_threads}
         width = self.rows.width
         in_blocks = not is_sparse(self.rows.table) and len(cells) * width > LARGE
@@ -136,7 +136,7 @@ class BoostedTrees:
         return lightgbm.train(settings, data, n_trees)
 
 
-class _LearnedCells(lightgbm.Sequence):  # type: ignore[name-defined]
+class LearnedCells(lightgbm.Sequence):  # type: ignore[name-defined]
     """The rows that trees learn from, which LightGBM can read a block at a time. The last may have blanks added."""
 
     def __init__(self, rows: DistinctRows, blanks: sparse.csr_array | None = None) -> None:
@@ -146,10 +146,12 @@ class _LearnedCells(lightgbm.Sequence):  # type: ignore[name-defined]
         self.batch_size = next(row_blocks(len(rows), rows.width)).stop
 
     @classmethod
-    def with_blanked_copies(cls, rows: DistinctRows, categorical: Array, seed: int) -> "_LearnedCells":
+    def with_blanked_copies(
+        cls, rows: DistinctRows, categorical: Array, seed: int, most: int = MOST_COPIES
+    ) -> "LearnedCells":
         """The rows, and then some of them again, so that the trees learn to judge on what is left."""
         random = np.random.default_rng(seed)
-        copied = np.flatnonzero(random.random(len(rows)) < min(COPIED_SHARE, MOST_COPIES / len(rows)))
+        copied = np.flatnonzero(random.random(len(rows)) < min(COPIED_SHARE, most / len(rows)))
         glimpse = rows.cells(slice(1000))
         columns = np.flatnonzero(categorical | ((glimpse != 0).sum(axis=0) >= SELDOM_SET * glimpse.shape[0]))
         shares = random.uniform(*BLANKED_SHARES, (len(copied), 1))

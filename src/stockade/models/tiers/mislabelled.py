@@ -90,7 +90,7 @@ class Strays:
 
     def crowd_out(self, max_fpr: float) -> bool:
         """Whether they are so clearly too many for the allowed false positives that they must not set a threshold."""
-        return self.surely > max(CROWD, BEARABLE * max_fpr)
+        return self.are_certain and self.surely > max(CROWD, BEARABLE * max_fpr)
 
     def highest(self, scores: Array, rate: float) -> Array:
         """The positions of the suspects that score highest, in that order.
