@@ -11,10 +11,6 @@ if TYPE_CHECKING:
     from stockade.api.harden import harden as harden
     from stockade.api.scan import scan as scan
     from stockade.api.train import train as train
-    from stockade.api.transformers import MailFeatures as MailFeatures
-    from stockade.api.transformers import PdfFeatures as PdfFeatures
-    from stockade.api.transformers import PhishingFeatures as PhishingFeatures
-    from stockade.api.transformers import TableFeatures as TableFeatures
     from stockade.core.errors import StockadeError as StockadeError
     from stockade.core.parallel.processes import cluster as cluster
     from stockade.core.threats.model import ThreatModel as ThreatModel
@@ -22,6 +18,9 @@ if TYPE_CHECKING:
     from stockade.detector.file.store import load as load
     from stockade.detector.file.store import save as save
     from stockade.formats.documents.finding import read_documents as read_documents
+    from stockade.kinds.mail.transformer import MailFeatures as MailFeatures
+    from stockade.kinds.pdf.transformer import PdfFeatures as PdfFeatures
+    from stockade.kinds.table.transformer import TableFeatures as TableFeatures
     from stockade.models.hardened.classifier import HardenedSVC as HardenedSVC
     from stockade.models.tiered.classifier import TieredClassifier as TieredClassifier
     from stockade.papers.arec.classifier import ARECClassifier as ARECClassifier
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from stockade.papers.arec.scenarios import surrogate_attacks as surrogate_attacks
     from stockade.papers.arec.selector import AdversarialFeatureSelector as AdversarialFeatureSelector
     from stockade.papers.arec.subspace import RandomSubspaceSVC as RandomSubspaceSVC
+    from stockade.papers.phishing.transformer import PhishingFeatures as PhishingFeatures
     from stockade.papers.svm.classifier import FastSVC as FastSVC
     from stockade.report.result import AuditResult as AuditResult
 
@@ -56,7 +56,10 @@ _MODULES = {
     "models.tiered.classifier": ("TieredClassifier",),
     "formats.documents.finding": ("read_documents",),
     "report.result": ("AuditResult",),
-    "api.transformers": ("MailFeatures", "PdfFeatures", "PhishingFeatures", "TableFeatures"),
+    "kinds.mail.transformer": ("MailFeatures",),
+    "kinds.pdf.transformer": ("PdfFeatures",),
+    "kinds.table.transformer": ("TableFeatures",),
+    "papers.phishing.transformer": ("PhishingFeatures",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -1,23 +1,17 @@
 """`stockade.adapt`, which the command of that name calls too."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from stockade.api.arguments import as_detector
 from stockade.core.arrays import Array
-from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output
 from stockade.core.notes import audience
 from stockade.detector.detector import Detector
 from stockade.detector.file.store import save
 from stockade.detector.sources import Sources, as_tables, paths_among
 from stockade.detector.training import Training
-from stockade.formats.table.reading import read_tables
-from stockade.formats.table.table import IN_MEMORY, Table
-from stockade.kinds.table.adapting import adapted
-from stockade.kinds.table.examples import read_test_rows
-from stockade.kinds.table.recipe import TableRecipe
+from stockade.kinds.table.adapting import adaptable_recipe, adapted, read_local_rows
 
 
 def adapt(
@@ -59,31 +53,10 @@ def adapt(
     rate = recipe.fpr if max_fpr is None else max_fpr
     settings = {} if rate is None else {"max_fpr": rate}
     options = Training(model.model, model.threat, settings, random_state=random_state, n_jobs=n_jobs)
-    examples = read_test_rows(model.kind, sources, recipe)
+    examples = model.kind.read_examples(sources, model)
     audience().status(examples.describe())
     result = adapted(model, examples, read_local_rows(recipe, local, header), ask, options)
     audience().notes(examples.notes)
     if output is not None:
         save(result, output)
     return result
-
-
-def adaptable_recipe(detector: Detector) -> TableRecipe:
-    """The recipe of a detector that `adapt` can refit."""
-    # A model of PDFs may hold a second one for the files themselves, which stays as it is.
-    judges_documents = detector.kind.reads_documents and getattr(detector, "for_documents", None) is None
-    if judges_documents or not isinstance(detector.recipe, TableRecipe):
-        raise StockadeError(
-            "adapt is for models of table rows, and this one judges mail or PDFs; train it again with your own added."
-        )
-    if detector.model != "tiered":
-        raise StockadeError(
-            f"adapt refits the default, tiered model, and this one is {detector.model!r}; train that one first."
-        )
-    return detector.recipe
-
-
-def read_local_rows(recipe: TableRecipe, local: object, header: bool | None) -> Table:
-    """All of the rows, with their cells as they were written, so that a person can be shown them."""
-    table = read_tables(as_tables(local), header, recipe.names, lambda table: range(len(table.names)))
-    return replace(table, sources=("local",)) if table.sources == (IN_MEMORY,) else table

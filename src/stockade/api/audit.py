@@ -1,12 +1,12 @@
 """`stockade.audit`, which the command of that name calls too."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from stockade.api.arguments import threat_model
-from stockade.api.audited import against_baseline, audited_model
+from stockade.api.audited import AuditedModel, against_baseline, audited_detector
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.run import TRIES
 from stockade.core.errors import StockadeError
@@ -14,7 +14,9 @@ from stockade.core.files import PathLike, check_output
 from stockade.core.notes import audience
 from stockade.core.parallel.processes import cluster
 from stockade.core.threats.model import ThreatModel
+from stockade.detector.detector import Detector
 from stockade.detector.sources import as_tables, paths_among
+from stockade.foreign.files import is_foreign_file
 from stockade.formats.documents.finding import as_list
 from stockade.report.gate import Gate
 from stockade.report.progress import showing_progress
@@ -107,12 +109,12 @@ def audit(
     attacker = Attacker(attack, gradient, None, max_edits, query_budget, time_limit, random_state, valid)
     gate = Gate(min_hardness, min_detection, max_fpr)
     with cluster(scheduler), showing_progress(progress):
-        audited = audited_model(model, options, threat_model(threat), threshold)
+        audited = _audited_model(model, options, threat_model(threat), threshold)
         audience().status(audited.describe())
-        old = None if baseline is None else audited_model(baseline, options, audited.threat)
+        old = None if baseline is None else _audited_model(baseline, options, audited.threat)
         if surrogate is not None:
             audited.target()  # refuses a model that has no gradient attack
-            attacker = replace(attacker, surrogate=audited_model(surrogate, options, audited.threat).target())
+            attacker = replace(attacker, surrogate=_audited_model(surrogate, options, audited.threat).target())
         if old and not audited.has_benign:
             raise StockadeError("A baseline is compared at the same false-positive rate; add benign examples.")
         found = audited.audit(attacker, tries, n_jobs)
@@ -136,3 +138,21 @@ def _check_outputs(options: dict[str, Any]) -> None:
             # A list of texts looks like a list of paths.
             check_output(path, [*filter(os.path.exists, paths_among([*models, *samples])), *written])
             written.append(path)
+
+
+def _audited_model(
+    model: object, options: Mapping[str, Any], threat: ThreatModel | None, threshold: float | None = None
+) -> AuditedModel:
+    """Open a model and read its samples. `options` are the keywords of `stockade.audit`.
+
+    Without `threat`, a model of Stockade's brings its own.
+    """
+    if options["pos_label"] is not None:
+        if options["positive"] is not None:
+            raise StockadeError("pos_label and positive mean the same; give one of them.")
+        options = {**options, "positive": options["pos_label"]}
+    if isinstance(model, Detector) or (isinstance(model, str | os.PathLike) and not is_foreign_file(model)):
+        return audited_detector(model, options, threat, threshold)
+    from stockade.api.audited_foreign import AuditedForeignModel  # it loads scikit-learn
+
+    return AuditedForeignModel.of(model, options, threat, threshold)

@@ -23,12 +23,11 @@ from stockade.core.errors import StockadeError
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
+from stockade.detector.given_labels import given_classes
 from stockade.detector.sources import Sources, as_tables
-from stockade.foreign.files import is_foreign_file
 from stockade.formats.documents.finding import is_documents, read_documents
 from stockade.formats.table.forms import shaped_like
 from stockade.formats.table.labels import Labels
-from stockade.kinds.table.examples import given_classes
 
 _USUAL_LABELS = Labels("y", ("1", "malicious", "spam", "true"), ("0", "benign", "ham", "false"))
 IDENTITY_CHARACTERS = 190
@@ -129,24 +128,6 @@ def against_baseline(
     return replace(baseline, lenient=favoured.audit(attacker, tries, n_jobs))
 
 
-def audited_model(
-    model: object, options: Mapping[str, Any], threat: ThreatModel | None, threshold: float | None = None
-) -> AuditedModel:
-    """Open a model and read its samples. `options` are the keywords of `stockade.audit`.
-
-    Without `threat`, a model of Stockade's brings its own.
-    """
-    if options["pos_label"] is not None:
-        if options["positive"] is not None:
-            raise StockadeError("pos_label and positive mean the same; give one of them.")
-        options = {**options, "positive": options["pos_label"]}
-    if isinstance(model, Detector) or (isinstance(model, str | os.PathLike) and not is_foreign_file(model)):
-        return _audited_detector(model, options, threat, threshold)
-    from stockade.api.audited_foreign import AuditedForeignModel  # it loads scikit-learn
-
-    return AuditedForeignModel.of(model, options, threat, threshold)
-
-
 def identity_of(model: object) -> str:
     """A file's name and checksum, or else what the model says of itself."""
     if isinstance(model, str | os.PathLike):
@@ -160,7 +141,7 @@ def identity_of(model: object) -> str:
     return text if len(text) <= IDENTITY_CHARACTERS else text[:IDENTITY_CHARACTERS] + "..."
 
 
-def _audited_detector(
+def audited_detector(
     model: "Detector | str | os.PathLike[str]",
     options: Mapping[str, Any],
     threat: ThreatModel | None,

@@ -10,6 +10,7 @@ import numpy as np
 
 from stockade.api.audited import AuditedModel, identity_of
 from stockade.auditing.attacks import Attacker
+from stockade.auditing.edited_rows import edited_table
 from stockade.auditing.record import Audit, Deferred
 from stockade.auditing.run import run_audit
 from stockade.auditing.target import Target
@@ -18,7 +19,7 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.notes import audience
 from stockade.core.threats.model import ThreatModel
-from stockade.detector.sources import Sources, as_tables, as_texts
+from stockade.detector.sources import TABLE_OPTIONS, Sources, as_tables, as_texts
 from stockade.foreign.column_types import takes_categories
 from stockade.foreign.reading import ModelReading
 from stockade.foreign.target import estimator_target
@@ -31,8 +32,6 @@ from stockade.formats.table.frames import is_dataframe, library_of
 from stockade.formats.table.labels import MALICIOUS_WORDS, Labels, fold_label, malicious_position
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table
-from stockade.kinds.table.evasions import edited_table
-from stockade.kinds.table.examples import TABLE_OPTIONS
 from stockade.models.tiers.thresholds import cut_for_rate
 
 

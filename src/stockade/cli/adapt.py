@@ -30,9 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Fit a table model to your own site's rows, asking which of 30 at most are malicious."""
-    from stockade.api.adapt import adapt, adaptable_recipe, read_local_rows
+    from stockade.api.adapt import adapt
     from stockade.core.files import check_output
     from stockade.detector.file.store import load_detector
+    from stockade.kinds.table.adapting import adaptable_recipe, read_local_rows
     from stockade.report.questions import FileQuestions, TerminalQuestions, UnansweredError
 
     given = keywords(options)

@@ -27,20 +27,17 @@ def run(options: argparse.Namespace) -> None:
     """Write the rows of a table that a selection method keeps."""
     from stockade.core.files import check_output
     from stockade.detector.sources import Sources
-    from stockade.detector.training import Training
-    from stockade.kinds.table.examples import read_training_rows
-    from stockade.kinds.table.kind import TABLE
+    from stockade.kinds.table.reducing import read_as_written, reduced
     from stockade.report.export import table_rows, write_csv
     from stockade.report.progress import showing_progress
 
     check_output(options.output, options.tables)
     selection = Selection(options.method, options.keep)
     selection.selector()
-    data = read_training_rows(TABLE, Sources.of(vars(options)), verbatim=lambda table: range(len(table.names)))
+    data = read_as_written(Sources.of(vars(options)))
     note(data.describe())
     with showing_progress():
-        recipe, values = TABLE.fitted(data, Training(random_state=options.seed))
-        kept = data.take(selection.rows(recipe.encode_compactly(values), data.malicious, options.seed))
+        kept = reduced(data, selection, options.seed)
     audience().notes(data.notes)
     write_csv(options.output, table_rows(kept.table), data.table.separator)
     print(

@@ -37,7 +37,7 @@ class Detector(Generic[OwnRecipe]):
     trained_on, held_out : from `train`: how much it learned from, and its audit on any other rows. They are not saved.
     """
 
-    kind: Kind[Any, Any, OwnRecipe]
+    kind: Kind[Any, Any, OwnRecipe, Any]
     recipe: OwnRecipe
     scorer: Scorer
     model: str

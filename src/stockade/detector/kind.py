@@ -1,7 +1,7 @@
 """What a kind of input supplies. Training, scanning, audits and model files know nothing else about it.
 
-Three types belong together in each kind: its `Examples` for training and audits, the `Samples` that it reads for a
-scan, and the `Recipe` that turns both into the scorer's columns.
+Four types belong together in each kind: its `Examples` for training and audits, the `Samples` that it reads for a
+scan, the `Recipe` that turns both into the scorer's columns, and its `Detector`.
 """
 
 from abc import ABC, abstractmethod
@@ -23,14 +23,13 @@ if TYPE_CHECKING:
     from stockade.auditing.explanation import Explanation
     from stockade.auditing.record import Audit
     from stockade.auditing.target import Target
-    from stockade.detector.detector import Detector
-    from stockade.detector.examples import Examples
     from stockade.detector.sources import Sources
     from stockade.detector.training import Training
     from stockade.models.tiers.joining import FittedTier
 
 Samples = TypeVar("Samples")
-Data = TypeVar("Data", bound="Examples")
+Data = TypeVar("Data")
+Model = TypeVar("Model")
 OwnRecipe = TypeVar("OwnRecipe", bound="Recipe")
 
 
@@ -91,14 +90,14 @@ class Run(NamedTuple, Generic[Samples]):
     worth_processes: bool  # whether a piece takes longer to read than to send to another local process
 
 
-class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
+class Kind(ABC, Generic[Data, Samples, OwnRecipe, Model]):
     """A kind of input, such as table rows or mail: how to read it, encode it, attack it and explain it."""
 
     name: str
     unit: str  # what one sample is called
     default_model: str
     default_threat: ThreatModel
-    detector_type: "type[Detector]"  # a subclass of `Detector`, where this kind's can do more
+    detector_type: type[Model]  # a subclass of `Detector`, where this kind's can do more
     reads_documents: bool  # whether its detectors can judge a message, as a mail server needs
 
     @abstractmethod
@@ -106,7 +105,7 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
         """Whether training data is of this kind, when the user has not said."""
 
     @abstractmethod
-    def read_examples(self, sources: "Sources", detector: "Detector[OwnRecipe] | None" = None) -> Data:
+    def read_examples(self, sources: "Sources", detector: Model | None = None) -> Data:
         """Labelled samples to learn from; or, given a detector, to test it on, read just as its scan would."""
 
     @abstractmethod
@@ -129,14 +128,14 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe]):
 
     @abstractmethod
     def audit(
-        self, detector: "Detector[OwnRecipe]", examples: Data, attacker: "Attacker", tries: Sequence[int], n_jobs: int
+        self, detector: Model, examples: Data, attacker: "Attacker", tries: Sequence[int], n_jobs: int
     ) -> "Audit":
         """Attack the malicious examples, under the detector's threat model."""
 
     @abstractmethod
-    def explain(self, detector: "Detector[OwnRecipe]", samples: Samples, scores: Array) -> "list[Explanation]":
+    def explain(self, detector: Model, samples: Samples, scores: Array) -> "list[Explanation]":
         """What stands behind each sample's score."""
 
-    def target(self, detector: "Detector[OwnRecipe]", examples: Data) -> "Target":
+    def target(self, detector: Model, examples: Data) -> "Target":
         """The detector and the examples as rows of features, which a surrogate's attack needs."""
         raise StockadeError(f"A surrogate does not apply to {self.unit}s, which have an attack of their own.")

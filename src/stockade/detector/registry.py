@@ -16,9 +16,10 @@ KINDS = Registry["Kind"](
         "table": "stockade.kinds.table.kind:TABLE",
         "pdf": "stockade.kinds.pdf.kind:PDF",
         "mail": "stockade.kinds.mail.kind:MAIL",
-        "phishing": "stockade.papers.phishing:PHISHING",
+        "phishing": "stockade.papers.phishing.kind:PHISHING",
     }
 )
+PLAIN_DETECTOR = "stockade.kinds.table.plain:plain_detector"  # makes a detector of a saved estimator
 
 
 def kind_of_sources(sources: "Sources") -> "Kind":

@@ -13,6 +13,8 @@ from stockade.formats.table.objects import is_table
 
 _ALWAYS_HONOURED = ("recipe", "n_jobs")
 
+TABLE_OPTIONS = ("tables", "label", "positive", "negative", "ignore", "header")
+
 
 @dataclass(frozen=True)
 class Sources:

@@ -4,7 +4,7 @@ import secrets
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from stockade.core.splits import hold_out
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
-from stockade.detector.kind import Data, EncodedExamples, Kind, Recipe, RowFormat
+from stockade.detector.kind import EncodedExamples, Kind, Recipe, RowFormat
 from stockade.detector.training import MIN_PER_CLASS, Training
 from stockade.models.registry import ESTIMATORS, KIND_MODELS, TUNER, model_names
 from stockade.models.scorer import Scorer
@@ -32,6 +32,8 @@ from stockade.models.tiers.thresholds import (
 
 if TYPE_CHECKING:
     from stockade.models.tiered.classifier import TieredClassifier
+
+Data = TypeVar("Data", bound=Examples)
 
 RESERVED_SHARE = 0.3
 

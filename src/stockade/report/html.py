@@ -2,7 +2,8 @@
 
 import base64
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,9 +16,6 @@ from stockade.core.threats.limits import Limits
 from stockade.report import wording
 from stockade.report.advice import advice
 from stockade.report.plots import plot_detection, plot_roc, rendered, wilson_interval
-
-if TYPE_CHECKING:
-    from stockade.report.result import AuditResult
 
 # The most that a report lists.
 N_FEATURES = 10
@@ -38,7 +36,9 @@ class FeatureRule(NamedTuple):
     cost: str
 
 
-def audit_html(audit: "AuditResult", template: str = "page.html") -> str:
+def audit_html(
+    audit: Audit, gate_failures: Sequence[str], baseline: Baseline | None, date: datetime, template: str
+) -> str:
     environment = Environment(loader=PackageLoader("stockade.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"percent": wording.percent, "edits": wording.edits, "cell": _cell, "hardness": _hardness}
     shares = {budget: audit.strongest.detection_after(budget) for budget in audit.budgets}
@@ -46,9 +46,11 @@ def audit_html(audit: "AuditResult", template: str = "page.html") -> str:
     per_audit = max(1, N_EXAMPLES // len(audits))
     return environment.get_template(template).render(
         audit=audit,
+        date=date,
+        old_model=baseline and baseline.old.identity,
         answer=wording.answer(audit),
         standing=wording.standing(audit),
-        warnings=[*wording.warnings(audit), *(f"Gate failed: {failure}" for failure in audit.gate_failures)],
+        warnings=[*wording.warnings(audit), *(f"Gate failed: {failure}" for failure in gate_failures)],
         figures=wording.figures(audit),
         threshold=_threshold(audit),
         budgets=[(budget, share, *wilson_interval(share, audit.sample_size)) for budget, share in shares.items()],
@@ -56,8 +58,8 @@ def audit_html(audit: "AuditResult", template: str = "page.html") -> str:
         roc_plot=_image(plot_roc(audit)) if audit.n_benign else None,
         families=audit.by_family(),
         n_families=N_FAMILIES,
-        baseline=wording.baseline_figures(audit.baseline) if audit.baseline else [],
-        weakened=_weakened(audit.baseline) if audit.baseline else [],
+        baseline=wording.baseline_figures(baseline) if baseline else [],
+        weakened=_weakened(baseline) if baseline else [],
         features=audit.feature_use()[:N_FEATURES],
         examples=[(found, index) for found in audits for index in found.examples(per_audit)],
         n_edits=N_EDITS,

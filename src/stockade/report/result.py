@@ -40,9 +40,12 @@ class AuditResult(Audit):
         return audit_text(self, self.baseline)
 
     def _repr_html_(self) -> str:
+        return self._html("notebook.html")
+
+    def _html(self, template: str) -> str:
         from stockade.report.html import audit_html
 
-        return audit_html(self, "notebook.html")
+        return audit_html(self, self.gate_failures, self.baseline, self.date, template)
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `stockade audit --json` prints."""
@@ -51,10 +54,8 @@ class AuditResult(Audit):
 
     def write_report(self, path: PathLike) -> None:
         """Write the offline HTML report."""
-        from stockade.report.html import audit_html
-
         with replace_atomically(path) as file:
-            file.write(audit_html(self).encode(errors="backslashreplace"))
+            file.write(self._html("page.html").encode(errors="backslashreplace"))
 
     def write_evasions(self, path: PathLike) -> None:
         """Write `evaded_rows()`: mail as an mbox, and the rest as CSV, or as TSV or Parquet if the name says so."""

@@ -1,6 +1,7 @@
 """Stockade's scikit-learn estimators in an archive: their parameters and fitted attributes."""
 
 import os
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from stockade.core.registry import Registry
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
-from stockade.kinds.table.plain import plain_detector
+from stockade.detector.registry import PLAIN_DETECTOR
 from stockade.models.drift import TrainingSummary
 from stockade.models.registry import ESTIMATORS
 from stockade.models.scorer_registry import restore_scorer, store_scorer
@@ -86,7 +87,7 @@ def restore_as_detector(archive: Archive) -> Detector:
     require(metadata["name"] in ESTIMATORS, "model")
     benign, malicious = _benign_and_malicious(metadata)
     columns = Columns.restore(section)
-    return plain_detector(
+    return resolve_name(PLAIN_DETECTOR)(
         metadata["name"],
         restore_scorer(archive.section("scorer"), len(columns.names)),
         columns,

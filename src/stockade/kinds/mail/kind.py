@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from stockade.kinds.mail.examples import MailExamples
 
 
-class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe]):
+class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe, Detector[MailRecipe]]):
     """A message is a set of tokens. `edits.py` says what an attacker can do to one."""
 
     name = "mail"

@@ -15,9 +15,11 @@ from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
 from stockade.core.notes import audience
 from stockade.detector.detector import Detector
+from stockade.detector.sources import as_tables
 from stockade.detector.trainers import EstimatorTrainer
 from stockade.detector.training import Training
-from stockade.formats.table.table import Table, concatenate
+from stockade.formats.table.reading import read_tables
+from stockade.formats.table.table import IN_MEMORY, Table, concatenate
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.questioning import Ask, Questioning
 from stockade.kinds.table.recipe import TableRecipe
@@ -103,3 +105,24 @@ def refitted(
         held_out=None,
     )
     return Refit(result, trainer.held_out_scores[is_local], examples.notes)
+
+
+def adaptable_recipe(detector: Detector) -> TableRecipe:
+    """The recipe of a detector that `adapt` can refit."""
+    # A model of PDFs may hold a second one for the files themselves, which stays as it is.
+    judges_documents = detector.kind.reads_documents and getattr(detector, "for_documents", None) is None
+    if judges_documents or not isinstance(detector.recipe, TableRecipe):
+        raise StockadeError(
+            "adapt is for models of table rows, and this one judges mail or PDFs; train it again with your own added."
+        )
+    if detector.model != "tiered":
+        raise StockadeError(
+            f"adapt refits the default, tiered model, and this one is {detector.model!r}; train that one first."
+        )
+    return detector.recipe
+
+
+def read_local_rows(recipe: TableRecipe, local: object, header: bool | None) -> Table:
+    """All of the rows, with their cells as they were written, so that a person can be shown them."""
+    table = read_tables(as_tables(local), header, recipe.names, lambda table: range(len(table.names)))
+    return replace(table, sources=("local",)) if table.sources == (IN_MEMORY,) else table

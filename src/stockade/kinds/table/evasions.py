@@ -1,16 +1,10 @@
-"""An audit's evasions as rows of the user's own table."""
-
-from dataclasses import replace
+"""An audit of table rows in the user's own terms: their labels and their categories."""
 
 import numpy as np
-import pyarrow as pa
 
 from stockade.auditing.record import Audit
 from stockade.core.arrays import Array
 from stockade.core.threats.columns import Columns
-from stockade.core.threats.limits import changed
-from stockade.formats.table.columns import Column, as_text
-from stockade.formats.table.table import Table
 from stockade.kinds.table.examples import TableExamples
 
 
@@ -20,41 +14,6 @@ def with_labels(audit: Audit, examples: TableExamples) -> Audit:
         return audit
     words = examples.table.words(examples.unused[0])
     return audit.with_families(words.mapped(words.texts)[audit.rows])
-
-
-def edited_table(audit: Audit, table: Table, positions: Array, values: Array) -> Table:
-    """The evaded rows with all of the table's columns. The features stand at `positions`, and were read as `values`."""
-    evaded = audit.rows[audit.evaded]
-    edited = values[evaded]
-    edited[np.searchsorted(audit.evaded, audit.edits[0]), audit.edits[1].astype(np.int64)] = audit.edits[3]
-    return with_cells(table.take(evaded), audit.columns, positions, values[evaded], edited)
-
-
-def with_cells(table: Table, columns: Columns, positions: Array, before: Array, after: Array) -> Table:
-    """The table, whose features were read as `before`, with the cells that differ in `after` rewritten."""
-    cells = list(table.cells)
-    made = changed(before, after)
-    for feature in np.flatnonzero(made.any(axis=0)).tolist():
-        position = positions[feature]
-        if columns.levels[feature]:
-            texts = np.array(as_text(cells[position]).to_pylist(), object)
-            texts[made[:, feature]] = [_category(columns, feature, code) for code in after[made[:, feature], feature]]
-            cells[position] = pa.array(texts, pa.string())
-        else:
-            cells[position] = _number_column(after[:, feature])
-    return replace(table, cells=cells, grid=None, given=None)
-
-
-def _category(columns: Columns, feature: int, code: float) -> str | None:
-    level = columns.value(feature, code)
-    return None if level is None else str(level)
-
-
-def _number_column(numbers: Array) -> Column:
-    column = pa.array(numbers, from_pandas=True)
-    filled = numbers[~np.isnan(numbers)]
-    is_whole = (filled == filled.round()).all() and (np.abs(filled) < 2**53).all()
-    return column.cast(pa.int64()) if is_whole else column
 
 
 def feature_cells(columns: Columns, rows: Array) -> dict[str, Array]:

@@ -13,8 +13,9 @@ from stockade.core.progress import counting
 from stockade.core.splits import hold_out_after, joined_keys
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.examples import Examples
+from stockade.detector.given_labels import given_classes, labels_for_test
 from stockade.detector.kind import Kind, RowFormat
-from stockade.detector.sources import Sources
+from stockade.detector.sources import TABLE_OPTIONS, Sources
 from stockade.detector.training import Training
 from stockade.formats.table.dates import dates_in
 from stockade.formats.table.delimited.reader import Verbatim
@@ -26,7 +27,6 @@ from stockade.kinds.table.roles import find_roles, group_keys, row_weights, word
 from stockade.kinds.table.text.recognition import TextColumn
 from stockade.kinds.table.usable import usable_pieces
 
-TABLE_OPTIONS = ("tables", "label", "positive", "negative", "ignore", "header")
 TRAINING_OPTIONS = ("text", "date", "group", "weight")
 
 
@@ -170,19 +170,8 @@ def read_test_rows(kind: Kind, sources: Sources, recipe: TableRecipe) -> TableEx
     name = table.names[position]
     if position in features:
         raise StockadeError(f"Column {name!r} is one of the model's features; name the label column with --label.")
-    labels = _test_labels(table, position, sources, known)
+    labels = labels_for_test(table, position, sources, known)
     return _labelled(kind, table, position, replace(labels, column=name))
-
-
-def given_classes(sources: Sources, known: Labels, count: int) -> Array:
-    """Which of `count` samples are malicious, by the labels that were given apart from them as `y`."""
-    if sources.label is not None:
-        raise StockadeError("Give the labels as y or name their column with label, not both.")
-    column = Table.from_python({"y": np.ravel(np.asarray(sources.y))})
-    classes = _test_labels(column, 0, sources, known).classes(column.words(0))
-    if len(classes) != count or (classes < 0).any():
-        raise StockadeError(f"y must hold a label for each of the {count:,} rows or documents of X.")
-    return classes > 0
 
 
 def _label_column(table: Table, sources: Sources, recipe: TableRecipe) -> str:
@@ -192,13 +181,6 @@ def _label_column(table: Table, sources: Sources, recipe: TableRecipe) -> str:
         return sources.label
     stands_where_it_stood = not table.has_header and len(table.names) > len(recipe.names) and recipe.unused
     return str(recipe.unused[0]) if stands_where_it_stood else recipe.labels.column
-
-
-def _test_labels(table: Table, position: int, sources: Sources, known: Labels) -> Labels:
-    words = table.words(position)
-    if sources.positive or sources.negative:
-        return Labels.choose(table.names[position], words, sources.positive, sources.negative, both=False)
-    return known.extended(words)
 
 
 def _labelled(kind: Kind, table: Table, position: int, labels: Labels) -> TableExamples:

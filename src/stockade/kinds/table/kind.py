@@ -55,7 +55,7 @@ class EncodedRows(EncodedExamples[TableRecipe]):
         return replace(recipe, fpr=fpr, summary=TrainingSummary.of(self.X, self.malicious, scorer))
 
 
-class TableKind(Kind[TableExamples, Table, TableRecipe]):
+class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
     """Each row is a sample, and an edit changes one of its cells."""
 
     name = "table"
@@ -153,9 +153,10 @@ class TableKind(Kind[TableExamples, Table, TableRecipe]):
         tries: Sequence[int],
         n_jobs: int,
     ) -> "Audit":
+        from stockade.auditing.edited_rows import edited_table
         from stockade.auditing.record import Deferred
         from stockade.auditing.run import run_audit
-        from stockade.kinds.table.evasions import edited_table, with_labels
+        from stockade.kinds.table.evasions import with_labels
         from stockade.kinds.table.text.attack import TextRows
 
         if examples.table.is_large:

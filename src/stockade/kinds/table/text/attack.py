@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from stockade.auditing.attacks import Attacker
+from stockade.auditing.edited_rows import with_cells
 from stockade.auditing.explanation import N_REASONS, Explanation, Reason, cell_reasons, supporting
 from stockade.auditing.record import Audit
 from stockade.auditing.run import clean_figures
@@ -19,7 +20,6 @@ from stockade.core.hashing import hash_rows
 from stockade.core.threats.columns import Columns
 from stockade.detector.detector import Detector
 from stockade.formats.table.table import Table
-from stockade.kinds.table.evasions import with_cells
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.target import detector_target
 from stockade.kinds.table.text.tiers import guard_costs, guards_apart
