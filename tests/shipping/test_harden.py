@@ -118,3 +118,13 @@ def test_other_models_are_refused_by_name(make, named):
     X, y = blobs(0)
     with pytest.raises(stockade.StockadeError, match=named):
         stockade.harden(make().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("command", [("scan", "model.txt", "rows.csv"), ("export", "model.txt", "-o", "m.onnx")])
+def test_a_boosters_file_is_not_called_damaged(command, cli):
+    X, y = rows(0, 200)
+    X.to_csv("rows.csv")
+    WITH_CATEGORIES["lightgbm"]().fit(X, y).booster_.save_model("model.txt")
+    status, _, error = cli(*command)
+    assert status == 2
+    assert "stockade harden" in error

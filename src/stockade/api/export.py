@@ -8,7 +8,6 @@ from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output, replace_atomically
 from stockade.detector.detector import Detector
 from stockade.detector.file.store import as_saved_detector, load_detector
-from stockade.foreign.files import is_foreign_file
 
 if TYPE_CHECKING:
     from stockade.models.base import Learner
@@ -35,8 +34,6 @@ def export(model: "Detector | Learner | PathLike", path: PathLike) -> None:
 
     if isinstance(model, str | os.PathLike):
         check_output(path, [model])
-        if is_foreign_file(model):
-            raise StockadeError(f"{model} is another library's model; make one of Stockade's with stockade harden.")
         detector = load_detector(model)
     else:
         check_output(path, [])

@@ -99,6 +99,13 @@ def _opened(path: PathLike, build: Callable[[Archive], Model]) -> Model:
         except StockadeError as error:
             raise StockadeError(f"Cannot use {path}: {error}") from None
         except _DAMAGE as error:
+            from stockade.foreign.files import is_foreign_file
+
+            if is_foreign_file(path):
+                raise StockadeError(
+                    f"{path} is another library's model, or an ONNX file; stockade audit takes it as it is, "
+                    "and stockade harden makes a Stockade model of it."
+                ) from None
             raise StockadeError(
                 f"{path} is damaged, cut short or not a Stockade model ({str(error)[:80]}); copy or train it again."
             ) from None
