@@ -1,5 +1,6 @@
 """What the model and the site make of one message, before any list or report is applied."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -60,9 +61,12 @@ class Assessment:
         return (self.detector.kind.name.upper(),)
 
     def tier_scores(self) -> dict[str, float]:
-        """Each tier's score, where the model has tiers. Any above zero flags the message."""
+        """Each tier's score, where the model has tiers. Any above zero flags the message.
+
+        A tier that abstains is left out, as the envelope's does on mail that came from no outside host.
+        """
         scorer = self.detector.scorer
         if not isinstance(scorer, Tiers) or self.verdicts.rows is None:
             return {}
-        levels = scorer.tier_levels(self.verdicts.rows)
-        return {tier.name: float(level.max()) for tier, level in zip(scorer.tiers, levels, strict=True)}
+        scored = ((tier, tier.scorer.scores(tier.view(self.verdicts.rows))) for tier in scorer.tiers)
+        return {tier.name: float(tier.levels(scores).max()) for tier, scores in scored if scores.max() > -math.inf}

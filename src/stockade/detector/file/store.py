@@ -99,9 +99,9 @@ def _opened(path: PathLike, build: Callable[[Archive], Model]) -> Model:
         except StockadeError as error:
             raise StockadeError(f"Cannot use {path}: {error}") from None
         except _DAMAGE as error:
-            from stockade.foreign.files import is_foreign_file
+            from stockade.foreign.files import file_format
 
-            if is_foreign_file(path):
+            if file_format(path) not in (None, "pickle", "dump"):
                 raise StockadeError(
                     f"{path} is another library's model, or an ONNX file; stockade audit takes it as it is, "
                     "and stockade harden makes a Stockade model of it."
