@@ -7,7 +7,7 @@ with the audit.
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import pandas as pd
@@ -199,9 +199,14 @@ def draw_model(seed):
 def draw_rules(random, model):
     """Ranges are stated, apart from some that a detector has stored."""
     rules = {}
+    has_actions = random.random() < 0.3  # free columns, and groups that overlap
     for name, values in model.domains.items():
         chances = {"cost": 0.25, "fixed": 0.1, "group": 0.2, "blank": 0.25 * model.takes_blanks}
         settings = {"cost": pick(random, 0.5, 2, 3), "fixed": True, "group": "g", "blank": random.random() < 0.6}
+        if has_actions:
+            chances |= {"cost": 0.35, "group": 0.8}
+            groups = pick(random, "g", "h", ["g", "h"], ["h", "i"], ["g", "h", "i"])
+            settings |= {"cost": pick(random, 0, 0, 0.5, 2, 1 / 3), "group": groups}
         if values is not CATEGORIES:
             chances |= {"direction": 0.35, "max_change": 0.3, "range": 0.5 if model.is_detector else 1, "integer": 1}
             settings |= {
@@ -217,8 +222,7 @@ def draw_rules(random, model):
 def edit_costs(before, after, model, rules, has_blanks):
     """What it costs to turn the row `before` into each row of `after`; inf where the rules forbid it."""
     forbidden = np.zeros(len(after), bool)
-    paid = {}
-    prices = {}
+    to_pay = {}
     for (name, values), old, new in zip(model.domains.items(), before, after.T, strict=True):
         rule = rules[name]
         edited = ~np.isnan(new) if np.isnan(old) else new != old
@@ -235,11 +239,19 @@ def edit_costs(before, after, model, rules, has_blanks):
             allowed &= rule.get("blank", True)
         allowed = np.where(np.isnan(new), rule.get("blank", has_blanks[name]), allowed)
         forbidden |= edited & (~allowed | rule.get("fixed", False))
-        if not rule.get("fixed"):
-            edit = rule.get("group", name)
-            paid[edit] = paid.get(edit, False) | edited
-            prices[edit] = max(prices.get(edit, 0), rule.get("cost", 1))
-    return np.where(forbidden, np.inf, sum(paid[edit] * prices[edit] for edit in paid))
+        if not rule.get("fixed") and rule.get("cost", 1) > 0:
+            to_pay[name] = edited
+    moved_by = {}
+    for name in to_pay:
+        for edit in np.atleast_1d(rules[name].get("group", name)):
+            moved_by.setdefault(edit, []).append(name)
+    costs = np.full(len(after), np.inf)
+    for chosen in product([False, True], repeat=len(moved_by)):
+        edits = list(compress(moved_by.values(), chosen))
+        price = sum(max(rules[name].get("cost", 1) for name in names) for names in edits)
+        lacking = [edited for name, edited in to_pay.items() if not any(name in names for names in edits)]
+        costs = np.where(np.any([forbidden, *lacking], axis=0), costs, np.minimum(costs, price))
+    return costs
 
 
 @dataclass
@@ -288,7 +300,7 @@ def check_audit(model, random):
     passing = model.space[model.passes(space, threshold) & (valid(space) if valid else True)]
     before = model.numbers(X)[y == 1]
     truth = np.array([edit_costs(row, passing, model, rules, has_blanks).min(initial=np.inf) for row in before])
-    evaded = np.flatnonzero(np.isfinite(result.hardness) & (result.hardness > 0))
+    evaded = result.evaded
     wrong = np.zeros(len(evaded), bool)
     if len(evaded):
         edited = result.evaded_rows()
@@ -303,7 +315,7 @@ def check_audit(model, random):
         n_exact=int(result.exact.sum()),
         n_claims=int((result.lower_bound > cheapest).sum()),
         n_false_bounds=int((result.lower_bound > truth + 1e-9).sum()),
-        n_false_evasions=int(wrong.sum() + ((result.hardness == 0) != (truth == 0)).sum()),
+        n_false_evasions=int(wrong.sum() + (result.detected == model.passes(X, threshold)[y == 1]).sum()),
         n_faults=int(result.n_refuted),
     )
 

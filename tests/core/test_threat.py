@@ -75,7 +75,7 @@ def test_a_file_round_trips(tmp_path):
         ("[default]\ndirection = 'up'", "'default'.*'add'"),
         ("[features.flag]\nmax_change = 0", "'flag'.*above zero"),
         ("[features.flag]\nmax_change = '20'", "'flag'.*20%"),
-        ("[features.flag]\ngroup = ['Rate']", "'flag'.*use a name"),
+        ("[features.flag]\ngroup = [3]", "'flag'.*use a name"),
         ("[features.flag]\nblank = 1", "'flag'.*true or false"),
         ("[features]\nflag = 1", "'flag' must be a table"),
         ("direction = 'add'", r"under \[default\]"),

@@ -65,7 +65,7 @@ def audit(
     Parameters
     ----------
     model : a `Detector`, a scikit-learn classifier or Pipeline, a booster, any object with `predict`, a function from
-        rows to scores, or the path of a model file of Stockade, LightGBM, XGBoost or CatBoost.
+        rows to scores, or the path of a model file of Stockade, LightGBM, XGBoost, CatBoost or ONNX.
     X, y : rows that the model was not trained on, and their labels. Edits are counted on X's own columns.
         X may be a path, or a list of texts, where an edit adds or removes one word.
     label, positive, negative, ignore, header : as in `train`, for tables that hold their own labels, in place of y.

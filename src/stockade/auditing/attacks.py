@@ -87,14 +87,16 @@ class AttackSuite:
             passed[passed] = self.target.valid(rows[passed])
         return passed
 
-    def for_block(self, start: int) -> "AttackSuite":
-        """A copy with randomness of its own, so that a block's result does not depend on the others."""
+    def run(self, ledger: Ledger, start: int, share: float, tick: Callable[[float], None]) -> None:
+        """Attack the block of rows that begins at `start`, with this `share` of the audit's work.
+
+        `tick` takes the share of that which is done. A block's result does not depend on the others.
+        """
         suite = copy(self)
         suite.random = np.random.default_rng([self.attacker.seed, start])
-        return suite
+        suite._run(ledger, share, tick)
 
-    def run(self, ledger: Ledger, share: float, tick: Callable[[float], None]) -> None:
-        """Attack a block that gets this `share` of the audit's work. `tick` takes the share of that which is done."""
+    def _run(self, ledger: Ledger, share: float, tick: Callable[[float], None]) -> None:
         if not len(ledger.open):
             return
         self._attack(ledger, share * self.attacker.time_limit, tick)

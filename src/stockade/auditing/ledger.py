@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.threats.limits import Limits, changed, marked_cells
+from stockade.core.threats.actions import Actions
+from stockade.core.threats.limits import Limits, changed, common_unit, marked_cells
 
 SLACK = 1e-9  # for comparing sums of costs
 
@@ -13,14 +14,22 @@ SLACK = 1e-9  # for comparing sums of costs
 class Ledger:
     """For a block of malicious rows: the cheapest confirmed evasion of each, and the cost proven necessary."""
 
-    def __init__(self, rows: Array, detected: Array, limits: Limits, evades: Callable[[Array], Array]) -> None:
-        """`evades` asks the real model."""
+    def __init__(
+        self,
+        rows: Array,
+        detected: Array,
+        limits: Limits,
+        evades: Callable[[Array], Array],
+        actions: Actions | None = None,
+    ) -> None:
+        """`evades` asks the real model. With `actions`, edits have their prices, and not those of the limits."""
         self.rows = rows
         self.limits = limits
         self.evades = evades
         self.best = rows.copy()
         self.cost = np.where(detected, np.inf, 0.0)
-        self.least = float(limits.cost[limits.movable].min(initial=np.inf))  # a detected row needs one edit
+        self._prices = actions or limits
+        self.least = self._prices.least_cost  # a detected row needs one edit
         self.lower = np.where(detected, self.least, 0.0)
         self.attack = np.full(len(rows), "", object)
 
@@ -35,7 +44,7 @@ class Ledger:
         return np.flatnonzero(self.cost < self.lower - 1e-6)
 
     def cost_of(self, which: Array, edited: Array) -> Array:
-        return self.limits.cost_of(changed(self.rows[which], edited))
+        return self._prices.cost_of(changed(self.rows[which], edited))
 
     def offer(self, which: Array, edited: Array, attack: str) -> Array:
         """Keep the proposals that are cheaper, allowed and successful. Returns which were kept."""
@@ -43,7 +52,7 @@ class Ledger:
         made = changed(before, edited)
         row, feature = marked_cells(made)
         illegal = ~self.limits.permits(feature, before[row, feature], edited[row, feature])
-        cost = self.limits.cost_of(made)
+        cost = self._prices.cost_of(made)
         cost[row[illegal]] = np.inf
         kept = cost < self.cost[which] - SLACK
         if kept.any():
@@ -57,24 +66,15 @@ class Ledger:
         """Record that no evasion of these rows costs less than `bound`."""
         self.lower[which] = np.maximum(self.lower[which], bound)
 
-    def take_evasions(self, other: "Ledger") -> None:
-        """Be offered the evasions in another ledger of the same rows, under the names of their attacks."""
-        for attack in set(other.attack[np.isfinite(other.cost) & (other.cost > 0)]):
-            found = np.flatnonzero((other.attack == attack) & np.isfinite(other.cost))
-            self.offer(found, other.best[found], attack)
+    def take_evasions(self, other: "Ledger", which: Array | None = None) -> None:
+        """Be offered the evasions in a ledger of the same rows, or of `which`, under the names of their attacks."""
+        for attack in sorted(set(other.attack) - {""}):
+            found = np.flatnonzero(other.attack == attack)
+            self.offer(found if which is None else which[found], other.best[found], attack)
 
     def step(self) -> float:
         """The least amount by which two different totals of costs can differ."""
         return common_unit(self.limits.cost) or 1e-4 * float(self.limits.cost.min())
-
-
-def common_unit(costs: Array) -> float | None:
-    """A round number of which every cost is a multiple, if there is one."""
-    costs = np.unique(costs)
-    for unit in (costs[0], 1.0, 0.5, 0.25, 0.1, 0.01):
-        if np.allclose(costs / unit, (costs / unit).round(), rtol=0, atol=SLACK):
-            return float(unit)
-    return None
 
 
 def rounded_up(bounds: Array, limits: Limits) -> Array:

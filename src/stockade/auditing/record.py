@@ -1,15 +1,19 @@
 """The result of an audit, as plain data."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from stockade.auditing.mimicry import Mimicry
 from stockade.core.arrays import Array, rows_of
 from stockade.core.errors import StockadeError, quote_some
+from stockade.core.threats.actions import Actions
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 
@@ -50,7 +54,7 @@ class Deferred:
 class Hardness:
     """Arrays have one entry for each malicious row, in row order. With costs, an edit counts for its cost."""
 
-    hardness: Array  # 0: missed already; inf: no evasion found
+    hardness: Array  # 0: missed already, or evaded for free; inf: no evasion found
     lower_bound: Array  # the edits proven necessary
     most_edits: float  # the cost of editing every feature
     weights: Array | None = None  # how many rows each counts as in the summaries; by default one
@@ -66,9 +70,14 @@ class Hardness:
         return np.isinf(self.hardness) & ~self.exact
 
     @property
+    def detected(self) -> Array:
+        """Marks the rows that are caught before any edit."""
+        return self.hardness > 0
+
+    @property
     def evaded(self) -> Array:
         """The indices of the rows that were caught, and that edits got past the model."""
-        return np.flatnonzero((self.hardness > 0) & np.isfinite(self.hardness))
+        return np.flatnonzero(self.detected & np.isfinite(self.hardness))
 
     @property
     def credited(self) -> Array:
@@ -93,7 +102,7 @@ class Hardness:
     @property
     def mean_over_detected(self) -> float:
         """The AREC paper's figure. A row that provably cannot evade counts as editing every feature."""
-        detected = np.flatnonzero(self.hardness > 0)
+        detected = np.flatnonzero(self.detected)
         edits = np.minimum(self.credited[detected], self.most_edits)
         return float(np.average(edits, weights=rows_of(self.weights, detected))) if len(detected) else 0.0
 
@@ -154,12 +163,19 @@ class Audit(Hardness):
     n_guessed_ranges: int = 0  # columns whose range comes from the audited rows alone
     n_refuted: int = 0  # rows on which a real edit beat a proof, so that all proofs were dropped
     caveats: tuple[str, ...] = ()  # sentences that stand beside the figures
+    actions: Actions | None = None  # for rows: the named groups, and the features that are free
+    mimicry: Mimicry | None = None  # for rows, if some are benign
     rebuild: Deferred | None = None  # gives the `evaded` rows with their edits made
+
+    @property
+    def detected(self) -> Array:
+        """A row that has edits was caught without them, even if they are free."""
+        return (self.hardness > 0) | np.isin(np.arange(len(self.hardness)), self.edits[0])
 
     @property
     def least_cost(self) -> float:
         """Of one edit."""
-        return float(self.limits.cost[self.limits.movable].min(initial=np.inf))
+        return self.limits.least_cost
 
     @property
     def has_costs(self) -> bool:
@@ -204,12 +220,12 @@ class Audit(Hardness):
         groups = {str(name): self.families == name for name in names[np.argsort(-counts, kind="stable")]}
         return {
             name: Hardness(
-                hardness=strongest.hardness[own],
-                lower_bound=strongest.lower_bound[own],
+                hardness=strongest.hardness[members],
+                lower_bound=strongest.lower_bound[members],
                 most_edits=self.most_edits,
-                weights=rows_of(self.weights, own),
+                weights=rows_of(self.weights, members),
             )
-            for name, own in groups.items()
+            for name, members in groups.items()
             if len(groups) > 1
         }
 
@@ -263,6 +279,20 @@ class Audit(Hardness):
         if not len(evaded):
             return []
         return evaded[np.unique(np.linspace(0, 0.75 * (len(evaded) - 1), count).astype(int))].tolist()
+
+    def groups_of(self, index: int) -> list[str]:
+        """The named groups that the evasion of the malicious row with this index pays for."""
+        if not (self.actions and self.actions.names):
+            return []
+        start, stop = np.searchsorted(self.edits[0], [index, index + 1])
+        made = np.isin(np.arange(self.limits.n_features), self.edits[1, start:stop])
+        return list(compress(self.actions.names, self.actions.groups_used(made[None])[0]))
+
+    def group_use(self) -> list[tuple[str, float]]:
+        """Each named group with the share of evasions that use it, most used first."""
+        evaded = self.evaded
+        counts = Counter(name for index in evaded for name in self.groups_of(index))
+        return [(name, count / len(evaded)) for name, count in counts.most_common()]
 
     def feature_use(self) -> list[tuple[str, float]]:
         """Each edited feature with the share of evasions that use it, most used first."""

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from stockade.auditing.attacks import Attacker, AttackSuite
+from stockade.auditing.by_actions import ActionSuite
 from stockade.auditing.ledger import SLACK, Ledger
+from stockade.auditing.mimicry import mimicry_of
 from stockade.auditing.record import Audit, Deferred, Hardness
 from stockade.auditing.target import Target
 from stockade.core.arrays import Array, dense, is_sparse, row_blocks
@@ -16,6 +18,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows
 from stockade.core.parallel.processes import map_batches
 from stockade.core.progress import report_progress
+from stockade.core.threats.actions import Actions
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits, changed
 
@@ -55,7 +58,9 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
         target = replace(target, valid=checked_validity(attacker.valid, target.restore, target.over_rows, malicious))
     levels = sorted({1, *tries}) if target.bank else [1]
     found = _attack(_Work(target, attacker, levels, len(rows)), rows, flagged[rows])
-    most_edits = float(limits.edit_costs.sum())
+    actions = target.actions or Actions.of_limits(limits)
+    most_edits = actions.total_cost
+    stated = actions.as_stated(limits)
     by_tries = {level: _hardness(results, most_edits) for level, results in zip(levels, found, strict=True)}
     ranking_scores = flagged if malicious.all() else target.over_rows(target.ranking_scores)
     known = target.training_fingerprints
@@ -65,9 +70,11 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
         **clean_figures(flagged, ranking_scores, malicious),
         model=target.name,
         attacker=attacker.describe(),
-        threat=limits.summary() + ("; edited rows must be valid" if attacker.valid else ""),
+        threat=stated.summary(actions.summary()) + ("; edited rows must be valid" if attacker.valid else ""),
         columns=target.columns,
-        limits=limits,
+        limits=stated,
+        actions=actions,
+        mimicry=mimicry_of(target, actions, attacker.seed, target.weights),
         rows=rows,
         attack=found[0].attack,
         edits=found[0].edits,
@@ -154,7 +161,15 @@ class _Work:
     n_rows: int
 
     @cached_property
-    def suites(self) -> list[AttackSuite]:
+    def actions(self) -> Actions | None:
+        """Where the limits alone do not give their prices."""
+        actions = self.target.actions
+        return actions if actions and actions.are_relaxed else None
+
+    @cached_property
+    def suites(self) -> Sequence[AttackSuite | ActionSuite]:
+        if self.actions:
+            return [ActionSuite(self.target, self.actions, self.attacker, level) for level in self.levels]
         return [AttackSuite(self.target, self.attacker, level) for level in self.levels]
 
 
@@ -195,10 +210,10 @@ def _attack_block(work: _Work, block: _Block) -> list[_LedgerResults]:
     for turn, suite in enumerate(work.suites):
         tick(turn, 0)
         detected = ~target.evades(values, suite.tries) if target.bank else block.flagged
-        ledger = Ledger(values, detected, target.limits, suite.evades)
+        ledger = Ledger(values, detected, target.limits, suite.evades, work.actions)
         if previous:  # what works in one try works in ten
             ledger.take_evasions(previous)
-        suite.for_block(start).run(ledger, rows_per_turn / work.n_rows, partial(tick, turn))
+        suite.run(ledger, start, rows_per_turn / work.n_rows, partial(tick, turn))
         row, feature = np.nonzero(changed(values, ledger.best))
         edits = np.stack([row + start, feature, values[row, feature], ledger.best[row, feature]])
         results.append(_LedgerResults(ledger.cost, ledger.lower, ledger.attack, edits))

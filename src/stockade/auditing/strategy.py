@@ -126,4 +126,6 @@ def proven_bounds(target: Target, rows: Array) -> Array:
     if not target.limits.movable.any():
         return np.where(target.flags(rows), np.inf, 0.0)
     bounds = np.concatenate([strategy.bound(rows[block]) for block in row_blocks(len(rows), rows.shape[1])])
+    if target.actions and target.actions.are_relaxed:
+        return target.actions.without_token(bounds)
     return rounded_up(bounds, target.limits) if target.limits.grouped else bounds

@@ -8,6 +8,7 @@ import numpy as np
 
 from stockade.auditing.search.encoding import Encoding
 from stockade.core.arrays import Array, Matrix, dense, row_blocks
+from stockade.core.threats.actions import Actions
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.models.banks.scorer import Bank
@@ -24,6 +25,7 @@ class Target:
     columns: Columns
     limits: Limits
     flags: Callable[[Array], Array]
+    actions: Actions | None = None  # the threat model's groups and true prices; by default those of `limits`
     margins: Callable[[Array], Array] | None = None  # above zero when flagged
     outputs: Callable[[Array], Array] | None = None  # in the units of `threshold`
     bank: Bank | None = None  # the real model, if it is a random vote
@@ -37,6 +39,7 @@ class Target:
     ranges_from_rows: bool = False  # whether `columns` has the ranges of the audited rows, for want of stored ones
     closed: bool = True  # whether `limits` and `columns` list every edit; if not, trying them all proves nothing
     malicious_class: str | None = None  # its label, in the user's words
+    weights: Array | None = None  # how many rows each counts as, in mimicry
     caveats: tuple[str, ...] = ()  # sentences that stand beside the figures, such as why nothing is proven
 
     def over_rows(self, function: Callable[[Array], Array]) -> Array:

@@ -17,7 +17,9 @@ GATE_FAILED = 1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model_file", metavar="MODEL", help="a model file of Stockade, LightGBM, XGBoost or CatBoost")
+    parser.add_argument(
+        "model_file", metavar="MODEL", help="a model file of Stockade, LightGBM, XGBoost, CatBoost or ONNX"
+    )
     add_data_options(parser, training=False)
     add_worker_options(parser)
     add_threat_option(parser)

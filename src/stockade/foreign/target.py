@@ -42,6 +42,7 @@ def estimator_target(
         columns,
         threat.resolve(columns),
         flags=reading.flags,
+        actions=threat.actions(columns),
         margins=reading.margins if rule.has_margins else None,
         outputs=reading.outputs if rule.has_outputs else None,
         restore=reading.inputs.restore,

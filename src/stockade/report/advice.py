@@ -42,13 +42,10 @@ def _hardening(audit: Audit) -> Step | None:
         return Step("Train the tiered model, which is built to withstand edits:", "stockade train ... --model tiered")
     if audit.origin == "text":
         return Step("Train a model that resists added words:", "stockade train TABLE --label LABEL --text COLUMN")
-    if audit.origin == "estimator":
-        lead = "Keep this model's detection and gain a proven bound, by giving it a hard tier:"
-    else:
-        lead = (
-            "Give it a hard tier, where model is the scikit-learn classifier that trains it, such as LGBMClassifier():"
-        )
-    return Step(lead, "stockade.TieredClassifier(accurate=model).fit(X_train, y_train)")
+    lead = "If it is plain trees or linear, keep all that it flags and gain a proven bound, with a hard tier:"
+    if audit.origin == "file":
+        return Step(lead, "stockade harden MODEL TABLE --label LABEL -o hardened.stockade")
+    return Step(lead, "stockade.harden(model, X_train, y_train)")
 
 
 def _favourite_edit(audit: Audit) -> Step | None:

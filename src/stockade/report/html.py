@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -105,12 +106,11 @@ def _rules(audit: Audit) -> list[FeatureRule]:
     columns = audit.columns
     limits = audit.limits
     freedom = limits.freedom
-    leaders = np.unique(limits.group, return_index=True)[1][limits.group]
     rules = []
     for feature, name in enumerate(columns.names[:N_RULES]):
         cost = f"{limits.cost[feature]:g}"
-        if leaders[feature] != feature:
-            cost = f"moves with {columns.names[leaders[feature]]}"
+        if audit.actions and (groups := list(compress(audit.actions.names, audit.actions.members[:, feature]))):
+            cost += f", with {' or '.join(groups)}"
         rules.append(FeatureRule(name, freedom[feature], _span(limits, feature, columns.levels[feature]), cost))
     return rules
 

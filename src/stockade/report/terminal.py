@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stockade.auditing.baseline import Baseline
+from stockade.auditing.mimicry import Mimicry
 from stockade.auditing.record import Audit, Hardness
 from stockade.core.text import printable
 from stockade.report import wording
@@ -106,6 +107,14 @@ def baseline_record(baseline: Baseline) -> dict[str, Any]:
     return record | {"regression": regression._asdict() if regression else None}
 
 
+def _mimicry_record(found: Mimicry) -> dict[str, Any]:
+    return {
+        "by_share": {f"{share:.2f}": caught for share, caught in found.by_share.items()},
+        "by_group": found.by_group,
+        "by_correlated": [{"columns": names, "caught": caught} for names, caught in found.by_correlated.items()],
+    }
+
+
 def audit_record(audit: Audit) -> dict[str, Any]:
     """A hardness of null means that no evasion was found; with `exact`, that there is none."""
     return {
@@ -137,5 +146,8 @@ def audit_record(audit: Audit) -> dict[str, Any]:
         "attack": audit.attack.tolist(),
         "evasions": [[edit._asdict() for edit in audit.evasion(index)] for index in range(len(audit.rows))],
         "feature_use": dict(audit.feature_use()),
+        "groups": [audit.groups_of(index) for index in range(len(audit.rows))],
+        "group_use": dict(audit.group_use()),
+        "mimicry": _mimicry_record(audit.mimicry) if audit.mimicry else None,
         "roc": {"false_positive_rate": audit.roc[0].tolist(), "detection_rate": audit.roc[1].tolist()},
     }

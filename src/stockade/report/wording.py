@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stockade.core.errors import quote_some
+
 if TYPE_CHECKING:  # a scan needs only the first few functions
     from stockade.auditing.baseline import Baseline
+    from stockade.auditing.mimicry import Mimicry
     from stockade.auditing.record import Audit, Hardness
+
+N_GROUPS = 5  # that a line names
 
 
 def percent(share: float) -> str:
@@ -68,6 +73,11 @@ def standing(audit: "Audit") -> list[str]:
             f"The range{'s' if count > 1 else ''} of {columns} from these rows alone, and an attacker who goes beyond "
             "may need fewer edits; state the real ranges in the threat model."
         )
+    if audit.actions and not audit.actions.names and audit.actions.alone.sum() > 1:
+        sentences.append(
+            "Each column counts as an edit here, but one real change may move several correlated columns together; "
+            "put those in a group in the threat model."
+        )
     if audit.weights is not None:
         sentences.append(f"In shares, means and medians, each {audit.unit} counts by its weight.")
     return [*sentences, *audit.caveats]
@@ -111,6 +121,18 @@ def _median(found: "Hardness") -> str:
     return "no evasion" if math.isinf(found.median_hardness) else f"{found.median_hardness:g}"
 
 
+def _mimicry(found: "Mimicry") -> list[tuple[str, str]]:
+    """What is still caught when the attacker knows nothing, and copies from a benign row."""
+    shares = [f"{share:.0%}: {percent(caught)}" for share, caught in found.by_share.items()]
+    lines = [("Caught after copying", f"{'   '.join(shares)}   (of a benign row, at random)")]
+    if weakest := sorted(found.by_group, key=found.by_group.__getitem__)[:N_GROUPS]:
+        by_group = [f"{name[:40]}: {percent(found.by_group[name])}" for name in weakest]
+        lines.append(("After copying one group", "   ".join(by_group)))
+    for names, caught in found.by_correlated.items():
+        lines.append(("Correlated columns", f"{quote_some(names, 4)}; {percent(caught)} caught after copying them"))
+    return lines
+
+
 def figures(audit: "Audit") -> list[tuple[str, str]]:
     """A name and a line of text for each figure."""
     unit = audit.unit
@@ -140,6 +162,9 @@ def figures(audit: "Audit") -> list[tuple[str, str]]:
     retries = [f"{tries} tries: {found.mean_over_detected:.2f}" for tries, found in audit.tries.items() if tries > 1]
     if retries:
         lines.append(("Mean with retries", "   ".join(retries)))
+    if use := audit.group_use()[:N_GROUPS]:
+        lines.append(("Groups most used", ", ".join(f"{name[:40]} ({percent(share)})" for name, share in use)))
+    lines += _mimicry(audit.mimicry) if audit.mimicry else []
     return [*lines, ("Certainty", exactness(audit)), ("Attacker", audit.attacker), ("Threat model", audit.threat)]
 
 

@@ -127,7 +127,7 @@ class TiersStrategy(Strategy[Tiers]):
 
     def bound(self, rows: Array) -> Array:
         bounds = np.zeros(len(rows))
-        least = self.limits.cost[self.limits.movable].min(initial=np.inf)
+        least = self.limits.least_cost
         for part in self.parts:
             firing = np.flatnonzero((bounds < FEW_EDITS * least) & (part.distance(rows) > 0))
             if len(firing):
@@ -142,9 +142,9 @@ class TiersStrategy(Strategy[Tiers]):
         for part in self.parts:
             which = ledger.open[ledger.lower[ledger.open] < FEW_EDITS * ledger.least]
             if part.strategy and len(which):
-                own = _ledger_alone(part.strategy, ledger, which)
-                part.strategy.attack(own, effort)
-                _offer_evasions(own, ledger, which)
+                alone = _ledger_alone(part.strategy, ledger, which)
+                part.strategy.attack(alone, effort)
+                ledger.take_evasions(alone, which)
 
     def settle(self, ledger: Ledger, effort: Effort) -> None:
         """Half the work goes to more searches for evasions, and half to each tier's own proofs."""
@@ -159,29 +159,22 @@ class TiersStrategy(Strategy[Tiers]):
         for part in self.parts:
             which = ledger.open
             if part.prover and len(which):
-                own = _ledger_alone(part.prover, ledger, which)
-                part.prover.attack(own, share)
+                alone = _ledger_alone(part.prover, ledger, which)
+                part.prover.attack(alone, share)
                 # A tier's own proofs cannot help where it is evaded for no more than is proven already.
-                hopeless = own.cost <= ledger.lower[which]
-                own.prove(np.flatnonzero(hopeless), own.cost[hopeless])
-                if len(own.open):
-                    part.prover.settle(own, share)
-                ledger.prove(which, own.lower)
-                _offer_evasions(own, ledger, which)
+                hopeless = alone.cost <= ledger.lower[which]
+                alone.prove(np.flatnonzero(hopeless), alone.cost[hopeless])
+                if len(alone.open):
+                    part.prover.settle(alone, share)
+                ledger.prove(which, alone.lower)
+                ledger.take_evasions(alone, which)
 
 
 def _ledger_alone(strategy: Strategy, ledger: Ledger, which: Array) -> Ledger:
     """A ledger of these rows against one tier. What passes all tiers passes that one."""
-    own = strategy.own_ledger(ledger.rows[which])
-    own.offer(np.arange(len(which)), ledger.best[which], "")
-    return own
-
-
-def _offer_evasions(own: Ledger, ledger: Ledger, which: Array) -> None:
-    """What passes one tier may pass the others too."""
-    for attack in sorted(set(own.attack) - {""}):
-        found = own.attack == attack
-        ledger.offer(which[found], own.best[found], attack)
+    alone = strategy.own_ledger(ledger.rows[which])
+    alone.offer(np.arange(len(which)), ledger.best[which], "")
+    return alone
 
 
 def _narrowed(encoding: Encoding, tier: Tier) -> Encoding:

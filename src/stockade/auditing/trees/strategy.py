@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stockade.auditing.ledger import SLACK, Ledger, common_unit
+from stockade.auditing.ledger import SLACK, Ledger
 from stockade.auditing.search.greedy import attack_greedily
 from stockade.auditing.strategy import Effort, Strategy
 from stockade.auditing.trees.probe import ForestProbe
@@ -12,6 +12,7 @@ from stockade.auditing.trees.problem import Edits, view_row
 from stockade.auditing.trees.search import FOUND, IMPOSSIBLE, STAY, search
 from stockade.auditing.trees.splits import moves_between_thresholds
 from stockade.core.arrays import Array
+from stockade.core.threats.limits import common_unit
 from stockade.models.trees.scorer import Forest
 
 NAME = "branch and bound"

@@ -1,6 +1,7 @@
 """A threat model resolved into arrays, for one set of columns."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,15 @@ ALL = slice(None)
 def changed(before: Array, after: Array) -> Array:
     """Which cells differ. A blank that stays blank does not."""
     return (before != after) & ((before == before) | (after == after))
+
+
+def common_unit(costs: Array) -> float | None:
+    """A round number of which every cost is a multiple, if there is one."""
+    costs = np.unique(costs) if len(costs) else np.ones(1)
+    for unit in (costs[0], 1.0, 0.5, 0.25, 0.1, 0.01):
+        if np.allclose(costs / unit, (costs / unit).round(), rtol=0, atol=1e-9):
+            return float(unit)
+    return None
 
 
 def marked_cells(mask: Array) -> tuple[Array, Array]:
@@ -57,6 +67,11 @@ class Limits(NamedTuple):
     @property
     def movable(self) -> Array:
         return self.rises | self.falls
+
+    @property
+    def least_cost(self) -> float:
+        """Of one edit."""
+        return float(self.cost[self.movable].min(initial=np.inf))
 
     @property
     def stepped(self) -> Array:
@@ -176,17 +191,15 @@ class Limits(NamedTuple):
         words = np.array(["fixed", "may only rise", "may only fall", "may change either way"])
         return words[self.rises + 2 * self.falls]
 
-    def summary(self) -> str:
+    def summary(self, on_groups: Sequence[str] = ()) -> str:
+        """The rules in a line. `on_groups` has what `Actions.summary` says."""
         counts = Counter(self.freedom.tolist()).most_common()
         parts = [f"of {self.n_features:,} features, " + ", ".join(f"{count:,} {words}" for words, count in counts)]
         if self.blank.any():
             parts.append(f"{self.blank.sum():,} may be blanked")
         if limited := (self.stepped & self.movable).sum():
             parts.append(f"{limited:,} may move only so far")
-        if self.grouped:
-            sizes = np.bincount(self.group)
-            n_groups = (sizes > 1).sum()
-            parts.append(f"{sizes[sizes > 1].sum():,} move together in {n_groups} group{'s' if n_groups > 1 else ''}")
+        parts += on_groups
         if np.ptp(self.cost) > 0:
             parts.append(f"an edit costs {self.cost.min():g} to {self.cost.max():g}")
         elif self.cost[0] != 1:

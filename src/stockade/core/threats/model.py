@@ -13,7 +13,9 @@ import tomli_w
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some, require_choice
 from stockade.core.files import PathLike, parse_toml, read_toml, replace_atomically
+from stockade.core.registry import Registry
 from stockade.core.text import fold_text
+from stockade.core.threats.actions import Actions
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 
@@ -22,6 +24,9 @@ SETTINGS = ("range", "direction", "integer", "cost", "fixed", "blank", "max_chan
 NUMERIC_SETTINGS = ("range", "integer", "direction", "max_change")  # they mean nothing for a category
 
 Rule = dict[str, Any]
+
+# Reading tables takes the layers above this one.
+_FROM_TABLES = Registry[Callable[..., "ThreatModel"]]({"edits": "stockade.api.threat:threat_from_edits"})
 
 
 class ThreatModel:
@@ -37,12 +42,13 @@ class ThreatModel:
         [0, 1] if all of X does, and otherwise the range seen.
     direction : "both" (default), "add" (values only rise) or "remove" (values only fall).
     integer : whether edited values must be whole numbers.
-    cost : what one edit counts for; 1 by default.
+    cost : what one edit counts for; 1 by default. At 0, the feature changes for free.
     fixed : whether the feature is out of the attacker's reach.
     blank : whether blanking a cell and filling a blank are edits. By default they are in a column that has blanks,
         and an audit also counts a blank that could undo `direction` or `max_change`.
     max_change : how far one edit moves a value: a number, or a share of the value such as "20%".
-    group : a name, for entries of `features`. One edit moves all the features of a group, for their highest cost.
+    group : a name or a list of names, for entries of `features`. One edit moves all the features of a group, for
+        their highest cost.
 
     Examples
     --------
@@ -62,19 +68,46 @@ class ThreatModel:
         fixed: bool | None = None,
         blank: bool | None = None,
         max_change: float | str | None = None,
-        group: str | None = None,
+        group: str | Sequence[str] | None = None,
     ) -> None:
         if not isinstance(features, Mapping | None):
             raise StockadeError("The threat model's features must map each name or pattern to its settings.")
         given = zip(SETTINGS, (range, direction, integer, cost, fixed, blank, max_change, group), strict=True)
         self.default = _checked("default", {name: value for name, value in given if value is not None})
         self.features = {str(key): _checked(str(key), rule) for key, rule in (features or {}).items()}
+        self._with_comments = ""
+
+    @classmethod
+    def from_edits(
+        cls, edits: Mapping[str, tuple[Any, Any]], *, ignore: str | Sequence[str] = (), header: bool | None = None
+    ) -> "ThreatModel":
+        """The groups and directions that real changes to some samples show.
+
+        Samples cannot prove a limit, or that a column is fixed. `write` only suggests those, in comments.
+
+        Parameters
+        ----------
+        edits : mapping from each action's name to two tables or paths: the same samples before and after it.
+        ignore, header : the columns that are not features, and whether files start with names, as in `train`.
+        """
+        return _FROM_TABLES["edits"](edits, ignore, header)
+
+    def annotated(self, introduction: str, suggestions: Mapping[str, Rule]) -> "ThreatModel":
+        """The same rules, whose file has this introduction and these settings for each feature in comments."""
+        parts = [_commented(introduction), tomli_w.dumps({"default": self.default})]
+        for name in {**self.features, **suggestions}:
+            entry = tomli_w.dumps({"features": {name: self.features.get(name, {})}})
+            suggested = _commented(tomli_w.dumps(suggestions.get(name, {})))
+            parts.append((entry if name in self.features else _commented(entry)) + suggested)
+        threat = ThreatModel(self.features, **self.default)
+        threat._with_comments = "\n".join(parts)
+        return threat
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ThreatModel) and self.to_toml() == other.to_toml()
+        return isinstance(other, ThreatModel) and self._rules_as_toml() == other._rules_as_toml()
 
     def __hash__(self) -> int:
-        return hash(self.to_toml())
+        return hash(self._rules_as_toml())
 
     def __repr__(self) -> str:
         parts = [repr(self.features)] if self.features else []
@@ -86,6 +119,9 @@ class ThreatModel:
         return any(rule.get("cost", 1) != 1 for rule in (self.default, *self.features.values()))
 
     def to_toml(self) -> str:
+        return self._with_comments or self._rules_as_toml()
+
+    def _rules_as_toml(self) -> str:
         return tomli_w.dumps({"default": self.default, "features": self.features})
 
     @classmethod
@@ -113,11 +149,29 @@ class ThreatModel:
             raise StockadeError(f"{path}: {error}") from None
 
     def resolve(self, columns: Columns) -> Limits:
-        """Apply the rules to these columns."""
+        """Apply the rules to these columns. Free and shared features are priced as `Actions` describes."""
+        limits, actions = self._resolved(columns)
+        return actions.priced(limits)
+
+    def actions(self, columns: Columns) -> Actions:
+        """The groups and the true prices, for these columns."""
+        return self._resolved(columns)[1]
+
+    def _resolved(self, columns: Columns) -> tuple[Limits, Actions]:
         resolution = _Resolution(columns)
         for entry, rule, matched in self._matches(columns.names):
             resolution.apply(entry, rule, matched)
-        return resolution.limits()
+        limits = resolution.limits()
+        return limits, resolution.actions(limits.movable)
+
+    def require_plain_prices(self, what: str) -> None:
+        """Refuse free features and shared groups, for an attack on words, which takes each edit at one price."""
+        for entry, rule in {"default": self.default, **self.features}.items():
+            if rule.get("cost") == 0 or len(_group_names(rule.get("group", ""))) > 1:
+                raise StockadeError(
+                    f"Threat entry {entry!r} is free or in several groups, which {what} cannot have; "
+                    "give it a cost above zero, and at most one group."
+                )
 
     def among(self, names: Sequence[str], kept: Sequence[str]) -> "ThreatModel":
         """The same rules for a model that has only the `kept` ones of these features."""
@@ -169,8 +223,8 @@ class _Resolution:
             "cost": np.ones(count),
             "fixed": np.zeros(count, bool),
             "blank": columns.blank.copy(),
-            "group": np.full(count, "", object),
         }
+        self.groups: dict[str, Array] = {}
 
     def apply(self, entry: str | None, rule: Rule, matched: Array) -> None:
         numeric = matched[~self.categorical[matched]]
@@ -191,42 +245,50 @@ class _Resolution:
             self.max_ratio[numeric] = float(step[:-1]) / 100 if relative else np.inf
         if "blank" in rule:
             self.fills[matched] = rule["blank"]
+        if "group" in rule:
+            for members in self.groups.values():
+                members[matched] = False
+            for name in _group_names(rule["group"]):
+                self.groups.setdefault(name, np.zeros(len(self.fills), bool))[matched] = True
         for name, values in self.plain.items():
             if name in rule:
                 values[numeric if name in NUMERIC_SETTINGS else matched] = rule[name]
 
     def limits(self) -> Limits:
+        """As yet without groups."""
         integer = self.plain["integer"]
         lower = np.where(integer, np.ceil(self.lower), self.lower)
         upper = np.where(integer, np.floor(self.upper), self.upper)
         movable = ~self.plain["fixed"] & (lower <= upper)
-        group = self._groups(movable)
-        group_cost = np.zeros(len(group))
-        np.maximum.at(group_cost, group, self.plain["cost"])
         return Limits(
-            first=np.arange(len(group) + 1),
+            first=np.arange(len(movable) + 1),
             lower=lower,
             upper=np.maximum(lower, upper),
             integer=integer,
             rises=movable & (self.plain["direction"] != "remove"),
             falls=movable & (self.plain["direction"] != "add"),
-            cost=group_cost[group],
+            cost=self.plain["cost"],
             blank=movable & self.plain["blank"],
             fills=self.fills,
             max_change=self.max_change,
             max_ratio=self.max_ratio,
-            group=group,
+            group=np.arange(len(movable)),
             stated=self.stated,
         )
 
-    def _groups(self, movable: Array) -> Array:
-        """The number of each feature's edit. A fixed feature belongs to no group."""
-        names = self.plain["group"]
-        leader = np.arange(len(names))
-        leaders: dict[str, int] = {}
-        for feature in np.flatnonzero(movable & (names != "")).tolist():
-            leader[feature] = leaders.setdefault(names[feature], feature)
-        return np.unique(leader, return_inverse=True)[1]
+    def actions(self, movable: Array) -> Actions:
+        paid = movable & (self.plain["cost"] > 0)
+        groups = {name: members & paid for name, members in self.groups.items() if (members & paid).any()}
+        members = np.array(list(groups.values()), bool).reshape(len(groups), len(movable))
+        return Actions(tuple(groups), members, self.plain["cost"], movable)
+
+
+def _commented(text: str) -> str:
+    return "".join(f"# {line}\n" for line in text.split("\n") if line)
+
+
+def _group_names(group: str | list[str]) -> list[str]:
+    return list(filter(None, [group] if isinstance(group, str) else group))
 
 
 def _is_number(value: Any) -> bool:
@@ -259,8 +321,8 @@ def _checked_direction(setting: str, value: Any) -> str:
 
 
 def _checked_cost(setting: str, value: Any) -> float:
-    if not _is_number(value) or value <= 0:
-        raise StockadeError(f"{setting} is {value!r}; use a finite number above zero.")
+    if not _is_number(value) or value < 0:
+        raise StockadeError(f"{setting} is {value!r}; use a finite number above zero, or 0 for a free change.")
     return float(value)
 
 
@@ -274,10 +336,14 @@ def _checked_step(setting: str, value: Any) -> float | str:
     raise StockadeError(f'{setting} is {value!r}; use a number above zero, or a share of the value such as "20%".')
 
 
-def _checked_group(setting: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise StockadeError(f'{setting} is {value!r}; use a name, such as "url", in the entry of each of its features.')
-    return value.strip()
+def _checked_group(setting: str, value: Any) -> str | list[str]:
+    if isinstance(value, str):
+        return value.strip()
+    if not isinstance(value, list | tuple) or not all(isinstance(name, str) for name in value):
+        raise StockadeError(
+            f'{setting} is {value!r}; use a name such as "url", or a list of names, in the entry of each feature.'
+        )
+    return list(dict.fromkeys(name.strip() for name in value))
 
 
 def _checked_flag(setting: str, value: Any) -> bool:

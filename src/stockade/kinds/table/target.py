@@ -30,6 +30,7 @@ def detector_target(detector: Detector[TableRecipe], values: Array, malicious: A
         recipe.columns,
         recipe.limits(detector.threat),
         flags=lambda rows: margins(rows) > 0,
+        actions=detector.threat.actions(recipe.columns),
         margins=margins,
         bank=scorer if isinstance(scorer, Bank) and scorer.vote else None,
         bank_input=recipe.encode,
