@@ -42,18 +42,26 @@ def test_hardness_is_the_cheapest_set_of_actions(needed, cost, groups):
     assert all(f"{name} (100.0%)" in repr(result) for name in groups)
 
 
+@pytest.mark.filterwarnings("ignore:Column 'free' gives the label away")
 def test_training_puts_no_trust_in_a_free_column():
     random = np.random.default_rng(0)
     y = np.arange(400) % 2
-    rows = pd.DataFrame({name: random.random(400) < 0.1 + 0.8 * y for name in "abcdef"}).assign(free=y, label=y) * 1
+    rows = pd.DataFrame({name: random.poisson(1 + 4 * y) for name in "abcdef"}).assign(free=y, label=y)
     threat = ThreatModel({"free": {"cost": 0}, "a": {"group": ["g", "h"]}, "b": {"group": "g"}, "c": {"group": "h"}})
     detector = stockade.train(rows, label="label", threat=threat, max_fpr=0.05, random_state=0, n_jobs=1)
     result = audit(detector, rows, **QUICK)
     assert result.proven_after(0) > 0.8
     flagged = rows[y == 1][:20]
-    bounds = [verdict.edits_needed or 0 for verdict in stockade.scan(detector, flagged, explain=True)]
+    bounds = [verdict.explanation.edits_needed or 0 for verdict in stockade.scan(detector, flagged, explain=True)]
     assert (bounds <= result.hardness[:20]).all()
     assert "1 change for free" in result.threat
+
+
+def test_text_and_mail_refuse_free_and_shared_features(mail_model, mail):
+    with pytest.raises(StockadeError, match="is free or in several groups"):
+        audit(mail_model, malicious=mail[0][:2], threat=ThreatModel(cost=0))
+    with pytest.raises(StockadeError, match="is free or in several groups"):
+        audit(lambda texts: [1.0] * len(texts), ["buy now"], [1], ThreatModel({"text": {"group": ["a", "b"]}}))
 
 
 def test_mimicry_copies_only_what_the_rules_allow():

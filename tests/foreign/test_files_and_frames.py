@@ -257,3 +257,23 @@ def test_a_plain_model_flags_what_its_library_does():
     plain = ModelReading.of(model, X, y, threshold=threshold).plain()
     cells = np.c_[X["size"], [plain.categories[1].index(cell) for cell in X["kind"]]]
     assert ((plain.scorer.scores(cells) > 0) == (model.predict_proba(X)[:, 1] >= threshold)).all()
+
+
+@pytest.mark.parametrize("form", ["file", "frame", "array"])
+def test_a_large_table_is_sampled_for_attack_and_scored_whole(form, tmp_path, monkeypatch):
+    frame = pd.DataFrame(ROWS, columns=list("abcd"), index=np.arange(len(ROWS)) + 1000)
+    model = light().fit(frame, LABELS).booster_
+    noisy = LABELS ^ (np.arange(len(LABELS)) % 7 == 0)
+    frame.assign(label=noisy).to_csv(tmp_path / "rows.csv", index=False)
+    given = {"file": {"X": tmp_path / "rows.csv", "label": "label"}, "frame": {"X": frame}, "array": {"X": ROWS}}[form]
+    given |= QUICK if form == "file" else {"y": noisy, **QUICK}
+    whole = audit(model, **given)
+    monkeypatch.setattr("stockade.formats.table.table.LARGE_CELLS", 1000)
+    monkeypatch.setattr("stockade.formats.table.table.BLOCK_CELLS", 500)
+    large = audit(model, baseline=model, **given)
+    assert 20 < len(large.rows) < len(whole.rows)
+    assert (large.detection_rate, large.false_positive_rate) == (whole.detection_rate, whole.false_positive_rate)
+    assert large.hardness.tolist() == whole.hardness[np.isin(whole.rows, large.rows)].tolist()
+    assert large.baseline.new.n_benign == whole.n_benign
+    if form == "frame":
+        assert large.evaded_rows().index.tolist() == (1000 + large.rows[large.evaded]).tolist()

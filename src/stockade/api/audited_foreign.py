@@ -18,6 +18,7 @@ from stockade.auditing.words.target import TextTarget, audit_texts
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.notes import audience
+from stockade.core.progress import report_progress
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.sources import TABLE_OPTIONS, Sources, as_tables, as_texts
 from stockade.foreign.column_types import takes_categories
@@ -32,6 +33,7 @@ from stockade.formats.table.frames import is_dataframe, library_of
 from stockade.formats.table.labels import MALICIOUS_WORDS, Labels, fold_label, malicious_position
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table
+from stockade.kinds.table.large import with_figures_of_all
 from stockade.models.tiers.thresholds import cut_for_rate
 
 
@@ -45,6 +47,19 @@ class ForeignRows:
     labels: Array  # each row's label as the user wrote it
     table: Table | None = None  # the whole table, where the rows came from files or hold their own labels
     used: Sequence[int] = ()  # the positions there of the columns of X
+
+    def sample_if_large(self) -> Array | None:
+        """The positions of a sample with both classes. None if X is small enough to be read whole."""
+        is_dense = isinstance(self.X, np.ndarray) and self.X.ndim == 2
+        if not (is_dense or is_dataframe(self.X) or isinstance(self.X, Table)):
+            return None
+        table = Table.from_python(self.X)
+        return table.sample_rows(self.y == self.y[0]) if table.is_large and len(table) == len(self.y) else None
+
+    def take(self, rows: Array) -> "ForeignRows":
+        X = self.X[rows] if isinstance(self.X, np.ndarray) else Table.from_python(self.X).take(rows)
+        table = self.table.take(rows) if self.table else None
+        return replace(self, X=X, y=self.y[rows], labels=self.labels[rows], table=table)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,13 +96,38 @@ class AuditedForeignModel(AuditedModel):
             from_file=isinstance(model, str | os.PathLike),
         )
 
-    def reading(self) -> ModelReading:
-        """The model with its threshold, checked against its library on these rows."""
-        return ModelReading.of(self.model, self.rows.X, self.rows.y, self.rows.pos_label, self.threshold)
+    @cached_property
+    def _sample(self) -> Array | None:
+        """The rows that stand for a table which is too large to hold as one matrix."""
+        rows = self.rows
+        has_text = self.text or reads_text(self.model.model)
+        return None if has_text else rows.sample_if_large()
+
+    @cached_property
+    def _attacked(self) -> ForeignRows:
+        return self.rows if self._sample is None else self.rows.take(self._sample)
+
+    def _judged_in_blocks(self) -> tuple[Array, Array | None]:
+        """The library's verdicts on all rows of a large table, and its outputs if it has any."""
+        flagged = []
+        outputs = []
+        for span, _ in Table.from_python(self.rows.X).blocks():
+            block = self.rows.take(np.arange(span.start, span.stop))
+            reading = ModelReading.of(self.model, block.X, block.y, block.pos_label, self.threshold)
+            flagged.append(reading.flagged)
+            if reading.rule.has_outputs:
+                outputs.append(reading.outputs(reading.inputs.values))
+            report_progress("Scoring the rows", span.stop, len(self.rows.y))
+        return np.concatenate(flagged), np.concatenate(outputs) if outputs else None
+
+    @property
+    def _sign(self) -> int:
+        """Outputs times this favour the malicious class. A bare model's speak for 1, even where 0 is malicious."""
+        return -1 if self.model.knows_no_labels and self.rows.pos_label != 1 else 1
 
     @cached_property
     def _target(self) -> Target | TextTarget:
-        rows = self.rows
+        rows = self._attacked
         X = rows.X
         vectorised = vectorised_columns(self.model.model)
         text = self.text or vectorised
@@ -100,7 +140,7 @@ class AuditedForeignModel(AuditedModel):
 
     @property
     def malicious(self) -> Array:
-        return self._target.malicious
+        return np.isin(self.rows.y, np.unique(self._attacked.y[self._target.malicious]))
 
     @property
     def notes(self) -> list[str]:
@@ -120,17 +160,22 @@ class AuditedForeignModel(AuditedModel):
         else:
             audit = run_audit(target, attacker, tries)
             origin = "file" if self.from_file else "function" if self.model.bare else "estimator"
-        table = self.rows.table
-        return replace(
-            audit.with_families(self.rows.labels[audit.rows]),
+        table = self._attacked.table
+        described = replace(
+            audit.with_families(self._attacked.labels[audit.rows]),
             identity=self.identity,
             origin=origin,
             sources=tuple(map(table.place, audit.rows)) if table else (),
             rebuild=Deferred(lambda: self._evaded_rows(audit)),
         )
+        if self._sample is None:
+            return described
+        flagged, outputs = self._judged_in_blocks()
+        ranking = flagged * 1.0 if outputs is None else self._sign * outputs
+        return with_figures_of_all(described, self._sample, ranking, flagged, self.malicious)
 
     def _evaded_rows(self, audit: Audit) -> Any:
-        table = self.rows.table
+        table = self._attacked.table
         target = self._target
         if table and isinstance(target, Target):
             # A file without a header has its features named by their place among the features.
@@ -142,17 +187,17 @@ class AuditedForeignModel(AuditedModel):
         given: Any = self.given
         if library_of(edited) == library_of(given) == "pandas":
             evaded = audit.rows[audit.evaded]
-            edited = edited.set_axis(given.index[table.row[evaded] - 1 if table else evaded])
+            if table or self._sample is not None:
+                evaded = self._attacked.X.row[evaded] - 1
+            edited = edited.set_axis(given.index[evaded])
         return edited
 
     def at_false_positive_rate(self, rate: float) -> Self:
         target: Any = self._target  # each of the two takes its own form of rows
         if target.outputs is None:
             raise StockadeError(f"{target.name} gives only labels, so its false-positive rate cannot be matched.")
-        outputs = target.over_rows(target.outputs)
-        # A bare model's output speaks for the label 1, even where 0 is the malicious one.
-        sign = -1 if self.model.knows_no_labels and self.rows.pos_label != 1 else 1
-        threshold = sign * cut_for_rate(sign * outputs[~target.malicious], rate)
+        outputs: Any = target.over_rows(target.outputs) if self._sample is None else self._judged_in_blocks()[1]
+        threshold = self._sign * cut_for_rate(self._sign * outputs[~self.malicious], rate)
         if outputs.min() >= 0 and outputs.max() <= 1:
             threshold = float(np.clip(threshold, 1e-300, 1 - 1e-15))
         return replace(self, threshold=threshold)
@@ -238,7 +283,9 @@ def _facing_the_model(model: UnwrappedModel, rows: ForeignRows) -> ForeignRows:
     benign = set(map(str, rows.labels[rows.y != rows.pos_label]))
     if len(malicious) != 1 or len(benign) != 1 or min(malicious) > min(benign):
         return rows
-    if not ModelReading.of(model, rows.X, rows.y, rows.pos_label).has_reversed_scores:
+    sample = rows.sample_if_large()
+    tried = rows if sample is None else rows.take(sample)
+    if not ModelReading.of(model, tried.X, tried.y, tried.pos_label).has_reversed_scores:
         return rows
     audience().notes([f"The model's scores rise for {min(benign)!r}, so low ones count as malicious."])
     return replace(rows, y=(rows.y != rows.pos_label).astype(int), pos_label=0)

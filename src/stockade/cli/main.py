@@ -16,8 +16,8 @@ from stockade.core.errors import StockadeError
 from stockade.core.notes import speaking_to
 
 COMMANDS = (
-    "demo train scan audit harden export compare adapt reduce features filter serve learn retrain completion".split()
-)
+    "demo train scan audit harden export threat compare adapt reduce features filter serve learn retrain completion"
+).split()
 BAD_INPUT = 2
 CLOSED_PIPE = 128 + 13
 GRACE_SECONDS = 1.2  # after Ctrl-C, to save a checkpoint and clear away drafts

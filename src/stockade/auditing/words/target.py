@@ -142,6 +142,7 @@ class _TextAttack:
         self.n_cells = len(target.columns.names)
         # Each text column is one feature, after the other cells.
         columns = with_flags(target.columns, [column.name for column in target.texts])
+        target.threat.require_plain_prices("a model that reads text")
         self.limits = target.threat.resolve(columns)
         self._require_blanks_accepted(columns)
         self.valid = attacker.valid and checked_validity(

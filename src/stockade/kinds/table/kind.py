@@ -143,7 +143,8 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
         from stockade.kinds.table.target import detector_target
 
-        return detector_target(detector, detector.recipe.values(examples.table, examples.notes), examples.malicious)
+        target = detector_target(detector, detector.recipe.values(examples.table, examples.notes), examples.malicious)
+        return replace(target, weights=examples.weights)
 
     def audit(
         self,

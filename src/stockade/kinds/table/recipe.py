@@ -221,6 +221,7 @@ class TableRecipe(Recipe[Table]):
         limits = threat.resolve(self.columns)
         if not self.texts:
             return limits
+        threat.require_plain_prices("a model that reads text")
         limits = Limits(*(array.copy() for array in limits))
         for text in self.texts:
             own = text.features

@@ -47,6 +47,7 @@ def edit_columns(vocabulary: Sequence[str]) -> Columns:
 
 def edit_limits(vocabulary: Sequence[str], threat: ThreatModel) -> Limits:
     """The threat model, narrowed to the edits that can be made in a message."""
+    threat.require_plain_prices("a model of mail")
     limits = threat.resolve(edit_columns(vocabulary))
     if len(np.unique(limits.group)) < limits.n_features:
         raise StockadeError("In mail each edit moves one token; leave the groups out of the threat model.")
