@@ -28,6 +28,7 @@ import stockade
 NUMBERS = ([0, 1], [0, 1], [0, 1, 2, 3], [-1, 0, 1, 2], [-2, -1, 0, 1, 2], [1, 2, 3, 4, 5])
 CATEGORIES = ["com", "ml", "org", "tk"]
 THREATS_PER_MODEL = 8
+ACTION_SHARE = 0.3  # of threat models, with free columns and groups that overlap
 N_TRAINING = 120
 N_AUDITED = 12
 
@@ -199,7 +200,7 @@ def draw_model(seed):
 def draw_rules(random, model):
     """Ranges are stated, apart from some that a detector has stored."""
     rules = {}
-    has_actions = random.random() < 0.3  # free columns, and groups that overlap
+    has_actions = random.random() < ACTION_SHARE
     for name, values in model.domains.items():
         chances = {"cost": 0.25, "fixed": 0.1, "group": 0.2, "blank": 0.25 * model.takes_blanks}
         settings = {"cost": pick(random, 0.5, 2, 3), "fixed": True, "group": "g", "blank": random.random() < 0.6}
