@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from stockade import ARECClassifier, RandomSubspaceSVC, ThreatModel, audit
-from stockade.auditing import attacks as campaign
+from stockade.auditing import attacks
 from stockade.auditing.strategies.linear import cheapest_cover
 
 
@@ -54,7 +54,8 @@ THREATS = {
 
 def threat_of(costs, ways):
     rules = [{"fixed": True} if way == "none" else {"direction": way} for way in ways or ["both"] * 10]
-    return ThreatModel({index: rule | {"cost": (costs or [1] * 10)[index]} for index, rule in enumerate(rules)})
+    priced = {index: rule | {"cost": (costs or [1] * 10)[index]} for index, rule in enumerate(rules)}
+    return ThreatModel(priced, blank=False)
 
 
 def evasion_test(model, malicious=1, tries=1):
@@ -74,7 +75,7 @@ def check(result, truth, within=0.05):
 @pytest.fixture
 def no_enumeration(monkeypatch):
     """Inputs this small would be settled by enumeration, which would hide the other attacks."""
-    monkeypatch.setattr(campaign, "EXHAUSTIVE_TRIALS", 0)
+    monkeypatch.setattr(attacks, "EXHAUSTIVE_TRIALS", 0)
 
 
 @pytest.mark.parametrize("threat", THREATS)
@@ -132,7 +133,7 @@ def test_whole_number_features_and_either_class(name, direction, malicious, no_e
     truth = brute_force(
         evasion_test(model, malicious), X[200:][y[200:] == malicious], [range(1, 5)] * 5, None, [direction] * 5
     )
-    threat = ThreatModel(range=(1, 4), integer=True, direction=direction)  # some rows start outside it
+    threat = ThreatModel(range=(1, 4), integer=True, direction=direction, blank=False)  # some rows start outside
     result = audit(model, X[200:], y[200:], threat, pos_label=malicious, time_limit=120)
     check(result, truth)
     assert result.exact.all() or name not in TREES

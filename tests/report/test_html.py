@@ -73,7 +73,7 @@ def test_the_report_says_what_was_audited_and_what_to_do(tmp_path):
     assert f'<td>smurf</td><td class="short">{(labels == "smurf").sum()}</td>' in page
     assert "<b>" not in page
     assert "Against the baseline" in page
-    assert "TieredClassifier(accurate=model)" in page
+    assert "stockade.harden(model" in page
 
 
 @pytest.mark.parametrize("caught", [0, 7, 40])
