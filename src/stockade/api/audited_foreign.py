@@ -12,7 +12,7 @@ from stockade.api.audited import AuditedModel, identity_of
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.edited_rows import edited_table
 from stockade.auditing.record import Audit, Deferred
-from stockade.auditing.run import run_audit
+from stockade.auditing.run import run_audit, with_figures_of_all
 from stockade.auditing.target import Target
 from stockade.auditing.words.target import TextTarget, audit_texts
 from stockade.core.arrays import Array
@@ -33,7 +33,6 @@ from stockade.formats.table.frames import is_dataframe, library_of
 from stockade.formats.table.labels import MALICIOUS_WORDS, Labels, fold_label, malicious_position
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table
-from stockade.kinds.table.large import with_figures_of_all
 from stockade.models.tiers.thresholds import cut_for_rate
 
 

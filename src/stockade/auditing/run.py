@@ -102,6 +102,16 @@ def clean_figures(
     )
 
 
+def with_figures_of_all(audit: Audit, sample: Array, ranking: Array, flagged: Array, malicious: Array) -> Audit:
+    """Complete an audit of the rows at `sample` with the accuracy, false positives and ROC curve of all the rows."""
+    caveat = (
+        f"The table is large, so {len(audit.rows):,} of its {malicious.sum():,} malicious rows were attacked, "
+        "chosen at random. Detection and false positives count every row."
+    )
+    caveats = audit.caveats if len(audit.rows) == malicious.sum() else (*audit.caveats, caveat)
+    return replace(audit, rows=sample[audit.rows], caveats=caveats, **clean_figures(flagged, ranking, malicious))
+
+
 def require_blanks_accepted(columns: Columns, limits: Limits, row: Array, ask: Callable[[Array], object]) -> None:
     """The threat model may allow blanks where the data has none, and the model may not take them.
 

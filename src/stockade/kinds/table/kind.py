@@ -26,7 +26,7 @@ from stockade.kinds.table.examples import TableExamples, read_test_rows, read_tr
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.hardened_recipe import HardenedRecipe
 from stockade.kinds.table.inputs import holds_rows, separate_inputs
-from stockade.kinds.table.large import training_values, value_blocks, with_figures_of_all
+from stockade.kinds.table.large import training_values, value_blocks
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.suspects import giveaways
 from stockade.kinds.table.text.scores import with_text_scores, with_texts
@@ -156,7 +156,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
     ) -> "Audit":
         from stockade.auditing.edited_rows import edited_table
         from stockade.auditing.record import Deferred
-        from stockade.auditing.run import run_audit
+        from stockade.auditing.run import run_audit, with_figures_of_all
         from stockade.kinds.table.evasions import with_labels
         from stockade.kinds.table.text.attack import TextRows
 

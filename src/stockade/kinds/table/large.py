@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from stockade.formats.table.table import Table
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.models.scorer import Scorer
 from stockade.models.tiered.memory import fit_bytes
-
-if TYPE_CHECKING:
-    from stockade.auditing.record import Audit
 
 
 class TrainingValues(NamedTuple):
@@ -75,15 +72,3 @@ def _covering(columns: Columns, values: Array) -> Columns:
         upper=np.fmax(columns.upper, np.fmax.reduce(finite)),
         integer=columns.integer & ~(finite > np.floor(finite)).any(axis=0),
     )
-
-
-def with_figures_of_all(audit: "Audit", sample: Array, ranking: Array, flagged: Array, malicious: Array) -> "Audit":
-    """Complete an audit of the rows at `sample` with the accuracy, false positives and ROC curve of all the rows."""
-    from stockade.auditing.run import clean_figures
-
-    caveat = (
-        f"The table is large, so {len(audit.rows):,} of its {malicious.sum():,} malicious rows were attacked, "
-        "chosen at random. Detection and false positives count every row."
-    )
-    caveats = audit.caveats if len(audit.rows) == malicious.sum() else (*audit.caveats, caveat)
-    return replace(audit, rows=sample[audit.rows], caveats=caveats, **clean_figures(flagged, ranking, malicious))
