@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,12 +25,16 @@ from stockade.detector.training import Training
 from stockade.foreign.files import is_foreign_file
 from stockade.foreign.reading import ModelReading, PlainModel
 from stockade.foreign.text_models import reads_text
+from stockade.formats.table.frames import is_dask_frame
 from stockade.formats.table.labels import Labels, fold_label
+from stockade.formats.table.partitions import reads_on_cluster
 from stockade.formats.table.table import Table
 from stockade.kinds.table import hardening
+from stockade.kinds.table.distributed import covering_partitions, sample_on_cluster
 from stockade.report.result import AuditResult, HardeningResult
 
 MOST_ATTACKED = 1000  # malicious rows, for the figures before and after
+_LABEL = "(label)"  # the column that a Dask series of labels becomes
 _TAKEN = "harden takes LightGBM and XGBoost models, and any other that is plain trees or linear"
 
 
@@ -80,9 +84,16 @@ def harden(
     training = Training(
         "tiered", threat_model(threat), {"max_fpr": extra_fpr}, random_state=random_state, n_jobs=n_jobs
     )
-    plain, recipe, examples = _read(model, options, threshold)
-    audience().status(examples.describe())
+    if is_dask_frame(X) and y is not None:
+        options |= {"X": cast(Any, X).assign(**{_LABEL: y}), "y": None, "label": _LABEL}
     with cluster(scheduler):
+        partitions = None
+        if reads_on_cluster(as_tables(options["X"])):
+            options["X"], partitions = sample_on_cluster(Sources.of(options | {"tables": as_tables(options["X"])}))
+        plain, recipe, examples = _read(model, options, threshold)
+        audience().status(examples.describe())
+        if partitions is not None:
+            recipe = replace(recipe, columns=covering_partitions(recipe, partitions))
         learned, held_out = examples.hold_out(holdout, training.seed)
         detector = hardening.with_hard_tier(plain, recipe, learned, training)
         if test_tables:
@@ -115,6 +126,11 @@ def _read(model: object, options: dict[str, Any], threshold: float | None) -> tu
     except NotUnderstood as error:
         raise StockadeError(f"{given.model.final.name} cannot be hardened, because {error}; {_TAKEN}.") from None
 
+    if reading.has_reversed_scores:
+        raise StockadeError(
+            f"{plain.name} flags more benign rows than malicious ones, so its scores seem to stand for the other "
+            "class; give the labels that it was fitted on, and name the malicious one with --positive."
+        )
     malicious = np.isin(rows.y, rows.y[sample][reading.rule.malicious])
     label = None if options["label"] is None else table.find(options["label"], "the label")
     column = "-1" if label is None else table.names[label]

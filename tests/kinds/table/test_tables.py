@@ -27,7 +27,7 @@ VARIANTS = {
     "quoted decimal commas": CLEAN.replace("0.5", '"0,5"').replace("1.25", '"1,25"').encode(),
     "thousands": CLEAN.replace("1200", '"1,200"').encode(),
     "spaces and case": CLEAN.replace(",", " , ").replace("tcp", "TCP", 1).replace("class", "Class").encode(),
-    "empty rows": ("\n" + CLEAN.replace("ham\n", "ham\n,,,\n\n  \n")).encode(),
+    "empty rows": ("\n" + CLEAN.replace("ham\n", "ham\n\n  \n") + ",,,\n,,,\n").encode(),
     "title": ("Export of Monday, 3 May\n\n" + CLEAN).encode(),
     "padded title": ("Export;;;\n;;;\n" + SEMICOLONS).encode(),
     "units row": CLEAN.replace("class\n", "class\n[bytes],kg,,\n").encode(),

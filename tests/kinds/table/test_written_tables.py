@@ -133,6 +133,9 @@ FORMS = {
     "a separator after each row": lambda: "size,entropy,links,label\n" + ROWS.replace("\n", ",\n"),
     "a separator after the header": lambda: "size,entropy,links,label,\n" + ROWS,
     "a comment with commas": lambda: "# by the gateway, version 2, on Monday, at noon\n" + FRAME.to_csv(index=False),
+    "NumPy's header": lambda: "# size entropy links label\n" + ROWS,
+    "NumPy's header and spaces": lambda: "# size entropy links label\n" + ROWS.replace(",", " "),
+    "a header with another separator": lambda: "size entropy links label\n" + ROWS.replace(",", "\t"),
     "many comments": lambda: "# a, b\n" * 70 + FRAME.to_csv(index=False),
     "single quotes": lambda: FRAME.to_csv(index=False, quotechar="'", quoting=csv.QUOTE_NONNUMERIC),
     "a hidden sheet": lambda: workbook(add_hidden_sheet),
@@ -159,6 +162,8 @@ def test_forms_that_are_read(tmp_path, form):
             "links,size,entropy\n" + FRAME.iloc[:, [2, 0, 1, 3]].to_csv(index=False, header=False),
             "3 cells in its header",
         ),
+        ("id,size,entropy,links\n" + FRAME.to_csv(header=False), "4 cells in its header"),
+        ('"size","entropy","links"\n"1",5,0.5,\n"2",7,0.25,\n', "3 cells in its header"),
         ("<html><body><table><tr><td>size</td></tr></table>", "is HTML"),
         ('{"may": [{"a": 1}], "june": [{"a": 2}]}', "lists of records under 'may', 'june'"),
     ],
@@ -222,3 +227,13 @@ def test_every_formula_is_defused_and_read_back(cell):
 def test_numbers_and_dashes_are_not_defused():
     cells = ["-1", "+1.5e-3", "-1,5", "-5%", "-", "--", "-inf"]
     assert list(map(defused, cells)) == cells
+
+
+@pytest.mark.parametrize("block_bytes", [1 << 20, 200])
+def test_a_row_of_blanks_keeps_its_place(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", block_bytes)
+    frame = pd.DataFrame({"size": np.arange(400.0), "links": 1.0})
+    frame.iloc[np.r_[0, 30, 40:300]] = np.nan
+    table = read(tmp_path, frame.to_csv(index=False) + ",\n" * 300)
+    np.testing.assert_array_equal(table.numbers(0).values, frame["size"])
+    assert table.notes[0].endswith("left out: 300.")

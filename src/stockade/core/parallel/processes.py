@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 Promised = TypeVar("Promised", covariant=True)
 
 SOLO_SECONDS = 0.25  # starting processes takes about this long, so shorter jobs never do
+WATCH_SECONDS = 0.5
+_AFTER_A_LOSS = "no model file was changed. Give the workers more memory or smaller partitions, and try again."
 
 _cluster: ContextVar[Any] = ContextVar("cluster", default=None)
 _shared: Any = None  # in a local worker
@@ -50,6 +52,49 @@ def on_cluster() -> bool:
     return _cluster.get() is not None
 
 
+def cluster_client() -> Any:
+    """The Dask client of the enclosing `cluster`."""
+    return _cluster.get()
+
+
+@contextmanager
+def lost_work_explained() -> Iterator[None]:
+    """Dask tries a task again on other workers, and gives up when it has taken several down with it."""
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker:
+        raise StockadeError(f"Workers kept dying on one partition; {_AFTER_A_LOSS}") from None
+
+
+def unless_a_worker_is_lost(work: Callable[[], Result]) -> Result:
+    """Do work that ties all the workers together, and that would wait for a lost one for ever."""
+    from concurrent.futures import Future, wait
+    from threading import Thread
+
+    client = _cluster.get()
+    workers = set(client.nthreads())
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            with client.as_current():
+                outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    while not wait([outcome], WATCH_SECONDS).done and workers <= set(client.nthreads()):
+        pass
+    if outcome.done() and outcome.exception() is None:
+        return outcome.result()
+    time.sleep(WATCH_SECONDS)  # the other workers may notice a loss before the scheduler does
+    if lost := workers - set(client.nthreads()):
+        raise StockadeError(f"The worker at {min(lost)} was lost during the fit; {_AFTER_A_LOSS}")
+    return outcome.result()
+
+
 def map_batches(
     function: Callable[[Shared, Batch], Result], shared: Shared, batches: Iterable[Batch], n_jobs: int = -1
 ) -> Iterator[Result]:
@@ -79,8 +124,12 @@ class Remote(Generic[Shared]):
 
     def map(self, function: Callable[[Shared, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         ahead = 4 * max(1, sum(self.client.nthreads().values()))
+        from distributed import Future
+
+        # A batch that is a future is on a worker already.
+        boxes = (self.client.submit(_Box, batch) if isinstance(batch, Future) else _Box(batch) for batch in batches)
         return in_order(
-            (self.client.submit(_call_boxed, function, self.shared, _Box(batch), pure=False) for batch in batches),
+            (self.client.submit(_call_boxed, function, self.shared, box, pure=False) for box in boxes),
             ahead,
         )
 

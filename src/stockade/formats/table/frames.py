@@ -100,11 +100,17 @@ def is_dataframe(X: object) -> bool:
     return library_of(X) not in (None, "numpy") and len(getattr(X, "shape", ())) == 2
 
 
+def is_dask_frame(X: object) -> bool:
+    return type(X).__module__.startswith("dask") and hasattr(X, "columns")
+
+
 def frame_of(X: Any) -> Frame:
     if isinstance(X, Mapping):
         return _of_mapping(X)
     if is_records(X):
         return _of_given_records(X, "dict")
+    if is_dask_frame(X):
+        raise StockadeError("An estimator cannot take a Dask dataframe; give it to stockade.train, or compute it.")
     library = library_of(X)
     if library and len(getattr(X, "shape", ())) != 2:
         raise StockadeError(_NOT_A_TABLE)

@@ -5,10 +5,10 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import count, groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
@@ -21,6 +21,7 @@ from stockade.formats.table.delimited.reader import Verbatim, stream_delimited
 from stockade.formats.table.files.arrow import parquet_parts, with_partition
 from stockade.formats.table.files.formats import format_of
 from stockade.formats.table.files.workbooks import is_container, unpacked
+from stockade.formats.table.frames import frame_of, is_dask_frame
 from stockade.formats.table.stored import ColumnFile
 from stockade.formats.table.table import Table, concatenate
 
@@ -30,11 +31,14 @@ HEAD_BYTES = 1 << 18
 def stream_table(
     source: object, header: bool | None = None, expected: Iterable[str] = (), verbatim: Verbatim | None = None
 ) -> Iterator[Table]:
-    """Read a file or a folder of Parquet parts in pieces, or a dataframe whole.
+    """Read a file, a folder of Parquet parts or a Dask dataframe in pieces, or any other dataframe whole.
 
     The `expected` names help to find the header, the sheet or the list that holds the table.
     """
-    if not isinstance(source, str | os.PathLike):
+    if is_dask_frame(source):
+        frames = (partition.compute() for partition in cast(Any, source).to_delayed())
+        yield from filter(len, map(partition_table, frames, count()))
+    elif not isinstance(source, str | os.PathLike):
         yield Table.from_python(source)
     elif str(source) != STANDARD_INPUT and Path(source).is_dir():
         for part, cells in parquet_parts(str(source)):
@@ -46,6 +50,11 @@ def stream_table(
                 yield from _with_progress(pieces, file, str(source))
             except (zipfile.BadZipFile, NotImplementedError) as error:
                 raise StockadeError(f"{source} cannot be unpacked ({error}); copy or compress it again.") from None
+
+
+def partition_table(frame: object, number: int) -> Table:
+    """One partition of a Dask dataframe, which is read as a file's cells are."""
+    return replace(Table.of_frame(frame_of(frame), f"partition {number}"), given=None)
 
 
 def _pieces(
@@ -73,18 +82,22 @@ def read_tables(
     expected: Sequence[str] = (),
     verbatim: Verbatim | None = None,
 ) -> Table:
-    """Read whole files, and stack them. The cells of a large table go to a temporary file as they are read."""
+    """Read whole files, and stack them."""
+    return stacked_pieces(piece for source in sources for piece in stream_table(source, header, expected, verbatim))
+
+
+def stacked_pieces(pieces: Iterable[Table]) -> Table:
+    """Stack tables as they come. The cells of a large one go to a temporary file."""
     parts: list[Table] = []
     file = None
     n_cells = n_stored = 0
-    for source in sources:
-        for part in _parts(stream_table(source, header, expected, verbatim)):
-            parts.append(part)
-            n_cells += len(part) * len(part.names)
-            if n_cells > tables.LARGE_CELLS and part.given is None:
-                file = file or ColumnFile()
-                parts[n_stored:] = [replace(part, cells=file.store(part.cells), grid=None) for part in parts[n_stored:]]
-                n_stored = len(parts)
+    for part in _parts(pieces):
+        parts.append(part)
+        n_cells += len(part) * len(part.names)
+        if n_cells > tables.LARGE_CELLS and part.given is None:
+            file = file or ColumnFile()
+            parts[n_stored:] = [replace(part, cells=file.store(part.cells), grid=None) for part in parts[n_stored:]]
+            n_stored = len(parts)
     if not n_cells:
         raise StockadeError(f"{parts[0].sources[0] if parts else 'The data'} has no rows; give a table with data.")
     table = concatenate([concatenate(list(same)) for _, same in groupby(parts, attrgetter("sources"))])
@@ -93,7 +106,7 @@ def read_tables(
     return table
 
 
-def _parts(pieces: Iterator[Table]) -> Iterator[Table]:
+def _parts(pieces: Iterable[Table]) -> Iterator[Table]:
     """Join each file's pieces into runs of rows that are worth a place of their own in the temporary file."""
     for _, of_one_file in groupby(pieces, attrgetter("sources")):
         run: list[Table] = []

@@ -58,6 +58,10 @@ class StoredColumns(Sequence[Column]):
             last = self._last = position, joined([part.column(position) for part in self.parts])
         return last[1]
 
+    def __reduce__(self) -> tuple[type, tuple[list[Column]]]:
+        """Another process gets the columns themselves."""
+        return list, (self[:],)
+
     def take(self, rows: Array) -> "StoredColumns":
         """These rows. If they are in order, only the parts that hold them will be read."""
         ends = np.cumsum([part.n_rows for part in self.parts])

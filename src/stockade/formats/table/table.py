@@ -77,9 +77,9 @@ class Table:
     def is_large(self) -> bool:
         return len(self) * len(self.names) > LARGE_CELLS
 
-    def blocks(self) -> Iterator[tuple[slice, "Table"]]:
-        """Runs of rows that are small enough to work on. A table that is not large is one run."""
-        if not self.is_large:
+    def blocks(self, always: bool = False) -> Iterator[tuple[slice, "Table"]]:
+        """Runs of rows that are small enough to work on. Unless `always`, a table that is not large is one run."""
+        if not (self.is_large or always):
             yield slice(0, len(self)), self
             return
         for rows in row_blocks(len(self), len(self.names), BLOCK_CELLS):

@@ -129,14 +129,20 @@ def refuse_words(words: int | None) -> None:
 
 
 def read_training_rows(kind: Kind, sources: Sources, verbatim: Verbatim | None = None) -> TableExamples:
-    """Find the label, and the part that each other column plays."""
     sources.honour_only(*TABLE_OPTIONS, *TRAINING_OPTIONS, reading="tables")
-    table = read_tables(sources.tables, sources.header, [sources.label or ""], verbatim)
-    label = "label" if table.omits_zeros else sources.label
-    if label is None:
+    return training_rows(kind, read_tables(sources.tables, sources.header, [sources.label or ""], verbatim), sources)
+
+
+def find_label(table: Table, label: str | None) -> int:
+    if label is None and not table.omits_zeros:
         raise StockadeError("Name the label column with --label, by name or by position (-1 is the last).")
-    position = table.find(label, "the label")
-    labels = Labels.choose(table.names[position], table.words(position), sources.positive, sources.negative)
+    return table.find("label" if table.omits_zeros else str(label), "the label")
+
+
+def training_rows(kind: Kind, table: Table, sources: Sources, labels: Labels | None = None) -> TableExamples:
+    """Find the label, and the part that each other column plays. The `labels` are by default those of this table."""
+    position = find_label(table, sources.label)
+    labels = labels or Labels.choose(table.names[position], table.words(position), sources.positive, sources.negative)
     examples = _labelled(kind, table, position, labels)
     roles = find_roles(examples.table, position, sources, examples.notes)
     examples = replace(examples, unused=roles.unused, texts=roles.texts, date_columns=roles.dates)

@@ -19,9 +19,11 @@ from stockade.detector.sources import Sources
 from stockade.detector.training import Training
 from stockade.detector.verdicts import NumberedRows, Reading
 from stockade.formats.documents.finding import Document
+from stockade.formats.table.partitions import Partitions, reads_on_cluster
 from stockade.formats.table.reading import stream_table
 from stockade.formats.table.table import Table
 from stockade.kinds.table.detector import TableDetector
+from stockade.kinds.table.distributed import SampledExamples, covering_partitions, read_on_cluster, trees_on_cluster
 from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows, refuse_words
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.hardened_recipe import HardenedRecipe
@@ -34,6 +36,7 @@ from stockade.kinds.table.text.tiers import with_guards
 from stockade.kinds.table.usable import usable_pieces
 from stockade.models.drift import TrainingSummary
 from stockade.models.scorer import Scorer
+from stockade.models.tiers.joining import FittedTier
 
 if TYPE_CHECKING:
     from stockade.auditing.attacks import Attacker
@@ -73,6 +76,8 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
         return False
 
     def read_examples(self, sources: Sources, detector: Detector[TableRecipe] | None = None) -> TableExamples:
+        if detector is None and reads_on_cluster(sources.tables):
+            return read_on_cluster(self, sources)
         if detector is None:
             return _with_kind_of_columns(read_training_rows(self, sources), sources)
         if not len(sources.tables):
@@ -86,7 +91,11 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
                     f"This model reads table rows, and {str(item)[:80]} is a mail, a PDF or a folder of other files "
                     "than Parquet parts; give a table."
                 )
-            pieces = usable_pieces(recipe, stream_table(item, header, recipe.names, recipe.verbatim))
+            if reads_on_cluster([item]):
+                yield Run(Partitions.of([item]).futures(), _read_rows, worth_processes=True)
+                continue
+            whole = stream_table(item, header, recipe.names, recipe.verbatim)
+            pieces = usable_pieces(recipe, (block for piece in whole for _, block in piece.blocks()))
             yield Run(pieces, _read_rows, worth_processes=False)
 
     def read_documents(self, documents: Iterable[Document]) -> Reading[Table]:
@@ -97,8 +106,11 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
     ) -> EncodedExamples[TableRecipe]:
         refuse_words(training.words)
         raw = row_format.raw
-        if examples.table.is_large and training.model in (None, "tiered") and raw and not examples.texts:
-            return self._large_encoding(examples, threat)
+        is_tiered = raw and training.model in (None, "tiered") and "accurate" not in training.settings
+        if isinstance(examples, SampledExamples) and (training.select or not is_tiered):
+            raise StockadeError("A cluster trains only the default model on a large table; leave out the scheduler.")
+        if isinstance(examples, SampledExamples) or (examples.table.is_large and is_tiered and not examples.texts):
+            return self._large_encoding(examples, training, threat)
         if examples.table.is_large:
             require_memory(
                 MATRIX_COPIES * 8 * len(examples) * len(examples.used), f"Training on {len(examples):,} rows"
@@ -116,14 +128,21 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
         )
         return with_guards(encoded, examples.malicious, "accurate" in training.settings)
 
-    def _large_encoding(self, examples: TableExamples, threat: ThreatModel) -> EncodedRows:
+    def _large_encoding(self, examples: TableExamples, training: Training, threat: ThreatModel) -> EncodedRows:
         recipe = as_raw(replace(self.fit_recipe(examples), labels=examples.labels))
         sample = examples.take(examples.table.sample_rows(examples.malicious))
         _note_giveaways(recipe, recipe.values(sample.table), sample)
-        read = training_values(recipe, examples.table, examples.malicious, examples.notes)
+        trees = []
+        if isinstance(examples, SampledExamples):
+            recipe = replace(recipe, columns=covering_partitions(recipe, examples.survey.partitions))
+            trees = [trees_on_cluster(examples, recipe, training)]
+        read = training_values(recipe, examples.table, examples.malicious, examples.notes, trees)
+        tiers = [FittedTier("accurate", *tier) for tier in zip(trees, read.scores, strict=True)]
         categorical = recipe.columns.categorical
         limits = recipe.limits(threat)
-        return EncodedRows(recipe, read.X, limits, read.fingerprints, categorical, malicious=examples.malicious)
+        return EncodedRows(
+            recipe, read.X, limits, read.fingerprints, categorical, tiers=tiers, malicious=examples.malicious
+        )
 
     def fitted(self, examples: TableExamples, training: Training, raw: bool = False) -> tuple[TableRecipe, Array]:
         """The recipe and the examples' values, in which a text's numbers are from a model that did not see it."""

@@ -54,7 +54,7 @@ def training_values(
     for rows, values in value_blocks(recipe, table, notes):
         if table.is_large:
             X[rows] = values
-            columns = _covering(columns, values)
+            columns = covering(columns, values)
         else:
             X = values
         fingerprints[rows] = hash_rows(values)
@@ -63,7 +63,7 @@ def training_values(
     return TrainingValues(X, columns, np.unique(fingerprints), scores)
 
 
-def _covering(columns: Columns, values: Array) -> Columns:
+def covering(columns: Columns, values: Array) -> Columns:
     """Widen ranges that may come from a sample."""
     finite = np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
     return replace(

@@ -34,7 +34,7 @@ Row = list[str]
 _UNIT = re.compile(r"[\[(].*[\])]|%|[mµμn]?s|sec(ond)?s?|[kmg]?(b|bytes?|bits?)(/s|ps)?|count")
 _LINE = re.compile(rb"[\s,;]*+[^\r\n]++(?:\r\n?|\n)")  # with the empty rows before it
 _FOLDED = re.compile(r"[!-&(-@\[-~]*+")  # ASCII without spaces, capitals and apostrophes
-_ANY_SEPARATOR = re.compile(r"[,;|\t]")
+_OTHER_CUTS = (re.compile(r"""[^,;|\t"]+"""), re.compile(r"""[^,;|\s"]+"""))  # names with spaces, and without
 _is_value = lru_cache(maxsize=4096)(cells.is_value)
 
 
@@ -117,7 +117,7 @@ def find_layout(block: bytes, source: str, header: bool | None, expected: Collec
         is_header = _is_header(top, body, expected)
         misfit = _misfit_header(records[:start], width, expected, top if is_header else None)
         if misfit is not None:
-            names = _fitted_names(misfit.cells, [top, *body], block, source)
+            names = _fitted_names(misfit.cells, [top, *body], block, source, expected)
             return _headed_layout(separator, names, [misfit, *records[start:]], [top, *body])
         if header or is_header:
             return _headed_layout(separator, records[start].cells, records[start:], body)
@@ -171,13 +171,14 @@ def _misfit_header(above: list[Record], width: int, expected: Collection[str], r
     if rival and (not expected or any(cell in expected for cell in rival)):
         return None
     for record in reversed(above):
-        # The header may have been written with another separator than the rows.
-        cells = [
-            fold_text(cell).strip("\"'") for whole in record.cells for cell in [whole, *_ANY_SEPARATOR.split(whole)]
-        ]
-        n_expected = len({cell for cell in cells if cell in expected and not _is_value(cell)})
-        if n_expected >= 2 or any(fold_text(cell) in expected and cell.strip()[:1].isalpha() for cell in record.cells):
+        has_name = any(fold_text(cell) in expected and cell.strip()[:1].isalpha() for cell in record.cells)
+        if has_name and not _is_comment(record):
             return record
+        # The header may have been written with another separator than the rows, or as a comment.
+        for pattern in _OTHER_CUTS:
+            words = pattern.findall("\t".join(record.cells).lstrip("#"))
+            if len({word for word in map(fold_text, words) if word in expected and not _is_value(word)}) >= 2:
+                return record._replace(cells=words)
     if rival or not above or _is_comment(above[-1]):
         return None
     cells = [fold_text(cell) for cell in above[-1].cells if cell.strip()]
@@ -185,13 +186,19 @@ def _misfit_header(above: list[Record], width: int, expected: Collection[str], r
     return above[-1] if is_like_names and len(above[-1].cells) != width else None
 
 
-def _fitted_names(header: Row, rows: list[Row], block: bytes, source: str) -> Row:
+def _fitted_names(header: Row, rows: list[Row], block: bytes, source: str, expected: Collection[str]) -> Row:
     """A cell of the header for each column, where the rows show which columns its names belong to."""
     width = len(rows[0])
     n_names = max(position for position, cell in enumerate(header, 1) if cell.strip())
-    if n_names == width or (n_names < width and not any(cell for row in rows for cell in row[n_names:])):
-        return [*header[:n_names], *[""] * (width - n_names)]  # separators at the ends of lines
-    if len(header) == width - 1 and _are_row_names([row[0] for row in rows], block):
+    first_cells = [row[0] for row in rows]
+    may_be_r = len(header) == width - 1 and all(first_cells) and len(set(first_cells)) == len(rows)
+    is_quoted = may_be_r and f'\n"{first_cells[0]}"'.encode() in block[:SAMPLE_BYTES].lower()
+    ends_empty = n_names <= width and not any(cell for row in rows for cell in row[n_names:])
+    if ends_empty and not is_quoted:  # separators at the ends of lines
+        return [*header[:n_names], *[""] * (width - n_names)]
+    # Without R's quotes, the first column may as well be an identifier, and the last a label without a name.
+    is_anchored = fold_text(header[0]) in expected or list(expected) == [fold_text(header[-1])]
+    if not ends_empty and (is_quoted or (may_be_r and is_anchored and _are_row_names(first_cells, block))):
         return [ROW_NAMES, *header]
     raise StockadeError(
         f"{source} has {n_names} cell{'s' * (n_names > 1)} in its header ({quote_some(header)}) and {width} in its "
@@ -200,10 +207,8 @@ def _fitted_names(header: Row, rows: list[Row], block: bytes, source: str) -> Ro
 
 
 def _are_row_names(cells: Row, block: bytes) -> bool:
-    """Whether a first column is the one that R writes without a name: distinct words, or the numbers of rows."""
-    if len(set(cells)) < len(cells) or not all(cells):
-        return False
-    if f'\n"{cells[0]}"'.encode() in block[:SAMPLE_BYTES] or not any(map(_is_value, cells)):
+    """Whether distinct cells are words, or the numbers of rows."""
+    if not any(map(_is_value, cells)):
         return True
     if not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
         return False

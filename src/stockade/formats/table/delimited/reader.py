@@ -18,7 +18,7 @@ from stockade.core.text import fold_text
 from stockade.formats.table.cells import compacted, is_value
 from stockade.formats.table.columns import Column, as_text, cell_text
 from stockade.formats.table.delimited.closing import without_closing_lines
-from stockade.formats.table.delimited.layout import SAMPLE_BYTES, Layout, find_layout
+from stockade.formats.table.delimited.layout import ROW_NAMES, SAMPLE_BYTES, Layout, find_layout
 from stockade.formats.table.delimited.quotes import (
     double_quoted,
     has_plain_quotes,
@@ -89,6 +89,7 @@ class RowReader:
         self._keeps_to_standard = True  # whether every quote so far was as RFC 4180 has it
         self._unfinished = b""  # a row that goes on in the next block
         self._n_rows = 0
+        self._n_blank_rows = 0  # since the last filled one
         self._notes: dict[str, str] = {}  # the first of each sort
 
     def tables(self, blocks: Iterator[tuple[bytes, bool]]) -> Iterator[Table]:
@@ -98,11 +99,15 @@ class RowReader:
             self._note(
                 "units", f"the row under the header is taken for units: {quote_some(filter(None, layout.units))}"
             )
+        if layout.names[0] == ROW_NAMES:
+            self._note("names", "the header is one name short, so the first column is taken for R's row names")
         n_told = 0
         # Threads read the next blocks while one is being used, in the hope that each is regular by itself.
         read_ahead = map_ahead(lambda piece: (*piece, self._cells_if_regular(piece[0])), blocks, pa.cpu_count())
         for block, is_last, regular in read_ahead:
             cells = self._data_rows(self._cells(block, is_last, regular))
+            if is_last and self._n_blank_rows:
+                self._note("blank", f"the last rows are blank, and are left out: {self._n_blank_rows:,}")
             if len(cells[0]) or is_last:
                 table = Table.of(layout.names, cells, self._source, self._n_rows + 1)
                 notes = tuple(self._notes.values())[n_told:]
@@ -190,24 +195,24 @@ class RowReader:
             ) from None
 
     def _data_rows(self, cells: list[Column]) -> list[Column]:
-        """The named columns, without empty rows and repeats of the header."""
+        """The named columns, without repeats of the header. Blank rows count only once a filled one follows them."""
         count = len(self._layout.names)
         if any(_filled(column).true_count for column in cells[count:]):
             if self._layout.header is None:
                 raise StockadeError(f"{self._source} has values in a last column that starts empty; give it a header.")
             self._note("unnamed", "the last columns have no name and few values, and are left out")
-        if any(not column.null_count and column.type != pa.string() for column in cells):
-            return cells[:count]  # every row has a number, so it is neither
-        first, *others = sorted(cells, key=lambda column: column.type == pa.string())  # numbers are quicker to ask
-        kept = _filled(first)
-        for column in others:
-            if not kept.false_count:
-                break
-            kept = pc.or_(kept, _filled(column))
         if repeats := self._header_repeats(cells):
             self._note("header", "the header comes again further down, and is left out there")
-            kept = pc.and_not(kept, pa.array(np.isin(np.arange(len(kept)), repeats)))
-        return [compacted(column.filter(kept) if kept.false_count else column) for column in cells[:count]]
+            kept = pa.array(~np.isin(np.arange(len(cells[0])), repeats))
+            cells = [column.filter(kept) for column in cells]
+        n_rows = len(cells[0])
+        end = _end_of_filled_rows(cells)
+        cells = [column[:end] for column in cells[:count]] if end < n_rows else cells[:count]
+        if end and self._n_blank_rows:
+            cells = [pa.concat_arrays([pa.nulls(self._n_blank_rows, column.type), column]) for column in cells]
+            self._n_blank_rows = 0
+        self._n_blank_rows += n_rows - end
+        return list(map(compacted, cells))
 
     @cached_property
     def _spelled_names(self) -> Column:
@@ -245,6 +250,17 @@ class RowReader:
 
 def _folded_row(cells: list[Column], index: int) -> list[str]:
     return [fold_text(cell_text(column[index].as_py())) for column in cells]
+
+
+def _end_of_filled_rows(cells: list[Column]) -> int:
+    """The number of rows up to the last one that holds anything."""
+    end = 0
+    for column in cells:
+        filled = pc.indices_nonzero(_filled(column[end:]))
+        end += filled[-1].as_py() + 1 if len(filled) else 0
+        if end == len(column):
+            break
+    return end
 
 
 def _filled(column: Column) -> pa.BooleanArray:

@@ -74,7 +74,7 @@ def _unwrapped(record: Record, source: str, expected: Collection[str]) -> Sequen
     n_outside = n_expected([record])  # which also refuses deep nesting
     lists = dict(_lists_of_records(record))
     n_inside = max(map(n_expected, lists.values()), default=0)
-    if not lists or (n_outside and n_outside >= n_inside):
+    if not lists or n_outside > n_inside:
         return [record]
     likeliest = [name for name, rows in lists.items() if n_expected(rows) == n_inside]
     if len(likeliest) > 1:

@@ -54,7 +54,7 @@ def unpacked(file: BinaryIO, source: str, expected: Collection[str]) -> BinaryIO
     content.seek(0)
     text = io.StringIO()
     rows = _data_sheet(content, source, expected)
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(cell_text, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(cell_text, row) for row in rows if row.count("") < len(row))
     return io.BytesIO(text.getvalue().encode())
 
 
