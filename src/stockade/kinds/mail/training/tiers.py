@@ -10,15 +10,14 @@ import numpy as np
 from stockade.core.arrays import Array, Matrix
 from stockade.kinds.mail.features.token_sources import FORGEABLE, TokenSource
 from stockade.kinds.mail.training.corpus import Corpus, Counts
-from stockade.models.tokens.balance_scorer import LEAST_BALANCE, BalanceScorer
+from stockade.models.tokens.balance_scorer import BalanceScorer
 from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT, Caps
-from stockade.models.tokens.grouped_scorer import NO_CEILING, GroupedScorer, group_scale
+from stockade.models.tokens.grouped_scorer import NO_CEILING, GroupedScorer
 from stockade.models.tokens.grouped_solver import solve_grouped
 from stockade.models.tokens.heaviest_scorer import UNDILUTED, HeaviestScorer
 from stockade.models.tokens.heaviest_solver import BODY, HEADER, ROUTE, Priors, TokenRoles, solve_heaviest
 from stockade.models.tokens.parts import log_odds, parts_of
 
-TierScorer: TypeAlias = HeaviestScorer | BalanceScorer | GroupedScorer
 Groups: TypeAlias = Mapping[tuple[TokenSource, ...], float]  # the sources in each, and its size
 
 CAPS = Caps(credit=2.0, sender_credit=0.7, form=0.5)
@@ -201,14 +200,9 @@ class TextFit:
         odds = log_odds(counts.by_class, counts.totals, BALANCE_PSEUDO_COUNT)
         odds *= (np.abs(odds) >= LEAST_BALANCED_ODDS) & self.corpus.among(*_BALANCED)
         odds = np.where(odds < 0, -BENIGN_FACTOR, 1) * np.abs(odds) ** BALANCE_POWER
-        return BalanceScorer(self._svm.fitted(counts), odds.astype(np.float32), self.unfamiliar)
-
-
-def formatting_alone(scorer: TierScorer) -> float:
-    """A score that no message exceeds if it has no evidence but its formatting."""
-    if isinstance(scorer, HeaviestScorer):
-        return scorer.bias + min(scorer.caps.form, float(scorer.weights[scorer.roles == FORM].sum()))
-    if isinstance(scorer, BalanceScorer):
-        return formatting_alone(scorer.grouped) + LEAST_BALANCE
-    raising = (scorer.ceilings[scorer.groups] < NO_CEILING) & (scorer.pulls > 0)
-    return scorer.bias + min(LAYOUT_CEILING, float(scorer.pulls[raising].sum() * group_scale(0.0)))
+        svm = self._svm.fitted(counts)
+        # Any spammer can attach a file, or call the text one, so a type of attachment earns nothing.
+        is_attachment = self.corpus.among(TokenSource.ATTACHMENT)
+        for weights in (svm.pulls, odds):
+            weights[is_attachment & (weights < 0)] = 0
+        return BalanceScorer(svm, odds.astype(np.float32), self.unfamiliar)

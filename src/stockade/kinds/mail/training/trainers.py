@@ -25,14 +25,8 @@ from stockade.kinds.mail.fingerprints import sender_key
 from stockade.kinds.mail.training.cleaning import UnfamiliarLanguages, counted_benign, coverage_notes, likely_misfiled
 from stockade.kinds.mail.training.corpus import Corpus
 from stockade.kinds.mail.training.encoding import encode_with
-from stockade.kinds.mail.training.tiers import (
-    ENVELOPE_GROUPS,
-    GroupedFit,
-    GuardFit,
-    TextFit,
-    TierScorer,
-    formatting_alone,
-)
+from stockade.kinds.mail.training.floors import floor_of
+from stockade.kinds.mail.training.tiers import ENVELOPE_GROUPS, GroupedFit, GuardFit, TextFit
 from stockade.kinds.mail.trust.learning import learn_senders, survey_routes
 from stockade.kinds.mail.trust.signs import FIRES_ABOVE, SIGN_TOKENS, WEAK, flagging_weights, sign_weights
 from stockade.models.scorer import Scorer
@@ -48,9 +42,6 @@ AIM = 0.8  # of the rate asked for, since later mail is never quite like the tra
 # Of the false positives. Most go to the tiers that resist padding, unless there is no envelope to help the guard.
 SHARES = {"guard": 0.33, "text": 0.2, "envelope": 0.47}
 SHARES_WITHOUT_ENVELOPE = {"guard": 0.4, "text": 0.6}
-WEAK_SPAM = 0.2  # a quantile, of whose score the guard's threshold is at least half
-UNUSUAL_HAM = 0.96  # a quantile, above whose score the envelope's threshold stands by this much:
-ENVELOPE_ROOM = 0.4
 N_FOLDS = 5
 MOST_FOREIGN = 0.9  # of the spam. Past that, too little else is left to learn from
 # Without a sign the tier stands far below the others, so that it puts no floor under the score.
@@ -89,8 +80,11 @@ class TieredTrainer(Trainer[MailExamples]):
         tiers = [_guard(recipe, corpus, unfamiliar, by_signs)]
         if not self.guard_alone:
             tiers += _text_and_envelope(recipe, corpus, unfamiliar, routes)
+        n_senders = len(set(map(sender_key, envelopes)))
         shares = SHARES if len(tiers) == len(SHARES) else SHARES_WITHOUT_ENVELOPE
-        tiers = [replace(tier, share=shares[tier.name]) for tier in tiers]
+        tiers = [
+            replace(tier, share=shares[tier.name], floor=floor_of(tier, corpus.malicious, n_senders)) for tier in tiers
+        ]
         joined = join_tiers(tiers, recipe.n_columns, rate, counted, tail_aim=AIM).scorer.in_units_of("guard")
         scorer: Scorer = replace(joined, tiers=(*joined.tiers, _signs(recipe)))
         if self.guard_alone:
@@ -173,8 +167,7 @@ def _guard(recipe: SiteRecipe, corpus: Corpus, unfamiliar: UnfamiliarLanguages, 
         corpus = corpus.without(foreign)
     guard, held_out = corpus.cross_fit(GuardFit(corpus))
     guard = replace(guard, weights=guard.weights + _by_column(recipe, sign_weights()))
-    # Where most spam stands far above all ham, the room between them is shared, for kinds of ham that are yet to come.
-    return _tier("guard", guard, held_out + by_signs, np.quantile(held_out[corpus.malicious], WEAK_SPAM) / 2)
+    return FittedTier("guard", guard, held_out + by_signs)
 
 
 def _text_and_envelope(
@@ -182,21 +175,13 @@ def _text_and_envelope(
 ) -> list[FittedTier]:
     report_progress("Fitting", 2, 4)
     languages = np.array([recipe.position[token] for token in unfamiliar.tokens], np.int64)
-    tiers = [_tier("text", *corpus.cross_fit(TextFit(corpus, languages)))]
+    tiers = [FittedTier("text", *corpus.cross_fit(TextFit(corpus, languages)))]
     if OUTSIDE in recipe.position:
         report_progress("Fitting", 3, 4)
         # Spam from a doubtful host has no route to learn from, and would teach that lacking one is spam.
         corpus = corpus.without(np.array([route == [OUTSIDE] for route in routes]))
-        envelope, held_out = corpus.cross_fit(GroupedFit(corpus, ENVELOPE_GROUPS, needs_route=True))
-        # One sender's messages all score alike here, so with few senders the tail looks far shorter than it is.
-        unusual = np.quantile(held_out[~corpus.malicious], UNUSUAL_HAM, method="lower")
-        tiers.append(_tier("envelope", envelope, held_out, unusual + ENVELOPE_ROOM))
+        tiers.append(FittedTier("envelope", *corpus.cross_fit(GroupedFit(corpus, ENVELOPE_GROUPS, needs_route=True))))
     return tiers
-
-
-def _tier(name: str, scorer: TierScorer, held_out: Array, floor: float = 0.0) -> FittedTier:
-    """No threshold is below the hinge's own zero: on easy mail that would spend false positives for nothing."""
-    return FittedTier(name, scorer, held_out, floor=max(0.0, float(floor), formatting_alone(scorer)))
 
 
 def _signs(recipe: SiteRecipe) -> Tier:
