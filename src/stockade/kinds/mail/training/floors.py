@@ -4,6 +4,9 @@ On mail that is easy to tell apart, the rate of false positives would be spent f
 mail that training lacked would pay for it. They are the more, the fewer senders the benign mail has.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from stockade.core.arrays import Array
@@ -21,13 +24,18 @@ UNUSUAL_HAM = 0.96  # a quantile of the envelope's scores
 ENVELOPE_ROOM = 0.4
 
 
-def floor_of(tier: FittedTier, malicious: Array, n_senders: int) -> float:
-    """Never within reach of formatting, nor below the hinge's zero unless much spam is. `n_senders` wrote the ham."""
-    weak_spam = float(np.quantile(tier.held_out[malicious], WEAK_SPAM, method="lower"))
-    floor = max(min(0.0, weak_spam), _formatting_alone(tier.scorer))
-    caution = max(0.0, 1 - n_senders / MANY_SENDERS)
-    if tier.name == "guard" and weak_spam > 0:  # the room between the ham and the spam is shared
-        return max(floor, weak_spam / 2 + caution * min(weak_spam / 2, MOST_CAUTION))
+def with_floors(tiers: Sequence[FittedTier], malicious: Array, n_senders: int) -> list[FittedTier]:
+    """`n_senders` wrote the benign mail. A guard on its own cannot be cautious, as no other tier catches the rest."""
+    caution = max(0.0, 1 - n_senders / MANY_SENDERS) if len(tiers) > 1 else 0.0
+    return [replace(tier, floor=_floor_of(tier, malicious, caution)) for tier in tiers]
+
+
+def _floor_of(tier: FittedTier, malicious: Array, caution: float) -> float:
+    """Never within reach of formatting, nor below the hinge's zero unless much spam is, as when there is little."""
+    halfway = float(np.quantile(tier.held_out[malicious], WEAK_SPAM, method="lower")) / 2
+    floor = max(min(0.0, halfway), _formatting_alone(tier.scorer))
+    if tier.name == "guard" and halfway > 0:  # the room between the ham and the spam is shared
+        return max(floor, halfway + caution * min(halfway, MOST_CAUTION))
     if tier.name == "envelope":  # one sender's messages all score alike, so the tail can look far shorter than it is
         unusual = float(np.quantile(tier.held_out[~malicious], UNUSUAL_HAM, method="lower"))
         return max(floor, unusual + (1 + caution) * ENVELOPE_ROOM)

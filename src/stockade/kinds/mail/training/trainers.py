@@ -25,7 +25,7 @@ from stockade.kinds.mail.fingerprints import sender_key
 from stockade.kinds.mail.training.cleaning import UnfamiliarLanguages, counted_benign, coverage_notes, likely_misfiled
 from stockade.kinds.mail.training.corpus import Corpus
 from stockade.kinds.mail.training.encoding import encode_with
-from stockade.kinds.mail.training.floors import floor_of
+from stockade.kinds.mail.training.floors import with_floors
 from stockade.kinds.mail.training.tiers import ENVELOPE_GROUPS, GroupedFit, GuardFit, TextFit
 from stockade.kinds.mail.trust.learning import learn_senders, survey_routes
 from stockade.kinds.mail.trust.signs import FIRES_ABOVE, SIGN_TOKENS, WEAK, flagging_weights, sign_weights
@@ -80,11 +80,9 @@ class TieredTrainer(Trainer[MailExamples]):
         tiers = [_guard(recipe, corpus, unfamiliar, by_signs)]
         if not self.guard_alone:
             tiers += _text_and_envelope(recipe, corpus, unfamiliar, routes)
-        n_senders = len(set(map(sender_key, envelopes)))
+        tiers = with_floors(tiers, corpus.malicious, len(set(map(sender_key, envelopes))))
         shares = SHARES if len(tiers) == len(SHARES) else SHARES_WITHOUT_ENVELOPE
-        tiers = [
-            replace(tier, share=shares[tier.name], floor=floor_of(tier, corpus.malicious, n_senders)) for tier in tiers
-        ]
+        tiers = [replace(tier, share=shares[tier.name]) for tier in tiers]
         joined = join_tiers(tiers, recipe.n_columns, rate, counted, tail_aim=AIM).scorer.in_units_of("guard")
         scorer: Scorer = replace(joined, tiers=(*joined.tiers, _signs(recipe)))
         if self.guard_alone:
