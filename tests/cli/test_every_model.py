@@ -1,6 +1,7 @@
 """Every command, with each of its options, against every model of the registry. It works, or refuses in one line."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -95,3 +96,21 @@ def test_no_option_is_left_out(command):
     options = {option for action in parser._actions for option in action.option_strings}
     tried = {word for line in MUST_WORK[command] + MAY_REFUSE[command] for word in line.split()}
     assert options - tried <= ELSEWHERE
+
+
+@pytest.mark.parametrize("name", model_names("mail"))
+def test_commands_on_a_model_of_mail(name, mail, cli):
+    spam, ham = mail
+    stockade.train(malicious=spam[:15], benign=ham[:15], model=name, random_state=0, n_jobs=1, output="model")
+    Path("spam.eml").write_bytes(spam[0])
+    Path("settings.toml").write_text("")
+    for line in [
+        "scan model spam.eml --explain --json --jobs 1",
+        "scan model spam.eml --explain --config settings.toml --user ann",
+        "audit model --malicious spam.eml --json --evasions evasions.mbox --jobs 1",
+    ]:
+        status, output, messages = cli(*line.split())
+        assert (status, "spam.eml" in output) == (0, True), (line, messages)
+    for line in ["export model -o model.onnx", "harden model spam.eml --label 0 -o other"]:
+        status, _, messages = cli(*line.split())
+        assert (status, "; " in messages) == (2, True), (line, messages)

@@ -84,6 +84,12 @@ def test_trees_and_linear_models_are_exact(name, tmp_path):
         assert result.hardness.max() > 1
 
 
+def test_a_linear_model_gets_no_blank_under_a_one_way_rule(tmp_path):
+    path = saved(PLAIN["logistic"](), tmp_path)
+    result = stockade.audit(path, GRID, MALICIOUS, stockade.ThreatModel(direction="add"), **QUICK)
+    assert np.isinf(result.lower_bound[result.detected]).all()
+
+
 def graph_model(nodes, constants, element=TensorProto.FLOAT, n_rows=None, width=4):
     rows = helper.make_tensor_value_info("rows", element, [n_rows, width])
     score = helper.make_tensor_value_info("score", TensorProto.FLOAT, None)

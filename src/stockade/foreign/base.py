@@ -59,7 +59,7 @@ class ProbabilityLink:
 
 
 @dataclass(frozen=True)
-class Step(ProbabilityLink):
+class ZeroOrOne(ProbabilityLink):
     """For a booster whose `predict` gives 1 above a raw score of zero, and otherwise 0."""
 
     slope: float | None = math.inf

@@ -139,10 +139,11 @@ class ModelReading:
 
         def accepts(columns: Array) -> bool:
             try:
-                self.flags(np.where(columns, np.nan, self.sample))
+                blanked = np.where(columns, np.nan, self.sample)
+                self.flags(blanked)
+                return not (self.rule.has_margins and np.isnan(self.margins(blanked)).any())
             except Exception:  # each library has its own type
                 return False
-            return True
 
         if not wanted.any() or accepts(wanted):
             return wanted

@@ -71,7 +71,7 @@ def histogram_categories(model: ensemble.HistGradientBoostingClassifier) -> dict
 def read_histogram_boosting(model: ensemble.HistGradientBoostingClassifier, categories: dict[int, Array]) -> Forest:
     """`categories` has the number that stands for each of `histogram_categories`.
 
-    scikit-learn has no public view of these trees. If a release moves them, the model is no longer understood.
+    scikit-learn has no public way to read these trees. If a release moves them, the model is no longer understood.
     """
     try:
         # The model puts its categorical columns first.

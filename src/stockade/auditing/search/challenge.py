@@ -67,8 +67,8 @@ def _under_bound(
 ) -> Array:
     """`edited` with edits undone at random until it costs less than the bound. The feature `first` is undone last."""
     limits = ledger.limits
-    origin = ledger.rows[which]
-    row, feature = np.nonzero(changed(origin, edited))
+    unedited = ledger.rows[which]
+    row, feature = np.nonzero(changed(unedited, edited))
     edit_row = row
     group = feature
     cell_edit = np.arange(len(row))
@@ -83,5 +83,5 @@ def _under_bound(
     spent = np.empty(len(group))
     spent[order] = running[1:] - running[np.searchsorted(edit_row, edit_row)]
     undone = (spent > ledger.lower[which[edit_row]] - 1e-6)[cell_edit]
-    edited[row[undone], feature[undone]] = origin[row[undone], feature[undone]]
+    edited[row[undone], feature[undone]] = unedited[row[undone], feature[undone]]
     return edited

@@ -25,24 +25,24 @@ def attack_greedily(probe: Probe, ledger: Ledger, max_edits: int, random: np.ran
         which = ledger.open
         if not len(which):
             return
-        origin = ledger.rows[which]
-        allowed = probe.moves.allowed(origin)
-        rows = origin.copy()
+        unedited = ledger.rows[which]
+        allowed = probe.moves.allowed(unedited)
+        rows = unedited.copy()
         if restart:
-            rows, barred = _partly_undone(origin, ledger.best[which], random)
+            rows, barred = _partly_undone(unedited, ledger.best[which], random)
             allowed &= limits.group[probe.moves.feature] != limits.group[barred, None]
         evaded = _descend(probe, ledger, which, rows, allowed, max_edits)
-        ledger.offer(which[evaded], _trim(probe, origin[evaded], rows[evaded], limits, random), "greedy")
+        ledger.offer(which[evaded], _trim(probe, unedited[evaded], rows[evaded], limits, random), "greedy")
 
 
-def _partly_undone(origin: Array, evasions: Array, random: np.random.Generator) -> tuple[Array, Array]:
+def _partly_undone(unedited: Array, evasions: Array, random: np.random.Generator) -> tuple[Array, Array]:
     """The evasions less three or more of their edits, and for each a feature to do without."""
-    made = changed(origin, evasions)
+    made = changed(unedited, evasions)
     draw = np.where(made, random.random(made.shape), np.inf)
     third = np.sort(draw)[:, [min(2, made.shape[1] - 1)]]
     kept = made & (draw > np.maximum(third, 0.4))
     barred = np.where(made.any(axis=1), draw.argmin(axis=1), random.integers(made.shape[1], size=len(made)))
-    return np.where(kept, evasions, origin), barred
+    return np.where(kept, evasions, unedited), barred
 
 
 def _try_single_edits(probe: Probe, ledger: Ledger) -> None:
@@ -63,7 +63,7 @@ def _descend(probe: Probe, ledger: Ledger, which: Array, rows: Array, allowed: A
     """Edit `rows` in place until each evades, is stuck, or can no longer beat its best. Returns which evade."""
     moves = probe.moves
     limits = ledger.limits
-    origin = ledger.rows[which]
+    unedited = ledger.rows[which]
     few = len(moves) if len(moves) <= FEW_MOVES else probe.shortlist
     distance = probe.distance(rows)
     spent = ledger.cost_of(which, rows)
@@ -74,8 +74,8 @@ def _descend(probe: Probe, ledger: Ledger, which: Array, rows: Array, allowed: A
         if not len(live):
             break
         present = rows[live]
-        usable = allowed[live] & _unmade(moves, origin[live], present)
-        prices = np.broadcast_to(_prices(moves, limits, origin[live], present), usable.shape)
+        usable = allowed[live] & _unmade(moves, unedited[live], present)
+        prices = np.broadcast_to(_prices(moves, limits, unedited[live], present), usable.shape)
         if few == len(moves):
             options = np.tile(np.arange(few), (len(live), 1))
         else:
@@ -94,27 +94,27 @@ def _descend(probe: Probe, ledger: Ledger, which: Array, rows: Array, allowed: A
     return distance <= 0
 
 
-def _unmade(moves: Moves, origin: Array, present: Array) -> Array:
+def _unmade(moves: Moves, unedited: Array, present: Array) -> Array:
     """The moves that would change each row. A cell under `max_change` moves once, or it would go too far."""
     unmade = present[:, moves.feature] != moves.value
     if moves.limits.stepped.any():
-        unmade &= ~(changed(origin, present) & moves.limits.stepped)[:, moves.feature]
+        unmade &= ~(changed(unedited, present) & moves.limits.stepped)[:, moves.feature]
     return unmade
 
 
-def _prices(moves: Moves, limits: Limits, origin: Array, present: Array) -> Array:
+def _prices(moves: Moves, limits: Limits, unedited: Array, present: Array) -> Array:
     """What the search charges for each move. Opening a group is cheap, since its other columns then come free."""
     if not limits.grouped:
         return limits.cost[moves.feature]
-    opened = limits.per_edit(changed(origin, present).astype(np.int32))[0] > 0
+    opened = limits.per_edit(changed(unedited, present).astype(np.int32))[0] > 0
     price = np.sqrt(limits.cost * limits.ungrouped().cost)[moves.feature]
     return np.where(opened[:, limits.group[moves.feature]], PAID_FOR * price, price)
 
 
-def _trim(probe: Probe, origin: Array, rows: Array, limits: Limits, random: np.random.Generator) -> Array:
+def _trim(probe: Probe, unedited: Array, rows: Array, limits: Limits, random: np.random.Generator) -> Array:
     """Undo, dearest first, every edit that an evasion can do without."""
     rows = rows.copy()
-    made, costs = limits.per_edit(changed(origin, rows).astype(np.int32))
+    made, costs = limits.per_edit(changed(unedited, rows).astype(np.int32))
     counts = np.count_nonzero(made, axis=1)
     row, edit = np.nonzero(made)
     edit = edit[np.lexsort((random.random(len(row)), -costs[edit], row))]
@@ -122,7 +122,7 @@ def _trim(probe: Probe, origin: Array, rows: Array, limits: Limits, random: np.r
     for turn in range(counts.max(initial=0)):
         live = np.flatnonzero(counts > max(turn, 1))
         if len(live):
-            trial = np.where(limits.group == edit[starts[live] + turn, None], origin[live], rows[live])
+            trial = np.where(limits.group == edit[starts[live] + turn, None], unedited[live], rows[live])
             passed = probe.distance(trial) <= 0
             rows[live[passed]] = trial[passed]
     return rows

@@ -77,10 +77,10 @@ class QueryAttack:
     ) -> None:
         """One batch of proposals for these rows; keeps each row's cheapest that evades, ties included."""
         which = np.repeat(live, count)
-        origin = self.ledger.rows[which]
-        rows = self._mutated(origin, current[which], pool)
+        unedited = self.ledger.rows[which]
+        rows = self._mutated(unedited, current[which], pool)
         restart = np.isinf(cost[which]) | fresh
-        rows[restart] = self._disguised(origin[restart], benign)
+        rows[restart] = self._disguised(unedited[restart], benign)
         prices = self.ledger.cost_of(which, rows)
         worthwhile = np.flatnonzero((prices <= cost[which] + SLACK) & (prices > 0))
         passed = np.zeros(len(which), bool)
@@ -93,45 +93,46 @@ class QueryAttack:
         current[live[found]] = rows[best]
         cost[live[found]] = prices.ravel()[best]
 
-    def _disguised(self, origin: Array, benign: Array) -> Array:
+    def _disguised(self, unedited: Array, benign: Array) -> Array:
         """Mostly benign rows; now and then random values, which may work where a copy is out of reach."""
         moves = self.moves
         random = self.random
         counts = np.diff(moves.first)
-        picks = np.minimum(moves.first[:-1] + (random.random(origin.shape) * counts).astype(int), len(moves) - 1)
-        wanted = np.where(random.random(origin.shape) < random.random((len(origin), 1)) * 2, moves.value[picks], origin)
+        picks = np.minimum(moves.first[:-1] + (random.random(unedited.shape) * counts).astype(int), len(moves) - 1)
+        is_edited = random.random(unedited.shape) < random.random((len(unedited), 1)) * 2
+        wanted = np.where(is_edited, moves.value[picks], unedited)
         if len(benign):
-            copying = random.random(len(origin)) < 0.6
+            copying = random.random(len(unedited)) < 0.6
             wanted[copying] = benign[random.integers(len(benign), size=copying.sum())]
-        return self.ledger.limits.nearest(origin, wanted)
+        return self.ledger.limits.nearest(unedited, wanted)
 
-    def _popular(self, evasions: Array, origins: Array) -> Pool:
+    def _popular(self, evasions: Array, unedited: Array) -> Pool:
         """The edits of these evasions, and every move. Short evasions vouch the most."""
-        made = changed(origins, evasions)
+        made = changed(unedited, evasions)
         row, feature = np.nonzero(made)
         weights = made.sum(axis=1)[row] ** -2.0
         weights = np.r_[weights / max(weights.sum(), 1e-300), np.full(len(self.moves), 0.5 / len(self.moves))]
         values = np.r_[evasions[row, feature], self.moves.value]
         return Pool(np.r_[feature, self.moves.feature], values, np.cumsum(weights) / weights.sum())
 
-    def _mutated(self, origin: Array, evasions: Array, pool: Pool) -> Array:
+    def _mutated(self, unedited: Array, evasions: Array, pool: Pool) -> Array:
         """Undo some edits and make at most as many others."""
         random = self.random
-        line = np.arange(len(origin))
-        made = changed(origin, evasions)
+        line = np.arange(len(unedited))
+        made = changed(unedited, evasions)
         counts = made.sum(axis=1)
-        n_undone = np.minimum(np.exp(random.random(len(origin)) * np.log(counts + 1)).astype(int), counts)
+        n_undone = np.minimum(np.exp(random.random(len(unedited)) * np.log(counts + 1)).astype(int), counts)
         n_added = np.minimum(random.integers(n_undone + 1), 8)
         row, feature = np.nonzero(made)
         feature = feature[np.lexsort((random.random(len(row)), row))]
         undone = np.arange(len(row)) - (np.cumsum(counts) - counts)[row] < n_undone[row]
         rows = evasions.copy()
-        rows[row[undone], feature[undone]] = origin[row[undone], feature[undone]]
+        rows[row[undone], feature[undone]] = unedited[row[undone], feature[undone]]
         limits = self.ledger.limits
         for _ in range(2 * n_added.max(initial=0)):
-            edit = np.minimum(np.searchsorted(pool.chances, random.random(len(origin))), len(pool.chances) - 1)
+            edit = np.minimum(np.searchsorted(pool.chances, random.random(len(unedited))), len(pool.chances) - 1)
             feature = pool.features[edit]
-            before = origin[line, feature]
+            before = unedited[line, feature]
             value = limits.nearest(before, pool.values[edit], feature)
             fits = (n_added > 0) & changed(before, value) & changed(rows[line, feature], value)
             rows[line[fits], feature[fits]] = value[fits]

@@ -20,9 +20,9 @@ MAX_DOMINANCE_CELLS = 1 << 26
 
 def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: int, ceiling: float) -> Program | None:
     """The program for one row, or None if too few members can be fooled within `ceiling`."""
-    origin = ledger.rows[row]
+    unedited = ledger.rows[row]
     if probe.moves.stepped.any():
-        probe = _around(probe, origin)
+        probe = _around(probe, unedited)
     scorer = probe.scorer
     moves = probe.moves
     assert isinstance(scorer, LinearScorer)
@@ -30,10 +30,10 @@ def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: i
     if len(members) < probe.need:
         return None
     weights = scorer.weights[members]
-    encoded = probe.encoding.apply(origin[None])
+    encoded = probe.encoding.apply(unedited[None])
     scores = weights @ encoded[0] + scorer.bias[members]
     gains = probe.gains(encoded, weights)
-    options = np.flatnonzero(moves.allowed(origin[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling))
+    options = np.flatnonzero(moves.allowed(unedited[None])[0] & (gains > 0).any(axis=0) & (moves.cost <= ceiling))
     most = int(ceiling / moves.cost.min())
     partial: Array = ~moves.complete[moves.feature] & ~np.isnan(moves.value) & (gains < 0).any(axis=0)
     options = options[
@@ -62,7 +62,7 @@ def bank_program(probe: ScorerProbe, ledger: Ledger, member_costs: Array, row: i
     def edited_row(solution: Array) -> Array:
         extent = solution[:n_moves].round()
         extent[partial] *= solution[n_moves : n_moves + len(partial)]
-        return _centred(probe, origin, options, extent, partial, gains, scores)
+        return _centred(probe, unedited, options, extent, partial, gains, scores)
 
     whole = np.r_[np.ones(n_moves), np.zeros(len(partial)), np.ones(n_members)]
     costs = np.r_[moves.cost[options], np.zeros(len(partial) + n_members)]
@@ -73,8 +73,8 @@ def _around(probe: ScorerProbe, row: Array) -> ScorerProbe:
     """The probe with moves that end where this row's `max_change` does."""
     moves = probe.moves
     values = np.split(moves.value, moves.first[1:-1])
-    own = Moves.listing(values, moves.limits.around(row), moves.categorical)
-    return ScorerProbe(probe.scorer, probe.encoding, own, probe.need)
+    reachable = Moves.listing(values, moves.limits.around(row), moves.categorical)
+    return ScorerProbe(probe.scorer, probe.encoding, reachable, probe.need)
 
 
 def _undominated(gains: Array, costs: Array, features: Array, partial: Array, most: int) -> Array:
@@ -91,7 +91,7 @@ def _undominated(gains: Array, costs: Array, features: Array, partial: Array, mo
 
 def _centred(
     probe: ScorerProbe,
-    origin: Array,
+    unedited: Array,
     options: Array,
     extent: Array,
     partial: Array,
@@ -109,14 +109,14 @@ def _centred(
         bounds = [(0, 1)] * len(used) + [(None, None)]
         safest = linprog(-np.eye(len(used) + 1)[-1], np.hstack([-gains[fooled][:, used], ones]), -rest, bounds=bounds)
         extent[used] = safest.x[:-1]
-    row = origin.copy()
+    row = unedited.copy()
     made = np.flatnonzero(extent > 0)
     feature = moves.feature[options[made]]
     value = moves.value[options[made]]
     between = np.where(
-        (extent[made] == 1) | np.isnan(origin[feature]),
+        (extent[made] == 1) | np.isnan(unedited[feature]),
         value,
-        origin[feature] + extent[made] * (value - origin[feature]),
+        unedited[feature] + extent[made] * (value - unedited[feature]),
     )
     row[feature] = np.where(moves.limits.integer[feature], between.round(), between)
     return row

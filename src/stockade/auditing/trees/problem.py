@@ -1,4 +1,4 @@
-"""One row's view of a forest: the leaves that it can reach within a budget, and what each of them takes.
+"""What one row can reach in a forest: the leaves that lie within a budget, and what each of them takes.
 
 A row *turns* at a node when it is edited so as to take the other child. Turns are paid for with *options*: option
 `2 e` is to make edit e downwards or in any direction, and `2 e + 1` is to make it upwards.
@@ -53,7 +53,7 @@ NODE, START, MIDDLE, STOP, CHARGED, STEP_BEFORE, NEXT_FORK = range(7)
 
 
 @compiled
-def view_row(nodes: Nodes, splits: Splits, edits: Edits, cells: Array, allowed: Array, pivot: Array) -> FixedPart:
+def fixed_part(nodes: Nodes, splits: Splits, edits: Edits, cells: Array, allowed: Array, pivot: Array) -> FixedPart:
     """`cells` is the encoded row, and `allowed` marks the moves that it may make."""
     counted = np.zeros(len(allowed) + 1, np.int64)
     for move in range(len(allowed)):

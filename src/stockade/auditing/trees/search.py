@@ -33,7 +33,7 @@ BRANCH_WORK = 300  # a unit of work is one live leaf in one branch; this much go
 
 @compiled
 def search(
-    nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, budget: float, goal: float, allowance: int
+    nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, budget: float, goal: float, work_limit: int
 ) -> tuple[int, int, Array]:
     """The outcome, the work done, and if FOUND each feature's move. `goal` is for the sum of the leaves."""
     problem = pose_problem(nodes, splits, edits, row, budget)
@@ -60,7 +60,7 @@ def search(
     work = 2 * n_leaves + len(nodes.column) // 2
     stack = [root]  # each entry is the alternative to the one above it
     while stack:
-        if work > allowance:
+        if work > work_limit:
             return GAVE_UP, work, chosen
         branch = stack[-1]
         work += branch.first_live[-1] + n_leaves // 8 + BRANCH_WORK

@@ -83,12 +83,12 @@ def moves_from_starts(feature: Array, crossing: Array, columns: Columns, limits:
     crossing = crossing[order]
     values = []
     starts = []
-    for index, own in enumerate(np.split(crossing, np.searchsorted(feature, np.arange(1, limits.n_features)))):
+    for index, crossed in enumerate(np.split(crossing, np.searchsorted(feature, np.arange(1, limits.n_features)))):
         low = limits.lower[index]
         high = limits.upper[index]
         if columns.levels[index]:
-            own = np.arange(len(columns.levels[index]))
-        start = np.unique(np.append(own, low))
+            crossed = np.arange(len(columns.levels[index]))
+        start = np.unique(np.append(crossed, low))
         if limits.integer[index]:
             start = np.unique(np.ceil(start))
         start = start[start <= high]

@@ -8,7 +8,7 @@ from stockade.auditing.ledger import SLACK, Ledger
 from stockade.auditing.search.greedy import attack_greedily
 from stockade.auditing.strategy import Effort, Strategy
 from stockade.auditing.trees.probe import ForestProbe
-from stockade.auditing.trees.problem import Edits, view_row
+from stockade.auditing.trees.problem import Edits, fixed_part
 from stockade.auditing.trees.search import FOUND, IMPOSSIBLE, STAY, search
 from stockade.auditing.trees.splits import moves_between_thresholds
 from stockade.core.arrays import Array
@@ -48,57 +48,57 @@ class ForestStrategy(Strategy[Forest]):
         """Share the work among the open rows. What the easy ones leave goes to the others, nearest first."""
         total = effort.seconds * WORK_PER_SECOND
         left = total
-        allowance = self._quick_work
+        work_limit = self._quick_work
         which = ledger.open
         while len(which):
-            allowance = int(min(max(left / len(which), 3 * allowance), 2**60))
-            turn = which[np.argsort(ledger.lower[which], kind="stable")][: int(min(left / allowance, len(which)))]
+            work_limit = int(min(max(left / len(which), 3 * work_limit), 2**60))
+            turn = which[np.argsort(ledger.lower[which], kind="stable")][: int(min(left / work_limit, len(which)))]
             if not len(turn):
                 return
-            work = self._search_rows(ledger, turn, allowance)
+            work = self._search_rows(ledger, turn, work_limit)
             left -= work.sum()
             effort.tick(float(np.nan_to_num(min(1 - left / total, 1))))
             # A row that had work to spare and is still open was refused by the real model. More would not help.
-            which = np.setdiff1d(np.intersect1d(which, ledger.open), turn[work < allowance])
+            which = np.setdiff1d(np.intersect1d(which, ledger.open), turn[work < work_limit])
 
     @property
     def _quick_work(self) -> int:
         return QUICK_WORK_PER_NODE * max(len(self.scorer.nodes.column), 2000)
 
-    def _search_rows(self, ledger: Ledger, which: Array, allowance: int) -> Array:
+    def _search_rows(self, ledger: Ledger, which: Array, work_limit: int) -> Array:
         """Search each row with this much work, and return what each took.
 
         Proofs are for a goal just above the threshold, since the real model rounds its sums. If it refuses what is
         found there, the search aims just below, for an evasion alone.
         """
         margin = self.scorer.rounding + ROUNDING
-        work, refused = self._raise_budgets(ledger, which, allowance, margin)
+        work, refused = self._raise_budgets(ledger, which, work_limit, margin)
         if refused.any():
-            work[refused] += self._raise_budgets(ledger, which[refused], allowance, -margin)[0]
+            work[refused] += self._raise_budgets(ledger, which[refused], work_limit, -margin)[0]
         # A row that no edits can help would otherwise climb through every budget.
         unevaded = np.isin(which, ledger.open) & np.isinf(ledger.cost[which])
         if unevaded.any():
             rows = which[unevaded]
             outcome, spent, _ = self._try(
-                ledger, rows, np.full(len(rows), np.inf), np.full(len(rows), allowance), margin
+                ledger, rows, np.full(len(rows), np.inf), np.full(len(rows), work_limit), margin
             )
             work[unevaded] += spent
             if self.probe.covers_every_value:
                 ledger.prove(rows[outcome == IMPOSSIBLE], np.inf)
         return work
 
-    def _raise_budgets(self, ledger: Ledger, which: Array, allowance: int, goal: float) -> tuple[Array, Array]:
+    def _raise_budgets(self, ledger: Ledger, which: Array, work_limit: int, goal: float) -> tuple[Array, Array]:
         """The work that each row took, and whether the real model refused its evasion."""
         step = common_unit(self.limits.cost) or LEAST_STEP
         everything = self.limits.edit_costs[np.unique(self.limits.group[self.probe.moves.feature])].sum()
         floor = ledger.lower[which]
         work = np.zeros(len(which), np.int64)
         refused = np.zeros(len(which), bool)
-        while len(live := np.flatnonzero((floor < ledger.cost[which] - SLACK) & (work <= allowance) & ~refused)):
+        while len(live := np.flatnonzero((floor < ledger.cost[which] - SLACK) & (work <= work_limit) & ~refused)):
             rows = which[live]
             budget = np.minimum(floor[live] + ledger.least, ledger.cost[rows]) - step
             budget = np.maximum(budget, floor[live])
-            outcome, spent, refused[live] = self._try(ledger, rows, budget, allowance - work[live], goal)
+            outcome, spent, refused[live] = self._try(ledger, rows, budget, work_limit - work[live], goal)
             work[live] += spent
             beyond = np.where(budget + SLACK >= everything, np.inf, step * np.floor(budget / step + 1.001))
             floor[live] = np.where(outcome == IMPOSSIBLE, beyond, floor[live])
@@ -107,7 +107,7 @@ class ForestStrategy(Strategy[Forest]):
         return work, refused
 
     def _try(
-        self, ledger: Ledger, which: Array, budgets: Array, allowances: Array, goal: float
+        self, ledger: Ledger, which: Array, budgets: Array, work_limits: Array, goal: float
     ) -> tuple[Array, Array, Array]:
         """One search for each row: its outcome, its work, and whether the ledger refused what it found."""
         nodes = self.scorer.nodes
@@ -122,10 +122,10 @@ class ForestStrategy(Strategy[Forest]):
 
         outcome = np.empty(len(rows), np.int64)
         work = np.empty(len(rows), np.int64)
-        for index, (budget, allowance) in enumerate(zip(budgets + SLACK, allowances.tolist(), strict=True)):
-            row = view_row(nodes, splits, self._edits, cells[index], allowed[index], pivots[index])
+        for index, (budget, work_limit) in enumerate(zip(budgets + SLACK, work_limits.tolist(), strict=True)):
+            row = fixed_part(nodes, splits, self._edits, cells[index], allowed[index], pivots[index])
             outcome[index], work[index], chosen = search(
-                nodes, splits, self._edits, row, budget, goal - self.scorer.bias, allowance
+                nodes, splits, self._edits, row, budget, goal - self.scorer.bias, work_limit
             )
             if outcome[index] == FOUND:
                 rows[index] = moves.applied(rows[[index]], chosen[chosen != STAY][None])[0]

@@ -167,7 +167,7 @@ class Actions:
         if count := len(self.names):
             parts.append(f"{self.members.any(axis=0).sum():,} move together in {count} group{'s' if count > 1 else ''}")
         if self.shared.any():
-            parts.append(f"{self.shared.sum():,} belong to several")
+            parts.append(f"{self.shared.sum():,} in more than one")
         if self.free.any():
             parts.append(f"{self.free.sum():,} change for free")
         return parts

@@ -15,7 +15,7 @@ from stockade.foreign.base import (
     NotUnderstood,
     ProbabilityLink,
     Rows,
-    Step,
+    ZeroOrOne,
     margin_of,
     not_binary,
     second_class,
@@ -39,7 +39,7 @@ class XGBoost(Booster):
         self._objective = self._learner["objective"]["name"]
         self._require_two_classes()
         if self._objective in ONLY_LABELS and not (self._is_estimator and self._objective in SOFTMAX):
-            self.link = Step()
+            self.link = ZeroOrOne()
         elif self._objective in (*LOGISTIC, *SOFTMAX):
             self.link = ProbabilityLink(1.0, float(np.finfo(np.float32).eps))
         self.listed = self._stored_categories()

@@ -37,7 +37,9 @@ class OnnxModel(Booster):
         try:
             self._scorer, self.link = read_operator(self._graph)
         except NotUnderstood as error:
-            self._doubt = "only the model file that it was exported from has them" if self._is_ours else str(error)
+            self._doubt = (
+                "it is an export; use the model file that it was exported from" if self._is_ours else str(error)
+            )
             self._open_last_layer(proto)
         self.labels_beside_scores = self._label is not None
         self.states_its_cut = self._is_ours or self.labels_beside_scores
