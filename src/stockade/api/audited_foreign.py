@@ -152,18 +152,18 @@ class AuditedForeignModel(AuditedModel):
 
     def audit(self, attacker: Attacker, tries: Sequence[int], n_jobs: int) -> Audit:
         target = self._target
-        model_form: Literal["estimator", "file", "function", "text"]
+        origin: Literal["estimator", "file", "function", "text"]
         if isinstance(target, TextTarget):
             audit = audit_texts(target, attacker)
-            model_form = "text"
+            origin = "text"
         else:
             audit = run_audit(target, attacker, tries)
-            model_form = "file" if self.from_file else "function" if self.model.bare else "estimator"
+            origin = "file" if self.from_file else "function" if self.model.bare else "estimator"
         table = self._attacked.table
         described = replace(
             audit.with_families(self._attacked.labels[audit.rows]),
             identity=self.identity,
-            model_form=model_form,
+            origin=origin,
             sources=tuple(map(table.place, audit.rows)) if table else (),
             rebuild=Deferred(lambda: self._evaded_rows(audit)),
         )

@@ -159,7 +159,7 @@ class Audit(Hardness):
     families: Array | None = None  # each malicious row's own label, where there are several
     threshold: float | None = None  # in the units that the model outputs, where it is known
     identity: str = ""  # the model's file and checksum, or its settings
-    model_form: Literal["detector", "estimator", "file", "function", "text"] = "detector"  # what advice must fit
+    origin: Literal["detector", "estimator", "file", "function", "text"] = "detector"  # what advice must fit
     n_guessed_ranges: int = 0  # columns whose range comes from the audited rows alone
     n_refuted: int = 0  # rows on which a real edit beat a proof, so that all proofs were dropped
     caveats: tuple[str, ...] = ()  # sentences that stand beside the figures

@@ -28,7 +28,7 @@ def _false_positives(audit: Audit) -> Step | None:
         return Step("Add benign examples: hardness means little without a false-positive rate beside it.")
     if audit.false_positive_rate <= HIGH_FALSE_POSITIVES:
         return None
-    option = "train --max-fpr" if audit.model_form == "detector" else "threshold= or --threshold"
+    option = "train --max-fpr" if audit.origin == "detector" else "threshold= or --threshold"
     return Step(
         f"False positives are {percent(audit.false_positive_rate)}, which flatters hardness. "
         f"Set the threshold that you would deploy ({option}) and audit again."
@@ -38,12 +38,12 @@ def _false_positives(audit: Audit) -> Step | None:
 def _hardening(audit: Audit) -> Step | None:
     if audit.model in _TIERED:
         return None
-    if audit.model_form == "detector":
+    if audit.origin == "detector":
         return Step("Train the tiered model, which is built to withstand edits:", "stockade train ... --model tiered")
-    if audit.model_form == "text":
+    if audit.origin == "text":
         return Step("Train a model that resists added words:", "stockade train TABLE --label LABEL --text COLUMN")
     lead = "If it is plain trees or linear, keep all that it flags and gain a proven bound, with a hard tier:"
-    if audit.model_form == "file":
+    if audit.origin == "file":
         return Step(lead, "stockade harden MODEL TABLE --label LABEL -o hardened.stockade")
     return Step(lead, "stockade.harden(model, X_train, y_train)")
 
@@ -61,7 +61,7 @@ def _favourite_edit(audit: Audit) -> Step | None:
 
 def _gate(audit: Audit) -> Step:
     bar = min(audit.strongest.proven_median, audit.most_edits)
-    if audit.model_form in ("detector", "file"):
+    if audit.origin in ("detector", "file"):
         code = f"stockade audit MODEL DATA --min-hardness {bar:g} --baseline OLD_MODEL"
     else:
         code = f"assert not stockade.audit(model, X, y, min_hardness={bar:g}, baseline=old_model).gate_failures"

@@ -87,7 +87,7 @@ def _image(ax: Axes) -> str:
 def _threshold(audit: Audit) -> str:
     if audit.threshold is None:
         return "the model's own"
-    as_trained = audit.model_form == "detector" and audit.threshold == 0
+    as_trained = audit.origin == "detector" and audit.threshold == 0
     return "0, as trained" if as_trained else f"{audit.threshold:g}"
 
 
