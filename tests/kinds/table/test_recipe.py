@@ -5,7 +5,7 @@ from samples import traffic
 from stockade import StockadeError
 from stockade.formats.table.table import Table
 from stockade.kinds.table.fitting import fit_recipe
-from stockade.kinds.table.suspects import giveaways, looks_like_identifier
+from stockade.kinds.table.roles import giveaways, looks_like_identifier
 
 
 def fitted(frame):

@@ -1,8 +1,9 @@
 """Arrow columns of any type, brought to the few that a table holds: numbers, flags, text and raw bytes."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,31 @@ MAX_LIST_LENGTH = 10_000  # of a list of numbers that becomes columns
 
 _NOT_THERE = ("<NA>", "NaT", "nan")  # how the missing values of pandas and NumPy print
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+class ColumnsOnDemand(Sequence[Column]):
+    """A table's columns, each made only when it is asked for."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    @abstractmethod
+    def _column(self, position: int) -> Column: ...
+
+    def __len__(self) -> int:
+        return self._count
+
+    @overload
+    def __getitem__(self, position: int) -> Column: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Column]: ...
+    def __getitem__(self, position: int | slice) -> Column | list[Column]:
+        chosen = range(self._count)[position]
+        return list(map(self._column, chosen)) if isinstance(chosen, range) else self._column(chosen)
+
+    def __reduce__(self) -> tuple[type, tuple[list[Column]]]:
+        """Another process gets the columns themselves."""
+        return list, (self[:],)
 
 
 def cell_text(cell: object) -> str:

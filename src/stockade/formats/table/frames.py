@@ -6,7 +6,7 @@ rows are also kept as a grid of Python values, from which numbers and words are 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from stockade.core.errors import StockadeError, quote_some
 from stockade.formats.table.columns import (
     MAX_LIST_LENGTH,
     Column,
+    ColumnsOnDemand,
     column_of,
     flattened,
     require_mostly_filled,
@@ -30,30 +31,18 @@ _SCALARS = PLAIN_NUMBERS | {str, type(None)}
 _NOT_A_TABLE = "X must be a table: a dataframe, a dict, or an array with one row for each sample."
 
 
-class LazyColumns(Sequence[Column]):
-    """Columns that are each built on first use."""
+class LazyColumns(ColumnsOnDemand):
+    """Columns that are each built on first use, and then kept."""
 
     def __init__(self, count: int, build: Callable[[int], Column]) -> None:
+        super().__init__(count)
         self._build = build
         self._built: list[Column | None] = [None] * count
 
-    def __len__(self) -> int:
-        return len(self._built)
-
-    @overload
-    def __getitem__(self, position: int) -> Column: ...
-    @overload
-    def __getitem__(self, position: slice) -> list[Column]: ...
-    def __getitem__(self, position: int | slice) -> Column | list[Column]:
-        if isinstance(position, slice):
-            return [self[each] for each in range(len(self))[position]]
+    def _column(self, position: int) -> Column:
         if self._built[position] is None:
-            self._built[position] = self._build(int(position))
+            self._built[position] = self._build(position)
         return self._built[position]
-
-    def __reduce__(self) -> tuple[type, tuple[list[Column]]]:
-        """Another process gets the columns themselves."""
-        return list, (self[:],)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,14 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, overload
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
-from stockade.formats.table.columns import Column, joined
+from stockade.formats.table.columns import Column, ColumnsOnDemand, joined
 
 
 class Part(NamedTuple):
@@ -30,37 +30,23 @@ class Part(NamedTuple):
         return Part(lambda index: self.column(positions[index]), self.n_rows)
 
 
-class StoredColumns(Sequence[Column]):
+class StoredColumns(ColumnsOnDemand):
     """Columns that are put together from their parts whenever they are asked for. Only the last one is kept."""
 
     def __init__(self, parts: Sequence[Part], count: int) -> None:
+        super().__init__(count)
         self.parts = parts
-        self._count = count
         self._last: tuple[int, Column] = (-1, None)
 
     @classmethod
     def of(cls, cells: Sequence[Column], n_rows: int) -> "StoredColumns":
         return cells if isinstance(cells, cls) else cls([Part(cells.__getitem__, n_rows)], len(cells))
 
-    def __len__(self) -> int:
-        return self._count
-
-    @overload
-    def __getitem__(self, position: int) -> Column: ...
-    @overload
-    def __getitem__(self, position: slice) -> list[Column]: ...
-    def __getitem__(self, position: int | slice) -> Column | list[Column]:
-        if isinstance(position, slice):
-            return [self[each] for each in range(self._count)[position]]
-        position = range(self._count)[position]
+    def _column(self, position: int) -> Column:
         last = self._last
         if last[0] != position:
             last = self._last = position, joined([part.column(position) for part in self.parts])
         return last[1]
-
-    def __reduce__(self) -> tuple[type, tuple[list[Column]]]:
-        """Another process gets the columns themselves."""
-        return list, (self[:],)
 
     def take(self, rows: Array) -> "StoredColumns":
         """These rows. If they are in order, only the parts that hold them will be read."""

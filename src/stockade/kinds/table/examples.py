@@ -22,10 +22,10 @@ from stockade.formats.table.delimited.reader import Verbatim
 from stockade.formats.table.labels import Labels
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table
+from stockade.kinds.table.inputs import usable_pieces
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.roles import find_roles, group_keys, row_weights, word_keys
 from stockade.kinds.table.text.recognition import TextColumn
-from stockade.kinds.table.usable import usable_pieces
 
 TRAINING_OPTIONS = ("text", "date", "group", "weight")
 

@@ -61,8 +61,8 @@ class ExtractedKind(TableKind):
         return len(set(names)) >= LEAST_TELLING_COLUMNS and not self._foreign(names)
 
     def _foreign(self, names: Iterable[str]) -> list[str]:
-        own = set(map(fold_text, self.columns))
-        return [name for name in names if fold_text(name) not in own]
+        known = set(map(fold_text, self.columns))
+        return [name for name in names if fold_text(name) not in known]
 
     def table_of(self, rows: Sequence[Row]) -> Table:
         columns = {name: [row.cells[position] for row in rows] for position, name in enumerate(self.columns)}
@@ -156,7 +156,7 @@ def document_threat(threat: ThreatModel, names: Sequence[str], kept: Sequence[st
 
 def _with_documents(rows: TableExamples, documents: TableExamples) -> TableExamples:
     """A table's rows, and after them the features of documents, laid out in that table's columns."""
-    labels = [rows.labels.malicious[0] if own else rows.labels.benign[0] for own in documents.malicious]
+    labels = [rows.labels.malicious[0] if is_bad else rows.labels.benign[0] for is_bad in documents.malicious]
     columns: dict[str, object] = {}
     for position, name in enumerate(rows.table.names):
         feature = documents.table.position(name)

@@ -27,13 +27,12 @@ from stockade.kinds.table.distributed import SampledExamples, covering_partition
 from stockade.kinds.table.examples import TableExamples, read_test_rows, read_training_rows, refuse_words
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.hardened_recipe import HardenedRecipe
-from stockade.kinds.table.inputs import holds_rows, separate_inputs
+from stockade.kinds.table.inputs import holds_rows, separate_inputs, usable_pieces
 from stockade.kinds.table.large import training_values, value_blocks
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.kinds.table.suspects import giveaways
+from stockade.kinds.table.roles import giveaways
 from stockade.kinds.table.text.scores import with_text_scores, with_texts
 from stockade.kinds.table.text.tiers import with_guards
-from stockade.kinds.table.usable import usable_pieces
 from stockade.models.drift import TrainingSummary
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.joining import FittedTier

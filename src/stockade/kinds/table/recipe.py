@@ -224,13 +224,13 @@ class TableRecipe(Recipe[Table]):
         threat.require_plain_prices("a model that reads text")
         limits = Limits(*(array.copy() for array in limits))
         for text in self.texts:
-            own = text.features
-            limits.lower[own] = self.columns.lower[own]
-            limits.upper[own] = self.columns.upper[own]
-            limits.integer[own] = limits.blank[own] = False
-            limits.max_change[own] = limits.max_ratio[own] = np.inf
-            limits.cost[own] = limits.cost[text.evidence]
-            limits.group[own] = limits.group[text.evidence]
+            features = text.features
+            limits.lower[features] = self.columns.lower[features]
+            limits.upper[features] = self.columns.upper[features]
+            limits.integer[features] = limits.blank[features] = False
+            limits.max_change[features] = limits.max_ratio[features] = np.inf
+            limits.cost[features] = limits.cost[text.evidence]
+            limits.group[features] = limits.group[text.evidence]
             if text.phrasing is not None:
                 limits.rises[text.phrasing] = limits.falls[text.phrasing] = limits.movable[text.evidence]
         return limits._replace(group=np.unique(limits.group, return_inverse=True)[1])

@@ -156,5 +156,5 @@ def _stacked(frames: list[Frame], keys: list[object]) -> Frame:
     by_key = [dict(zip(frame.keys, frame.cells, strict=True)) for frame in frames]
     require_mostly_filled(n_rows, len(keys), sum(len(c) - c.null_count for cells in by_key for c in cells.values()))
     absent = [pa.nulls(frame.n_rows) for frame in frames]
-    cells = [joined([own.pop(key, none) for own, none in zip(by_key, absent, strict=True)]) for key in keys]
+    cells = [joined([found.pop(key, none) for found, none in zip(by_key, absent, strict=True)]) for key in keys]
     return Frame(keys, cells, n_rows, omits_blanks=True)
