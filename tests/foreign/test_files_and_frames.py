@@ -277,3 +277,12 @@ def test_a_large_table_is_sampled_for_attack_and_scored_whole(form, tmp_path, mo
     assert large.baseline.new.n_benign == whole.n_benign
     if form == "frame":
         assert large.evaded_rows().index.tolist() == (1000 + large.rows[large.evaded]).tolist()
+
+
+def test_a_files_header_may_be_in_another_letter_case(tmp_path):
+    X, y = table(AWKWARD[0])
+    model = one_hot().fit(X, y)
+    X.assign(label=y).rename(columns=str.upper)[:40].to_csv(tmp_path / "rows.csv", index=False)
+    result = audit(model, tmp_path / "rows.csv", label="label", **QUICK)
+    assert result.hardness.tolist() == audit(model, X[:40], y[:40], **QUICK).hardness.tolist()
+    assert result.evaded_rows().column_names == ["SIZE", "KIND", "LABEL"]

@@ -36,6 +36,7 @@ class ModelColumns:
             )
         places = list(range(shape[1]))
         if not is_matrix and source.has_header:
+            source = _spelled_like(source, names or ())
             places = _matched(source.names, names)
             source = source.select(places)
         elif not is_matrix:
@@ -56,6 +57,14 @@ class ModelColumns:
         if not isinstance(self.source, Table):
             return []
         return [position for position in range(self.width) if holds_categories(self.source, position)]
+
+
+def _spelled_like(table: Table, wanted: Sequence[str]) -> Table:
+    """A file's header may have the model's names in another letter case. A dataframe's must match."""
+    if table.given is not None:
+        return table
+    spelling = {table.position(name): name for name in wanted}
+    return replace(table, names=tuple(spelling.get(position, name) for position, name in enumerate(table.names)))
 
 
 def _matched(given: Sequence[str], wanted: Sequence[str] | None) -> list[int]:
