@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 from stockade.api.auditing import at_false_positive_rate, audit_detector
-from stockade.auditing.comparison import Comparison, Trial
+from stockade.auditing.comparison import Comparison, SplitTrial
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.notes import Audience, speaking_to
@@ -46,7 +46,7 @@ def compare(
     if not (0 < rate < 1 and n_splits >= 1):
         raise StockadeError("Give a false-positive rate between 0 and 1, and at least one split.")
     examples.require(8, "five folds and a held-out part")
-    runs: dict[str, list[Trial]] = {model: [] for model in models or model_names(examples.kind.name)}
+    runs: dict[str, list[SplitTrial]] = {model: [] for model in models or model_names(examples.kind.name)}
     jobs = [
         replace(training, model=model, random_state=training.seed + split)
         for split in range(n_splits)
@@ -63,7 +63,7 @@ def compare(
     return Comparison(rate, runs)
 
 
-def _trial(experiment: _Experiment, training: Training) -> Trial:
+def _trial(experiment: _Experiment, training: Training) -> SplitTrial:
     examples = experiment.examples
     train, test = examples.split(HELD_OUT_SHARE, training.seed, experiment.fingerprints, experiment.by_date)
     trainer_for(examples.kind, training)  # so that a worker's imports stay out of the timing
@@ -73,4 +73,4 @@ def _trial(experiment: _Experiment, training: Training) -> Trial:
         seconds = perf_counter() - start
         test = replace(test, notes=[])  # an audit's remarks on one model have no place in a comparison
         detector = at_false_positive_rate(detector, test, experiment.rate)
-        return Trial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)
+        return SplitTrial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)

@@ -11,7 +11,7 @@ FIGURES = ("accuracy", "false_positive_rate", "detection_rate", "median_hardness
 
 
 @dataclass(frozen=True)
-class Trial:
+class SplitTrial:
     """One model on one split."""
 
     audit: Audit
@@ -23,7 +23,7 @@ class Comparison:
     """The trials of each model, in the order of the splits."""
 
     false_positive_rate: float
-    runs: dict[str, list[Trial]]
+    runs: dict[str, list[SplitTrial]]
 
     def figure(self, model: str, name: str) -> Array:
         """One of `FIGURES`, or "seconds", on each split."""

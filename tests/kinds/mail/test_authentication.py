@@ -117,7 +117,7 @@ def test_what_each_way_in_can_prove():
     assert proving == WAYS_IN.keys() - {"rspamd-service"}
     for way in ("spamass-milter", "rspamd-service"):
         assert not proven(OUTSIDE + DKIM, way_in=way)
-        assert proven(OUTSIDE + DKIM, way_in=way, results_below_received=True)
+        assert bool(proven(OUTSIDE + DKIM, way_in=way, results_below_received=True)) == (way == "spamass-milter")
         assert arrival(OUTSIDE + FAILED, way_in=way).failed_dmarc()
     assert not arrival(OUTSIDE + FAILED).failed_dmarc()
 

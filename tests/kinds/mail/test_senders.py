@@ -299,3 +299,13 @@ def test_a_model_of_format_2_keeps_its_signs():
 def test_bad_settings(settings, cause):
     with pytest.raises(StockadeError, match=cause):
         SiteSettings.parse(settings)
+
+
+@pytest.mark.parametrize(
+    ("sender", "is_misused"),
+    [("Pat O'Neil <pat+news@corp.example>", False), ("Pat ONeil <pat@far.example>", True)],
+)
+def test_a_protected_name_allows_a_tag_and_covers_a_dropped_apostrophe(sender, is_misused, tiered):
+    detector = tiered.for_site(protected_names={"Pat O'Neil": ["pat@corp.example"]})
+    envelope = mail_tokens(message(From=sender)).envelope
+    assert ("sign:protected_name" in detector.recipe.site.sign_tokens(envelope)) == is_misused

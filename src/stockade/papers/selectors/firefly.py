@@ -17,7 +17,7 @@ VALIDATION_ROWS = 1000
 REDUCTION_WEIGHT = 0.1  # in the accuracy-aware fitness
 
 
-class _Sighting(NamedTuple):
+class _FireflySighting(NamedTuple):
     """One firefly's mask at one moment."""
 
     brightness: float
@@ -106,18 +106,20 @@ class FireflySelector(Selector):
         self.fitness_ = best.brightness
         return rows_of(best.firefly, best.mask)
 
-    def _fly(self, masks: Array, brightness: Callable[[int, Array], float], random: np.random.Generator) -> _Sighting:
+    def _fly(
+        self, masks: Array, brightness: Callable[[int, Array], float], random: np.random.Generator
+    ) -> _FireflySighting:
         """The brightest mask ever seen."""
         light = [brightness(firefly, mask) for firefly, mask in enumerate(masks)]
         brightest = int(np.argmax(light))
-        best = _Sighting(light[brightest], brightest, masks[brightest].copy())
+        best = _FireflySighting(light[brightest], brightest, masks[brightest].copy())
         for _ in range(self.n_generations):
             for dim, bright in np.ndindex(len(masks), len(masks)):
                 if light[bright] > light[dim]:
                     masks[dim] = self._moved(masks[dim], masks[bright], random)
                     light[dim] = brightness(dim, masks[dim])
                     if light[dim] > best.brightness:
-                        best = _Sighting(light[dim], dim, masks[dim].copy())
+                        best = _FireflySighting(light[dim], dim, masks[dim].copy())
         return best
 
     def _moved(self, mask: Array, brighter: Array, random: np.random.Generator) -> Array:

@@ -151,6 +151,8 @@ class Arrival:
 
     def _writes_below(self) -> bool:
         settings = self.settings
+        if not settings.way.writes_received:
+            return False  # the topmost header may be the sender's, whatever the server adds later
         if settings.authserv_id:
             return settings.results_below_received or settings.authserv_id == GOOGLE
         return self.entry is not None and self.entry.receiver == domain_of(GOOGLE)

@@ -16,6 +16,7 @@ from stockade.kinds.mail.trust.signs import SIGNS
 Network: TypeAlias = IPv4Network | IPv6Network
 
 MAX_SIGN_WEIGHT = 10
+_NO_APOSTROPHES = str.maketrans("", "", "'\N{RIGHT SINGLE QUOTATION MARK}")
 
 
 class WayIn(NamedTuple):
@@ -104,6 +105,8 @@ class SiteSettings:
                 "the allow list matches nobody until way_in names how mail reaches Stockade, and authserv_id your "
                 "server's name in Authentication-Results, since anyone can forge From and those headers"
             ]
+        if not self.way.writes_received:
+            return [f"the allow list matches nobody behind {self.way_in}; use the plugin for rspamd"]
         if self.way.hides_results and not self.results_below_received:
             return [
                 f"the allow list matches nobody behind {self.way_in} without results_below_received, "
@@ -138,7 +141,9 @@ def _protected_names(table: object) -> dict[tuple[str, ...], AddressList]:
         if not words:
             raise StockadeError(f"{name[:80]!r} in protected_names has no letters.")
         listed = [entries] if isinstance(entries, str) else entries
-        names[words] = names.get(words, AddressList()) + AddressList.parse(f"protected_names.{name[:80]!r}", listed)
+        permitted = AddressList.parse(f"protected_names.{name[:80]!r}", listed)
+        for spelling in {words, name_words(name.translate(_NO_APOSTROPHES))}:
+            names[spelling] = names.get(spelling, AddressList()) + permitted
     return names
 
 

@@ -116,7 +116,10 @@ class Site:
         protected = self.settings.protected_names
         used = [protected[name] for name in names_shown(envelope.shown_sender, protected)]
         author = envelope.author if used else None
-        return bool(used) and (author is None or not any(author in allowed for allowed in used))
+        if author is None:
+            return bool(used)
+        untagged = author._replace(local=author.local.partition("+")[0])
+        return not any(author in allowed or untagged in allowed for allowed in used)
 
     def store(self, archive: Archive) -> None:
         archive.metadata.update(settings=dict(self.settings.written), has_format_2_signs=self.has_format_2_signs)
