@@ -14,33 +14,33 @@ from stockade.core.errors import StockadeError
 from stockade.formats.table.columns import Column, ColumnsOnDemand, joined
 
 
-class Part(NamedTuple):
+class RowRun(NamedTuple):
     """A run of a table's rows."""
 
     column: Callable[[int], Column]  # by position
     n_rows: int
 
-    def take(self, rows: Array) -> "Part":
+    def take(self, rows: Array) -> "RowRun":
         if len(rows) and (np.diff(rows) == 1).all():
-            return Part(lambda position: self.column(position).slice(rows[0], len(rows)), len(rows))
+            return RowRun(lambda position: self.column(position).slice(rows[0], len(rows)), len(rows))
         indices = pa.array(rows)
-        return Part(lambda position: self.column(position).take(indices), len(rows))
+        return RowRun(lambda position: self.column(position).take(indices), len(rows))
 
-    def select(self, positions: Sequence[int]) -> "Part":
-        return Part(lambda index: self.column(positions[index]), self.n_rows)
+    def select(self, positions: Sequence[int]) -> "RowRun":
+        return RowRun(lambda index: self.column(positions[index]), self.n_rows)
 
 
 class StoredColumns(ColumnsOnDemand):
     """Columns that are put together from their parts whenever they are asked for. Only the last one is kept."""
 
-    def __init__(self, parts: Sequence[Part], count: int) -> None:
+    def __init__(self, parts: Sequence[RowRun], count: int) -> None:
         super().__init__(count)
         self.parts = parts
         self._last: tuple[int, Column] = (-1, None)
 
     @classmethod
     def of(cls, cells: Sequence[Column], n_rows: int) -> "StoredColumns":
-        return cells if isinstance(cells, cls) else cls([Part(cells.__getitem__, n_rows)], len(cells))
+        return cells if isinstance(cells, cls) else cls([RowRun(cells.__getitem__, n_rows)], len(cells))
 
     def _column(self, position: int) -> Column:
         last = self._last
@@ -52,7 +52,7 @@ class StoredColumns(ColumnsOnDemand):
         """These rows. If they are in order, only the parts that hold them will be read."""
         ends = np.cumsum([part.n_rows for part in self.parts])
         if not len(rows) or (np.diff(rows) < 0).any():
-            return StoredColumns([Part(self.__getitem__, ends[-1]).take(rows)], self._count)
+            return StoredColumns([RowRun(self.__getitem__, ends[-1]).take(rows)], self._count)
         runs = zip(self.parts, np.split(rows, np.searchsorted(rows, ends[:-1])), ends, strict=True)
         return StoredColumns([part.take(run - end + part.n_rows) for part, run, end in runs if len(run)], self._count)
 
@@ -87,7 +87,7 @@ class ColumnFile:
             buffers = [data[:filled] if filled else None, data[filled : filled + first], data[filled + first :]]
             return pa.Array.from_buffers(types[position], n_rows, buffers[: types[position].num_buffers])
 
-        return StoredColumns([Part(column_at, n_rows)], len(cells))
+        return StoredColumns([RowRun(column_at, n_rows)], len(cells))
 
     def _append(self, data: bytes) -> int:
         """Returns where the data starts."""
