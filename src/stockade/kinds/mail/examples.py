@@ -148,22 +148,22 @@ def read_examples(kind: Kind, sources: Sources, *, training: bool) -> MailExampl
 
     def digests() -> Iterator[Digest]:
         """A stream, so that the tokens of only one batch are ever held as text."""
-        for document, ((own, _), *forwarded) in found:
+        for document, ((outer, _), *forwarded) in found:
             malicious = documents.malicious[-1]
             if malicious and forwarded:
                 collector.n_forwards += 1
                 for inner, message in forwarded:
                     yield collector.keep(inner, document.source, True, message)
             else:
-                yield collector.keep(own, document.source, malicious, document.content)
+                yield collector.keep(outer, document.source, malicious, document.content)
 
     matrix = TokenMatrix.of(digests())
     examples = MailExamples(
         kind=kind,
         matrix=matrix,
-        envelopes=[own.envelope for own in collector.digests],
+        envelopes=[kept.envelope for kept in collector.digests],
         malicious=np.array(collector.malicious),
-        dates=np.array([own.date for own in collector.digests]),
+        dates=np.array([kept.date for kept in collector.digests]),
         sources=np.array(collector.sources, object),
         messages=np.array(collector.messages, object),
         common_phrases=collector.phrases.found(),
@@ -175,7 +175,7 @@ def read_examples(kind: Kind, sources: Sources, *, training: bool) -> MailExampl
         examples.notes.append(
             f"Malicious messages that forward others: {collector.n_forwards:,}. The attached ones were learned instead."
         )
-    identities = np.array([own.identity for own in collector.digests], np.uint64) ^ matrix.fingerprints
+    identities = np.array([kept.identity for kept in collector.digests], np.uint64) ^ matrix.fingerprints
     return _without_contradictions(examples, identities) if training else examples
 
 

@@ -58,7 +58,7 @@ def _capped_scores(sums: Array, bias: float, caps: tuple[float, ...], scores: Ar
 
 @dataclass(frozen=True, eq=False)
 class CappedScorer(SumScorer):
-    """Each cap is the one of that name:
+    """The guard of formats 1 and 2. With only `PLAIN` weights it is any linear score, such as that of the signs.
 
     score = bias + content * dilution(length) + plain + capped form - capped (credit + capped sender credit)
     """

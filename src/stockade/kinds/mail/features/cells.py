@@ -17,7 +17,7 @@ _COLUMN_BITS = (1 << ROW_SHIFT) - 1
 
 
 class Cells(NamedTuple):
-    """A token may be repeated, and an unknown one has the column -1."""
+    """Tokens as columns, each with its row. A token may be repeated, and an unknown one has the column -1."""
 
     places: Array  # each one's row and hidden bit
     columns: Array

@@ -63,7 +63,7 @@ def digest(content: Content) -> Digest:
 
 
 class Sizes(NamedTuple):
-    """Each has an entry for each message, as in `Tokens`."""
+    """The messages' lengths, as in `Tokens`. Each array has shape (messages,)."""
 
     length: Array
     n_words: Array
@@ -114,10 +114,10 @@ class TokenMatrix:
             numbers = numbering.numbers + n_numbered
             start = 0
             for message, end in zip(block, numbering.n_lines, strict=True):
-                own = numbers[start:end]
-                shown.add(own[: message.n_shown])
-                hidden.add(own[message.n_shown :])
-                opening.add(own[message.opening])
+                columns = numbers[start:end]
+                shown.add(columns[: message.n_shown])
+                hidden.add(columns[message.n_shown :])
+                opening.add(columns[message.opening])
                 sizes.append(message.sizes)
                 fingerprints.append(message.fingerprint)
                 start = end
@@ -134,7 +134,7 @@ class TokenMatrix:
             shown=self.shown[rows],
             hidden=self.hidden[rows],
             opening=self.opening[rows],
-            sizes=Sizes(*(own[rows] for own in self.sizes)),
+            sizes=Sizes(*(size[rows] for size in self.sizes)),
             fingerprints=self.fingerprints[rows],
         )
 
@@ -176,7 +176,7 @@ class TokenMatrix:
 
 
 class Presence(NamedTuple):
-    """Matrices of 0 and 1."""
+    """Which tokens each message shows and hides: matrices of 0 and 1, of shape (messages, tokens)."""
 
     shown: Matrix
     hidden: Matrix

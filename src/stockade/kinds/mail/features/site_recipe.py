@@ -33,7 +33,7 @@ def adjacent_pairs(opening: Cells, n_tokens: int) -> Cells:
 
 @dataclass(frozen=True, eq=False)
 class SiteRecipe(MailRecipe):
-    """Rows as a `SumScorer` takes them: the tokens, then the pairs, then the number of distinct shown words."""
+    """Rows as a `SumScorer` takes them: the tokens, any pairs of words, and the number of distinct shown words."""
 
     pairs: Array  # sorted keys, as `adjacent_pairs` gives them. Only models of format 2 have any
     site: Site

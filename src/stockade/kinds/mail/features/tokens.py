@@ -23,7 +23,7 @@ from stockade.formats.text.words import word_list
 from stockade.kinds.mail.features.languages import LANGUAGES_OF, language_tokens
 from stockade.kinds.mail.trust.envelope import Envelope, read_envelope
 
-OPENING_WORDS = 400  # pairs of words come from these
+OPENING_WORDS = 400  # a model of format 2 reads the pairs of these
 PATH_WORDS = 4
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"  # spam to every filter, by custom
 SITE_PREFIXES = ("url:", "field:", "order:", "sign:", "language:")  # only the tiered and capped models read these
@@ -93,7 +93,7 @@ def tokens_of(content: Content) -> Tokens:
     if "long_field" in content.signs:
         tokens += _whole_field_tokens(content.mail.unshortened())
     notable = _NOTABLE_WORDS.among(body.visible_lines)
-    tokens += _signs(content, notable)
+    tokens += _marks(content, notable)
     tokens += language_tokens(body.visible_lines, body.n_visible, notable)
     tokens += _habits(content)
     tokens += _tokens_of_layout(tuple(filter(_LAID_OUT.__contains__, map(_FIRST, content.mail.fields)))[:100])
@@ -104,6 +104,7 @@ def tokens_of(content: Content) -> Tokens:
 
 
 def _labelled_tokens(content: Content, attachments: list[Part]) -> list[str]:
+    """The tokens of the subject, the sender, the links' domains and the attachments."""
     headers = content.mail.headers
     tokens = ["subject:" + word for word in word_list(content.subject)]
     tokens += _remembered_words("name:", content.author.rpartition("<")[0])
@@ -182,16 +183,17 @@ def _without_repeats(classes: bytes, length: int) -> str:
     return "".join(map(_FIRST, _RUN.findall(classes.decode(errors="surrogatepass"))[:length]))
 
 
-def _signs(content: Content, notable_words: list[str]) -> list[str]:
+def _marks(content: Content, notable_words: list[str]) -> list[str]:
+    """The `has:` tokens, for traits of the words, the links, the HTML and the header."""
     mail = content.mail
     headers = mail.headers
     subject = content.subject
-    signs = [WORD_FORMS[word] for word in notable_words if word in WORD_FORMS]
-    signs += _link_signs(link_features(content))
-    signs += [f"{tag}_tag" for tag in content.tags]
-    signs += content.marks
-    signs += content.signs
-    signs.append("from=" + _form(headers.get("from", "")[:24], 3))
+    marks = [WORD_FORMS[word] for word in notable_words if word in WORD_FORMS]
+    marks += _link_marks(link_features(content))
+    marks += [f"{tag}_tag" for tag in content.tags]
+    marks += content.marks
+    marks += content.signs
+    marks.append("from=" + _form(headers.get("from", "")[:24], 3))
     reply_to = "reply-to" in headers and "list-id" not in headers and address_host(headers["reply-to"])
     recipients = headers.get("to", "") + headers.get("cc", "")
     conditions = {
@@ -209,14 +211,14 @@ def _signs(content: Content, notable_words: list[str]) -> list[str]:
         "8bit_subject": mail.eight_bit_subject,
         "broken_mime": mail.broken,
     }
-    signs += compress(conditions, conditions.values())
-    return ["has:" + sign for sign in signs]
+    marks += compress(conditions, conditions.values())
+    return ["has:" + mark for mark in marks]
 
 
 @lru_cache(maxsize=1 << 10)
-def _link_signs(features: tuple[int, ...]) -> tuple[str, ...]:
-    signs: list[str] = []
+def _link_marks(features: tuple[int, ...]) -> tuple[str, ...]:
+    marks: list[str] = []
     for name, value in zip(LINK_FEATURES, features, strict=True):
         if value:
-            signs += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]
-    return tuple(signs)
+            marks += [f"{name}>={step}" for step in _STEPS[name] if value >= step] if name in _STEPS else [name]
+    return tuple(marks)
