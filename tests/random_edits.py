@@ -125,8 +125,13 @@ def _padded(message, padding, size, random):
     if place == "links":
         links = [f"http://{word}.example/" for word in words]
         anchors = [f'<a href="{link}"></a>' for link in links]
-        edited = _in_body(message, lambda text, is_html: _inserted(text, anchors if is_html else links, random), random)
-        return edited, size if b"<a href" in edited else 2 * size + 2  # in plain text they show words too
+        counts = [0]
+
+        def with_links(text, is_html):
+            counts.append(size if is_html else 2 * size + 2)  # in plain text they show words too
+            return _inserted(text, anchors if is_html else links, random)
+
+        return _in_body(message, with_links, random), counts[-1]
     if place == "subject":
         words[0] = random.choice([words[0], "spam"])
         return _with_field(message, "Subject", lambda old: _inserted(old, words, random).strip(), random), size
@@ -169,14 +174,15 @@ def random_mail_edits(message, random, padding, telling=(), benign=(), sizes=SIZ
     return message, n_edits
 
 
-def _unforeseen(side_effects, tokens, rows):
+def _unforeseen(side_effects, tokens, rows, now_hidden):
     """The tokens that went from the first row to the second, or came, by neither an edit nor a known side effect."""
     rules = side_effects.rules
     reach = side_effects.on(tokens, side_effects.recipe.encode_samples([tokens]), rules.may_forge)
     before, after = rows.toarray()[:, : len(rules.vocabulary)] != 0
     went = before & ~after & ~reach.taken & ~rules.removals
     came = after & ~before & ~reach.brought & ~rules.adds
-    return [rules.vocabulary[column] for column in np.flatnonzero(went | came)]
+    lost = {rules.vocabulary[column] for column in np.flatnonzero(went)} - now_hidden  # which still count against it
+    return [*sorted(lost), *(rules.vocabulary[column] for column in np.flatnonzero(came))]
 
 
 def check_mail(detector, messages, benign, attacker, random, sizes=SIZES):
@@ -197,11 +203,12 @@ def check_mail(detector, messages, benign, attacker, random, sizes=SIZES):
             telling = [] if attacker == "padding" else known[-8:]
             headers = benign if attacker == "forging" else ()
             edited, n_edits = random_mail_edits(message, random, padding, telling, headers, sizes)
-            rows = recipe.encode_samples([tokens, mail_tokens(edited)])
+            after_edits = mail_tokens(edited)
+            rows = recipe.encode_samples([tokens, after_edits])
         except Unreadable:  # which is no verdict of "benign"
             continue
         tally.n_edited += 1
-        tally.unforeseen += _unforeseen(side_effects, tokens, rows)
+        tally.unforeseen += _unforeseen(side_effects, tokens, rows, after_edits.hidden)
         if proof.cost(tokens) > max(n_edits, 1):
             tally.n_covered += 1
             tally.beaten += [(message, edited)] * int(detector.scorer.scores(rows)[1] <= 0)

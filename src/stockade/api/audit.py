@@ -81,8 +81,9 @@ def audit(
     surrogate : a fitted model whose gradient Algorithm 3 follows in place of the target's.
     tries : for a random vote, the numbers of tries to report.
     max_edits : where the searches give up. The exact attacks have no such limit.
-    query_budget : verdicts for each row in the query-only search.
-    time_limit : the work allowed for proofs, in seconds of a typical machine. No clock is read.
+    query_budget : trials for each row in the query-only search, and for each text or message.
+    time_limit : the work allowed for proofs and for cheaper edits to words, in seconds of a typical machine. No clock
+        is read.
     random_state : seeds the searches.
     min_hardness, min_detection, max_fpr : a gate. The bars that the model misses are in `gate_failures`.
     baseline : an older model, in any form that `model` takes. A real regression from it fails the gate.

@@ -41,14 +41,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="for --attack gradient on a bank",
     )
     group.add_argument(
-        "--query-budget", type=whole_number, default=2000, metavar="N", help="for each row (default: 2000)"
+        "--query-budget", type=whole_number, default=2000, metavar="N", help="for each sample (default: 2000)"
     )
     group.add_argument(
         "--time-limit",
         type=float,
         default=20.0,
         metavar="SECONDS",
-        help="work for proofs, in seconds of a typical machine (default: 20)",
+        help="work for proofs and for cheaper edits to words, in seconds of a typical machine (default: 20)",
     )
     group = parser.add_argument_group("the gate", "Exit with status 1 if the model falls short.")
     group.add_argument(

@@ -48,7 +48,6 @@ def plain(messages):
 
 def test_those_edits_beat_a_bound_that_ignores_side_effects(capped, later, monkeypatch):
     monkeypatch.setattr(side_effects, "_MOVED_BY_ADDING", {})
-    monkeypatch.setattr(side_effects, "_CUT_SHORT", set())
     tally = check_mail(capped, later[0], later[1], "padding", random.Random(0), sizes=[1, 2])
     assert tally.n_covered > 20
     assert tally.beaten and tally.unforeseen

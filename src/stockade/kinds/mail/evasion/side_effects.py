@@ -54,8 +54,6 @@ _MOVED_BY_A_NEW_PART = ("has:html_only", "form:boundary=")
 _OF_THE_ADDRESS = ("from:", "form:mailbox=", "form:own_id=")
 _OF_ANY_LINK = ("url:.", "url:shape=")
 
-# Only the ends of these fields are read, so enough words in one push out those that it had.
-_CUT_SHORT = {TokenSource.NAME, TokenSource.MAILER}
 _OF_ONE_READING = (
     TokenSource.LINK,
     TokenSource.URL,
@@ -96,13 +94,15 @@ class SideEffects:
         rules = self.rules
         unspaced = unspaced_words(tokens) if rules.reworded_sources else []
         moved = self._moved | self._marked(unspaced) | self._moved_in_header(tokens)
-        taken = np.isin(rules.sources, list(_CUT_SHORT & rules.added_sources))
+        taken = np.zeros(len(moved), bool)
         brought = self._brought.copy()
         lengthening = np.inf if unspaced else 0
         if rules.edits_body:
             taken |= self._marked(_unsettled(tokens))
             brought |= self._marked(tokens.hidden)
             lengthening += len(tokens.hidden)
+            if _has_several_readings(tokens):  # what is text in one may be the header of a part in another
+                brought |= np.isin(rules.sources, (TokenSource.ATTACHMENT, TokenSource.LAYOUT))
             if not tokens.n_words:  # the words need a part to stand in
                 moved |= self._starting_with(_MOVED_BY_A_NEW_PART)
         if forged:
@@ -166,11 +166,14 @@ class SideEffects:
         return [self.rules.vocabulary[column] for column in np.flatnonzero(~is_word).tolist()]
 
 
+def _has_several_readings(tokens: Tokens) -> bool:
+    return not tokens.body.has_one_reading or not set(_DOUBTS).isdisjoint(tokens.others)
+
+
 def _unsettled(tokens: Tokens) -> list[str]:
     """The tokens that an edit to the body can take away by changing how it is read."""
-    body = tokens.body
-    unsettled = list(body.unsettled)
-    if not body.has_one_reading or not set(_DOUBTS).isdisjoint(tokens.others):
+    unsettled = list(tokens.body.unsettled)
+    if _has_several_readings(tokens):
         unsettled += [token for token in tokens.others if token_source(token) in _OF_ONE_READING]
         unsettled += _SIGNS_IN_BODY
     return unsettled
