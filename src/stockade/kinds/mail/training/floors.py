@@ -22,6 +22,7 @@ WEAK_SPAM = 0.2  # a quantile of a tier's scores
 MOST_CAUTION = 2.0  # what few senders can add to the guard's threshold
 UNUSUAL_HAM = 0.96  # a quantile of the envelope's scores
 ENVELOPE_ROOM = 0.4
+TEXT_MARGIN = 1.0  # the SVM's own
 
 
 def with_floors(tiers: Sequence[FittedTier], malicious: Array, n_senders: int) -> list[FittedTier]:
@@ -39,6 +40,8 @@ def _floor_of(tier: FittedTier, malicious: Array, caution: float) -> float:
     if tier.name == "envelope":  # one sender's messages all score alike, so the tail can look far shorter than it is
         unusual = float(np.quantile(tier.held_out[~malicious], UNUSUAL_HAM, method="lower"))
         return max(floor, unusual + (1 + caution) * ENVELOPE_ROOM)
+    if tier.name == "text":  # fitted to a few people's mail, it takes any other topic for spam
+        return floor + min(2 * caution, TEXT_MARGIN)
     return floor
 
 
