@@ -128,7 +128,8 @@ class EstimatorTrainer(Trainer[Examples]):
         else:
             scorer, rate = self._fit_tiered(examples, encoded, selected, reserved)
         if rate is not None:
-            audience().status(f"The threshold is set for {100 * rate:.3g}% false positives.")
+            more = " more" if any(tier.fixed for tier in encoded.tiers) else ""
+            audience().status(f"The threshold is set for {100 * rate:.3g}%{more} false positives.")
         if self.training.random_state is None:
             scorer = scorer.with_key(secrets.token_bytes(32))
         return self.detector(examples, threat, encoded.recipe_for(scorer, rate), scorer, encoded.fingerprints)
