@@ -18,7 +18,7 @@ WIDTH = 2 * HISTOGRAM_BINS + N_MEASURES + N_COUNTS
 N_FAMILIES = 300
 GROUP_ROWS = 10_000
 TEST_ROWS = 20_000
-N_WORKERS = 4
+N_WORKERS = 5
 WORKER_SHARE = 0.9  # each worker's limit, as a share of the table's size in single precision
 
 LIGHTGBM = """

@@ -94,8 +94,8 @@ def test_an_estimator_and_its_file_give_the_same_scores(tmp_path):
     model = TieredClassifier(categorical_features=["port"], n_jobs=1, random_state=0).fit(frame, malicious)
     stockade.save(model, tmp_path / "model")
     frame.to_csv(tmp_path / "new.csv", index=False)
-    for rows in (frame, tmp_path / "new.csv"):
-        scores = [verdict.score for verdict in stockade.scan(tmp_path / "model", rows)]
+    for given, rows in ((model, frame), (tmp_path / "model", frame), (tmp_path / "model", tmp_path / "new.csv")):
+        scores = [verdict.score for verdict in stockade.scan(given, rows)]
         np.testing.assert_allclose(scores, model.decision_function(frame))
     assert not model.predict(frame[frame["method"] == "GET"]).all()
 

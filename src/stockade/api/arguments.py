@@ -1,7 +1,10 @@
 """Arguments that may be an object, or the path of the file that holds one."""
 
+import json
 import os
+from typing import Any, cast
 
+from stockade.core.archive import Archive
 from stockade.core.errors import StockadeError, require_choice
 from stockade.core.files import PathLike
 from stockade.core.threats.model import ThreatModel
@@ -20,6 +23,13 @@ def threat_model(threat: ThreatModel | PathLike | None) -> ThreatModel | None:
 def as_detector(model: Detector | PathLike) -> Detector:
     if isinstance(model, str | os.PathLike):
         return load_detector(model)
+    if hasattr(model, "scorer_"):  # one of our estimators, which scans as its saved file would
+        from stockade.detector.file.estimators import restore_as_detector, store_estimator
+
+        archive = Archive()
+        store_estimator(cast(Any, model), archive)
+        archive.metadata = json.loads(json.dumps(archive.metadata))
+        return restore_as_detector(archive)
     if not isinstance(model, Detector):
         raise StockadeError(f"A {type(model).__name__} cannot scan; pass a Detector, or the path of a model file.")
     return model

@@ -115,6 +115,8 @@ def _read(model: object, options: dict[str, Any], threshold: float | None) -> tu
     given = AuditedForeignModel.of(model, options, None, threshold)
     rows = given.rows
     table = rows.table or Table.from_python(rows.X)
+    if len(rows.y) != len(table):
+        raise StockadeError(f"X has {len(table):,} rows and y has {len(rows.y):,}; give one label for each row.")
     # A large table's sample is enough to read the model against. Its tier then scores every row as it is.
     sample = table.sample_rows(rows.y == rows.y[0])
     X = Table.from_python(rows.X).take(sample) if table.is_large else rows.X

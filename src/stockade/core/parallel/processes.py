@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, Generic, Protocol, TypeVar
 
 from stockade.core.errors import StockadeError
@@ -84,7 +84,7 @@ def unless_a_worker_is_lost(work: Callable[[], Result]) -> Result:
         except Exception as error:
             outcome.set_exception(error)
 
-    Thread(target=run, daemon=True).start()
+    Thread(target=copy_context().run, args=[run], daemon=True).start()
     while not wait([outcome], WATCH_SECONDS).done and workers <= set(client.nthreads()):
         pass
     if outcome.done() and outcome.exception() is None:

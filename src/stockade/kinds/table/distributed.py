@@ -6,8 +6,9 @@ tier, and the thresholds, for which the sample is a hold-out that the trees neve
 it is in the sample, so equal rows stay on one side.
 """
 
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -166,7 +167,6 @@ def _columns_in(recipe: TableRecipe, table: Table) -> Columns:
 
 def trees_on_cluster(examples: SampledExamples, recipe: TableRecipe, training: Training) -> Scorer:
     """Grow the accurate tier on the rows outside the sample."""
-    import dask.array
     from lightgbm.dask import DaskLGBMRegressor
 
     from stockade.models.tiered import accurate_tier
@@ -175,16 +175,8 @@ def trees_on_cluster(examples: SampledExamples, recipe: TableRecipe, training: T
     survey = examples.survey
     width = recipe.n_columns
     most_copies = accurate_tier.MOST_COPIES // len(survey.partitions.tables) + 1
-    pilot = dask.delayed(recipe.values(survey.pilot).astype(np.float32))
-    learned = dask.delayed(partial(_learned_rows, recipe, examples.draw, most_copies, training.seed), nout=3)
-    parts = [learned(table, pilot) for table in survey.partitions.tables]
-    X, y, weights = (
-        dask.array.concatenate(
-            [dask.array.from_delayed(part[number], (np.nan, *shape), np.float32) for part in parts],
-            allow_unknown_chunksizes=True,
-        )
-        for number, shape in enumerate([(width,), (), ()])
-    )
+    learn = partial(_learned_rows, recipe, examples.draw, most_copies, training.seed)
+    pilot = recipe.values(survey.pilot).astype(np.float32)
     settings: dict[str, Any] = accurate_tier.tree_settings(width, training.seed) | accurate_tier.IN_BLOCKS
     # The classifier would fail on a worker whose rows are all of one class.
     model = DaskLGBMRegressor(
@@ -197,8 +189,43 @@ def trees_on_cluster(examples: SampledExamples, recipe: TableRecipe, training: T
     )
     audience().status("Growing the trees on the cluster.")
     categorical = np.flatnonzero(recipe.columns.categorical).tolist()
-    unless_a_worker_is_lost(lambda: model.fit(X, y, sample_weight=weights, categorical_feature=categorical))
+
+    def grow() -> None:
+        X, y, weights = _dealt_arrays(survey.partitions, learn, pilot)
+        model.fit(X, y, sample_weight=weights, categorical_feature=categorical)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored|Sending large graph")
+        unless_a_worker_is_lost(grow)
     return read_lightgbm(model.booster_.model_to_string())
+
+
+def _dealt_arrays(partitions: Partitions, learn: Callable[[Table, Array], Sequence[Array]], pilot: Array) -> list[Any]:
+    """The Dask arrays of what `learn` makes of each partition.
+
+    A worker must hold its share twice while it trains, so the partitions are dealt out evenly, and not left to Dask.
+    """
+    import dask.array
+    from dask import delayed
+    from distributed import wait
+
+    client = cluster_client()
+    shared = client.scatter(pilot, broadcast=True)
+    workers = sorted(client.nthreads())
+    parts = []
+    for number, table in enumerate(partitions.tables):
+        arrays = delayed(learn, nout=3)(table, shared)
+        parts.append(client.compute(list(arrays), workers=workers[number % len(workers)]))
+        if number >= len(workers):  # each worker reads one partition at a time
+            wait(parts[number - len(workers)])
+    client.gather([part[1] for part in parts])  # raises any error in reading them
+    shapes = (np.nan, pilot.shape[1]), (np.nan,), (np.nan,)
+    return [
+        dask.array.concatenate(
+            [dask.array.from_delayed(future, shape, np.float32) for future in futures], allow_unknown_chunksizes=True
+        )
+        for futures, shape in zip(zip(*parts, strict=True), shapes, strict=True)
+    ]
 
 
 def _learned_rows(
