@@ -149,6 +149,8 @@ def figures(audit: "Audit") -> list[tuple[str, str]]:
     ]
     for name, variant in audit.variants.items():
         certainty = "exact" if variant.exact.all() else "best found"
+        if n_unresolved := int(variant.unresolved.sum()):
+            certainty += f"; {n_unresolved:,} with no evasion found count at their proven bound"
         lines.append(
             (
                 f"With {name}" if name.endswith(" alone") else f"With {name} too",

@@ -5,6 +5,7 @@ from string import ascii_lowercase
 
 import numpy as np
 import pytest
+from mail_forms import sent, under_cover
 from random_edits import ATTACKERS, check_mail, odd_messages
 from samples import message
 
@@ -122,6 +123,12 @@ def test_a_threat_model_can_rule_forging_out(capped, later):
     threat = stockade.ThreatModel({"forged:headers": {"fixed": True}}, direction="add")
     result = stockade.audit(capped, malicious=later[0][:5], benign=later[1][:5], threat=threat, n_jobs=1)
     assert list(result.variants) == VARIANTS[:2]
+
+
+def test_no_forged_header_excuses_a_program_in_unauthenticated_mail(tiered, later):
+    spam = sent(under_cover("invoice.exe", b"MZ" + bytes(200)))
+    result = stockade.audit(tiered, malicious=[spam], benign=later[1][:5], n_jobs=1)
+    assert np.isinf(result.variants["forged headers alone"].lower_bound).all()
 
 
 def test_explain_gives_the_audits_bound(audit, tiered, later):

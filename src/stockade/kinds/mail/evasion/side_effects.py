@@ -19,9 +19,10 @@ from stockade.formats.mail.phishing import WORD_GROUPS
 from stockade.formats.text.words import word_list
 from stockade.kinds.mail.evasion.edits import EditRules
 from stockade.kinds.mail.features.recipe import MailRecipe
+from stockade.kinds.mail.features.site_recipe import SiteRecipe
 from stockade.kinds.mail.features.token_sources import FORGEABLE, TokenSource, token_source
 from stockade.kinds.mail.features.tokens import Tokens
-from stockade.kinds.mail.trust.signs import MOVED_BY_FORGING, MOVED_BY_NAME, SIGNS, SOFTENED_BY_SENDER
+from stockade.kinds.mail.trust.signs import FROM_KNOWN_SENDER, MOVED_BY_FORGING, MOVED_BY_NAME, SIGNS, sign_token
 
 # The starts of the tokens that an edit can take away or bring.
 _DOUBTS = ("has:broken_mime", "has:ambiguous_mime", "has:unexplained_bytes")
@@ -49,7 +50,7 @@ _MOVED_BY_ADDING = {
     TokenSource.HEADER: ("has:undisclosed_recipients", "has:other_reply_domain", *_NEW_FIELD),
 }
 _MOVED_BY_REWORDING = {TokenSource.WORD: _IN_BODY, TokenSource.SUBJECT: _IN_SUBJECT}
-_MOVED_BY_FORGING = ("has:foreign_link", *MOVED_BY_FORGING, *MOVED_BY_NAME, *SOFTENED_BY_SENDER)
+_MOVED_BY_FORGING = ("has:foreign_link", *MOVED_BY_FORGING, *MOVED_BY_NAME)
 _MOVED_BY_A_NEW_PART = ("has:html_only", "form:boundary=")
 _OF_THE_ADDRESS = ("from:", "form:mailbox=", "form:own_id=")
 _OF_ANY_LINK = ("url:.", "url:shape=")
@@ -106,7 +107,7 @@ class SideEffects:
             if not tokens.n_words:  # the words need a part to stand in
                 moved |= self._starting_with(_MOVED_BY_A_NEW_PART)
         if forged:
-            moved |= self._moved_by_forging
+            moved |= self._moved_by_forging | self._marked(self._softened_by_forging(tokens))
             is_route = rules.sources == TokenSource.ROUTE
             shown = row.indices[(row.data > 0) & (row.indices < len(is_route))]
             brought |= is_route & ~is_route[shown].any()  # if no server's line stands above the sender's own
@@ -138,6 +139,17 @@ class SideEffects:
     @cached_property
     def _moved_by_forging(self) -> Array:
         return np.isin(self.rules.sources, (*FORGEABLE, TokenSource.ENCODING)) | self._starting_with(_MOVED_BY_FORGING)
+
+    def _softened_by_forging(self, tokens: Tokens) -> list[str]:
+        """The signs that some other From address could turn into warnings. The site must vouch for that address."""
+        if not isinstance(self.recipe, SiteRecipe):
+            return []
+        site = self.recipe.site
+        arrival = site.arrival(tokens.envelope.trace)
+        if not (arrival.logged_in or arrival.believed_domains()):
+            return []
+        excepted = [exception.partition(" ")[0] for exception in site.senders.exceptions]
+        return [sign_token(name) for name in (*FROM_KNOWN_SENDER, "login_form", *excepted)]
 
     def _moved_in_header(self, tokens: Tokens) -> Array:
         """Marks the tokens that edits can move only in a header of this message's form."""
