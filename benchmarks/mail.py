@@ -36,12 +36,13 @@ from mail_filters import mbox as mbox
 import stockade
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from site_mail import cloned, received, reformatted
+from site_mail import START, cloned, received, reformatted
 
 RATE = 0.005
 N_ATTACKED = 200  # of a split's spam
 FEW_SPAMS = 50
 LONG_WORDS = 2000
+DAY = 24 * 3600
 N_MADE = 100  # messages of each made-up kind, in a split
 
 _RECEIVED = re.compile(rb"(?im)^received:.*\n(?:[ \t].*\n)*")
@@ -213,15 +214,22 @@ def dirty(folder):
         row(kind, state, *(spread(values, 1, 100).removesuffix(" ± 0.0") for values in np.transpose(shares)))
 
 
+def dated_receipts(folder):
+    """Two shops' receipts, which all bear one date, as if they had come three days apart."""
+    receipts = [message for name, message in archive_files(folder, "modern_ham").items() if "templates/" in name]
+    times = range(START, START + len(receipts) * 3 * DAY, 3 * DAY)
+    hops = [received("203.0.113.9", "mail.ledgerly.example", by="mail.lfdr.de", when=time) for time in times]
+    return [hop.encode() + receipt for hop, receipt in zip(hops, receipts, strict=True)]
+
+
 def present_day(folder):
     """Ham is a mailing list and a shop's receipts; spam is phishing from another site."""
     files = archive_files(folder, "modern_ham")
-    posts, receipts, bounces = (
-        [message for name, message in files.items() if f"{part}/" in name] for part in ("list", "templates", "bounces")
+    posts, bounces = (
+        [message for name, message in files.items() if f"{part}/" in name] for part in ("list", "bounces")
     )
     phishing = phishing_pot(folder)
-    hop = received("203.0.113.9", "mail.ledgerly.example", by="mail.lfdr.de").encode()
-    receipts = [hop + receipt for receipt in receipts]
+    receipts = dated_receipts(folder)
     heading("Present-day mail", "Receipts in training", "Mail", "Messages", "Flagged")
     for title, known in {"none": [], "half": receipts[::2]}.items():
         with warnings.catch_warnings(record=True) as notes:
@@ -249,7 +257,7 @@ def present_day(folder):
 def other_phishing(folder):
     """With the SpamAssassin corpus, whose spam has no such phishing to learn from, and some receipts as ham."""
     spam, ham = corpus(folder, "SpamAssassin")
-    receipts = tuple(message for name, message in archive_files(folder, "modern_ham").items() if "templates/" in name)
+    receipts = tuple(dated_receipts(folder))
     sets = {
         "The receipts": receipts,
         "Their clones": [clone for receipt in receipts for clone in cloned(receipt)],
