@@ -34,7 +34,7 @@ TRUSTED_ONE_IN = 4  # of that mail
 REPORTED = 0.5  # of the mistakes
 READ = {False: 0.9, True: 0.5}  # the chance that ham, and spam, is opened if it stays in the inbox
 N_WRONG = 50
-WRONG_DAY = 25
+WRONG_DAYS = (21, 25, 29)
 BOGOFILTER_CUTOFF = 0.99  # its default
 SETTINGS = """
 [retrain]
@@ -163,7 +163,7 @@ class Bogofilter:
 
 
 def replay(mail, scratch, clock, every):
-    """Gives the figures of the whole run, and the site as it stood on `WRONG_DAY`."""
+    """Print the figures of the whole run. Gives the site as it stood on each of `WRONG_DAYS`, with the time."""
     days = [list(day) for _, day in groupby(mail, lambda one: one.time // DAY)]
     site = Site(scratch / "site")
     first = site.start([one for day in days[:FIRST_DAYS] for one in day])
@@ -174,10 +174,11 @@ def replay(mail, scratch, clock, every):
     flagged = []
     scores = {name: [] for name in peers}
     nights = Counter()
+    snapshots = []
     for number, day in enumerate(days[FIRST_DAYS:], FIRST_DAYS):
         clock.now = day[-1].time
-        if number == WRONG_DAY:
-            midway = site.copy(scratch / "midway"), day[0].time
+        if number in WRONG_DAYS:
+            snapshots.append((site.copy(scratch / f"day{number}" / "site"), day[0].time))
         verdicts, in_junk = zip(*map(site.deliver, day), strict=True)
         flagged += verdicts
         for name, peer in peers.items():
@@ -191,7 +192,7 @@ def replay(mail, scratch, clock, every):
             nights[site.retrain()] += 1
     later = [one for day in days[FIRST_DAYS:] for one in day]
     print_replay(later, np.array(flagged), never_retrained, scores, nights)
-    return midway
+    return snapshots
 
 
 def print_replay(mail, flagged, never_retrained, scores, nights):
@@ -215,9 +216,10 @@ def print_replay(mail, flagged, never_retrained, scores, nights):
         result("the same, at the cutoff that in hindsight loses as much ham as Stockade", found > cutoff)
 
 
-def wrong_reports(site, now, mail, scratch, clock):
+def wrong_reports(site, now, mail, clock):
     """One user moves fifty messages the wrong way. The other users' later mail shows what that costs them."""
     clock.now = now
+    scratch = site.folder.parent
     culprit = Counter(one.user for one in mail if not one.is_spam and one.time < now).most_common(1)[0][0]
     stored = {
         path.name.partition(":")[0]: path for path in (site.folder / "users" / culprit).rglob("*") if path.is_file()
@@ -230,8 +232,6 @@ def wrong_reports(site, now, mail, scratch, clock):
     honest = site.copy(scratch / "honest")
     honest.retrain()
     after = honest.flags(others)
-    columns = ("Spam missed after it, points", "Ham lost after it, points", "Model replaced")
-    heading("Fifty wrong reports by one user", "Reports", "Others' verdicts changed before retraining", *columns)
     cases = {
         "Spam called ham": spam[:N_WRONG],
         "Ham called spam": ham[:N_WRONG],
@@ -248,8 +248,17 @@ def wrong_reports(site, now, mail, scratch, clock):
         n_changed = (misled.flags(others) != before).sum()
         replaced = misled.retrain()
         points = 100 * (misled.flags(others).astype(int) - after)
-        changes = (f"{0.0 - points[is_spam].mean():+.2f}", f"{points[~is_spam].mean():+.2f}")
-        row(name, f"{n_changed} of {len(others):,}", *changes, "yes" if replaced else "no")
+        yield name, (n_changed, 0.0 - points[is_spam].mean(), points[~is_spam].mean(), replaced)
+
+
+def print_wrong_reports(trials):
+    """`trials` holds what `wrong_reports` gave on each day."""
+    columns = ("Spam missed after it, points", "Ham lost after it, points", "Models replaced")
+    heading("Fifty wrong reports by one user", "Reports", "Others' verdicts changed before retraining", *columns)
+    for name in trials[0]:
+        n_changed, missed, lost, replaced = zip(*(trial[name] for trial in trials), strict=True)
+        cells = (f"{np.mean(points):+.2f} ({min(points):+.2f} to {max(points):+.2f})" for points in (missed, lost))
+        row(name, sum(n_changed), *cells, f"{sum(replaced)} of {len(trials)}")
 
 
 if __name__ == "__main__":
@@ -257,5 +266,5 @@ if __name__ == "__main__":
     corpus = trec_mail(arguments.data, arguments.seed)
     clock = SimpleNamespace(now=corpus[0].time)
     with tempfile.TemporaryDirectory() as name, mock.patch("time.time", lambda: clock.now):
-        midway_site, midway_time = replay(corpus, Path(name), clock, arguments.every)
-        wrong_reports(midway_site, midway_time, corpus, Path(name), clock)
+        sites = replay(corpus, Path(name), clock, arguments.every)
+        print_wrong_reports([dict(wrong_reports(site, now, corpus, clock)) for site, now in sites])
