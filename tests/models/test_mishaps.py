@@ -84,6 +84,15 @@ def test_train_names_the_mislabelled_rows_of_a_file_and_keeps_them_in_the_held_o
     assert detector.held_out.false_positive_rate > 0.04
 
 
+def test_a_handful_of_wrong_labels_does_not_set_a_low_threshold(new):
+    X, y = counts(0)
+    wrong = np.flatnonzero(y)[:9]
+    with pytest.warns(UserWarning, match="does not count them"):
+        model = fitted(X, y & ~np.isin(np.arange(len(y)), wrong), max_fpr=0.001)
+    assert np.isin(wrong, model.mislabelled_).sum() >= 7
+    assert model.predict(new[0][new[1]]).mean() > 0.9
+
+
 def test_too_many_wrong_labels_to_leave_out_are_told_of():
     X, labels, _ = with_wrong_labels(0.3)
     with pytest.warns(UserWarning, match=r"About 2\d% of the benign rows score just as malicious ones do"):

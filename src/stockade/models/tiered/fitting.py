@@ -151,7 +151,7 @@ class TieredFitter:
         if folds.count and not self.has_few_rows:
             scores = self._trees.quick_scores(folds, self._side_by_side)
             strays = Strays.estimated(scores, *classes)
-            if strays.are_certain:
+            if strays.are_certain or strays.outnumber(self.max_fpr):
                 return strays, strays.highest(scores, DEFAULT_FPR)
             if strays.are_too_many and CROWD < strays.surely < 0.5:  # with more, the columns plainly tell nothing
                 audience().notes([TOO_MANY_STRAYS.format(strays.count / (strays.weights @ strays.suspect))])

@@ -17,9 +17,11 @@ from stockade.models.tiers.thresholds import DEFAULT_FPR, cut_for_rate, one_row
 
 LEAST_SAMPLES = 30  # of each class, for scores to say anything about one sample
 EVEN = 0.75  # the estimate from the upper half of some top scores, as a multiple of that from all of them
+FEW_STRAYS = 15  # spread unevenly by chance
+LEAST_STRAYS = 3
 MANY_STRAYS = 0.1  # from this share of their class, no less even a spread will do
 MOST_STRAYS = 0.2  # as a share of either class
-CROWD = 0.003  # fewer strays than this share of the benign samples always count as false positives
+CROWD = 0.003  # fewer strays than this share of the benign samples count as false positives, as a rule
 BEARABLE = 1 / 3  # and so do those that use up less than this share of the allowed ones
 ROUNDS = 4
 ATYPICAL = 0.2  # a sample is typical of the other class if it scores as all but this share of that class do
@@ -48,6 +50,7 @@ class Strays:
     weights: Array
     count: float = 0.0
     surely: float = 0.0  # their share of the suspect class, less two standard errors and what is usual
+    stand_apart: bool = False  # whether they show among nearly all of the other class's scores, and nothing else does
 
     @classmethod
     def estimated(cls, scores: Array, suspect: Array, other: Array, weights: Array) -> Self:
@@ -58,15 +61,18 @@ class Strays:
         n_suspects = none.weights @ suspect
         estimates = []
         surely = 0.0
+        stand_apart = False
         for top in TOPS:
             whole = none._count_among_top(scores, top.share)
             upper = none._count_among_top(scores, top.share / 2)
             least_even = top.least_even if whole[0] < MANY_STRAYS * n_suspects else EVEN
             if whole[0] * top.share >= top.least_count and upper[0] >= least_even * whole[0]:
-                count, error = whole if upper[0] >= EVEN * whole[0] else upper
+                stand_apart |= top is TOPS[0]
+                is_even = upper[0] >= EVEN * whole[0] or (top is TOPS[0] and whole[0] < FEW_STRAYS)
+                count, error = whole if is_even else upper
                 estimates.append(count)
                 surely = max(surely, (count - 2 * error) / n_suspects - top.usual)
-        return replace(none, count=float(np.median(estimates or 0)), surely=surely)
+        return replace(none, count=float(np.median(estimates or 0)), surely=surely, stand_apart=stand_apart)
 
     def _count_among_top(self, scores: Array, share: float) -> tuple[float, float]:
         """The number of strays that the suspects among this share of the other class imply, and its standard error."""
@@ -88,9 +94,14 @@ class Strays:
         n_sure = self.surely * (self.weights @ self.suspect)
         return (self.surely > CROWD or n_sure > self.count / 2 > 0) and not self.are_too_many
 
+    def outnumber(self, rate: float) -> bool:
+        """Whether they are a handful that stand apart, and yet more than a low rate of their class allows."""
+        n_suspects = self.weights @ self.suspect
+        return self.stand_apart and max(rate * n_suspects, LEAST_STRAYS) + 1 < self.count < DEFAULT_FPR * n_suspects
+
     def crowd_out(self, max_fpr: float) -> bool:
         """Whether they are so clearly too many for the allowed false positives that they must not set a threshold."""
-        return self.are_certain and self.surely > max(CROWD, BEARABLE * max_fpr)
+        return self.outnumber(2 * max_fpr) or (self.are_certain and self.surely > max(CROWD, BEARABLE * max_fpr))
 
     def highest(self, scores: Array, rate: float) -> Array:
         """The positions of the suspects that score highest, in that order.
