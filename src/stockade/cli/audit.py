@@ -23,43 +23,65 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser, training=False)
     add_worker_options(parser)
     add_threat_option(parser)
-    parser.add_argument("--threshold", type=float, metavar="T", help="cut the model's output here, in its own units")
-    parser.add_argument("--evasions", metavar="FILE", help="write the edited rows or messages, for retraining")
-    parser.add_argument("--report", metavar="FILE.html", help="also write an offline report")
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="T",
+        help="flag what the model scores above T, in its own units (default: its own threshold)",
+    )
+    parser.add_argument("--evasions", metavar="FILE", help="write the edited rows or messages that got past the model")
+    parser.add_argument("--report", metavar="FILE.html", help="also write a report, as one HTML file")
     parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
     group = parser.add_argument_group("the attacker")
     group.add_argument(
         "--attack",
         choices=("best", "gradient", "greedy", "query"),
         default="best",
-        help="default: the best of all",
+        help="best, the default, runs every attack that suits the model. The others run alone: gradient is the "
+        "AREC paper's, greedy takes the most useful edit at each step, and query sees only verdicts",
     )
     group.add_argument(
         "--gradient",
         choices=("averaged", "minimal", "maximal"),
         default="averaged",
-        help="for --attack gradient on a bank",
+        help="which of an AREC model's gradients --attack gradient follows (default: averaged)",
     )
     group.add_argument(
-        "--query-budget", type=whole_number, default=2000, metavar="N", help="for each sample (default: 2000)"
+        "--query-budget",
+        type=whole_number,
+        default=2000,
+        metavar="N",
+        help="the most trials on one text or message, or on one row when only verdicts are seen (default: 2000)",
     )
     group.add_argument(
         "--time-limit",
         type=float,
         default=20.0,
         metavar="SECONDS",
-        help="work for proofs and for cheaper edits to words, in seconds of a typical machine (default: 20)",
+        help="how much work to spend on proofs and on finding cheaper edits to words, in seconds of a typical "
+        "machine; no clock is read, so the result is the same everywhere (default: 20)",
     )
     group = parser.add_argument_group("the gate", "Exit with status 1 if the model falls short.")
     group.add_argument(
         "--min-hardness",
         type=float,
         metavar="N",
-        help="the proven median, under the strongest attack tried",
+        help="the median malicious sample must provably need this many edits, under the strongest attack tried",
     )
-    group.add_argument("--min-detection", type=share, metavar="SHARE", help="without an attack")
-    group.add_argument("--max-fpr", type=share, metavar="SHARE", help="the false-positive rate")
-    group.add_argument("--baseline", metavar="OLD_MODEL", help="no real regression from it, at equal false positives")
+    group.add_argument(
+        "--min-detection",
+        type=share,
+        metavar="SHARE",
+        help="the model must catch this share of the malicious samples, before any edit",
+    )
+    group.add_argument(
+        "--max-fpr", type=share, metavar="SHARE", help="it may flag at most this share of the benign samples"
+    )
+    group.add_argument(
+        "--baseline",
+        metavar="OLD_MODEL",
+        help="it must be no worse than this model, beyond chance, at the same false-positive rate",
+    )
 
 
 def run(options: argparse.Namespace) -> int:

@@ -22,15 +22,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=model_names(),
         metavar="MODEL",
-        help=f"some of {', '.join(model_names())} (default: all)",
+        help=f"which to compare, among {', '.join(model_names())} (default: all that suit the data)",
     )
-    parser.add_argument("--splits", dest="n_splits", type=whole_number, metavar="N", help="default: 5")
+    parser.add_argument(
+        "--splits", dest="n_splits", type=whole_number, metavar="N", help="how many random splits (default: 5)"
+    )
     parser.add_argument(
         "--fpr",
         type=share,
         default=0.01,
         metavar="SHARE",
-        help="the shared false-positive rate (default: 0.01)",
+        help="the false-positive rate to which every model's threshold is moved (default: 0.01)",
     )
     parser.add_argument("--plot", metavar="FILE", help="draw accuracy against hardness in a .png, .svg or .pdf file")
     parser.add_argument("--json", action="store_true", help="print the figures of every split as JSON")

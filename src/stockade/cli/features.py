@@ -9,11 +9,13 @@ from stockade.core.notes import audience
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", metavar="OUT", help="the CSV file to write (default: standard output)")
-    parser.add_argument("--words", type=whole_number, metavar="N", help="mail: how many tokens (default: 1000)")
+    parser.add_argument(
+        "--words", type=whole_number, metavar="N", help="for mail, how many tokens get a column (default: 1000)"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
-    """Export a recipe's features as a CSV table.
+    """Write the features that Stockade takes from a table, mail or PDFs, as a CSV table.
 
     Without --label, the paths are read as mail or PDFs of no known class.
     """

@@ -20,7 +20,12 @@ JUDGING_SECONDS = 30
 def configure(parser: argparse.ArgumentParser) -> None:
     add_mail_server_options(parser)
     parser.add_argument("--learn", metavar="FOLDER", help="apply the reports that `stockade learn` keeps in FOLDER")
-    parser.add_argument("--user", default="", metavar="NAME", help="the recipient, whose reports and domain count")
+    parser.add_argument(
+        "--user",
+        default="",
+        metavar="NAME",
+        help="the recipient, so that their own reports and their domain's settings apply",
+    )
     parser.set_defaults(failure_status=TRY_LATER)
 
 

@@ -19,13 +19,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_table_options(parser, learns=False)
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the model file to write")
     parser.add_argument(
-        "--threshold", type=float, metavar="T", help="where you cut the model's output (default: its usual cut)"
+        "--threshold",
+        type=float,
+        metavar="T",
+        help="the score above which you flag, in the model's own units (default: its usual threshold)",
     )
     parser.add_argument(
         "--extra-fpr",
         type=share,
         metavar="SHARE",
-        help="benign rows that the hard tier may flag, beyond the model's own (default: 0.1%%)",
+        help="the share of benign rows that may be flagged on top of those that your model flags (default: 0.1%%)",
     )
     add_measuring_options(parser)
     add_threat_option(parser)

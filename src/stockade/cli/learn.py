@@ -8,7 +8,9 @@ from stockade.core.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="FOLDER", help="the one that serve or filter has as --learn")
+    parser.add_argument(
+        "folder", metavar="FOLDER", help="the folder of reports, which serve or filter is given as --learn"
+    )
     action = parser.add_mutually_exclusive_group()
     for option, purpose in (
         ("spam", "report as spam"),
@@ -23,7 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             help=f"{purpose} these messages, mailboxes or folders, or - for standard input",
         )
     action.add_argument("--forget-user", metavar="NAME", help="withdraw every report by this user")
-    parser.add_argument("--user", metavar="NAME", help="whose reports these are (default: the admin's, for all)")
+    parser.add_argument(
+        "--user", metavar="NAME", help="whose reports these are (default: the admin's, which apply to everyone)"
+    )
 
 
 def run(options: argparse.Namespace) -> None:

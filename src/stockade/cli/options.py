@@ -28,7 +28,7 @@ def add_header_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup)
     parser.add_argument(
         "--header",
         action=argparse.BooleanOptionalAction,
-        help="whether tables start with names (default: judge by the rows)",
+        help="whether a table's first row holds the names of its columns (default: told from the rows)",
     )
 
 
@@ -45,13 +45,13 @@ def add_table_options(parser: argparse.ArgumentParser, *, learns: bool = True) -
         "--positive",
         action="append",
         metavar="VALUE",
-        help="a malicious label; the others are benign, unless --negative is given too",
+        help="a label that means malicious; may be repeated. All others are benign, unless --negative is given too",
     )
     group.add_argument(
         "--negative",
         action="append",
         metavar="VALUE",
-        help="a benign label; the others are malicious",
+        help="a label that means benign; may be repeated. All others are malicious, unless --positive is given too",
     )
     group.add_argument(
         "--ignore",
@@ -62,7 +62,10 @@ def add_table_options(parser: argparse.ArgumentParser, *, learns: bool = True) -
     add_header_option(group)
     if learns:
         group.add_argument(
-            "--text", action="append", metavar="COLUMN", help="learn a column as text or URLs (default: if it looks so)"
+            "--text",
+            action="append",
+            metavar="COLUMN",
+            help="learn this column as text or URLs (default: the columns that look like text)",
         )
 
 
@@ -73,15 +76,15 @@ def add_data_options(parser: argparse.ArgumentParser, *, training: bool = True) 
         "PATH is a message, an mbox, a Maildir, a PDF, a folder, or -. "
         "In a Gmail Takeout mbox, PATH#Spam chooses a label and PATH#-Spam leaves it out.",
     )
-    for name in ("malicious", "benign"):
-        group.add_argument(f"--{name}", nargs="+", action="extend", metavar="PATH")
+    for name, meaning in (("malicious", "spam, phishing or malicious PDFs"), ("benign", "wanted mail or benign PDFs")):
+        group.add_argument(f"--{name}", nargs="+", action="extend", metavar="PATH", help=meaning)
     if training:
         group.add_argument("--recipe", choices=KINDS, help="the kind of input (default: told from the files)")
 
 
 def add_mail_server_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("--config", metavar="FILE", help="a TOML file with the threshold and the allow and deny lists")
+    parser.add_argument("model", metavar="MODEL", help="the model file")
+    parser.add_argument("--config", metavar="FILE", help="the server's settings, in TOML; see deploy/stockade.toml")
 
 
 def add_measuring_options(parser: argparse.ArgumentParser) -> None:
@@ -89,21 +92,32 @@ def add_measuring_options(parser: argparse.ArgumentParser) -> None:
         "--test",
         action="append",
         metavar="PATH",
-        help="measure on this table and train on all the others' rows; repeat it for more files",
+        help="measure the model on this table, and hold out no training rows; may be repeated",
     )
     parser.add_argument(
         "--holdout",
         type=share,
         metavar="SHARE",
-        help="rows kept back to measure on (default: 0.2)",
+        help="the share of the data that is kept out of training, to measure on (default: 0.2, or 0 with --test)",
     )
 
 
 def add_split_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--split", choices=("random", "date"), default="random", help="date holds out the latest data")
-    parser.add_argument("--date", metavar="COLUMN", help="the column of a split by date (default: the one with dates)")
-    parser.add_argument("--group", metavar="COLUMN", help="keep rows that share this cell on one side of every split")
-    parser.add_argument("--weight", metavar="COLUMN", help="how many rows each counts as")
+    parser.add_argument(
+        "--split",
+        choices=("random", "date"),
+        default="random",
+        help="hold out a random part of the data, or the latest part (default: random)",
+    )
+    parser.add_argument(
+        "--date", metavar="COLUMN", help="the column that --split date goes by (default: the one with dates)"
+    )
+    parser.add_argument(
+        "--group",
+        metavar="COLUMN",
+        help="keep rows with the same value here, such as a campaign, on one side of every split",
+    )
+    parser.add_argument("--weight", metavar="COLUMN", help="a column that says how many rows each row counts as")
 
 
 def count_or_share(text: str) -> int | float:
@@ -117,7 +131,7 @@ def add_keep_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -
 
 
 def add_threat_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threat", metavar="FILE", help="a TOML file of what the attacker may do")
+    parser.add_argument("--threat", metavar="FILE", help="a threat file: what the attacker may change, in TOML")
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -126,7 +140,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         dest="random_state",
         type=whole_number,
         metavar="N",
-        help="seeds the splits, and a vote's otherwise secret key",
+        help="makes a run repeatable; for arec it also fixes the key that draws voters, which is otherwise secret",
     )
     add_worker_options(parser)
 

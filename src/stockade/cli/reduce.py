@@ -17,14 +17,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=SELECTORS,
         default="margin",
         metavar="METHOD",
-        help=f"{', '.join(SELECTORS)} (default: margin)",
+        help=f"how to choose the rows: {', '.join(SELECTORS)} (default: margin)",
     )
     add_keep_option(parser)
-    parser.add_argument("--seed", type=whole_number, default=0, metavar="N")
+    parser.add_argument(
+        "--seed", type=whole_number, default=0, metavar="N", help="seeds the random choices (default: 0)"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
-    """Write the rows of a table that a selection method keeps."""
+    """Shrink a training table to the rows that an instance selection method keeps."""
     from stockade.core.files import check_output
     from stockade.detector.sources import Sources
     from stockade.kinds.table.reducing import read_as_written, reduced

@@ -9,7 +9,7 @@ KEPT = 1
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the live model, which is replaced")
-    parser.add_argument("--config", required=True, metavar="FILE", help="the server's settings, with [retrain]")
+    parser.add_argument("--config", required=True, metavar="FILE", help="the server's settings, with a [retrain] table")
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--dry-run", action="store_true", help="train and compare, but change no file")
     action.add_argument("--force", action="store_true", help="replace the model even if the new one is worse")

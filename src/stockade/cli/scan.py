@@ -7,23 +7,29 @@ from stockade.cli.options import add_header_option, add_worker_options, keywords
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model_file", metavar="MODEL")
+    parser.add_argument("model_file", metavar="MODEL", help="the model file")
     parser.add_argument(
         "inputs",
         nargs="+",
         metavar="INPUT",
         help="tables, messages, mailboxes, PDFs or folders, or - for standard input",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON Lines")
+    parser.add_argument("--json", action="store_true", help="print one line of JSON for each input")
     parser.add_argument(
-        "--explain", action="store_true", help="add the features behind each verdict, and its guarantee"
+        "--explain",
+        action="store_true",
+        help="add the reasons for each verdict, and how many edits are proven necessary to change it",
     )
     add_header_option(parser)
     add_worker_options(parser)
-    group = parser.add_argument_group("the mail server's verdict", "Any of these gives it, and says why.")
+    group = parser.add_argument_group(
+        "the mail server's verdict", "With any of these, scan judges a message as the server would, and says why."
+    )
     group.add_argument("--config", metavar="FILE", help="the server's settings")
     group.add_argument("--learn", metavar="FOLDER", help="the server's folder of reports")
-    group.add_argument("--user", metavar="NAME", help="the recipient, whose reports and domain count")
+    group.add_argument(
+        "--user", metavar="NAME", help="the recipient, so that their own reports and their domain's settings apply"
+    )
 
 
 def run(options: argparse.Namespace) -> None:

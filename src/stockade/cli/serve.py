@@ -26,12 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="answer POST /scan, GET /health and GET /metrics; add --port or --socket for spamd too",
     )
     parser.add_argument(
-        "--workers", type=whole_number, metavar="N", help="default: one for each core, within any CPU quota"
+        "--workers",
+        type=whole_number,
+        metavar="N",
+        help="how many processes judge requests (default: one for each core, within any CPU quota)",
     )
     parser.add_argument(
         "--learn",
         metavar="FOLDER",
-        help="accept TELL, apply it at once, and keep the mail in FOLDER/spam and FOLDER/ham",
+        help="accept users' reports, as spamc -L sends them, keep them in FOLDER, and apply them at once",
     )
 
 
@@ -43,7 +46,10 @@ def _host_and_port(text: str) -> tuple[str, int]:
 
 
 def run(options: argparse.Namespace) -> None:
-    """Answer the spamd protocol, HTTP or both. The model and the settings reload when they change, or on SIGHUP."""
+    """Run a model as a server, which speaks the protocol of SpamAssassin's spamd, HTTP or both.
+
+    The model and the settings reload when their files change, or on SIGHUP.
+    """
     if not (hasattr(os, "fork") and hasattr(signal, "SIGHUP") and hasattr(socket, "AF_UNIX")):
         raise StockadeError("serve needs a Unix system, such as Linux, macOS or WSL; here, use filter or scan.")
     if options.socket and options.host:

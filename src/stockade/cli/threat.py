@@ -14,10 +14,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         required=True,
         metavar=("NAME", "BEFORE", "AFTER"),
-        help="an action, and tables of the same samples before and after it, row for row; may be repeated",
+        help="a name for one real change, and tables of the same samples before and after it, row for row; "
+        "may be repeated",
     )
     parser.add_argument(
-        "--ignore", action="append", default=[], metavar="COLUMN", help="a column that is no feature; may be repeated"
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a column that is not a feature, such as a hash; may be repeated",
     )
     add_header_option(parser)
     parser.add_argument("-o", "--output", required=True, metavar="FILE.toml", help="the threat file to write")

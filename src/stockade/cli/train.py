@@ -22,25 +22,33 @@ from stockade.models.registry import model_names
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument("--model", choices=model_names(), help="what to train (default: tiered)")
+    parser.add_argument(
+        "--model", choices=model_names(), help="the type of model; capped is for mail only (default: tiered)"
+    )
     add_measuring_options(parser)
     add_split_option(parser)
     parser.add_argument(
         "--max-fpr",
         type=share,
         metavar="SHARE",
-        help="tiered, hardened, capped: set the threshold for this false-positive rate",
+        help="the false-positive rate to aim at, for the models tiered, lightgbm, hardened and capped "
+        "(default: 1%%, or 0.5%% for mail)",
     )
     add_threat_option(parser)
-    parser.add_argument("--write-threat", metavar="FILE", help="also write a commented threat file for these columns")
+    parser.add_argument(
+        "--write-threat", metavar="FILE", help="also write a threat file for these columns, as a start for your own"
+    )
     add_run_options(parser)
     group = parser.add_argument_group("mail models")
     group.add_argument(
         "--trusted-relays",
         metavar="LIST",
-        help="your own relays' addresses or networks, with commas between, or none (default: learned)",
+        help="the addresses or networks of the hosts that take mail in for you, with commas between, "
+        "or the word none (default: learned from the mail)",
     )
-    group.add_argument("--words", type=whole_number, metavar="N", help="the most tokens to learn from")
+    group.add_argument(
+        "--words", type=whole_number, metavar="N", help="the most words and other tokens to keep (default: 100000)"
+    )
     _add_paper_options(parser)
 
 
@@ -58,7 +66,7 @@ def _add_paper_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--kernel",
         choices=("linear", "rbf", "poly"),
-        help="arec, afs, rse, svm (default: linear; poly is for svm)",
+        help="the SVMs' kernel; poly is for svm only (default: linear)",
     )
     group.add_argument("-C", "--C", type=float, help="the penalty on training errors")
     group.add_argument("--gamma", type=float, help="the kernel's width")
@@ -69,16 +77,26 @@ def _add_paper_options(parser: argparse.ArgumentParser) -> None:
         "--security-weight",
         type=float,
         metavar="W",
-        help="arec, afs: hardness against accuracy (default: 0.5)",
+        help="arec, afs: how much hardness counts beside accuracy in choosing features (default: 0.5)",
     )
-    group.add_argument("--search", choices=("shortlist", "exact"), help="arec, afs (default: shortlist)")
-    group.add_argument("--direction", choices=("forward", "backward"), help="arec, afs (default: forward)")
+    group.add_argument(
+        "--search",
+        choices=("shortlist", "exact"),
+        help="arec, afs: try only the most promising features at each step, or all (default: shortlist)",
+    )
+    group.add_argument(
+        "--direction",
+        choices=("forward", "backward"),
+        help="arec, afs: add features one by one, or remove them (default: forward)",
+    )
     group.add_argument("--checkpoint", metavar="FILE", help="arec, afs: save the search here, and resume from it")
-    group.add_argument("--max-support-vectors", type=int, metavar="N", help="svm: cap the cost of scanning")
+    group.add_argument(
+        "--max-support-vectors", type=int, metavar="N", help="svm: keep at most this many, which makes scanning faster"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
-    """Train a detector, save it, and measure it on rows that it has not seen."""
+    """Train a detector, save it, and measure it on data that it has not seen."""
     from stockade.api.train import train
     from stockade.core.parallel.processes import collect_garbage_seldom
     from stockade.report.progress import showing_progress

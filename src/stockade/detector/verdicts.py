@@ -15,12 +15,21 @@ Samples = TypeVar("Samples")
 
 
 class Verdict(NamedTuple):
-    """The finding on one row, message or PDF."""
+    """The finding on one row, message or PDF.
+
+    Attributes
+    ----------
+    source : where it came from, such as `Inbox:17`.
+    verdict : "malicious", "benign" or "unreadable".
+    score : above zero is malicious. None if it is unreadable.
+    reason : why it is unreadable, or why a mail server would give this verdict.
+    explanation : with `explain=True`, its `reasons` and its guarantee.
+    """
 
     source: str
-    verdict: str  # malicious, benign or unreadable
-    score: float | None  # above zero is malicious
-    reason: str | None = None  # why it is unreadable
+    verdict: str
+    score: float | None
+    reason: str | None = None
     explanation: "Explanation | None" = None
 
 

@@ -24,10 +24,24 @@ class SenderLists(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings of the site, or of one domain that it takes mail for."""
+    """The settings of the site, or of one domain that it takes mail for.
+
+    Settings
+    --------
+    threshold : The points at which a message is spam, from 1 to 100. The model's own threshold is at 5, and a higher
+        one flags less.
+    allow : Senders whose mail is never spam, if your server authenticated them. An entry is an address, a pattern
+        such as `"*@example.org"`, a domain, or a domain with its subdomains, written `".example.org"`.
+    deny : Senders whose mail is always spam, in the same forms. Some recipes reject it.
+    details : Whether headers show the exact score and the words behind it. These help an attacker who can read them.
+    domains : A table for each domain whose recipients need other settings, such as `[domains."example.net"]`. It can
+        replace `threshold` and `details`, and add to `allow`, `deny`, `protected_names` and `sign_weights`. It applies
+        only to mail that comes with the name of its recipient.
+    retrain : The table of settings for `stockade retrain`.
+    """
 
     threshold: float = STANDARD_THRESHOLD
-    details: bool = False  # exact scores and tokens, which help an attacker who can read them
+    details: bool = False
     lists: tuple[SenderLists, ...] = ()  # the site's, and then a domain's
     site: SiteSettings = field(default_factory=SiteSettings)
     domains: Mapping[str, "Settings"] = field(default_factory=dict)

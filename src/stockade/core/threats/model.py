@@ -36,19 +36,21 @@ class ThreatModel:
 
     Parameters
     ----------
-    features : mapping from a name, a pattern (`*`, `?`) or a position to a mapping of the settings below.
+    features : A mapping from a name, a pattern (`*`, `?`) or a position to a mapping of the settings below.
         Patterns apply in order; a feature's own entry applies last.
-    range : (low, high), in the data's own units. By default a column of 0 and 1 flips; others span
-        [0, 1] if all of X does, and otherwise the range seen.
-    direction : "both" (default), "add" (values only rise) or "remove" (values only fall).
-    integer : whether edited values must be whole numbers.
-    cost : what one edit counts for; 1 by default. At 0, the feature changes for free.
-    fixed : whether the feature is out of the attacker's reach.
-    blank : whether blanking a cell and filling a blank are edits. By default they are in a column that has blanks,
-        and an audit also counts a blank that could undo `direction` or `max_change`.
-    max_change : how far one edit moves a value: a number, or a share of the value such as "20%".
-    group : a name or a list of names, for entries of `features`. One edit moves all the features of a group, for
-        their highest cost.
+    range : The lowest and the highest value that an edit can reach, in the data's own units, such as `[0, 10]`.
+        Default: the column's range in training, or else in the audited rows, or [0, 1] if all of those lie in it.
+    direction : `"both"`, `"add"` if values can only rise, or `"remove"` if they can only fall.
+        Default: `"both"`, but `"add"` for mail and PDFs.
+    integer : Whether edited values must be whole numbers.
+        Default: true for flags, integer types, and table columns that held only whole numbers.
+    cost : What one edit counts for. Hardness is then a total cost. At 0, the feature changes for free. Default: `1`.
+    fixed : Whether the feature is out of the attacker's reach. Default: `false`.
+    blank : Whether blanking a cell and filling a blank are edits. Unless this is false, an audit also counts a blank
+        that could undo `direction` or `max_change`. Default: true in a column that has blanks.
+    max_change : How far one edit moves a value: a number, or a share of the value such as `"20%"`. Default: no limit.
+    group : A name, or a list of names, in the entries of several features. One edit then moves all the features of a
+        group, for the highest of their costs. Default: none.
 
     Examples
     --------
@@ -119,6 +121,7 @@ class ThreatModel:
         return any(rule.get("cost", 1) != 1 for rule in (self.default, *self.features.values()))
 
     def to_toml(self) -> str:
+        """The text of a threat file with these rules."""
         return self._with_comments or self._rules_as_toml()
 
     def _rules_as_toml(self) -> str:
@@ -126,6 +129,7 @@ class ThreatModel:
 
     @classmethod
     def from_toml(cls, text: str) -> "ThreatModel":
+        """The rules in the text of a threat file."""
         return cls._from_tables(parse_toml(text, "The threat model"))
 
     @classmethod
@@ -137,11 +141,13 @@ class ThreatModel:
         return cls(tables.get("features"), **_checked("default", tables.get("default", {})))
 
     def write(self, path: PathLike) -> None:
+        """Write the rules as a threat file."""
         with replace_atomically(path) as file:
             file.write(self.to_toml().encode())
 
     @classmethod
     def read(cls, path: PathLike) -> "ThreatModel":
+        """Read a threat file."""
         tables = read_toml(path)
         try:
             return cls._from_tables(tables)

@@ -20,7 +20,7 @@ from stockade.papers.arec.paper_svm import SearchingSVM
 
 
 class ARECClassifier(Classifier, SearchingSVM):
-    """Algorithms 1 and 2 of the AREC paper.
+    """A random vote among SVMs that see different features: Algorithms 1 and 2 of the AREC paper.
 
     Features are ordered by cross-validated accuracy plus hardness of evasion. Every prefix longer than half
     of them gets an SVM, and `n_voters` of these decide on each row. Unless all of X lies in [0, 1], columns

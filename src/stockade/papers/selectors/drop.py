@@ -263,7 +263,9 @@ def _stage_starts(n_rows: int) -> Array:
 
 
 class DROP3(Selector):
-    """Drops the rows that their neighbours misclassify, then sweeps the rest, farthest from an enemy first.
+    """Drops the rows that their neighbours misclassify, then each row that its neighbours can do without.
+
+    The rows that are farthest from another class are tried first.
 
     Parameters
     ----------
@@ -281,7 +283,11 @@ class DROP3(Selector):
 
 
 class DROP5(DROP3):
-    """No filter: one sweep nearest first, then farthest first until nothing changes (our reading; unconfirmed)."""
+    """Like `DROP3`, but it does not first drop the rows that their neighbours misclassify.
+
+    It sweeps the rows once, nearest to another class first, and then farthest first until nothing changes (our
+    reading; unconfirmed).
+    """
 
     def _select(self, search: NeighbourSearch, y: Array, random: np.random.Generator) -> Array:
         reduction = _Reduction(search, y, self.k)

@@ -17,20 +17,36 @@ _COUNTS = ("days", "latest_days", "max_corrections", "max_messages")
 
 @dataclass(frozen=True)
 class RetrainPlan:
-    """Where the mail is, and how much of it to believe."""
+    """Where the mail is, and how much of it to believe.
 
-    maildirs: tuple[str, ...]  # patterns, which match one Maildir for each user
-    trusted_spam: tuple[str, ...]  # mail that the admin has checked; it is measured on, and never trained on
+    Settings
+    --------
+    maildirs : Patterns that match one Maildir for each user, such as `"/var/vmail/*/*/Maildir"`.
+    trusted_spam, trusted_ham : Mailboxes that you have checked yourself. Both models are measured on them, and their
+        messages are never trained on, even those that also lie in a Maildir.
+    extra_spam, extra_ham : Mailboxes that are always trained on, whatever their age, such as the first training mail.
+    reports : The folder that the daemon is given as `--learn`.
+    spam_folders : Each user's folders of spam; `*` is a wildcard.
+    ham_folders : Each user's folders of wanted mail. No other folder is read, since it may be the trash.
+    days : How far back to read, by each file's time, which IMAP servers keep as the time of its arrival.
+    latest_days : A fifth of the mail of this many latest days is kept out of training, to compare the models on.
+    max_corrections : The most corrections to believe from one user. The latest are kept.
+    max_messages : The most messages of each class to train on. The latest are kept.
+    max_fpr : The false-positive rate to aim at. Default: as for `train`.
+    """
+
+    maildirs: tuple[str, ...]
+    trusted_spam: tuple[str, ...]
     trusted_ham: tuple[str, ...]
-    extra_spam: tuple[str, ...] = ()  # mail that is always trained on, whatever its age
+    extra_spam: tuple[str, ...] = ()
     extra_ham: tuple[str, ...] = ()
-    reports: str | None = None  # the folder that the daemon has as --learn
+    reports: str | None = None
     spam_folders: tuple[str, ...] = ("Junk", "Spam")
     ham_folders: tuple[str, ...] = ("INBOX", "Archive*")
     days: int = 180
     latest_days: int = 7
-    max_corrections: int = 25  # by each user
-    max_messages: int = 50_000  # of each class, the latest
+    max_corrections: int = 25
+    max_messages: int = 50_000
     max_fpr: float | None = None
 
     @classmethod
@@ -40,7 +56,7 @@ class RetrainPlan:
         try:
             require_known(table, [setting.name for setting in fields(cls)])
             if missing := [name for name in _REQUIRED if not table.get(name)]:
-                raise StockadeError(f"set {', '.join(missing)}; the manual's page on retraining has an example.")
+                raise StockadeError(f"set {', '.join(missing)}; docs/day-to-day.md has an example.")
             return cls(**{name: _checked(name, value, folder) for name, value in table.items()})
         except StockadeError as error:
             raise StockadeError(f"{config}: under [retrain], {error}") from None

@@ -41,12 +41,29 @@ WAYS_IN = {
 
 @dataclass(frozen=True, eq=False)
 class SiteSettings:
-    """The settings that say whom to believe and how to weigh signs. Make one with `parse`."""
+    """The settings that say whom to believe and how to weigh signs. Make one with `parse`.
+
+    Settings
+    --------
+    way_in : Which program hands mail to Stockade, and so which headers a sender cannot have written. Each recipe gives
+        its value. Without it, the allow list matches nobody.
+    authserv_id : The name that your server writes at the start of its `Authentication-Results` headers.
+    trusted_relays : The addresses or networks of the public hosts that take mail in for you, such as a backup MX. If
+        any are named, they replace the relays that training learned.
+    results_below_received : Whether the topmost `Authentication-Results` is your server's even where it stands beneath
+        your server's `Received` line. Set it only if your server adds that header to every message, or removes
+        incoming ones that bear its name.
+    own_domains : Your site's domains, besides those that training found.
+    protected_names : A table of people's names, each with the addresses that may use it, in the forms of `allow`. Any
+        other use of the name in `From` flags the message.
+    sign_weights : A table of signs of phishing, each with a weight from 0 to 10 in place of its usual one. Over 1, a
+        sign flags by itself, and at 0 it is off.
+    """
 
     way_in: str | None = None  # a key of `WAYS_IN`
-    authserv_id: str = ""  # the name that the site's own server puts in Authentication-Results
+    authserv_id: str = ""
     trusted_relays: tuple[Network, ...] = ()
-    results_below_received: bool = False  # the server writes its results beneath its Received line, on every message
+    results_below_received: bool = False
     own_domains: frozenset[str] = frozenset()  # registered domains
     protected_names: Mapping[tuple[str, ...], AddressList] = field(default_factory=dict)  # by `name_words`
     sign_weights: Mapping[str, float] = field(default_factory=dict)
