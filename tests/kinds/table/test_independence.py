@@ -6,7 +6,7 @@ import pytest
 
 import stockade
 from stockade import StockadeError
-from stockade.formats.table.files import decoding
+from stockade.formats.table import decoding
 from stockade.instance_selection import RandomSelector
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

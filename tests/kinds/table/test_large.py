@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 import stockade
 from stockade import StockadeError
 from stockade.core import memory
+from stockade.formats.table import decoding
 from stockade.formats.table import table as tables
-from stockade.formats.table.files import decoding
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.stored import StoredColumns
 

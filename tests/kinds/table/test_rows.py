@@ -18,8 +18,8 @@ import pytest
 
 from stockade import StockadeError
 from stockade.detector.sources import Sources
+from stockade.formats.table import decoding
 from stockade.formats.table.columns import as_text
-from stockade.formats.table.files import decoding
 from stockade.formats.table.labels import Labels
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table

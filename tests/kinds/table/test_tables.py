@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from stockade import StockadeError
+from stockade.formats.table import decoding
 from stockade.formats.table.cells import parse_number
-from stockade.formats.table.files import decoding
 from stockade.formats.table.labels import Labels
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table

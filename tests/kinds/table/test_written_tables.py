@@ -14,8 +14,8 @@ import pytest
 import stockade
 from stockade import StockadeError
 from stockade.core.text import defused, fold_text
+from stockade.formats.table import decoding
 from stockade.formats.table.columns import as_text
-from stockade.formats.table.files import decoding
 from stockade.formats.table.reading import read_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -172,6 +172,14 @@ def test_forms_that_are_read(tmp_path, form):
 def test_forms_that_are_refused_by_name(tmp_path, content, message, expected):
     with pytest.raises(StockadeError, match=message):
         read(tmp_path, content, expected)
+
+
+def test_numbered_rows_that_end_blank_are_not_shifted_onto_a_models_column(tmp_path):
+    rows = "".join(f"{number},500,0.5,\n" for number in range(1, 30))
+    with pytest.raises(StockadeError, match="3 cells in its header"):
+        read(tmp_path, "size,entropy,links\n" + rows, ["size", "entropy", "links"])
+    with_identifier = read(tmp_path, "id,size,entropy\n" + rows, ["size", "entropy"])
+    assert set(with_identifier.numbers(with_identifier.position("size")).values) == {500}
 
 
 def test_a_lone_record_may_hold_a_list_of_records(tmp_path):

@@ -194,7 +194,9 @@ def _fitted_names(header: Row, rows: list[Row], block: bytes, source: str, expec
     may_be_r = len(header) == width - 1 and all(first_cells) and len(set(first_cells)) == len(rows)
     is_quoted = may_be_r and f'\n"{first_cells[0]}"'.encode() in block[:SAMPLE_BYTES].lower()
     ends_empty = n_names <= width and not any(cell for row in rows for cell in row[n_names:])
-    if ends_empty and not is_quoted:  # separators at the ends of lines
+    # R numbers its rows, and a last column of blanks looks like a separator at the end of each line.
+    is_numbered = may_be_r and fold_text(header[0]) in expected and _counts_from_one(first_cells)
+    if ends_empty and not is_quoted and not is_numbered:  # separators at the ends of lines
         return [*header[:n_names], *[""] * (width - n_names)]
     # Without R's quotes, the first column may as well be an identifier, and the last a label without a name.
     is_anchored = fold_text(header[0]) in expected or list(expected) == [fold_text(header[-1])]
@@ -204,6 +206,10 @@ def _fitted_names(header: Row, rows: list[Row], block: bytes, source: str, expec
         f"{source} has {n_names} cell{'s' * (n_names > 1)} in its header ({quote_some(header)}) and {width} in its "
         "rows, so it is unclear which column is which; give each column one name."
     )
+
+
+def _counts_from_one(cells: Row) -> bool:
+    return len(cells) > 1 and cells == [str(number) for number in range(1, len(cells) + 1)]
 
 
 def _are_row_names(cells: Row, block: bytes) -> bool:

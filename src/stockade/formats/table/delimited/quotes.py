@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stockade.formats.table.files.decoding import MAX_ROW_BYTES
+from stockade.formats.table.decoding import MAX_ROW_BYTES
 
 ROWS_TO_DOUBT = 100  # of a block's rows of several lines
 

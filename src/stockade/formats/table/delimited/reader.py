@@ -17,6 +17,7 @@ from stockade.core.parallel.ahead import map_ahead
 from stockade.core.text import fold_text
 from stockade.formats.table.cells import compacted, is_value
 from stockade.formats.table.columns import Column, as_text, cell_text
+from stockade.formats.table.decoding import line_blocks, require_short_row, with_last
 from stockade.formats.table.delimited.closing import without_closing_lines
 from stockade.formats.table.delimited.layout import ROW_NAMES, SAMPLE_BYTES, Layout, find_layout
 from stockade.formats.table.delimited.quotes import (
@@ -28,7 +29,6 @@ from stockade.formats.table.delimited.quotes import (
     valid_rows,
 )
 from stockade.formats.table.delimited.typed import TypedColumns
-from stockade.formats.table.files.decoding import line_blocks, require_short_row, with_last
 from stockade.formats.table.table import Table
 
 MAX_COLUMNS = 200_000

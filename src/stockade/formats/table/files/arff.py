@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from stockade.formats.table.columns import text_column
-from stockade.formats.table.files.decoding import utf8_chunks
+from stockade.formats.table.decoding import utf8_chunks
 from stockade.formats.table.table import Table
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""

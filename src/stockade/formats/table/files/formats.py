@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from stockade.core.errors import StockadeError
+from stockade.formats.table.decoding import decoded_head, utf8_chunks
 from stockade.formats.table.files.arff import arff_file
 from stockade.formats.table.files.arrow import arrow_stream, feather_file, parquet_file
-from stockade.formats.table.files.decoding import decoded_head, utf8_chunks
 from stockade.formats.table.files.records import json_document, json_lines
 from stockade.formats.table.files.zeek import zeek_log
 from stockade.formats.table.table import Table

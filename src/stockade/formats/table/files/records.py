@@ -13,7 +13,7 @@ import pyarrow.json
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.text import fold_text
 from stockade.formats.table.columns import joined, require_mostly_filled
-from stockade.formats.table.files.decoding import line_blocks, utf8_chunks
+from stockade.formats.table.decoding import line_blocks, utf8_chunks
 from stockade.formats.table.frames import Frame, flat_record, of_arrow, of_records
 from stockade.formats.table.objects import Record, is_records
 from stockade.formats.table.table import Table

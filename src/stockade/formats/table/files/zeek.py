@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from stockade.core.errors import StockadeError
 from stockade.formats.table.columns import Column
+from stockade.formats.table.decoding import line_blocks, with_last
 from stockade.formats.table.delimited.layout import Layout
 from stockade.formats.table.delimited.reader import RowReader
-from stockade.formats.table.files.decoding import line_blocks, with_last
 from stockade.formats.table.table import Table
 
 _DIRECTIVE = re.compile(
