@@ -28,10 +28,8 @@ if __name__ == "__main__":
         "RBF SVMs",
         "Data",
         "Solver",
-        "Fit s",
-        "Against SVC",
-        "Predict s",
-        "Against SVC",
+        "Speed of fitting",
+        "Speed of predicting",
         "Accuracy %",
         "Support vectors",
         "Gap",
@@ -50,16 +48,12 @@ if __name__ == "__main__":
             predict = fastest(partial(model.predict, X))
             if solver == "SVC":
                 baseline = fit.wall, predict.wall
-            times = [
-                text
-                for run, base in zip((fit, predict), baseline, strict=True)
-                for text in (f"{run.wall:.3g}", f"{base / run.wall:.1f}x")
-            ]
+            speeds = [f"{base / run.wall:.1f}x" for run, base in zip((fit, predict), baseline, strict=True)]
             gap = f"{model.duality_gap_:.2%}" if isinstance(model, FastSVC) else ""
             row(
                 name if solver == "SVC" else "",
                 solver,
-                *times,
+                *speeds,
                 f"{100 * (predict.result == y).mean():.2f}",
                 f"{len(model.support_):,}",
                 gap,

@@ -116,7 +116,7 @@ def write_tables(script_name, tables, manual):
         marker = f"<!-- {script_name}: {title} -->\n\n"
         pages = [page for page in manual if marker in page.read_text()]
         if not pages:
-            print(f"The manual has no place for {title!r}.", file=sys.stderr)
+            print(f"The manual does not keep {title!r}.", file=sys.stderr)
         for page in pages:
             before, _, after = page.read_text().partition(marker)
             page.write_text(before + marker + "\n".join(lines) + "\n" + re.sub(r"\A(\|.*\n)*", "", after))

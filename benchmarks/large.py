@@ -77,7 +77,7 @@ def caught(model):
     malicious = rows["label"].to_numpy() == 1
     scores = stockade.load(model).decision_function(rows)
     at_rate = np.mean(scores[malicious] > np.quantile(scores[~malicious], 0.99))
-    return f"{at_rate:.1%}", f"{np.mean(scores[malicious] > 0):.1%}; {np.mean(scores[~malicious] > 0):.2%}"
+    return f"{at_rate:.1%}", f"{np.mean(scores[malicious] > 0):.1%}", f"{np.mean(scores[~malicious] > 0):.2%}"
 
 
 def measure(folder, n_rows, jobs, parts):
@@ -90,10 +90,10 @@ def measure(folder, n_rows, jobs, parts):
     def report(work, *arguments):
         run = script(STOCKADE, *arguments, "--label", "label", "--jobs", jobs)
         time = f"{run.wall / peer.wall:.1f}" if peer else ""
-        row(*size, work, f"{run.result:,.0f}", time, *(caught(model) if model in arguments else ("", "")))
+        row(*size, work, f"{run.result:,.0f}", time, *(caught(model) if model in arguments else ("", "", "")))
 
     if peer:
-        row(*size, "LightGBM, from a float32 array", f"{peer.result:,.0f}", "1", "", "")
+        row(*size, "LightGBM, from a float32 array", f"{peer.result:,.0f}", "1", "", "", "")
     if "train" in parts:
         report("`train`", "train", path, "--holdout", 0, "-o", model)
     if "harden" in parts:
@@ -111,7 +111,7 @@ def measure(folder, n_rows, jobs, parts):
 
 if __name__ == "__main__":
     given = options(__doc__, ("lightgbm", "train", "harden", "audit", "cluster"), rows="50000,200000", jobs=0)
-    columns = "Peak memory, MB", "Time, in LightGBM fits", "Caught at 1%", "Own threshold: caught; false positives"
+    columns = "Peak memory, MB", "Time, in LightGBM fits", "Caught at 1%", "Caught, own threshold", "FP there"
     heading("Large tables", "Rows", "As float32, MB", "Work", *columns)
     for n_rows in map(int, given.rows.split(",")):
         measure(given.data, n_rows, given.jobs, given.only)

@@ -105,6 +105,24 @@ def versus(ours, theirs):
     return f"{np.mean(ours - theirs):+.1f} (p {'< 0.01' if p < 0.01 else f'{p:.2f}'})"
 
 
+@cache
+def at_defaults(folder, name, method):
+    return cross_validated(folder, name, method, {})
+
+
+def summary(folder, names):
+    """The comparisons of all the data sets, side by side."""
+    quantities = "{}: accuracy %", "Above random", "Rows"
+    heading("Selectors", "Method", *(quantity.format(name) for name in names for quantity in quantities))
+    for method in ("all rows", *SELECTORS):
+        cells = []
+        for name in names:
+            accuracy, control, _, _, n_rows, *_ = at_defaults(folder, name, method).mean(axis=1)
+            gain = "" if method == "all rows" else f"{accuracy - control:+.1f}"
+            cells += [f"{accuracy:.1f}", gain, f"{n_rows:,.0f}"]
+        row(method, *cells)
+
+
 def comparison(folder, name):
     columns = (
         "Accuracy %",
@@ -119,8 +137,8 @@ def comparison(folder, name):
     )
     heading(f"{name}, {N_FOLDS} folds", "Method", *columns)
     for method in ("all rows", *SELECTORS):
-        accuracy, control, *figures = cross_validated(folder, name, method, {})
-        everything = accuracy if method == "all rows" else everything  # noqa: F821 - the first turn sets it
+        accuracy, control, *figures = at_defaults(folder, name, method)
+        everything = at_defaults(folder, name, "all rows")[0]
         fp, fn, rows, vectors, *seconds, edits = np.mean(figures, axis=1)
         tests = ("", "") if method == "all rows" else (versus(accuracy, everything), versus(accuracy, control))
         times = " / ".join(f"{1000 * part:.0f}" for part in seconds)
@@ -211,8 +229,9 @@ def published():
 
 if __name__ == "__main__":
     names = "Spambase", "NSL-KDD", "phishing"
-    given = options(__doc__, ("published", "scale", "drop", *names, "sweeps"), drop_rows=100_000)
+    given = options(__doc__, ("published", "scale", "drop", *names, "summary", "sweeps"), drop_rows=100_000)
     parts = {"published": published, "scale": lambda: scale(given.data), "sweeps": lambda: sweeps(given.data, names)}
+    parts["summary"] = lambda: summary(given.data, names)
     parts["drop"] = lambda: drop_speed(given.data, given.drop_rows)
     for part in given.only:
         parts[part]() if part in parts else comparison(given.data, part)

@@ -72,28 +72,28 @@ def proven_edits(detector, X, malicious):
 
 
 def hardening(folder):
-    lines = {rate: [] for rate in EXTRA_RATES}
-    for name in SECURITY_TABLES:
-        model, threshold, _, (X, malicious) = shipped(folder, name)
-        flagged = model.predict_proba(X)[:, 1] >= threshold
-        before, exact = proven_edits(without_hard_tier(hardened(folder, name, EXTRA_RATES[0])), X, malicious)
-        for rate in EXTRA_RATES:
+    columns = "Caught %", "Caught %, after", "FP %", "FP %, after", "Flags lost", "Edits", "Exact %", "Edits, after"
+    heading("Hardening a tuned LightGBM", "Extra FP %", "Table", *columns, "Gain")
+    for rate in EXTRA_RATES:
+        gains = []
+        for name in SECURITY_TABLES:
+            model, threshold, _, (X, malicious) = shipped(folder, name)
+            flagged = model.predict_proba(X)[:, 1] >= threshold
+            before, exact = edits_before(folder, name)
             detector = hardened(folder, name, rate)
             now = detector.decision_function(X) > 0
             after, _ = proven_edits(detector, X, malicious)
-            rates = [
-                f"{100 * flags[side].mean():.{digits}f}"
-                for side, digits in ((malicious, 1), (~malicious, 2))
-                for flags in (flagged, now)
-            ]
-            cells = name, *rates, (flagged & ~now).sum(), f"{before:.1f}", f"{100 * exact:.0f}", f"{after:.1f}"
-            lines[rate].append((cells, after / before))
-    for rate, measured in lines.items():
-        columns = "Caught %", "Caught %, after", "FP %", "FP %, after", "Flags lost", "Edits", "Exact %", "Edits, after"
-        heading(f"Hardened for {rate:.1%} more false positives", "Table", *columns, "Gain")
-        for cells, gain in measured:
-            row(*cells, f"{gain:.1f}x")
-        row("Geometric mean", *[""] * len(columns), f"{gmean([gain for _, gain in measured]):.1f}x")
+            gains.append(after / before)
+            caught = (f"{100 * flags[malicious].mean():.1f}" for flags in (flagged, now))
+            false = (f"{100 * flags[~malicious].mean():.2f}" for flags in (flagged, now))
+            edits = f"{before:.1f}", f"{100 * exact:.0f}", f"{after:.1f}"
+            row(f"{100 * rate:.1f}", name, *caught, *false, (flagged & ~now).sum(), *edits, f"{gains[-1]:.1f}x")
+        row(f"{100 * rate:.1f}", "Geometric mean", *[""] * len(columns), f"{gmean(gains):.1f}x")
+
+
+@cache
+def edits_before(folder, name):
+    return proven_edits(without_hard_tier(hardened(folder, name, EXTRA_RATES[0])), *shipped(folder, name)[3])
 
 
 def sessions(folder):
