@@ -1,19 +1,7 @@
 site_name: Stockade
 theme: readthedocs
 hooks: [docs/hooks.py]
-exclude_docs: hooks.py
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [src]
-          options:
-            docstring_style: numpy
-            docstring_options: {warnings: false}
-            show_root_heading: true
-            show_source: false
-            heading_level: 3
+exclude_docs: '*.py'
 nav:
   - Home: index.md
   - Guides:
