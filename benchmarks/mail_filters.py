@@ -23,8 +23,8 @@ from stockade.detector.trainers import fit_detector
 from stockade.detector.training import Training
 from stockade.formats.mail.content import read_content
 from stockade.formats.mail.mime.message import parse_mail
-from stockade.kinds.mail.evasion.editor import edited_message, sender_fields, with_forged_header
-from stockade.kinds.mail.features.tokens import mail_tokens
+from stockade.kinds.mail.evasion.editor import edited_message, with_forged_header
+from stockade.kinds.mail.features.tokens import mail_tokens, sender_fields
 from stockade.kinds.mail.fingerprints import date_of, fingerprint_of
 from stockade.kinds.mail.kind import MAIL
 from stockade.kinds.mail.weights import token_weights

@@ -18,10 +18,10 @@ from stockade.formats.mail.mime.message import parse_mail
 from stockade.formats.mail.mime.writing import with_texts
 from stockade.formats.text.words import word_list
 from stockade.kinds.mail.evasion.bounds import Proof
-from stockade.kinds.mail.evasion.editor import sender_fields, with_forged_header
+from stockade.kinds.mail.evasion.editor import with_forged_header
 from stockade.kinds.mail.evasion.edits import EditRules
 from stockade.kinds.mail.evasion.side_effects import SideEffects
-from stockade.kinds.mail.features.tokens import mail_tokens
+from stockade.kinds.mail.features.tokens import mail_tokens, sender_fields
 from stockade.kinds.mail.weights import summed_parts, token_weights
 
 SIZES = [1, 1, 1, 2, 3, 12, 100, 1000, 4000]  # of one burst of additions

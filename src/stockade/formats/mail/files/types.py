@@ -3,8 +3,6 @@
 import re
 from enum import Enum, auto
 
-PAGE_ENDINGS = (".htm", ".html", ".shtm", ".shtml", ".xht", ".xhtml", ".hta", ".svg")
-
 
 class FileType(Enum):
     PROGRAM = auto()

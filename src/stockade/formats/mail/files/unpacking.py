@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from stockade.formats.mail.files.archives import OpenArchive, open_archive
 from stockade.formats.mail.files.contents import FEW_FILES, File, Trait
 from stockade.formats.mail.files.documents import is_office_zip, qr_texts, read_document
-from stockade.formats.mail.files.types import PAGE_ENDINGS, FileType, file_type
+from stockade.formats.mail.files.types import FileType, file_type
 from stockade.formats.mail.mime.charsets import texts_of
+from stockade.formats.mail.mime.parts import PAGE_ENDINGS
 
 MAX_DEPTH = 3  # of archives inside one another; a .tar.gz is two
 MAX_MEMBER_BYTES = 32 << 20

@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
-from stockade.formats.mail.files.types import PAGE_ENDINGS
 from stockade.formats.mail.mime.charsets import texts_of
 from stockade.formats.mail.mime.labels import PartLabel
 from stockade.formats.mail.mime.transfer import Decoded, decode_body
+
+PAGE_ENDINGS = (".htm", ".html", ".shtm", ".shtml", ".xht", ".xhtml", ".hta", ".svg")
 
 _PAGE_TYPES = frozenset(("text/html", "text/x-amp-html", "text/watch-html", "application/xhtml+xml", "image/svg+xml"))
 _CALENDAR_TYPES = frozenset(("text/calendar", "text/x-vcalendar", "application/ics"))

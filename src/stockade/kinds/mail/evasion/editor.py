@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from email.header import Header
 from functools import cached_property
 
-from stockade.formats.mail.mime.headers import Field
 from stockade.formats.mail.mime.message import Mail, normalised, parse_mail, split_header
 from stockade.formats.mail.mime.writing import with_fields, with_text_part, with_texts
 from stockade.formats.text.words import word_list
@@ -156,12 +155,6 @@ def _new_fields(mail: Mail, new: dict[str, list[str]], gone_from_subject: set[st
 def _encoded_word(word: str) -> str:
     """Clients drop the space between two encoded words, so each brings its own."""
     return word if word.isascii() else _encoded(f" {word} ")
-
-
-def sender_fields(fields: Iterable[Field]) -> bytes:
-    """The part of a header that a forger would copy: what its sender wrote, but for the subject and the body's type."""
-    lines = [f"{name.title()}: {value}\n" for name, value in fields if name in SENDER_FIELDS]
-    return "".join(lines).encode("latin-1", "replace")
 
 
 def with_forged_header(message: bytes, forged: bytes) -> bytes:

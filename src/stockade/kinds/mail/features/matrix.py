@@ -15,8 +15,7 @@ from stockade.core.ranking import information_gain
 from stockade.formats.mail.content import Content
 from stockade.formats.mail.phrases import phrases_of
 from stockade.formats.text.lexicon import Lexicon, as_lines, numbered, strings_in
-from stockade.kinds.mail.evasion.editor import sender_fields
-from stockade.kinds.mail.features.tokens import SITE_PREFIXES, tokens_of
+from stockade.kinds.mail.features.tokens import SITE_PREFIXES, sender_fields, tokens_of
 from stockade.kinds.mail.fingerprints import date_of, fingerprint_of, identity_of
 from stockade.kinds.mail.trust.envelope import Envelope
 

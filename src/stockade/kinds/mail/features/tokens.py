@@ -6,6 +6,7 @@ tokens and on the lengths, so a new token takes a prefix that no length counts.
 
 import re
 import string
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import compress, pairwise
 from operator import attrgetter, itemgetter
@@ -15,6 +16,7 @@ from stockade.core.arrays import Array
 from stockade.formats.mail.body_words import BodyWords
 from stockade.formats.mail.content import Content, read_content
 from stockade.formats.mail.links import address_host, domain_of, is_address
+from stockade.formats.mail.mime.headers import Field
 from stockade.formats.mail.mime.message import Mail
 from stockade.formats.mail.mime.parts import Part
 from stockade.formats.mail.phishing import LINK_FEATURES, WORD_FORMS, link_features
@@ -83,6 +85,12 @@ class Tokens(NamedTuple):
 
 def mail_tokens(message: bytes, *, training: bool = False) -> Tokens:
     return tokens_of(read_content(message, training=training))
+
+
+def sender_fields(fields: Iterable[Field]) -> bytes:
+    """The part of a header that a forger would copy: what its sender wrote, but for the subject and the body's type."""
+    lines = [f"{name.title()}: {value}\n" for name, value in fields if name in SENDER_FIELDS]
+    return "".join(lines).encode("latin-1", "replace")
 
 
 def tokens_of(content: Content) -> Tokens:
