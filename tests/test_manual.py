@@ -7,9 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lightgbm
+import pandas as pd
 import pytest
 from matplotlib import pyplot
-from samples import mbox, pdf, traffic
+from samples import mbox, pdf, traffic, words
 
 import stockade
 from stockade.api.generated_mail import generated_mail
@@ -27,11 +29,40 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def connections(seed, rows):
+    """Generated traffic, under the names of NSL-KDD that the guides use."""
+    names = {"bytes": "src_bytes", "logins": "num_failed_logins", "error rate": "serror_rate"}
+    table = traffic(seed, rows).rename(columns=names | {"protocol": "protocol_type", "signed": "service"})
+    return table.replace({"class": {"benign": "normal"}})
+
+
+def write_tables():
+    connections(0, 400).to_csv("traffic.csv", index=False)
+    connections(1, 150).to_csv("new.csv", index=False)
+    connections(2, 150).drop(columns="class").to_csv("site.csv", index=False)
+    urls = pd.DataFrame({"length": [30, 45], "dots": [1, 2]})
+    urls.to_csv("urls.csv", index=False)
+    (urls + (4, 1)).to_csv("with-subdomain.csv", index=False)
+    (urls + (5, 0)).to_csv("with-path.csv", index=False)
+
+
+def write_shipped_model():
+    """A LightGBM file, the rows that it was trained on, and others."""
+    X, y = words(0, rows=600, features=30, contrast=0.45)
+    apps = pd.DataFrame(X).add_prefix("permission_")
+    model = lightgbm.LGBMClassifier(n_estimators=40, n_jobs=1, verbose=-1).fit(apps[:500], y[:500])
+    model.booster_.save_model("model.txt")
+    apps["class"] = y
+    apps[:500].to_csv("apps.csv", index=False)
+    apps[500:].to_csv("apps-test.csv", index=False)
+
+
 @pytest.fixture
 def files(tmp_path, monkeypatch, mail):
+    """Every file that the examples read."""
     monkeypatch.chdir(tmp_path)
-    traffic(0).to_csv("traffic.csv", index=False)
-    traffic(1, 100).to_csv("new.csv", index=False)
+    write_tables()
+    write_shipped_model()
     contents = {
         "Junk": mbox(mail[0]),
         "Inbox": mbox(mail[1]),
