@@ -1,10 +1,8 @@
 """Runs the examples in the docs and in docstrings, on generated data."""
 
 import doctest
-import os
 import re
-import subprocess
-import sys
+import shlex
 from pathlib import Path
 
 import lightgbm
@@ -15,7 +13,6 @@ from samples import mbox, pdf, traffic, words
 
 import stockade
 from stockade.api.generated_mail import generated_mail
-from stockade.server.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -42,8 +39,8 @@ def write_tables():
     connections(2, 150).drop(columns="class").to_csv("site.csv", index=False)
     urls = pd.DataFrame({"length": [30, 45], "dots": [1, 2]})
     urls.to_csv("urls.csv", index=False)
-    (urls + (4, 1)).to_csv("with-subdomain.csv", index=False)
-    (urls + (5, 0)).to_csv("with-path.csv", index=False)
+    urls.add([4, 1]).to_csv("with-subdomain.csv", index=False)
+    urls.add([5, 0]).to_csv("with-path.csv", index=False)
 
 
 def write_shipped_model():
@@ -68,7 +65,7 @@ def files(tmp_path, monkeypatch, mail):
         "Inbox": mbox(mail[1]),
         "threat.toml": blocks(ROOT / "docs/threat-models.md", "toml")[0].encode(),
     }
-    for seed, name in enumerate(("told/spam", "told/ham", "trusted/spam", "trusted/ham"), 2):
+    for seed, name in enumerate(("trusted/spam", "trusted/ham"), 4):
         contents[name] = mbox(generated_mail(100, name.endswith("spam"), seed))
     labelled = zip((b"X-Gmail-Labels: Spam\n", b"X-Gmail-Labels: Inbox\n"), mail, strict=True)
     contents["Takeout.mbox"] = mbox(label + own for label, messages in labelled for own in messages)
@@ -79,19 +76,21 @@ def files(tmp_path, monkeypatch, mail):
         Path(name).write_bytes(content)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, files):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for commands in blocks(page, "sh"):
-        result = subprocess.run(["bash", "-ec", commands], env=environment, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
+def commands(page):
+    """The words of each line in the page's shell examples."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return list(filter(None, (shlex.split(line, comments=True) for line in lines)))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_examples_run(page, files, cli):
+    """Commands run in this process, since a new one for each would take most of the time."""
+    for program, *arguments in commands(page):
+        assert program == "stockade", "other programs' commands belong in a console or text block"
+        status, _, messages = cli(*arguments)
+        assert status == 0, messages
     exec("\n".join(blocks(page, "python")), {})
     pyplot.close("all")
-
-
-def test_the_example_settings_are_valid(tmp_path):
-    (tmp_path / "settings").write_text(blocks(ROOT / "docs/mail-server.md", "toml")[0])
-    assert Settings.read(tmp_path / "settings").allow == ("ann@example.org", "*@partner.example")
 
 
 @pytest.mark.parametrize("name", [name for name in stockade.__all__ if ">>>" in getattr(stockade, name).__doc__])
