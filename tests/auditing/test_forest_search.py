@@ -10,6 +10,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from stockade import ThreatModel
 from stockade.auditing.ledger import Ledger
 from stockade.auditing.strategy import Effort, target_strategy
+from stockade.auditing.trees import search
 from stockade.auditing.trees import strategy as forest_strategy
 from stockade.foreign.target import estimator_target
 
@@ -122,6 +123,14 @@ def test_against_a_mixed_integer_program(wide):
     assert ledger.cost.max() >= 4
     np.testing.assert_allclose(ledger.cost, [fewest_edits_by_milp(model, row) for row in rows], atol=1e-4)
     assert not len(ledger.open)
+
+
+def test_a_stack_that_has_to_grow_finds_the_same(wide, monkeypatch):
+    roomy = searched(*wide)
+    monkeypatch.setattr(search, "FIRST_DEPTH", 1)
+    cramped = searched(*wide)
+    np.testing.assert_array_equal(cramped.cost, roomy.cost)
+    np.testing.assert_array_equal(cramped.lower, roomy.lower)
 
 
 def test_too_little_work_leaves_true_bounds(wide, monkeypatch):

@@ -1,7 +1,13 @@
-"""The one way in which this package compiles a function."""
+"""The one way in which this package compiles a function.
 
+A first run waits for the compiler, so prefer `in_place` and `inlined`. Code that makes arrays must count references to
+all the arrays that it handles, which about doubles the time to compile it.
+"""
+
+import gc
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -22,18 +28,35 @@ _OPTIONS = {
     "forceinline": True,
     "no_cfunc_wrapper": True,  # unused, and slow to compile
 }
+_UNCOUNTED = _OPTIONS | {"_nrt": False}  # no counting of references, and so no new arrays
 
 
-class _CompileNotice(event.Listener):
+class _WhileCompiling(event.Listener):
+    """Tells the user of the wait, and pauses the garbage collector, which would take a seventh of it."""
+
+    depth = 0  # callees are compiled within their caller, and under Numba's one lock
+    was_collecting = False
+
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("stockade."):
+        if _is_ours(started):
             announce("Compiling inner loops for this machine. It takes 5 to 30 seconds; later runs reuse the result.")
+            if not self.depth:
+                self.was_collecting = gc.isenabled()
+                gc.disable()
+            self.depth += 1
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if _is_ours(ended):
+            self.depth -= 1
+            if not self.depth and self.was_collecting:
+                gc.enable()
 
 
-event.register("numba:compile", _CompileNotice())
+def _is_ours(compiling: Any) -> bool:
+    return str(compiling.data["dispatcher"].py_func.__module__).startswith("stockade.")
+
+
+event.register("numba:compile", _WhileCompiling())
 
 
 def compiled(function: Function) -> Function:
@@ -41,14 +64,19 @@ def compiled(function: Function) -> Function:
     return _compile(function, _OPTIONS)
 
 
+def in_place(function: Function) -> Function:
+    """Like `compiled`, for a function that makes and returns no array, and calls only `inlined` or `in_place` ones."""
+    return _compile(function, _UNCOUNTED)
+
+
 def helper(function: Function) -> Function:
     """For a function that only compiled ones call. It is built into them, which compiles faster."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return _build_in(function, _OPTIONS)
 
 
 def inlined(function: Function) -> Function:
-    """For a helper of inner loops that makes no array. Counting references would take most of its time."""
-    return _compile(function, _OPTIONS | {"_nrt": False})
+    """For a helper that makes no array. Counting references would take most of its time."""
+    return _build_in(function, _UNCOUNTED)
 
 
 def compiled_exactly(function: Function, helpers: Iterable[Callable[..., Any]]) -> Function:
@@ -75,3 +103,14 @@ def _compile(function: Function, options: dict[str, Any]) -> Function:
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _OptionalCache(function)
     return cast(Function, dispatcher)
+
+
+def _build_in(function: Function, options: dict[str, Any]) -> Function:
+    """Let compiled functions call this one, and leave it plain for Python, whose way in is slow to compile.
+
+    `register_jitable` does the same, but compiles the function again for each set of options among its callers.
+    """
+    dispatcher = numba.njit(**options, no_cpython_wrapper=True)(function)
+    callee = update_wrapper(partial(function), function)
+    vars(callee).update(_numba_type_=numba.typeof(dispatcher), dispatcher=dispatcher)  # the type's own link is weak
+    return cast(Function, callee)

@@ -27,7 +27,7 @@ class Branch(NamedTuple):
     bought: Array  # per option
     open_moves: Array  # for the features of bought options: the moves that are still possible
     may_stay: Array  # per feature: whether it may still keep its value
-    left: float  # of the budget
+    left: Array  # of the budget: one number, in an array so that it can change
 
 
 class Scratch(NamedTuple):
@@ -41,11 +41,13 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def drop_dead_leaves(problem: ReachableLeaves, branch: Branch, free: float, base: Array) -> float:
-    """Shorten `live`, fill in `base`, and return the sum of each tree's lowest leaf. A need below `free` is none."""
+def drop_dead_leaves(problem: ReachableLeaves, branch: Branch, free: float, base: Array) -> tuple[float, float]:
+    """Shorten `live`, fill in `base`, and add up the lowest leaves and the bases. A need below `free` is none."""
     kept = 0
     start = 0
     floor = 0.0
+    bases = 0.0
+    left = branch.left[0]
     for tree in range(len(base)):
         lowest = np.inf
         lowest_free = np.inf
@@ -53,7 +55,7 @@ def drop_dead_leaves(problem: ReachableLeaves, branch: Branch, free: float, base
         for place in range(start, stop):
             leaf = branch.live[place]
             need = branch.need[leaf]
-            affordable = need <= branch.left
+            affordable = need <= left
             branch.live[kept] = leaf
             kept += affordable
             lowest = min(lowest, problem.value[leaf] if affordable else np.inf)
@@ -62,7 +64,8 @@ def drop_dead_leaves(problem: ReachableLeaves, branch: Branch, free: float, base
         branch.first_live[tree + 1] = kept
         base[tree] = lowest_free
         floor += lowest
-    return floor
+        bases += lowest_free
+    return floor, bases
 
 
 @inlined
@@ -73,7 +76,7 @@ def promising_option(problem: ReachableLeaves, branch: Branch, cost: Array, exce
     _credit_shared_leaves(problem, n_shared, scratch)
     if strongest < 0:
         strongest = _best_rate(problem, cost, scratch.total)
-    left = branch.left
+    left = branch.left[0]
     while left > 0:
         option = _best_rate(problem, cost, scratch.total)
         if option < 0:
@@ -97,7 +100,8 @@ def _credit_sole_options(problem: ReachableLeaves, branch: Branch, scratch: Scra
             scratch.leaves[count] = leaf
             scratch.advantage[count] = advantage
             count += advantage > 0
-    scratch.credit[:] = 0.0
+    for slot in range(len(problem.slot_option)):
+        scratch.credit[slot] = 0.0
     n_shared = 0
     for place in range(count):
         leaf = scratch.leaves[place]
@@ -115,7 +119,7 @@ def _credit_sole_options(problem: ReachableLeaves, branch: Branch, scratch: Scra
             n_shared += 1
     for option in problem.options:
         scratch.total[option] = np.inf if branch.bought[option] else 0.0
-    for slot in range(len(scratch.credit)):
+    for slot in range(len(problem.slot_option)):
         scratch.total[problem.slot_option[slot]] += scratch.credit[slot]
     return n_shared
 

@@ -8,7 +8,7 @@ from stockade.auditing.search.probes import Probe
 from stockade.auditing.trees.splits import Splits
 from stockade.auditing.trees.splits import moves_between_thresholds as moves_between_thresholds
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, inlined
+from stockade.core.jit import in_place, inlined
 from stockade.models.trees.nodes import Nodes
 from stockade.models.trees.scorer import Forest
 from stockade.models.trees.scorer_loops import goes_right
@@ -38,18 +38,24 @@ class ForestProbe(Probe):
         return self.forest.scores(self.encoding.apply(rows)) - self.forest.rounding
 
     def promise(self, which: Array, rows: Array) -> Array:
-        return _single_edit_gains(self.forest.nodes, self.splits, self.cells(rows))
+        size = len(self.moves) + 1
+        gains = np.zeros((len(rows), size))
+        stack = np.empty((size, 3), np.int64)
+        visited = np.full(len(self.splits.first_move), -1)
+        _single_edit_gains(self.forest.nodes, self.splits, self.cells(rows), stack, visited, gains)
+        return gains[:, :-1]
 
 
-@compiled
-def _single_edit_gains(nodes: Nodes, splits: Splits, rows: Array) -> Array:
-    """Only features on a row's path matter. For each, follow every range of its moves down to a leaf."""
-    gains = np.zeros((len(rows), splits.first_move[-1] + 1))  # as differences from move to move, until the end
-    stack = np.empty((splits.first_move[-1] + 1, 3), np.int64)
-    visited = np.full(len(splits.first_move), -1)
+@in_place
+def _single_edit_gains(nodes: Nodes, splits: Splits, rows: Array, stack: Array, visited: Array, gains: Array) -> None:
+    """Fill in `gains`, first as differences from move to move.
+
+    Only features on a row's path matter. For each, follow every range of its moves down to a leaf.
+    """
     for index in range(len(rows)):
         row = rows[index]
-        for tree, top in enumerate(nodes.roots):
+        for tree in range(len(nodes.roots)):
+            top = nodes.roots[tree]
             stamp = index * len(nodes.roots) + tree
             leaf = top
             while nodes.column[leaf] >= 0:
@@ -62,7 +68,6 @@ def _single_edit_gains(nodes: Nodes, splits: Splits, rows: Array) -> Array:
                 top = nodes.children[top, goes_right(nodes, top, row[nodes.column[top]])]
         for move in range(1, gains.shape[1]):
             gains[index, move] += gains[index, move - 1]
-    return gains[:, :-1]
 
 
 @inlined

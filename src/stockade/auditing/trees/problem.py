@@ -10,7 +10,7 @@ import numpy as np
 
 from stockade.auditing.trees.splits import Splits
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, helper
+from stockade.core.jit import in_place
 from stockade.models.trees.nodes import Nodes
 from stockade.models.trees.scorer_loops import goes_right
 
@@ -52,16 +52,80 @@ NODE, START, MIDDLE, STOP, CHARGED, STEP_BEFORE, NEXT_FORK = range(7)
 # needs the turn's option. NEXT_FORK is another fork on the same feature, or -1.
 
 
-@compiled
-def fixed_part(nodes: Nodes, splits: Splits, edits: Edits, cells: Array, allowed: Array, pivot: Array) -> FixedPart:
-    """`cells` is the encoded row, and `allowed` marks the moves that it may make."""
-    counted = np.zeros(len(allowed) + 1, np.int64)
+class _Path(NamedTuple):
+    """The options on the way from a tree's root to the present node."""
+
+    slots: Array
+    spent: Array  # on each number of them
+    is_on: Array  # per option
+    slot_of: Array  # per option: its latest slot; -1 with none
+
+
+class Poser:
+    """Works out what one row after another can reach. Each answer is written over the last."""
+
+    def __init__(self, nodes: Nodes, splits: Splits, edits: Edits) -> None:
+        self.nodes = nodes
+        self.splits = splits
+        self.edits = edits
+        size = len(nodes.column)
+        n_features = len(edits.edit)
+        self._is_lone = edits.next_member == np.arange(n_features)
+        self._per_node = np.zeros(size, np.int64), np.empty(size, np.int64)
+        self._path = _Path(
+            slots=np.empty(2 * n_features, np.int64),
+            spent=np.zeros(2 * n_features + 1),
+            is_on=np.zeros(2 * n_features, bool),
+            slot_of=np.empty(2 * n_features, np.int64),
+        )
+        self._room = ReachableLeaves(
+            first_leaf=np.zeros(len(nodes.roots) + 1, np.int64),
+            value=np.empty(size),
+            need=np.empty(size),
+            last_step=np.empty(size, np.int64),
+            first_claim=np.zeros(size + 1, np.int32),
+            claims=np.empty(splits.total_depth, np.int32),
+            slot_option=np.empty(size, np.int32),
+            options=np.empty(0, np.int64),
+            forks=np.empty((size // 2 + 1, 7), np.int32),
+            first_fork=np.empty(n_features, np.int64),
+        )
+
+    def fixed_part(self, cells: Array, allowed: Array, pivot: Array) -> FixedPart:
+        """`cells` is the encoded row, and `allowed` marks the moves that it may make."""
+        row = FixedPart(*self._per_node, np.empty(len(allowed), np.int64), pivot)
+        row.option.fill(-1)
+        row.move_option.fill(-1)
+        tallies = np.zeros((2, len(allowed) + 1), np.int64)
+        _find_options(self.nodes, self.splits, self.edits.edit, cells, allowed, self._is_lone.copy(), tallies, row)
+        return row
+
+    def reachable_leaves(self, row: FixedPart, budget: float) -> ReachableLeaves:
+        room = self._room
+        room.first_fork.fill(-1)
+        self._path.slot_of.fill(-1)
+        n_slots = _list_leaves(self.nodes, self.splits.feature, self.edits.cost, row, budget, self._path, room)
+        (options,) = (self._path.slot_of >= 0).nonzero()
+        return room._replace(slot_option=room.slot_option[:n_slots], options=options)
+
+
+@in_place
+def _find_options(
+    nodes: Nodes,
+    splits: Splits,
+    edit: Array,
+    cells: Array,
+    allowed: Array,
+    one_way: Array,
+    tallies: Array,
+    row: FixedPart,
+) -> None:
+    """Fill in `row`. A feature stays `one_way` if each of its turns takes a move down, or else a move up."""
+    ahead, option, move_option, pivot = row
+    counted = tallies[0]  # the allowed moves before each move
+    turns_made = tallies[1]  # as differences from move to move
     for move in range(len(allowed)):
         counted[move + 1] = counted[move] + allowed[move]
-    ahead = np.zeros(len(nodes.column), np.int64)
-    option = np.full(len(nodes.column), -1)
-    one_way = edits.next_member == np.arange(len(pivot))  # whether each turn takes a move down, or a move up
-    turns_made = np.zeros(len(allowed) + 1, np.int64)  # as differences from move to move
     for node in range(len(nodes.column)):
         if nodes.column[node] < 0:
             continue
@@ -85,45 +149,32 @@ def fixed_part(nodes: Nodes, splits: Splits, edits: Edits, cells: Array, allowed
             turns_made[splits.runs[run, 0]] += sign
             turns_made[splits.runs[run, 1]] -= sign
         if down or up:
-            option[node] = 2 * edits.edit[feature] + (up > 0)
+            option[node] = 2 * edit[feature] + (up > 0)
         if down and up:
             one_way[feature] = False
     for node in range(len(option)):
         if option[node] >= 0 and not one_way[splits.feature[node]]:
             option[node] &= ~1
-    move_option = np.full(len(allowed), -1)
     turns = 0
     for feature in range(len(pivot)):
         for move in range(splits.first_move[feature], splits.first_move[feature + 1]):
             turns += turns_made[move]
             if turns and allowed[move]:
-                move_option[move] = 2 * edits.edit[feature] + (one_way[feature] and move >= pivot[feature])
-    return FixedPart(ahead, option, move_option, pivot)
+                move_option[move] = 2 * edit[feature] + (one_way[feature] and move >= pivot[feature])
 
 
-@helper
-def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, budget: float) -> ReachableLeaves:
-    """Walk each tree depth first, ahead before turning, and turn only while the budget lasts."""
-    size = len(nodes.column)
-    n_trees = len(nodes.roots)
-    first_leaf = np.zeros(n_trees + 1, np.int64)
-    value = np.empty(size)
-    need = np.empty(size)
-    last_step = np.empty(size, np.int64)
-    first_claim = np.zeros(size + 1, np.int32)
-    claims = np.empty(splits.total_depth, np.int32)
-    slot_option = np.empty(size, np.int32)
-    forks = np.empty((size // 2 + 1, 7), np.int32)
-    first_fork = np.full(len(edits.edit), -1)
-    slot_of = np.full(2 * len(edits.edit), -1)
-    on_path = np.zeros(2 * len(edits.edit), np.bool_)
-    path = np.empty(len(edits.edit) * 2, np.int64)  # the slots of the options on the way to the present node
-    spent = np.zeros(len(path) + 1)
+@in_place
+def _list_leaves(
+    nodes: Nodes, features: Array, cost: Array, row: FixedPart, budget: float, path: _Path, room: ReachableLeaves
+) -> int:
+    """Fill in `room`, and count its slots. Each tree is walked ahead before turning, and turns only within budget."""
+    first_leaf, value, need, last_step, first_claim, claims, slot_option, _, forks, first_fork = room
+    slots, spent, on_path, slot_of = path
     n_leaves = 0
     n_forks = 0
     n_slots = 0
     depth = 0
-    for tree in range(n_trees):
+    for tree in range(len(nodes.roots)):
         node = nodes.roots[tree]
         first_slot = n_slots
         step = -1
@@ -134,8 +185,8 @@ def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, bud
                     forks[n_forks, START] = n_leaves
                     forks[n_forks, CHARGED] = 0
                     forks[n_forks, STEP_BEFORE] = step
-                    forks[n_forks, NEXT_FORK] = first_fork[splits.feature[node]]
-                    first_fork[splits.feature[node]] = n_forks
+                    forks[n_forks, NEXT_FORK] = first_fork[features[node]]
+                    first_fork[features[node]] = n_forks
                     step = 2 * n_forks
                     n_forks += 1
                 node = nodes.children[node, row.ahead[node]]
@@ -144,7 +195,7 @@ def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, bud
             last_step[n_leaves] = step
             start = first_claim[n_leaves]
             for place in range(depth):
-                claims[start + place] = path[place]
+                claims[start + place] = slots[place]
             n_leaves += 1
             first_claim[n_leaves] = start + depth
 
@@ -154,7 +205,7 @@ def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, bud
                 option = row.option[forks[fork, NODE]]
                 if step & 1 == 0:
                     forks[fork, MIDDLE] = n_leaves
-                    price = spent[depth] + edits.cost[option >> 1]
+                    price = spent[depth] + cost[option >> 1]
                     if not on_path[option] and price <= budget:
                         if slot_of[option] < first_slot:
                             slot_of[option] = n_slots
@@ -162,7 +213,7 @@ def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, bud
                             n_slots += 1
                         forks[fork, CHARGED] = 1
                         on_path[option] = True
-                        path[depth] = slot_of[option]
+                        slots[depth] = slot_of[option]
                         depth += 1
                         spent[depth] = price
                     if on_path[option]:
@@ -175,15 +226,4 @@ def pose_problem(nodes: Nodes, splits: Splits, edits: Edits, row: FixedPart, bud
                 forks[fork, STOP] = n_leaves
                 step = forks[fork, STEP_BEFORE]
         first_leaf[tree + 1] = n_leaves
-    return ReachableLeaves(
-        first_leaf,
-        value[:n_leaves],
-        need[:n_leaves],
-        last_step,
-        first_claim,
-        claims,
-        slot_option[:n_slots],
-        np.flatnonzero(slot_of >= 0),
-        forks,
-        first_fork,
-    )
+    return n_slots

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from stockade.auditing.search.encoding import Encoding, side_by_side
 from stockade.auditing.search.moves import Moves
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import in_place
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
 from stockade.models.trees.nodes import Nodes, levels_of
@@ -33,8 +34,7 @@ class Splits(NamedTuple):
         by_column.sort_indices()
         owner = np.where(nodes.column >= 0, encoding.owner[nodes.column], -1)
         feature = np.where(np.diff(moves.first)[owner] > 0, owner, -1).astype(np.int64)
-        indptr = by_column.indptr.astype(np.int64)
-        first_run, runs = _right_runs(nodes, indptr, by_column.indices.astype(np.int64), by_column.data)
+        first_run, runs = _right_runs(nodes, by_column)
         return cls(feature, first_run, runs, moves.first, _total_depth(nodes))
 
 
@@ -42,23 +42,33 @@ def _total_depth(nodes: Nodes) -> int:
     return sum(depth * int((nodes.column[level] < 0).sum()) for depth, level in enumerate(levels_of(nodes)))
 
 
-@compiled
-def _right_runs(nodes: Nodes, indptr: Array, moves: Array, cells: Array) -> tuple[Array, Array]:
-    """From what each move puts in each column, as a CSC matrix."""
+def _right_runs(nodes: Nodes, settings: sparse.csc_array) -> tuple[Array, Array]:
+    """`first_run` and `runs`, from what each move puts in each column."""
+    matrix = settings.indptr.astype(np.int64), settings.indices.astype(np.int64), settings.data
     first_run = np.zeros(len(nodes.column) + 1, np.int64)
-    edges = []
+    edges = np.empty(2 * len(nodes.column), np.int64)
+    _list_edges(nodes, *matrix, first_run, edges)
+    if 2 * first_run[-1] > len(edges):
+        edges = np.empty(2 * first_run[-1], np.int64)
+        _list_edges(nodes, *matrix, first_run, edges)
+    return first_run, edges[: 2 * first_run[-1]].reshape(-1, 2)
+
+
+@in_place
+def _list_edges(nodes: Nodes, indptr: Array, moves: Array, cells: Array, first_run: Array, edges: Array) -> None:
+    """Fill in `first_run`, and the runs' `edges`. Those that do not fit overwrite the last."""
+    count = 0
     for node in range(len(nodes.column)):
         column = nodes.column[node]
         if column >= 0:
-            side = 0
             for entry in range(indptr[column], indptr[column + 1]):
-                if goes_right(nodes, node, cells[entry]) != side:
-                    edges.append(moves[entry])
-                    side = 1 - side
-            if side:
-                edges.append(moves[indptr[column + 1] - 1] + 1)
-        first_run[node + 1] = len(edges) // 2
-    return first_run, np.array(edges).reshape(-1, 2)
+                if goes_right(nodes, node, cells[entry]) != count & 1:
+                    edges[min(count, len(edges) - 1)] = moves[entry]
+                    count += 1
+            if count & 1:
+                edges[min(count, len(edges) - 1)] = moves[indptr[column + 1] - 1] + 1
+                count += 1
+        first_run[node + 1] = count >> 1
 
 
 def moves_between_thresholds(forest: Forest, encoding: Encoding, columns: Columns, limits: Limits) -> Moves:

@@ -8,8 +8,8 @@ from stockade.auditing.ledger import SLACK, Ledger
 from stockade.auditing.search.greedy import attack_greedily
 from stockade.auditing.strategy import Effort, Strategy
 from stockade.auditing.trees.probe import ForestProbe
-from stockade.auditing.trees.problem import Edits, fixed_part
-from stockade.auditing.trees.search import FOUND, IMPOSSIBLE, STAY, search
+from stockade.auditing.trees.problem import Edits
+from stockade.auditing.trees.search import FOUND, IMPOSSIBLE, STAY, Searcher
 from stockade.auditing.trees.splits import moves_between_thresholds
 from stockade.core.arrays import Array
 from stockade.core.threats.limits import common_unit
@@ -110,8 +110,7 @@ class ForestStrategy(Strategy[Forest]):
         self, ledger: Ledger, which: Array, budgets: Array, work_limits: Array, goal: float
     ) -> tuple[Array, Array, Array]:
         """One search for each row: its outcome, its work, and whether the ledger refused what it found."""
-        nodes = self.scorer.nodes
-        splits = self.probe.splits
+        searcher = Searcher(self.scorer.nodes, self.probe.splits, self._edits)
         moves = self.probe.moves
         rows = ledger.rows[which]
         cells = self.probe.cells(rows)
@@ -123,9 +122,8 @@ class ForestStrategy(Strategy[Forest]):
         outcome = np.empty(len(rows), np.int64)
         work = np.empty(len(rows), np.int64)
         for index, (budget, work_limit) in enumerate(zip(budgets + SLACK, work_limits.tolist(), strict=True)):
-            row = fixed_part(nodes, splits, self._edits, cells[index], allowed[index], pivots[index])
-            outcome[index], work[index], chosen = search(
-                nodes, splits, self._edits, row, budget, goal - self.scorer.bias, work_limit
+            outcome[index], work[index], chosen = searcher.search(
+                cells[index], allowed[index], pivots[index], budget, goal - self.scorer.bias, work_limit
             )
             if outcome[index] == FOUND:
                 rows[index] = moves.applied(rows[[index]], chosen[chosen != STAY][None])[0]

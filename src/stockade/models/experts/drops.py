@@ -3,7 +3,7 @@
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled
+from stockade.core.jit import in_place
 from stockade.core.threats.limits import Limits
 from stockade.models.experts.scorer import UNIT, Experts
 
@@ -16,15 +16,18 @@ def largest_drops(experts: Experts, rows: Array, chosen: Array, limits: Limits) 
     blank = np.where((limits.blank & limits.movable)[bins.columns], bins.blank, -1)
     points = np.ascontiguousarray(experts.points.T)
     reach = experts.located(rows), experts.located(low), np.ascontiguousarray(highest), blank
+    lost = np.empty(highest.shape, np.int64)
+    _fill_drops(points, chosen, *reach, lost)
     drops = np.zeros(rows.shape)
-    drops[:, bins.columns] = UNIT * _drops(points, chosen, *reach)
+    drops[:, bins.columns] = UNIT * lost
     return drops
 
 
-@compiled
-def _drops(points: Array, chosen: Array, present: Array, lowest: Array, highest: Array, blank: Array) -> Array:
+@in_place
+def _fill_drops(
+    points: Array, chosen: Array, present: Array, lowest: Array, highest: Array, blank: Array, drops: Array
+) -> None:
     """A cell can reach the bins from `lowest` to `highest`, and its column's `blank` unless that is -1."""
-    drops = np.empty_like(present)
     for row in range(len(drops)):
         expert = points[chosen[row]]
         for place in range(drops.shape[1]):
@@ -34,4 +37,3 @@ def _drops(points: Array, chosen: Array, present: Array, lowest: Array, highest:
             if blank[place] >= 0:
                 least = min(least, expert[blank[place]])
             drops[row, place] = expert[present[row, place]] - least
-    return drops

@@ -65,7 +65,10 @@ class Experts(Scorer):
         """The bin of each cell in the columns that have bins."""
         from stockade.models.experts.scorer_loops import locate
 
-        return locate(np.ascontiguousarray(X, np.float64), self.bins.columns, self.bins.first_cut, self.bins.cuts)
+        bins = self.bins
+        found = np.empty((len(X), len(bins.columns)), np.int64)
+        locate(np.ascontiguousarray(X, np.float64), bins.columns, bins.first_cut, bins.cuts, found)
+        return found
 
     def _worth_compiling(self, X: Matrix) -> bool:
         _SCORING.add_rows(X.shape[0], len(self.bins.columns) * self.n_experts)
@@ -82,16 +85,21 @@ class Experts(Scorer):
 
     def _compiled_scores(self, X: Matrix, sums: Array) -> Array:
         """`sums` receives each row's points from every expert, or with one line only, serves as scratch space."""
-        from stockade.models.experts.scorer_loops import dense_scores, sparse_scores
+        from stockade.models.experts.scorer_loops import Bank, dense_scores, sparse_scores
 
         bins = self.bins
         start, changes, place = self._from_zero
-        model = bins.first_cut, bins.cuts, start, changes, self.bias, sums
-        if not is_sparse(X):
-            return dense_scores(np.ascontiguousarray(X, np.float64), bins.columns, *model)
-        X = X.tocsr()
-        cells = X.data.astype(np.float64, copy=False)
-        return sparse_scores(X.indptr.astype(np.int64, copy=False), place[X.indices], cells, *model)
+        bank = Bank(bins.first_cut, bins.cuts, start, changes, self.bias)
+        scores = np.empty(X.shape[0])
+        if is_sparse(X):
+            X = X.tocsr()
+            cells = X.data.astype(np.float64, copy=False)
+            found = np.empty(len(cells), np.int64)
+            sparse_scores(X.indptr.astype(np.int64, copy=False), place[X.indices], cells, bank, found, sums, scores)
+        else:
+            found = np.empty(len(bins.columns), np.int64)
+            dense_scores(np.ascontiguousarray(X, np.float64), bins.columns, bank, found, sums, scores)
+        return scores
 
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, bias=self.bias - threshold)

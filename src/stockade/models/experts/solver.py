@@ -22,7 +22,16 @@ from stockade.core.threats.limits import Limits
 from stockade.models.experts.binning import Binned
 from stockade.models.experts.scorer import Experts
 from stockade.models.experts.shapes import MAX_VALUE, allowed_shapes
-from stockade.models.experts.solver_loops import MEMORY, MOMENTUM, Model, Round, run_round, score_rows, tabulate
+from stockade.models.experts.solver_loops import (
+    MEMORY,
+    MOMENTUM,
+    Model,
+    Round,
+    empty_tables,
+    run_round,
+    score_rows,
+    tabulate,
+)
 
 BATCH = 128  # rows of each class in a step
 ROUND_STEPS = 20  # after this many, the benign rows are scored afresh
@@ -110,9 +119,7 @@ class _Training:
         return sample.shares(mixtures)
 
     def _tabulated(self) -> tuple[Array, Array, Array]:
-        totals = np.empty_like(self.model.parameters[:-1])
-        changes = np.empty_like(totals)
-        start = np.empty(totals.shape[1], np.float32)
+        totals, changes, start = empty_tables(self.model)
         tabulate(self.model, self.shapes, totals, changes, start)
         return totals, changes, start
 
@@ -140,9 +147,9 @@ class _Training:
         chances = (1 - EVEN_DRAWS) * near / near.sum() + EVEN_DRAWS * weights
         shape = len(rates), BATCH
         drawn = self.random.choice(len(benign), shape, p=chances)
+        malicious = self.random.choice(self.malicious, shape, p=self.weights[self.malicious])
         return Round(
-            malicious=self.random.choice(self.malicious, shape, p=self.weights[self.malicious]),
-            benign=benign[drawn],
+            rows=np.hstack([malicious, benign[drawn]]),
             benign_weights=weights[drawn] / chances[drawn] / BATCH,
             rates=rates,
             threshold=float(threshold),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, helper
+from stockade.core.jit import in_place, inlined
 from stockade.models.experts.shapes import Shapes
 
 single = np.float32
@@ -31,8 +31,7 @@ class Model(NamedTuple):
 class Round(NamedTuple):
     """A few steps' batches, and the loss that they share. Widths are in edits."""
 
-    malicious: Array  # (steps, rows)
-    benign: Array
+    rows: Array  # (steps, rows), the malicious ones first
     benign_weights: Array  # they undo the uneven draw, and add up to about 1 in each step
     rates: Array
     threshold: float  # at the start
@@ -44,7 +43,7 @@ class Round(NamedTuple):
     smoothing: float
 
 
-@compiled
+@in_place
 def tabulate(model: Model, shapes: Shapes, totals: Array, changes: Array, start: Array) -> None:
     """Fill in each parameter's total, the scores of a row of zeros, and what each other bin changes in them."""
     parameters = model.parameters
@@ -68,7 +67,7 @@ def tabulate(model: Model, shapes: Shapes, totals: Array, changes: Array, start:
                 start[expert] += share * totals[index, expert]
 
 
-@compiled
+@in_place
 def score_rows(rows: Array, indptr: Array, heights: Array, changes: Array, start: Array, scores: Array) -> None:
     """Fill in every expert's score for these rows. Row r has the bins of `heights[indptr[r]:indptr[r + 1]]`."""
     for place in range(len(rows)):
@@ -80,7 +79,7 @@ def score_rows(rows: Array, indptr: Array, heights: Array, changes: Array, start
                 scores[place, expert] += changes[index, expert]
 
 
-@helper
+@inlined
 def _share_out(scores: Array, blend: float, highest: Array) -> None:
     """Note each row's highest score, and replace the scores with a softmax. (1 + x / 8) ** 8 stands in for exp."""
     slope = single(1 / (8 * blend))
@@ -102,13 +101,13 @@ def _share_out(scores: Array, blend: float, highest: Array) -> None:
         highest[place] = top
 
 
-@helper
+@inlined
 def _pulls(batch: Round, step: int, highest: Array, threshold: float, pulls: Array) -> float:
     """Fill in the loss's slope by each row's score, malicious rows first. Returns the threshold for the next step.
 
     Each class's slopes add up to 1, so a shift of all scores gains nothing.
     """
-    n_malicious = batch.malicious.shape[1]
+    n_malicious = len(pulls) - batch.benign_weights.shape[1]
     mass = 1e-12
     malicious_total = 1e-12
     benign_total = 1e-12
@@ -128,7 +127,7 @@ def _pulls(batch: Round, step: int, highest: Array, threshold: float, pulls: Arr
     return threshold + 0.5 * batch.width * np.log(mass / batch.mass)
 
 
-@helper
+@inlined
 def _gather(rows: Array, indptr: Array, heights: Array, shares: Array, pulls: Array, gradient: Array) -> None:
     """The gradient by the biases, in the last row, and by the totals of the bins that do not hold zero."""
     n_experts = gradient.shape[1]
@@ -145,26 +144,26 @@ def _gather(rows: Array, indptr: Array, heights: Array, shares: Array, pulls: Ar
                 gradient[index, expert] += pull * shares[place, expert]
 
 
-@helper
-def _add_row(array: Array, target: int, factor: float, source: int) -> None:
+@inlined
+def _add_row(array: Array, target: int, factor: np.float32, source: int) -> None:
     for expert in range(array.shape[1]):
-        array[target, expert] += single(factor) * array[source, expert]
+        array[target, expert] += factor * array[source, expert]
 
 
-@helper
+@inlined
 def _carry_back(model: Model, shapes: Shapes, smoothing: float, gradient: Array) -> None:
     """Turn what `_gather` left into the gradient by the parameters: `tabulate` in reverse, and then smoothing."""
     last = len(gradient) - 1
     for index in range(last):
         zero = shapes.zero[index]
         if zero >= 0 and zero != index:
-            _add_row(gradient, zero, -1.0, index)
+            _add_row(gradient, zero, single(-1), index)
     for index in range(last - 1, -1, -1):
         if shapes.zero[index] >= 0:
             _add_row(gradient, index, single(shapes.zero[index] == index) - model.centre[index], last)
         for side in range(2):
             if shapes.parents[index, side] >= 0:
-                _add_row(gradient, shapes.parents[index, side], 1.0, index)
+                _add_row(gradient, shapes.parents[index, side], single(1), index)
     for index in range(last):
         if shapes.smoothed[index]:
             for expert in range(gradient.shape[1]):
@@ -173,7 +172,7 @@ def _carry_back(model: Model, shapes: Shapes, smoothing: float, gradient: Array)
                 gradient[index - 1, expert] -= pull
 
 
-@helper
+@inlined
 def _adam(model: Model, shapes: Shapes, rate: float, gradient: Array) -> None:
     """One step of Adam, clipped to each parameter's bounds. It clears the gradient."""
     parameters = model.parameters
@@ -197,23 +196,43 @@ def _adam(model: Model, shapes: Shapes, rate: float, gradient: Array) -> None:
             gradient[index, expert] = 0
 
 
-@compiled
-def run_round(model: Model, shapes: Shapes, indptr: Array, heights: Array, batch: Round) -> None:
-    gradient = np.zeros_like(model.parameters)
+class _Scratch(NamedTuple):
+    """Arrays that every step writes over."""
+
+    totals: Array  # this and the next two are for `tabulate`
+    changes: Array
+    start: Array
+    scores: Array  # (rows, experts)
+    highest: Array  # per row
+    pulls: Array
+    gradient: Array
+
+
+def empty_tables(model: Model) -> tuple[Array, Array, Array]:
+    """Room for what `tabulate` fills in."""
     totals = np.empty_like(model.parameters[:-1])
-    changes = np.empty_like(totals)
-    start = np.empty(gradient.shape[1], single)
-    n_malicious = batch.malicious.shape[1]
-    rows = np.empty(n_malicious + batch.benign.shape[1], np.int64)
-    scores = np.empty((len(rows), len(start)), single)
-    highest = np.empty(len(rows))
-    pulls = np.empty(len(rows))
+    return totals, np.empty_like(totals), np.empty(totals.shape[1], single)
+
+
+def run_round(model: Model, shapes: Shapes, indptr: Array, heights: Array, batch: Round) -> None:
+    """Take one step for each of the round's batches."""
+    n_rows = batch.rows.shape[1]
+    scratch = _Scratch(
+        *empty_tables(model),
+        scores=np.empty((n_rows, model.parameters.shape[1]), single),
+        highest=np.empty(n_rows),
+        pulls=np.empty(n_rows),
+        gradient=np.zeros_like(model.parameters),
+    )
+    _take_steps(model, shapes, indptr, heights, batch, scratch)
+
+
+@in_place
+def _take_steps(model: Model, shapes: Shapes, indptr: Array, heights: Array, batch: Round, scratch: _Scratch) -> None:
+    totals, changes, start, scores, highest, pulls, gradient = scratch
     threshold = batch.threshold
     for step in range(len(batch.rates)):
-        for place in range(len(rows)):
-            rows[place] = (
-                batch.malicious[step, place] if place < n_malicious else batch.benign[step, place - n_malicious]
-            )
+        rows = batch.rows[step]
         tabulate(model, shapes, totals, changes, start)
         score_rows(rows, indptr, heights, changes, start, scores)
         _share_out(scores, batch.blend, highest)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array, Matrix
-from stockade.core.jit import compiled, helper, inlined
+from stockade.core.jit import in_place, inlined
 from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, LENGTH, PLAIN, SENDER_CREDIT, Caps
 from stockade.models.tokens.heaviest_scorer import (
     HEAVIEST_CONTENT,
@@ -51,7 +51,7 @@ STEPS = 100_000  # in all, where that lies between the two
 _WEIGHT, _RATE, _DECAY, _MEAN, _LOWEST, _HIGHEST = range(6)
 _OWN, _BORROWED = range(2)
 
-_dilution = helper(dilution)
+_dilution = inlined(dilution)
 
 
 class Priors(NamedTuple):
@@ -72,6 +72,16 @@ class TokenRoles(NamedTuple):
     parts: Matrix
 
 
+class _Scratch(NamedTuple):
+    """Arrays that every step writes over."""
+
+    totals: Array  # by owner (the message, its donor), place and role
+    pulls: Array  # likewise
+    weights: Array  # of one message's cells
+    content: Array  # the heaviest weights of this role
+    undiluted: Array
+
+
 def solve_heaviest(
     X: Matrix, malicious: Array, rows: Array, tokens: TokenRoles, priors: Priors, caps: Caps, seed: int
 ) -> tuple[Array, float]:
@@ -87,17 +97,24 @@ def solve_heaviest(
     by_token = (tokens.parts.indptr.astype(np.int32), tokens.parts.indices.astype(np.int32), *tokens[:2])
     limits = (*caps, float(-(tokens.parts @ priors.lowest)[tokens.roles == CREDIT].min(initial=0)))
     mail = (X.indptr, X.indices, X.data, malicious)
+    scratch = _Scratch(
+        totals=np.zeros((2, N_PLACES, N_TOTALS)),
+        pulls=np.zeros((2, N_PLACES, N_TOTALS)),
+        weights=np.zeros(np.diff(X.indptr).max()),
+        content=np.zeros(N_REWORDED + HEAVIEST_CONTENT),
+        undiluted=np.zeros(HEAVIEST_UNDILUTED),
+    )
     bias = -1.0
     random = np.random.default_rng(seed)
     n_epochs = np.clip(STEPS // len(rows), LEAST_EPOCHS, MOST_EPOCHS)
     for pace in np.linspace(FIRST_RATE, 0, n_epochs * len(rows)).reshape(n_epochs, -1):
         order = random.permutation(rows)
         donors = random.choice(rows[~malicious[rows]], len(rows))
-        bias = _epoch(mail, order, donors, pace, by_token, table, bias, limits, CASES)
+        bias = _epoch(mail, order, donors, pace, by_token, table, bias, limits, CASES, scratch)
     return tokens.parts @ table[:, _WEIGHT], bias
 
 
-@compiled
+@in_place
 def _epoch(
     mail: tuple[Array, ...],
     order: Array,
@@ -108,15 +125,12 @@ def _epoch(
     bias: float,
     limits: tuple[float, ...],
     cases: Array,
+    scratch: _Scratch,
 ) -> float:
-    """One step for each message in `order`. Totals and pulls are by owner (the message, its donor), place and role."""
+    """One step for each message in `order`."""
     starts, columns, data, malicious = mail
     first_parts, parts, roles, places = tokens
-    totals = np.zeros((2, N_PLACES, N_TOTALS))
-    pulls = np.zeros((2, N_PLACES, N_TOTALS))
-    weights = np.zeros(np.diff(starts).max())  # of one message's cells
-    content = np.zeros(N_REWORDED + HEAVIEST_CONTENT)
-    undiluted = np.zeros(HEAVIEST_UNDILUTED)
+    totals, pulls, weights, content, undiluted = scratch
     for turn in range(len(order)):
         row = order[turn]
         present = columns[starts[row] : starts[row + 1]]
@@ -216,7 +230,7 @@ def _insert(weight: float, heaviest: Array) -> None:
         heaviest[place] = weight
 
 
-@helper
+@inlined
 def _pulls(
     totals: Array, content: Array, malicious: bool, bias: float, limits: tuple[float, ...], cases: Array, pulls: Array
 ) -> tuple[float, float, float]:
@@ -232,14 +246,18 @@ def _pulls(
     sign = 1.0 if malicious else -1.0
     body = totals[_OWN, BODY]
     for case in range(len(cases) if malicious else 1):
-        padding, rewords, swapped, importance = cases[case]
-        importance = importance if malicious else BENIGN_IMPORTANCE
+        padding = cases[case, 0]
+        rewords = cases[case, 1]
+        swapped = cases[case, 2]
+        importance = cases[case, 3] if malicious else BENIGN_IMPORTANCE
         header = totals[int(swapped >= HEADER), HEADER]
         route = totals[int(swapped >= ROUTE), ROUTE, PLAIN]
         diluted = _dilution(body[LENGTH] + padding)
         form = body[FORM] + header[FORM]
         credit = padding * word_credit - body[CREDIT] + min(-header[SENDER_CREDIT], sender_cap)
-        heaviest = content[N_REWORDED:].sum() if rewords else content[:HEAVIEST_CONTENT].sum()
+        heaviest = 0.0
+        for rank in range(HEAVIEST_CONTENT):
+            heaviest += content[rank + N_REWORDED * int(rewords)]
         evidence = diluted * heaviest + body[UNDILUTED] + header[PLAIN] + min(form, form_cap)
         score = bias + evidence + route - min(credit, credit_cap)
         pull = sign * importance * min(max((1 + SMOOTHING - sign * score) / (2 * SMOOTHING), 0.0), 1.0)

@@ -1,9 +1,11 @@
 """Scoring many rows with a forest. Rows are taken a block at a time, and each block is laid out by column."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, helper, inlined
+from stockade.core.jit import in_place, inlined
 from stockade.models.trees.nodes import Nodes
 
 BLOCK = 256
@@ -24,37 +26,56 @@ def goes_right(nodes: Nodes, node: int, cell: float) -> int:
     return side
 
 
-@compiled
+class _Block(NamedTuple):
+    """Room for one block of rows."""
+
+    cells: Array  # (columns, rows)
+    at: Array  # the node that each row stands at
+    sides: Array
+
+    @classmethod
+    def of_zeros(cls, n_columns: int, n_rows: int) -> "_Block":
+        size = min(BLOCK, n_rows)
+        return cls(np.zeros((n_columns, size + PADDING)), np.zeros(size, np.int64), np.zeros(size, np.int64))
+
+
 def dense_sums(nodes: Nodes, used_columns: Array, X: Array) -> Array:
     """The sum of each row's leaves. `nodes` name their columns by place in `used_columns`."""
     sums = np.zeros(len(X))
-    block = np.empty((len(used_columns), min(BLOCK, len(X)) + PADDING))
+    _add_dense_rows(nodes, used_columns, X, _Block.of_zeros(len(used_columns), len(X)), sums)
+    return sums
+
+
+def sparse_sums(nodes: Nodes, n_used: int, indptr: Array, places: Array, cells: Array) -> Array:
+    """The same for CSR rows, whose entries have a place of -1 in a column that no node tests."""
+    sums = np.zeros(len(indptr) - 1)
+    _add_sparse_rows(nodes, indptr, places, cells, _Block.of_zeros(n_used, len(sums)), sums)
+    return sums
+
+
+@in_place
+def _add_dense_rows(nodes: Nodes, used_columns: Array, X: Array, block: _Block, sums: Array) -> None:
     for start in range(0, len(X), BLOCK):
         stop = min(start + BLOCK, len(X))
         for row in range(start, stop):
             for place in range(len(used_columns)):
-                block[place, row - start] = X[row, used_columns[place]]
+                block.cells[place, row - start] = X[row, used_columns[place]]
         _add_trees(nodes, block, sums[start:stop])
-    return sums
 
 
-@compiled
-def sparse_sums(nodes: Nodes, n_used: int, indptr: Array, places: Array, cells: Array) -> Array:
-    """The same for CSR rows, whose entries have a place of -1 in a column that no node tests."""
-    sums = np.zeros(len(indptr) - 1)
-    block = np.zeros((n_used, min(BLOCK, len(sums)) + PADDING))
+@in_place
+def _add_sparse_rows(nodes: Nodes, indptr: Array, places: Array, cells: Array, block: _Block, sums: Array) -> None:
     for start in range(0, len(sums), BLOCK):
         stop = min(start + BLOCK, len(sums))
         for row in range(start, stop):
             for entry in range(indptr[row], indptr[row + 1]):
                 if places[entry] >= 0:
-                    block[places[entry], row - start] += cells[entry]
+                    block.cells[places[entry], row - start] += cells[entry]
         _add_trees(nodes, block, sums[start:stop])
         for row in range(start, stop):
             for entry in range(indptr[row], indptr[row + 1]):
                 if places[entry] >= 0:
-                    block[places[entry], row - start] = 0.0
-    return sums
+                    block.cells[places[entry], row - start] = 0.0
 
 
 @inlined
@@ -74,16 +95,15 @@ def _sweep_cuts(nodes: Nodes, node: int, cells: Array, at: Array, sides: Array) 
         at[row] = child if at[row] == node else at[row]
 
 
-@helper
-def _add_trees(nodes: Nodes, block: Array, sums: Array) -> None:
+@inlined
+def _add_trees(nodes: Nodes, block: _Block, sums: Array) -> None:
     """Add every tree's leaf to the sums of one block of rows.
 
     A small tree is swept: each node in turn moves on the rows that stand at it. That does more comparisons than a
     walk, but they have no branches, so the processor does several at once.
     """
     count = len(sums)
-    at = np.empty(count, np.int64)
-    sides = np.empty(count, np.int64)
+    at = block.at[:count]
     for tree in range(len(nodes.roots)):
         root = nodes.roots[tree]
         end = nodes.roots[tree + 1] if tree + 1 < len(nodes.roots) else len(nodes.column)
@@ -92,7 +112,7 @@ def _add_trees(nodes: Nodes, block: Array, sums: Array) -> None:
             for row in range(count):
                 node = root
                 while nodes.column[node] >= 0:
-                    node = nodes.children[node, goes_right(nodes, node, block[nodes.column[node], row])]
+                    node = nodes.children[node, goes_right(nodes, node, block.cells[nodes.column[node], row])]
                 at[row] = node
         else:
             for node in range(root, end):
@@ -103,14 +123,14 @@ def _add_trees(nodes: Nodes, block: Array, sums: Array) -> None:
                 left = nodes.children[node, 0]
                 right = nodes.children[node, 1]
                 if nodes.first_cut[node + 1] - nodes.first_cut[node] > 1:
-                    _sweep_cuts(nodes, node, block[column], at, sides)
+                    _sweep_cuts(nodes, node, block.cells[column], at, block.sides)
                 elif nodes.missing_right[node]:  # NaN fails every comparison
                     for row in range(count):
-                        child = left if block[column, row] <= cut else right
+                        child = left if block.cells[column, row] <= cut else right
                         at[row] = child if at[row] == node else at[row]
                 else:
                     for row in range(count):
-                        child = right if block[column, row] > cut else left
+                        child = right if block.cells[column, row] > cut else left
                         at[row] = child if at[row] == node else at[row]
         for row in range(count):
             sums[row] += nodes.value[at[row]]
