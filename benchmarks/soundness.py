@@ -24,9 +24,11 @@ from setups import THREATS_PER_MODEL, check_model
 from site_mail import site_mail
 
 COUNTS = {
+    "With free columns or shared groups": "has_actions",
     "Malicious rows": "n_rows",
     "Exact": "n_exact",
     "Bounds above one edit": "n_claims",
+    "Never evadable": "n_never",
     "False bounds": "n_false_bounds",
     "False evasions": "n_false_evasions",
     "Proofs that the audit dropped": "n_faults",

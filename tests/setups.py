@@ -5,7 +5,7 @@ with the audit.
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, product
 
@@ -31,11 +31,17 @@ THREATS_PER_MODEL = 8
 ACTION_SHARE = 0.3  # of threat models, with free columns and groups that overlap
 N_TRAINING = 120
 N_AUDITED = 12
+TIERED = {"model": "tiered", "max_fpr": 0.25}
 
 
-def draw_data(random, categories, blanks):
-    """Each class has its own chances for each value of a column, so some values are rare or never seen."""
+def draw_data(random, categories, blanks, varied):
+    """Each class has its own chances for each value of a column, so some values are rare or never seen.
+
+    A `varied` table has enough distinct rows for a tiered model to grow trees.
+    """
     domains = {name: NUMBERS[random.integers(len(NUMBERS))] for name in "abcd"[: random.integers(3, 5)]}
+    if varied:
+        domains = {name: pick(random, *NUMBERS[2:]) for name in "abcd"}
     if categories:
         domains["c"] = CATEGORIES
     y = np.arange(N_TRAINING) % 2
@@ -137,10 +143,15 @@ class Model:
     y: np.ndarray
     domains: dict
     takes_blanks: bool
+    trained_against: dict = field(default_factory=dict)  # the rules that make a tiered model try rising trees
 
     @property
     def is_detector(self):
         return isinstance(self.fitted, stockade.Detector)
+
+    @property
+    def has_rising_tier(self):
+        return self.is_detector and any(tier.name == "rising" for tier in getattr(self.fitted.scorer, "tiers", ()))
 
     @cached_property
     def space(self):
@@ -177,14 +188,32 @@ class Model:
         return self.fitted.predict(X) == 0
 
 
+def one_way_rules(random, X, y):
+    """Most numbers may only move towards the malicious rows, so that rising trees often pay."""
+    rules = {}
+    for name in X:
+        options = [{"fixed": True}, {}]
+        if X[name].dtype == float:
+            one_way = {"direction": "add" if X[name][y == 1].mean() > X[name][y == 0].mean() else "remove"}
+            options += [one_way, one_way, one_way, one_way | {"blank": False}]
+        rules[name] = pick(random, *options)
+    return rules
+
+
 def draw_model(seed):
     random = np.random.default_rng(seed)
-    family = ("booster", "pipeline", "detector", "booster", "pipeline", "detector", "booster", "bank")[seed % 8]
+    family = ("booster", "pipeline", "detector", "booster", "pipeline", "detector", "rising", "bank")[seed % 8]
     plain = family == "bank"
-    X, y, domains = draw_data(random, not plain and random.random() < 0.5, not plain and random.random() < 0.6)
+    categories = not plain and random.random() < 0.5
+    blanks = not plain and random.random() < 0.6
+    X, y, domains = draw_data(random, categories, blanks, varied=family == "rising")
     takes_blanks = not plain
-    if family == "detector":
-        settings = pick(random, {"model": "svm"}, {"model": "hardened"}, *[{"model": "tiered", "max_fpr": 0.25}] * 2)
+    rules = {}
+    if family == "rising":
+        rules = one_way_rules(random, X, y)
+        fitted = detector(X.assign(y=y), seed, TIERED | {"threat": stockade.ThreatModel(rules)})
+    elif family == "detector":
+        settings = pick(random, {"model": "svm"}, {"model": "hardened"}, TIERED, TIERED)
         fitted = detector(X.assign(y=y), seed, settings)
     elif family == "bank":
         fitted = stockade.ARECClassifier(n_voters=1, random_state=seed, n_jobs=1).fit(X, y)
@@ -194,12 +223,13 @@ def draw_model(seed):
         model, sentinel = pipeline(random, seed, X)
         fitted = model.fit(X, y)
         takes_blanks = not sentinel
-    return Model(fitted, X, y, domains, takes_blanks)
+    return Model(fitted, X, y, domains, takes_blanks, rules)
 
 
 def draw_rules(random, model):
     """Ranges are stated, apart from some that a detector has stored."""
     rules = {}
+    as_trained = bool(model.trained_against) and random.random() < 0.7
     has_actions = random.random() < ACTION_SHARE
     for name, values in model.domains.items():
         chances = {"cost": 0.25, "fixed": 0.1, "group": 0.2, "blank": 0.25 * model.takes_blanks}
@@ -217,6 +247,8 @@ def draw_rules(random, model):
                 "integer": random.random() < 0.8,
             }
         rules[name] = {key: settings[key] for key, chance in chances.items() if random.random() < chance}
+        if as_trained:
+            rules[name] |= model.trained_against[name]
     return rules
 
 
@@ -261,6 +293,8 @@ class Outcome:
     n_rows: int
     n_exact: int
     n_claims: int  # bounds of more than the cheapest edit
+    n_never: int  # bounds that say that the row can never evade
+    has_actions: bool  # whether a column is free, or in several groups
     n_false_bounds: int
     n_false_evasions: int  # that the rules forbid, that cost more than is said, or that the model flags
     n_faults: int  # proofs that the audit itself broke and dropped
@@ -311,10 +345,12 @@ def check_audit(model, random):
         wrong |= ~valid(edited) if valid else False
     cheapest = min(rule.get("cost", 1) for rule in rules.values())
     return Outcome(
-        result.model,
+        result.model + (" with rising trees" if model.has_rising_tier else ""),
         n_rows=len(truth),
         n_exact=int(result.exact.sum()),
         n_claims=int((result.lower_bound > cheapest).sum()),
+        n_never=int(np.isinf(result.lower_bound).sum()),
+        has_actions=any(rule.get("cost") == 0 or isinstance(rule.get("group"), list) for rule in rules.values()),
         n_false_bounds=int((result.lower_bound > truth + 1e-9).sum()),
         n_false_evasions=int(wrong.sum() + (result.detected == model.passes(X, threshold)[y == 1]).sum()),
         n_faults=int(result.n_refuted),

@@ -15,6 +15,7 @@ from stockade.auditing.search.probes import Probe
 from stockade.auditing.strategy import Effort, Strategy, strategy_for
 from stockade.auditing.trees.splits import moves_from_starts
 from stockade.core.arrays import Array
+from stockade.models.tiered.blanks import HARD, RISING
 from stockade.models.tiers.scorer import Tier, Tiers
 
 FEW_EDITS = 4  # once this many are proven, the tiers built for accuracy will seldom prove more
@@ -129,7 +130,8 @@ class TiersStrategy(Strategy[Tiers]):
         bounds = np.zeros(len(rows))
         least = self.limits.least_cost
         for part in self.parts:
-            firing = np.flatnonzero((bounds < FEW_EDITS * least) & (part.distance(rows) > 0))
+            enough = np.inf if part.tier.name in (HARD, RISING) else FEW_EDITS * least
+            firing = np.flatnonzero((bounds < enough) & (part.distance(rows) > 0))
             if len(firing):
                 proven = part.prover.bound(rows[firing]) if part.prover else 0
                 bounds[firing] = np.maximum(bounds[firing], np.maximum(proven, least))

@@ -18,6 +18,7 @@ from stockade.models.trees.scorer import Forest
 NAME = "branch and bound"
 WORK_PER_SECOND = 60_000_000  # about what one core does
 QUICK_WORK_PER_NODE = 50  # for each row, before the costly work starts
+GLANCE_WORK_PER_NODE = 3  # enough for the search to look at its first branch
 ROUNDING = 1e-11  # of the search's own sums
 LEAST_STEP = 1e-7  # between two totals of costs that have no common unit
 
@@ -37,10 +38,12 @@ class ForestStrategy(Strategy[Forest]):
 
     def bound(self, rows: Array) -> Array:
         ledger = self.own_ledger(rows)
+        self._prove_hopeless_at_a_glance(ledger)
         self._search_rows(ledger, ledger.open, self._quick_work)
         return ledger.lower
 
     def attack(self, ledger: Ledger, effort: Effort) -> None:
+        self._prove_hopeless_at_a_glance(ledger)
         self._search_rows(ledger, ledger.open, self._quick_work)
         attack_greedily(self.probe, ledger, effort.max_edits, effort.random)
 
@@ -65,26 +68,38 @@ class ForestStrategy(Strategy[Forest]):
     def _quick_work(self) -> int:
         return QUICK_WORK_PER_NODE * max(len(self.scorer.nodes.column), 2000)
 
+    @property
+    def _margin(self) -> float:
+        return self.scorer.rounding + ROUNDING
+
     def _search_rows(self, ledger: Ledger, which: Array, work_limit: int) -> Array:
         """Search each row with this much work, and return what each took.
 
         Proofs are for a goal just above the threshold, since the real model rounds its sums. If it refuses what is
         found there, the search aims just below, for an evasion alone.
         """
-        margin = self.scorer.rounding + ROUNDING
+        margin = self._margin
         work, refused = self._raise_budgets(ledger, which, work_limit, margin)
         if refused.any():
             work[refused] += self._raise_budgets(ledger, which[refused], work_limit, -margin)[0]
         # A row that no edits can help would otherwise climb through every budget.
         unevaded = np.isin(which, ledger.open) & np.isinf(ledger.cost[which])
-        if unevaded.any():
-            rows = which[unevaded]
-            outcome, spent, _ = self._try(
-                ledger, rows, np.full(len(rows), np.inf), np.full(len(rows), work_limit), margin
-            )
-            work[unevaded] += spent
-            if self.probe.covers_every_value:
-                ledger.prove(rows[outcome == IMPOSSIBLE], np.inf)
+        work[unevaded] += self._search_without_budget(ledger, which[unevaded], work_limit)
+        return work
+
+    def _prove_hopeless_at_a_glance(self, ledger: Ledger) -> None:
+        """Settle the rows whose lowest reachable leaves add up to too much, as they do in rising trees."""
+        if not (self.limits.rises & self.limits.falls).all():
+            self._search_without_budget(ledger, ledger.open, GLANCE_WORK_PER_NODE * len(self.scorer.nodes.column))
+
+    def _search_without_budget(self, ledger: Ledger, which: Array, work_limit: int) -> Array:
+        """Try to prove that these rows can never evade, and return the work that each took."""
+        if not len(which):
+            return np.zeros(0, np.int64)
+        budgets = np.full(len(which), np.inf)
+        outcome, work, _ = self._try(ledger, which, budgets, np.full(len(which), work_limit), self._margin)
+        if self.probe.covers_every_value:
+            ledger.prove(which[outcome == IMPOSSIBLE], np.inf)
         return work
 
     def _raise_budgets(self, ledger: Ledger, which: Array, work_limit: int, goal: float) -> tuple[Array, Array]:

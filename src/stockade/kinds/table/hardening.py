@@ -20,11 +20,10 @@ from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.hardened_recipe import HardenedRecipe
 from stockade.kinds.table.kind import TABLE, EncodedRows
 from stockade.kinds.table.large import training_values
-from stockade.models.tiered.blanks import HARD, NO_BLANKS, blank_refuser
+from stockade.models.tiered.blanks import ACCURATE, HARD, NO_BLANKS, RISING, blank_refuser
 from stockade.models.tiers.joining import FittedTier
 from stockade.models.tiers.scorer import Tiers
 
-SHIPPED = "accurate"  # the name of the user's tier
 MEDIAN_ROWS = 10_000
 
 
@@ -77,10 +76,10 @@ def require_same_flags(model: PlainModel, recipe: HardenedRecipe, examples: Tabl
 
 
 def with_hard_tier(model: PlainModel, recipe: HardenedRecipe, examples: TableExamples, training: Training) -> Detector:
-    """The model beside a new hard tier, which may flag a further `max_fpr` of the benign rows."""
+    """The model beside a new hard tier, and a rising one if that pays. They may flag `max_fpr` more benign rows."""
     examples.require(MIN_PER_CLASS, "five folds")
     threat = training.threat or TABLE.default_threat
-    scorers = {SHIPPED: model.scorer} | ({} if model.takes_blanks else {NO_BLANKS: blank_refuser(recipe.n_columns)})
+    scorers = {ACCURATE: model.scorer} | ({} if model.takes_blanks else {NO_BLANKS: blank_refuser(recipe.n_columns)})
     read = training_values(recipe, examples.table, examples.malicious, None, list(scorers.values()))
     recipe = replace(recipe, columns=read.columns)
     encoded = EncodedRows(
@@ -101,5 +100,5 @@ def with_hard_tier(model: PlainModel, recipe: HardenedRecipe, examples: TableExa
 def without_hard_tier(detector: Detector) -> Detector:
     """The model as it was given."""
     scorer = cast(Tiers, detector.scorer)
-    tiers = tuple(tier for tier in scorer.tiers if tier.name != HARD)
+    tiers = tuple(tier for tier in scorer.tiers if tier.name not in (HARD, RISING))
     return replace(detector, scorer=replace(scorer, tiers=tiers))

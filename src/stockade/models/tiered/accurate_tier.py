@@ -98,7 +98,7 @@ class BoostedTrees:
         return folds.held_out_scores(partial(self._quick_trees, folds), self._scores, n_jobs)
 
     def _scores(self, booster: "Booster", rows: Array) -> Array:
-        blocks = map(_for_lightgbm, self.rows.take(rows).blocks())
+        blocks = map(for_lightgbm, self.rows.take(rows).blocks())
         return np.concatenate([booster.predict(block, raw_score=True, num_threads=self.n_threads) for block in blocks])
 
     def _quick_trees(self, folds: Folds, fold: int) -> "Booster":
@@ -127,7 +127,7 @@ class BoostedTrees:
             settings["bin_construct_sample_cnt"] = max(SAMPLED_CELLS // width, FEW_ROWS)
             lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1}).construct()  # blocks ignore that setting
         data = lightgbm.Dataset(
-            cells if in_blocks else _for_lightgbm(cells.whole()),
+            cells if in_blocks else for_lightgbm(cells.whole()),
             cells.rows.malicious,
             weight=cells.rows.weights / one_row(self.rows.weights),
             categorical_feature=np.flatnonzero(self.categorical).tolist(),
@@ -196,6 +196,6 @@ def _column_share(width: int) -> float:
     return 0.6 if width < WIDE else 0.2
 
 
-def _for_lightgbm(X: Matrix) -> Matrix:
+def for_lightgbm(X: Matrix) -> Matrix:
     """It would copy a sparse array, and warn."""
     return sparse.csr_matrix(X) if is_sparse(X) else X

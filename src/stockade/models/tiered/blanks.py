@@ -3,7 +3,7 @@
 - Where one edit could give the cell a typical benign value anyway, the blank counts as that value. It is then no
   better for an attacker than that edit, so the proven number of edits is the same.
 - Where the threat model forbids that edit, the blank counts as the column's worst value. A row that is flagged only
-  for this is *unreadable*.
+  for this is *unreadable*. The rising tier does the same in a one-way column.
 - One more expert counts blanks, and fires on a row that lacks most of the columns. That row is unreadable too.
 """
 
@@ -19,12 +19,16 @@ from stockade.models.experts.scorer import Experts
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.scorer import Tiers
 from stockade.models.tiers.thresholds import cut_for_rate
+from stockade.models.trees.scorer import Forest
 
 if TYPE_CHECKING:
     from stockade.models.experts.binning import Binned
 
-HARD = "hard"  # the tier's name
-NO_BLANKS = "blanks"  # the name of a tier that holds a `blank_refuser`
+# The names of a table model's tiers.
+ACCURATE = "accurate"
+HARD = "hard"
+RISING = "rising"
+NO_BLANKS = "blanks"  # it holds a `blank_refuser`
 # The share of the benign rows, or of the malicious ones, that must have a column blank for its meaning to be learned.
 EXPECTED_FROM = (0.01, 0.2)
 RARE_ROWS = 0.0005  # the share of benign training rows that may lack more than a row is allowed to
@@ -135,9 +139,26 @@ class BlankRules(NamedTuple):
             return cls(counters)
         points = hard.points[:, :-1].copy()
         points[hard.bins.blank] = points[hard.typical]
-        lenient = replace(hard, points=points, bias=hard.bias[:-1], typical=None)
-        tiers = tuple(replace(tier, scorer=lenient) if tier.name == HARD else tier for tier in scorer.tiers)
+        lenient: dict[str, Scorer] = {HARD: replace(hard, points=points, bias=hard.bias[:-1], typical=None)}
+        for tier in scorer.tiers:
+            if tier.name == RISING and isinstance(tier.scorer, Forest):
+                lenient[RISING] = _with_blanks_in(tier.scorer, hard.bins, hard.typical)
+        tiers = tuple(replace(tier, scorer=lenient.get(tier.name, tier.scorer)) for tier in scorer.tiers)
         return cls(counters, replace(scorer, tiers=tiers), hard.bins.columns[keeps_worst])
+
+
+def _with_blanks_in(forest: Forest, bins: Bins, chosen: Array) -> Forest:
+    """The same trees, reading a blank as the lowest number of its column's `chosen` bin, unless that is the blank's."""
+    lowest = np.full(bins.count, -np.inf)
+    lowest[bins.above_cut] = np.nextafter(bins.cuts, np.inf)
+    lowest[bins.blank] = np.nan
+    stand_ins = np.full(forest.width, np.nan)
+    stand_ins[bins.columns] = lowest[chosen]
+    nodes = forest.nodes
+    plain = np.flatnonzero((np.diff(nodes.first_cut) == 1) & ~np.isnan(stand_ins[nodes.column]))
+    missing_right = nodes.missing_right.copy()
+    missing_right[plain] = stand_ins[nodes.column[plain]] > nodes.cuts[nodes.first_cut[plain]]
+    return replace(forest, nodes=nodes._replace(missing_right=missing_right))
 
 
 def unreadable_cells(scorer: Scorer, X: Matrix) -> Array:

@@ -35,12 +35,14 @@ class TieredClassifier(TableClassifier):
     """Flags a row if either of two tiers fires: an accurate one, or a hard one that takes many edits to evade.
 
     The accurate tier is gradient-boosted trees. The hard tier is a bank of additive experts, or the linear hardened
-    model where cross-validation prefers that. X may have blanks (NaN), and a dataframe may have columns of words.
+    model where cross-validation prefers that. Where the threat model has fixed or one-way columns, a third tier of
+    rising trees, whose score no edit can lower, is kept if it pays. X may have blanks (NaN), and a dataframe may have
+    columns of words.
 
     Parameters
     ----------
     threat : the `ThreatModel` to train against. By default every feature moves both ways.
-    max_fpr : the false-positive rate of both tiers together, 1% by default. It is set from out-of-fold scores. With
+    max_fpr : the false-positive rate of all tiers together, 1% by default. It is set from out-of-fold scores. With
         too few benign rows for it, the nearest rate that they support is used.
     accurate : your own scikit-learn classifier, to be cloned and fitted in place of the trees.
     categorical_features : names, positions or a mask of columns whose numbers are categories. In an array they must
@@ -51,7 +53,8 @@ class TieredClassifier(TableClassifier):
 
     Attributes
     ----------
-    scorer_ : the `Tiers`, named "accurate" and "hard". With very few rows there is only a linear hard tier.
+    scorer_ : the `Tiers`, named "accurate", "hard" and perhaps "rising". With very few rows there is only a linear
+        hard tier.
     fpr_ : the false-positive rate that the threshold was set for.
     held_out_detection_ : the share of malicious training rows that were caught out of fold.
     held_out_scores_ : each training row's score, from a fit that did not see it. Model files do not keep these.

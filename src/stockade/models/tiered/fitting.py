@@ -16,10 +16,11 @@ from stockade.core.splits import hold_out
 from stockade.core.threats.limits import Limits
 from stockade.models.scorer import Scorer
 from stockade.models.tiered.accurate_tier import LARGE, BoostedTrees, TierTrainer
-from stockade.models.tiered.blanks import HARD
+from stockade.models.tiered.blanks import ACCURATE, HARD, RISING
 from stockade.models.tiered.hard_tier import HardTrainer
 from stockade.models.tiered.memory import fit_bytes
-from stockade.models.tiered.shares import hard_share
+from stockade.models.tiered.rising_tier import RisingTrees, readable_columns
+from stockade.models.tiered.shares import with_best_shares
 from stockade.models.tiers.folds import ALL_ROWS, Folds, run_fits
 from stockade.models.tiers.joining import FittedTier, join_tiers, table_tail_aim
 from stockade.models.tiers.mislabelled import CROWD, Strays
@@ -27,7 +28,6 @@ from stockade.models.tiers.scorer import Tiers
 from stockade.models.tiers.thresholds import DEFAULT_FPR, n_counted, supported_rate
 from stockade.models.training_set import DistinctRows
 
-ACCURATE = "accurate"
 MIN_ROWS = 30  # of each class, for trees and experts
 MANY_ROWS = 20_000  # fewer folds will do
 FEW_PATTERNS = 500
@@ -117,14 +117,11 @@ class TieredFitter:
         if not strays_count:  # the full model finds more of them than the quick one did
             judged = judged & ~self._mask(strays.highest(tiers[0].held_out, rate))
         counted = self.counted * judged
-        if len(tiers) > 1:
-            accurate, hard_tier = tiers
-            share = hard_share(accurate, hard_tier, counted, rows.weights * judged * rows.malicious, rate)
-            tiers = [replace(accurate, share=1 - share), replace(hard_tier, share=share, gives_way=True)]
-        share = tiers[-1].share
+        fixed = [tier for tier in self.given_tiers if tier.fixed]
+        tiers = with_best_shares([*fixed, *tiers], counted, rows.weights * judged * rows.malicious, rate)
+        hard_share = next(tier.share for tier in tiers if tier.name == HARD)
+        tiers += [tier for tier in self.given_tiers if not tier.fixed and tier.name != ACCURATE]
 
-        others = [tier for tier in self.given_tiers if tier.fixed or tier.name != ACCURATE]
-        tiers = sorted([*tiers, *others], key=lambda tier: not tier.fixed)
         # Choosing the shares on these rows costs about one false positive. Folds' weaker fits make up for it.
         spare = 1 / n_counted(counted) if len(tiers) > 1 and left_out[counted > 0].all() else 0
         tail_aim = table_tail_aim(rate, counted)
@@ -136,7 +133,7 @@ class TieredFitter:
             judged=rows.weights * judged,
             mislabelled=mislabelled,
             mislabelled_counted=strays_count,
-            hard_share=share,
+            hard_share=hard_share,
             proven_edits=proven_edits,
         )
 
@@ -180,13 +177,15 @@ class TieredFitter:
         return replace(folds, of_row=np.where(left_out, ALL_ROWS, folds.of_row))
 
     def _fitted_tiers(self, hard: HardTrainer, folds: Folds) -> list[FittedTier]:
-        """The accurate tier, if it is to have one, and the hard tier. All their fits run side by side."""
+        """The hard tier, and the accurate and the rising one where they apply. All their fits run side by side."""
         trainers: dict[str, TierTrainer] = {}
         if self.accurate is not None:
             trainers[ACCURATE] = self.accurate
         elif not self.has_few_rows and not any(tier.fixed or tier.name == ACCURATE for tier in self.given_tiers):
             trainers[ACCURATE] = self._trees
         trainers[HARD] = hard
+        if not self.has_few_rows and len(readable_columns(self.limits)):
+            trainers[RISING] = RisingTrees(self.rows, self.limits, self.categorical, self.seed)
         numbers = np.union1d(folds.of_row, ALL_ROWS).tolist()
         jobs = [(name, fold) for name in trainers for fold in numbers]
         done = run_fits("Fitting the tiers", _fit_on_fold, (self.rows, trainers, folds), jobs, self._side_by_side)
