@@ -54,3 +54,24 @@ def test_the_listed_settings_are_those_that_the_code_accepts(tmp_path):
     assert listed("Server") == set(re.findall(r"\w+", str(refusal.value).split("the settings are")[1]))
     assert listed("Retraining") == {field.name for field in fields(RetrainPlan)}
     assert listed("Threat files") == set(SETTINGS)
+
+
+def test_the_settings_in_the_guides_work_together(tmp_path):
+    pages = ("mail-server.md", "reference/signs.md", "day-to-day.md")
+    blocks = [
+        re.search(r"```toml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[1] for page in pages
+    ]
+    (tmp_path / "settings").write_text("\n".join(blocks))
+    settings = Settings.read(tmp_path / "settings")
+    assert settings.site.can_prove_senders
+    assert settings.site.sign_weights["macros"] == 0.4
+    assert RetrainPlan.parse(settings.retrain, tmp_path / "settings").reports.endswith("told")
+
+
+def test_the_shipped_settings_list_nobody_and_their_examples_are_valid(tmp_path):
+    shipped = DOCS.parent / "deploy/stockade.toml"
+    assert not Settings.read(shipped).lists
+    (tmp_path / "settings").write_text(re.sub(r"^#(?=\S)", "", shipped.read_text(), flags=re.MULTILINE))
+    settings = Settings.read(tmp_path / "settings")
+    assert settings.lists
+    assert settings.domains["example.net"].threshold == 7

@@ -87,7 +87,7 @@ def root_with(version):
 
 
 @contextmanager
-def dovecot(version, spamd_port):
+def dovecot(version, spamd_port, spam_header="X-Spam-Flag"):
     """Gives the LMTP and IMAP ports."""
     chroot, root = root_with(version)
     with tempfile.TemporaryDirectory(dir=root / "tmp", ignore_cleanup_errors=True) as name:
@@ -101,7 +101,7 @@ def dovecot(version, spamd_port):
         write_script(folder / "stockade-report", deployed("dovecot/stockade-report", {"783": spamd_port}))
         scripts = ("file-spam.sieve", "report.sieve")
         for script in scripts:
-            (folder / script).write_text(deployed(f"dovecot/{script}"))
+            (folder / script).write_text(deployed(f"dovecot/{script}", {"X-Spam-Flag": spam_header}))
         make_folder(folder / "mail", "nobody")
         environment = os.environ | {"DOVECOT_HOSTNAME": "mx", "DOVECOT_HOSTDOMAIN": "mx.test"}
         command = [chroot, root, "/usr/sbin/dovecot", "-F", "-c", inside / "conf"]
@@ -172,3 +172,15 @@ def test_spam_is_filed_and_each_move_is_that_users_report(server, version):
         imap.move("Papierkorb", "Junk")
         imap.upload("Junk", "INBOX")
         assert taught(SPAM) == "HAM"
+
+
+def test_behind_rspamd_the_scripts_go_by_its_header(server):
+    user = "rspamd@mx.test"
+    with dovecot("2.3", server.port, "X-Spam") as (lmtp, port), Client("127.0.0.1", port) as imap:
+        with smtplib.LMTP("127.0.0.1", lmtp, "client.test") as delivery:
+            for tagged in (b"X-Spam: Yes\n" + SPAM, MISSED):
+                delivery.sendmail("ann@mx.test", user, tagged.replace(b"\n", b"\r\n"))
+        imap.login(user, "test")
+        assert [imap.count("INBOX"), imap.count("Junk")] == [1, 1]
+        imap.upload("Junk", "INBOX")
+        assert b"TAUGHT_HAM" in server.ask("SYMBOLS", SPAM, f"User: {user}")

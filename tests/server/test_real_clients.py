@@ -38,10 +38,13 @@ def body(content):
     return content.partition(b"\n\n")[2]
 
 
-def test_the_manual_shows_every_shipped_file_as_it_is():
-    page = "\n".join(path.read_text() for path in (DEPLOY.parent / "docs").glob("*.md"))
-    shown = dict(re.findall(r"`deploy/([^`]+)`[^\n]*(?:\n[^\n]+)*:\n\n```\w+\n(.*?)```", page, re.DOTALL))
-    assert shown == {str(path.relative_to(DEPLOY)): path.read_text() for path in DEPLOY.rglob("*") if path.is_file()}
+def test_the_manual_links_to_every_shipped_file_or_shows_it_as_it_is():
+    manual = "\n".join(path.read_text() for path in (DEPLOY.parent / "docs").rglob("*.md"))
+    shipped = {str(path.relative_to(DEPLOY)): path.read_text() for path in DEPLOY.rglob("*") if path.is_file()}
+    shown = dict(re.findall(r"`deploy/([^`]+)`[^\n]*:\n\n```\w+\n(.*?)```", manual, re.DOTALL))
+    linked = re.findall(r"\.\./deploy/([^)]+)\)", manual)
+    assert {*shown, *linked} == set(shipped)
+    assert shown.items() <= shipped.items()
 
 
 @pytest.mark.parametrize("compress", [(), ("-z",)])
@@ -119,7 +122,8 @@ def test_procmail_defers_without_a_model(tmp_path):
 def test_the_systemd_unit_is_valid_and_reads_the_settings(mail_model, tmp_path):
     mail_servers.write_script(tmp_path / "stockade", "#!/bin/sh\n")
     shutil.copy(mail_model, tmp_path / "mail.stockade")
-    changes = {"783": 0, "/etc/stockade": DEPLOY, "/opt/stockade/bin": tmp_path, "/var/lib/stockade": tmp_path}
+    (tmp_path / "stockade.toml").write_text(deployed("stockade.toml", {"#deny": "deny"}))
+    changes = {"783": 0, "/etc/stockade": tmp_path, "/opt/stockade/bin": tmp_path, "/var/lib/stockade": tmp_path}
     unit = deployed("systemd/stockade.service", changes)
     (tmp_path / "stockade.service").write_text(unit)
     result = subprocess.run([program("systemd-analyze"), "verify", tmp_path / "stockade.service"], capture_output=True)
