@@ -17,9 +17,9 @@ from stockade.core.errors import Unreadable
 from stockade.formats.mail.mime.message import parse_mail
 from stockade.formats.mail.mime.writing import with_texts
 from stockade.formats.text.words import word_list
+from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.evasion.bounds import Proof
 from stockade.kinds.mail.evasion.editor import with_forged_header
-from stockade.kinds.mail.evasion.edits import EditRules
 from stockade.kinds.mail.evasion.side_effects import SideEffects
 from stockade.kinds.mail.features.tokens import mail_tokens, sender_fields
 from stockade.kinds.mail.weights import summed_parts, token_weights

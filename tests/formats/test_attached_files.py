@@ -7,6 +7,7 @@ import io
 import lzma
 import random
 import tarfile
+from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,7 +19,7 @@ from mail_forms import CARRIERS, HTML, docx, file_part, mixed, part, sent, under
 from PIL import Image, ImageOps
 
 from stockade.formats.mail.content import read_content
-from stockade.kinds.mail.features.attachments import attachment_facts, attachment_signs
+from stockade.kinds.mail.trust.attachments import attachment_facts, attachment_signs
 
 LINK = "https://evil.example/claim?a=1&b=2"
 PROGRAM = b"MZ" + bytes(100) + b"PE\0\0"
@@ -107,7 +108,46 @@ DOCUMENTS = {
 def test_documents(name):
     content = read(name, DOCUMENTS[name]())
     assert {"cheap", "pills"} <= content.hidden
-    assert {link.host for link in content.links} == {"evil.example"}
+    on_a_picture = {"pic.example"} if DOCUMENTS[name]() == WORD_97 else set()
+    assert {link.host for link in content.links} == {"evil.example"} | on_a_picture
+
+
+def word_file(xml, member="word/document.xml"):
+    return docx("x", more={member: f'<w:document xmlns:w="w"><w:body><w:p>{xml}</w:p></w:body></w:document>'})
+
+
+def with_formula(formula):
+    book = openpyxl.Workbook()
+    book.active["A1"] = formula
+    book.active["A2"] = "=SUM(B1:B2)"
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def runs(*texts):
+    mark = '<w:r><w:fldChar w:fldCharType="begin"/></w:r>'
+    return mark + "".join(f'<w:r><w:instrText w:a="b">{escape(text)}</w:instrText></w:r>' for text in texts)
+
+
+FIELD = f'HYPERLINK "{LINK}"'
+COMPOUND = WORD_97[:8]
+INSTRUCTIONS = {
+    "runs.docx": lambda: word_file(runs(FIELD[:22], FIELD[22:-1]) + runs("PAGE")),
+    "simple.docx": lambda: word_file(f'<w:fldSimple w:instr="{escape(FIELD)}"/>'),
+    "footer.docx": lambda: word_file(runs(FIELD), "word/footer1.xml"),
+    "a.xlsx": lambda: with_formula(f'=HYPERLINK("{LINK}","Open")'),
+    "joined.xlsx": lambda: with_formula(f'=HYPERLINK("{LINK[:12]}" & "{LINK[12:]}")'),
+    "a.ods": lambda: zipped({"mimetype": "", "content.xml": f'<c table:formula="of:={escape(FIELD)}"/>'}),
+    "a.doc": lambda: COMPOUND + f"\x13 {FIELD}\x14Open\x15".encode("utf-16-le"),
+    "a.xls": lambda: COMPOUND + bytes([0x17, len(LINK), 0]) + LINK.encode() + b"Bg",
+    "a.rtf": lambda: r"{\rtf1{\field{\*\fldinst{" + FIELD.replace("evil", r"ev}{\b \'69l") + r"}}{\fldrslt Open}}}",
+}
+
+
+@pytest.mark.parametrize("name", INSTRUCTIONS)
+def test_a_field_or_a_formula_gives_its_link(name):
+    assert [link.url for link in read(name, INSTRUCTIONS[name]()).links] == [LINK]
 
 
 def test_long_documents_give_their_first_words_and_all_their_links():
@@ -156,16 +196,54 @@ ARCHIVES = {
 
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_every_archive_shows_what_a_zip_does(name):
-    source_code = {f"lib{number}.js": b"x" for number in range(20)} | {"login.html": LOGIN.encode(), "a.url": b"x"}
+    source_code = {"app/src/a.js": b"x", "app/lib/a.dll": PROGRAM, "app/templates/login.html": LOGIN.encode()}
     cases = [
         ({"a/setup.exe": b"x"}, {"executable"}),
         ({"photo.jpg": PROGRAM}, {"executable"}),
         ({"a.html": LOGIN.encode(), "b.txt": b"x"}, {"login_form"}),
         ({"report.csv": b"a,b", "index.html": ARTICLE.encode()}, set()),
-        (source_code, set()),
+        (source_code, {"source_code"}),
     ]
     for files, signs in cases:
         assert attachment_signs(read(name, ARCHIVES[name](files))) == signs
+
+
+def saved_page(html):
+    inner = f"Content-Type: text/html\nContent-Transfer-Encoding: base64\n\n{base64.b64encode(html.encode()).decode()}"
+    return f"Content-Type: multipart/related; boundary=page\n\n--page\n{inner}\n--page--\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "signs"),
+    [
+        ("bill.js", "x", {"executable"}),
+        ("a/b/bill.bat", "x", {"executable"}),
+        ("src/bill.url", "x", {"executable"}),
+        ("bill.pdf.html", "x", {"double_ending"}),
+        ("bill.html", LOGIN, {"login_form"}),
+        ("bill.mht", saved_page(LOGIN), {"login_form"}),
+        ("z.zip", zipped({"a.vbs": "x"}), {"executable"}),
+        ("page_files/a.js", "x", {"source_code"}),
+        ("notes.html", ARTICLE, set()),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_no_padding_of_an_archive_changes_its_signs(name, content, signs):
+    for ending in ("txt", "html", "zip", "png"):
+        for count in (0, 30):
+            padding = {f"{number}.{ending}": "x" for number in range(count)}
+            assert attachment_signs(read("a.zip", zipped(padding | {name: content}))) == signs
+
+
+def test_a_saved_page_is_read_as_a_page_under_any_type_and_a_forwarded_message_is_not():
+    def signs(head, body):
+        return attachment_signs(read_content(sent(mixed("boundary=cut", b"\nsee", f"{head}\n{body}".encode()))))
+
+    page = saved_page(LOGIN)
+    named = "Content-Disposition: attachment; filename=a.mht"
+    assert attachment_signs(read("a.MHTML", page)) == {"login_form"}
+    assert signs(f"{named}\nContent-Type: message/rfc822\n", page) == signs(named, page) == {"login_form"}
+    assert signs(named, saved_page(ARTICLE)) == signs("Content-Type: message/rfc822\n", page) == set()
 
 
 def gzipped_as(name, content):

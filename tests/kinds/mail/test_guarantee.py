@@ -11,10 +11,10 @@ from samples import message
 
 import stockade
 from stockade import ThreatModel
+from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.evasion import attack, side_effects
 from stockade.kinds.mail.evasion.bounds import Proof
 from stockade.kinds.mail.evasion.editor import edited_message
-from stockade.kinds.mail.evasion.edits import EditRules
 from stockade.kinds.mail.features.recipe import PresenceRecipe
 from stockade.kinds.mail.features.tokens import mail_tokens
 from stockade.models.tokens.capped_scorer import CONTENT, Caps

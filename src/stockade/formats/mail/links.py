@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 MAX_URL_CHARACTERS = 2000
 MAX_HOST_CHARACTERS = 300
 MAX_WRAPPED = 6  # addresses inside one link
+MAX_ESCAPINGS = 4  # of one of them
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
 _AUTHORITY = r"""(?P<authority>(?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
@@ -40,11 +41,13 @@ _FILE_ENDINGS = frozenset(
 _IGNORED_BY_BROWSERS = dict.fromkeys(map(ord, "\t\n\r"))
 _SPACE_AND_CONTROLS = "".join(map(chr, range(33)))
 _NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
-# How a wrapped address starts: as it is, with percent signs, as Proofpoint writes those, or in base64.
+# How a wrapped address starts: with any or none of its signs escaped, as Proofpoint escapes them, or in base64.
 _WRAPPED = re.compile(
-    r"http(?:s?(?::/|%(?P<again>(?:25){0,3})3[Aa])[^&]*+|(?P<dashed>s?-3A__[^&]*+))|aHR0c(?P<base64>[DH][\w+-]{6,}+)",
+    r"(?:http|HTTP|Http|%68%74%74%70)(?:[sS]|%73)?+"
+    r"(?:(?::(?=[/\\%])|%(?:25){0,3}3[Aa])[^&]*+|(?P<dashed>-3A__[^&]*+))|aHR0c(?P<base64>[DH][\w+-]{6,}+)",
     re.ASCII,
 )
+_STILL_ESCAPED = re.compile(r"[A-Za-z]*+:?[/\\]*+%")  # before its host
 _URL_SAFE = str.maketrans("-_", "+/")
 _DASHED = str.maketrans("-_", "%/")
 _ADDRESS = re.compile(r"@([\w.-]+)")
@@ -124,9 +127,10 @@ def wrapped_in(url: str) -> tuple[str, ...]:
 def _unwrapped(found: re.Match[str]) -> str:
     if found["base64"]:
         return decode_base64(found[0].translate(_URL_SAFE).encode()).content.decode(errors="replace")
-    address = found[0].translate(_DASHED) if found["dashed"] else found[0]
-    for _ in range(1 + len(found["again"] or "") // 2):
-        address = unquote(address)
+    address = unquote(found[0].translate(_DASHED) if found["dashed"] else found[0])
+    for _ in range(MAX_ESCAPINGS - 1):
+        if _STILL_ESCAPED.match(address):
+            address = unquote(address)
     return address
 
 

@@ -16,10 +16,10 @@ from stockade.detector.kind import EncodedExamples, Kind
 from stockade.detector.sources import Sources
 from stockade.formats.mail.content import Content
 from stockade.formats.mail.phrases import NO_PHRASES, CommonPhrases
-from stockade.kinds.mail.evasion.edits import token_limits
+from stockade.kinds.mail.edits import token_limits
+from stockade.kinds.mail.encoding import encode_examples
 from stockade.kinds.mail.features.matrix import MAX_VOCABULARY, Digest, TokenMatrix, digest
 from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe, read_message
-from stockade.kinds.mail.training.encoding import encode_examples
 from stockade.kinds.mail.trust.envelope import Envelope
 from stockade.models.tokens.parts import log_odds
 

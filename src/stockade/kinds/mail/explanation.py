@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from stockade.auditing.explanation import Explanation, Reason, supporting
 from stockade.detector.detector import Detector
+from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.evasion.bounds import Proof
-from stockade.kinds.mail.evasion.edits import EditRules
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.tokens import Tokens
 from stockade.kinds.mail.reasons import cell_effects, plain_reason
@@ -29,7 +29,9 @@ def _reasons(detector: Detector[MailRecipe], tokens: Tokens, flagged: bool) -> I
     for cell in supporting(effects, flagged):
         token = detector.recipe.token_at(int(row.indices[cell]))
         is_hidden = row.data[cell] < 0 or token in tokens.hidden
-        text = plain_reason(token) + (", not shown" if is_hidden else "")
+        text = plain_reason(token)
+        if is_hidden:
+            text += ", according to an untrusted relay" if token.startswith(("route:", "claim:")) else ", not shown"
         yield Reason(token, "hidden" if is_hidden else "present", float(effects[cell]), text)
 
 

@@ -1,5 +1,6 @@
 """Reading a message's archives, documents and images in bounded time and memory. A bad file is never an error."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -15,7 +16,12 @@ MAX_MEMORY = 1 << 30
 BASE_SECONDS = 3.0  # of processor time, for all the files of one message together
 SECONDS_PER_MEGABYTE = 1.0
 MAX_SECONDS = 8.0
-FEW_FILES = 10  # an archive with more may be source code, where scripts and pages are ordinary
+
+# Where software and saved web pages keep their scripts and pages.
+_CODE_FOLDER = re.compile(
+    r"(?:^|[/\\])(?:src|source|libs?|bin|js|scripts|static|assets|templates|tests?|dist|build|vendor|node_modules"
+    r"|apidocs|[^/\\]{0,255}_files)[/\\]"
+)
 
 
 class File(NamedTuple):
@@ -42,6 +48,11 @@ class FileContents:
     addresses: list[str] = field(default_factory=list)  # of documents' links
     qr_texts: list[str] = field(default_factory=list)
     pages: list[tuple[str, str]] = field(default_factory=list)  # the name and the HTML of each one in an archive
+
+
+def is_among_code(name: str) -> bool:
+    """Whether an archive's member lies in such a folder. Only its own path counts, so no other file can hide it."""
+    return _CODE_FOLDER.search(name[-1000:].lower()) is not None
 
 
 def read_files(files: Sequence[File]) -> FileContents:

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from stockade.formats.mail.files.types import FileType, file_type
+from stockade.formats.mail.links import links_in
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -29,7 +30,16 @@ _TARGET = re.compile(r"""\bTarget\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
 _HREF = re.compile(r'\bhref="([^"]*+)"')
 _OPEN_DOCUMENT_GAP = re.compile(r"</?text:(?:p|h|s|tab|line-break)\b[^<>]*+>")
 _XML_TAG = re.compile(r"<[^<>]*+>")
-_RTF_LINK = re.compile(r'HYPERLINK[\s{}]++"?([^\s"{}]++)')
+# A link can also be an instruction: a field of Word, which may be cut into runs, or a formula of a spreadsheet.
+_XML_INSTRUCTION = re.compile(
+    r"[<:](?:instrText|(?P<formula>f))(?:\s[^<>]{0,300}+)?>(?P<text>[^<]*+)"
+    r"""|:(?:instr|formula)\s*+=\s*+(?P<attribute>"[^"]*+"|'[^']*+')|fldCharType"""
+)
+_JOINED_STRINGS = re.compile(r'"\s*+&\s*+"')
+_BINARY_FIELD = re.compile(r"\x13\s*+(?i:HYPERLINK|INCLUDE)[^\x13-\x15]*+")
+_BINARY_STRING = re.compile(r"\x17(?P<length>.)\x01?(?=(?P<text>(?i:http|www\.).{1,255}))", re.DOTALL)  # in a formula
+_RTF_FIELD = re.compile(r"\\fldinst(?:[^\\]++|\\(?!fld|field))*+")
+_RTF_MARKUP = re.compile(r"\\'(?P<code>[0-9a-fA-F]{2})|\\(?P<sign>[\\{}])|\\[a-z]++-?\d*+ ?|[{}\r\n]")
 # The library passes over the groups that these words open: headers, footers, notes and text boxes.
 _RTF_ASIDE = re.compile(r"(?:\\\*\s*+)?\\(?:(?:header|footer)[lrf]?|footnote|shp|shpinst|shptxt)(?![a-z])")
 # The library takes a microsecond for each character, and most of a large file is the digits of its pictures.
@@ -53,7 +63,8 @@ def read_document(content: bytes) -> DocumentText:
         case FileType.ZIP:
             return _zipped(content)
     formats = [name for stream, name in _COMPOUND_FORMATS.items() if f"{stream}\0".encode("utf-16-le") in content]
-    return _office(content, formats)
+    text, addresses = _office(content, formats)
+    return DocumentText(text, addresses + _addresses_in(_binary_instructions(content)))
 
 
 def _office(content: bytes, formats: list[str]) -> DocumentText:
@@ -79,7 +90,8 @@ def _zipped(content: bytes) -> DocumentText:
     if _OPEN_DOCUMENT in names and "[Content_Types].xml" not in names:
         body = "\n".join(xml(name) for name in (_OPEN_DOCUMENT, "styles.xml") if name in names)  # headers are styles
         text = _XML_TAG.sub("", _OPEN_DOCUMENT_GAP.sub("\n", body))
-        return DocumentText(html.unescape(text), list(map(html.unescape, _HREF.findall(body))))
+        addresses = [*map(html.unescape, _HREF.findall(body)), *_addresses_in(_xml_instructions(body))]
+        return DocumentText(html.unescape(text), addresses)
     formats = [name for folder, name in _ZIPPED_FORMATS.items() if any(member.startswith(folder) for member in names)]
     text, addresses = _office(content, formats or list(_ZIPPED_FORMATS.values()))
     # The library's links leave out those on pictures and shapes, and templates that are fetched on opening.
@@ -87,7 +99,42 @@ def _zipped(content: bytes) -> DocumentText:
         for relationship in _RELATIONSHIP.findall(xml(name)) if name.endswith(".rels") else ():
             if "External" in relationship and (target := _TARGET.search(relationship)):
                 addresses.append(html.unescape(target[1] or target[2] or ""))
+        if name.endswith(".xml"):
+            addresses += _addresses_in(_xml_instructions(xml(name)))
+        elif name.endswith(".bin") and "worksheets/" in name:
+            addresses += _addresses_in(_binary_instructions(archive.open(name).read(MAX_XML_BYTES)))
     return DocumentText(text, addresses)
+
+
+def _addresses_in(instructions: str) -> list[str]:
+    return [link.url for link in links_in(_JOINED_STRINGS.sub("", instructions))]
+
+
+def _xml_instructions(xml: str) -> str:
+    """Its fields and formulas, one to a line."""
+    pieces = []
+    for found in _XML_INSTRUCTION.finditer(xml):
+        if found["text"] is not None and not found["formula"]:
+            pieces.append(found["text"])
+        else:
+            pieces += ["\n", found["text"] or (found["attribute"] or "")[1:-1], "\n"]
+    return html.unescape("".join(pieces))
+
+
+def _binary_instructions(content: bytes) -> str:
+    """The same for the binary formats. Without its NULs, an address is the same in both of their encodings."""
+    text = content.replace(b"\0", b"").decode("latin-1")
+    strings = [found["text"][: ord(found["length"])] for found in _BINARY_STRING.finditer(text)]
+    return "\n".join(_BINARY_FIELD.findall(text) + strings)
+
+
+def _rtf_instructions(source: str) -> str:
+    """The same for RTF."""
+
+    def letter(markup: re.Match[str]) -> str:
+        return chr(int(markup["code"], 16)) if markup["code"] else markup["sign"] or ""
+
+    return "\n".join(_RTF_MARKUP.sub(letter, field) for field in _RTF_FIELD.findall(source))
 
 
 def _rtf(content: bytes) -> DocumentText:
@@ -97,7 +144,8 @@ def _rtf(content: bytes) -> DocumentText:
     source = _RTF_ASIDE.sub(r"\\par", source)
     # The library's own search for links takes quadratic time, so it is given none to find.
     text = rtf_to_text(re.sub("(?i)hyperlink ", "hyperlink{} ", source), errors="replace")
-    return DocumentText(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), _RTF_LINK.findall(source))
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return DocumentText(text, _addresses_in(_rtf_instructions(source)))
 
 
 def qr_texts(content: bytes) -> Iterator[str]:

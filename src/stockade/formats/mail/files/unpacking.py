@@ -8,19 +8,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stockade.formats.mail.files.archives import OpenArchive, open_archive
-from stockade.formats.mail.files.contents import FEW_FILES, File, Trait
+from stockade.formats.mail.files.contents import File, Trait, is_among_code
 from stockade.formats.mail.files.documents import is_office_zip, qr_texts, read_document
 from stockade.formats.mail.files.types import FileType, file_type
 from stockade.formats.mail.mime.charsets import texts_of
+from stockade.formats.mail.mime.message import parse_mail
 from stockade.formats.mail.mime.parts import PAGE_ENDINGS
+from stockade.formats.mail.mime.structure import SAVED_PAGE_ENDINGS
 
 MAX_DEPTH = 3  # of archives inside one another; a .tar.gz is two
 MAX_MEMBER_BYTES = 32 << 20
 MAX_UNPACKED_BYTES = 128 << 20  # of one message
 MAX_TEXT_CHARACTERS = 1 << 20  # of one document, and of one page in an archive
 MAX_ADDRESSES = 10_000  # of one document
+MAX_OTHER_MEMBERS = 10  # of one archive, that are opened beside its pages, documents and archives
 
-_CONTAINERS = tuple(".zip .7z .tar .gz .tgz .xz .txz .bz2 .doc .docx .xls .xlsx .xlsb .ppt .pptx".split())
+_CONTAINERS = tuple(".zip .7z .tar .gz .tgz .xz .txz .bz2 .doc .docx .xls .xlsx .xlsb .ppt .pptx .rtf".split())
 _IMAGES = tuple(".png .jpg .jpeg .gif .bmp .webp .tif .tiff".split())
 _MACRO_STREAM = "_VBA_PROJECT".encode("utf-16-le")
 
@@ -102,13 +105,26 @@ class _Unpacker:
                 files.append(File(name, content))
                 if len(content) == size:
                     yield "traits", Trait.CLOSED
-                if name.lower().rstrip(". ").endswith(PAGE_ENDINGS):
-                    yield "pages", (name, texts_of(content[:MAX_TEXT_CHARACTERS], (), is_html=True)[0])
+                yield from (("pages", (name, page)) for page in _pages_in(name, content))
+
+
+def _has_ending(name: str, endings: tuple[str, ...]) -> bool:
+    """Windows ignores dots and spaces after it."""
+    return name.lower().rstrip(". ").endswith(endings)
+
+
+def _pages_in(name: str, content: bytes) -> list[str]:
+    """The HTML that a browser would show for a member."""
+    if _has_ending(name, SAVED_PAGE_ENDINGS):
+        return [part.text()[:MAX_TEXT_CHARACTERS] for part in parse_mail(content).parts if part.is_page]
+    return texts_of(content[:MAX_TEXT_CHARACTERS], (), is_html=True)[:1] if _has_ending(name, PAGE_ENDINGS) else []
 
 
 def _worth_opening(names: list[str]) -> list[str]:
-    """All of a small archive. Of a large one, the first archives and documents; of a document, its pictures too."""
-    if len(names) <= FEW_FILES:
-        return names
-    endings = _CONTAINERS + _IMAGES if is_office_zip(names) else _CONTAINERS
-    return [name for name in names if name.lower().endswith(endings)][:FEW_FILES]
+    """Every page, document and archive, so that no padding hides one; then a few others, for what their bytes are."""
+    outside_code = [name for name in names if not is_among_code(name)]
+    pages = [name for name in outside_code if _has_ending(name, PAGE_ENDINGS + SAVED_PAGE_ENDINGS)]
+    containers = [name for name in names if _has_ending(name, _CONTAINERS)]
+    others = [name for name in outside_code if not _has_ending(name, PAGE_ENDINGS + SAVED_PAGE_ENDINGS + _CONTAINERS)]
+    others.sort(key=lambda name: not _has_ending(name, _IMAGES))
+    return pages + containers + others[:MAX_OTHER_MEMBERS]

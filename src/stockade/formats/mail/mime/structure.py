@@ -22,7 +22,8 @@ MAX_ALL_HEADERS_BYTES = 16 << 20
 
 MESSAGE = "message/rfc822"
 _REPORTS = ("delivery-status", "disposition-notification", "feedback-report", "tracking-status")
-_MESSAGE_ENDINGS = (".eml", ".mht", ".mhtml")
+SAVED_PAGE_ENDINGS = (".mht", ".mhtml")
+_MESSAGE_ENDINGS = (".eml", *SAVED_PAGE_ENDINGS)
 _DELIMITER_END = re.compile(rb"(--)?[ \t]*+\r*+(?:\n|\Z)")
 _ANY_DELIMITER = re.compile(rb"\n--([^\r\n]{1,200})\r?\n(?=(?i:content-))")
 _UUENCODED_FILE = re.compile(rb"\nbegin [0-7]{3,4} ([^\r\n]{1,300})\r?\n(?=[!-M][ -`]+\r?\n)")
@@ -37,6 +38,7 @@ class Place(NamedTuple):
     depth: int = 0
     within: Part | None = None
     default_type: str = PLAIN
+    saved_page: str = ""  # the name of the file that they are in, if a browser opens it
 
     def doubted(self) -> "Place":
         return self._replace(shown=False, extra=True)
@@ -128,7 +130,11 @@ class Structure:
         self._count_part()
         if label.attached and place.shown:
             place = place._replace(shown=False)
+        if label.filename and label.filename.lower().rstrip(". ").endswith(SAVED_PAGE_ENDINGS):
+            place = place._replace(saved_page=label.filename)
         part = Part(label, span, place.shown, place.extra)
+        if place.saved_page and part.is_page:
+            part.filename = part.filename or place.saved_page
         if label.media_type.startswith("multipart/"):
             return self._multipart(part, place)
         if label.media_type.startswith("message/"):
@@ -137,7 +143,7 @@ class Structure:
                     Part(PartLabel(encoding=label.encoding if label.encoding in ENCODED else ""), span, False, True)
                 ]
             return self._message(part, place)
-        if label.filename and label.filename.lower().endswith(_MESSAGE_ENDINGS):
+        if label.filename and label.filename.lower().rstrip(". ").endswith(_MESSAGE_ENDINGS):
             return [part, *self._message(part, place._replace(shown=False))]
         if label.media_type == PLAIN and label.encoding not in ENCODED:
             files = self._uuencoded_files(span, place)
@@ -181,7 +187,7 @@ class Structure:
                 spans.append(container.span)
         parts: list[Part] = []
         for source, _, start, end, within in spans:
-            inner = Place(place.shown, place.extra, place.depth + 1, within)
+            inner = Place(place.shown, place.extra, place.depth + 1, within, PLAIN, place.saved_page)
             headers = header_readings(source, start, end)
             self.asides += [header_text(value) for name, value in headers[0].fields if name == "subject"]
             parts += self.parts(source, start, end, headers, inner.doubted() if parts else inner)
@@ -217,7 +223,7 @@ class Structure:
             self.boundary = boundary
             self.broken = not division.closed
         default_type = MESSAGE if label.media_type == "multipart/digest" else PLAIN
-        inner = Place(place.shown, place.extra, place.depth + 1, span.within, default_type)
+        inner = Place(place.shown, place.extra, place.depth + 1, span.within, default_type, place.saved_page)
         branches = []
         ids = []
         for index, (start, end) in enumerate(division.bodies):

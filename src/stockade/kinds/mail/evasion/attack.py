@@ -12,9 +12,9 @@ from stockade.auditing.words.offers import Edits, EditSort, Offer
 from stockade.auditing.words.search import FAR, SIDE_INTEREST, Trial, attack_words
 from stockade.core.arrays import Array
 from stockade.core.errors import Unreadable
+from stockade.kinds.mail.edits import FORGED, EditRules
 from stockade.kinds.mail.evasion.bounds import Proof
 from stockade.kinds.mail.evasion.editor import MessageEditor, with_forged_header
-from stockade.kinds.mail.evasion.edits import FORGED, EditRules
 from stockade.kinds.mail.evasion.side_effects import unspaced_words
 from stockade.kinds.mail.features.languages import LANGUAGES_OF, commonest_words, language_tokens
 from stockade.kinds.mail.features.recipe import MailRecipe

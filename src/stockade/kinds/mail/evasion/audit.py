@@ -17,14 +17,14 @@ from stockade.core.parallel.processes import map_batches
 from stockade.core.progress import report_progress
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
+from stockade.kinds.mail.edits import FORGED, EditRules
+from stockade.kinds.mail.encoding import scores_in_blocks
 from stockade.kinds.mail.evasion.attack import MailAttack, MessageOutcome, tier_margins
 from stockade.kinds.mail.evasion.editor import with_forged_header
-from stockade.kinds.mail.evasion.edits import FORGED, EditRules
 from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.tokens import mail_tokens
 from stockade.kinds.mail.training.cleaning import coverage_notes
-from stockade.kinds.mail.training.encoding import scores_in_blocks
 
 BUDGETS = (0, 10, 25, 100, 1000)
 MOST_EDITS = 1000.0  # what a message that cannot evade counts for

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from stockade.core.arrays import Array
 from stockade.core.sparse_rows import SparseRows
-from stockade.kinds.mail.evasion.edits import EditRules
+from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.evasion.side_effects import Reach, SideEffects
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.token_sources import TokenSource

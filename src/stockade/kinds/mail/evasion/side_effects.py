@@ -17,7 +17,7 @@ from stockade.core.arrays import Array
 from stockade.core.sparse_rows import SparseRows
 from stockade.formats.mail.phishing import WORD_GROUPS
 from stockade.formats.text.words import word_list
-from stockade.kinds.mail.evasion.edits import EditRules
+from stockade.kinds.mail.edits import EditRules
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.site_recipe import SiteRecipe
 from stockade.kinds.mail.features.token_sources import FORGEABLE, TokenSource, token_source

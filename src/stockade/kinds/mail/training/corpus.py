@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from stockade.core.arrays import Array, Matrix
+from stockade.kinds.mail.encoding import blocks_of, scores_in_blocks
 from stockade.kinds.mail.features.token_sources import TokenSource
-from stockade.kinds.mail.training.encoding import blocks_of, scores_in_blocks
 from stockade.models.tiers.folds import Folds
 from stockade.models.tokens.sums import SumScorer
 

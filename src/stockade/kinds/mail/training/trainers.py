@@ -15,7 +15,8 @@ from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.trainers import Trainer
 from stockade.detector.training import Training
-from stockade.kinds.mail.evasion.edits import token_limits
+from stockade.kinds.mail.edits import token_limits
+from stockade.kinds.mail.encoding import encode_with
 from stockade.kinds.mail.examples import MailExamples
 from stockade.kinds.mail.features.languages import LANGUAGE_TOKENS, commonest_words
 from stockade.kinds.mail.features.matrix import least_count
@@ -24,7 +25,6 @@ from stockade.kinds.mail.features.token_sources import TokenSource, token_source
 from stockade.kinds.mail.fingerprints import sender_key
 from stockade.kinds.mail.training.cleaning import UnfamiliarLanguages, counted_benign, coverage_notes, likely_misfiled
 from stockade.kinds.mail.training.corpus import Corpus
-from stockade.kinds.mail.training.encoding import encode_with
 from stockade.kinds.mail.training.floors import with_floors
 from stockade.kinds.mail.training.tiers import ENVELOPE_GROUPS, GroupedFit, GuardFit, TextFit
 from stockade.kinds.mail.trust.learning import learn_senders, survey_routes

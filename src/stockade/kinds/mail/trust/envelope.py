@@ -9,7 +9,7 @@ from stockade.formats.mail.content import Content
 from stockade.formats.mail.links import address_host, domain_of
 from stockade.formats.mail.mime.headers import MAX_FIELD_CHARACTERS, Field, header_text, raw_text
 from stockade.formats.mail.received import Hop, date_in, read_hop
-from stockade.kinds.mail.features.attachments import attachment_facts, attachment_signs
+from stockade.kinds.mail.trust.attachments import attachment_facts, attachment_signs
 
 MAX_CHARACTERS = 200  # of each field
 MAX_STEPS = 50  # mail servers take a longer route for a loop

@@ -51,6 +51,7 @@ SIGNS = {
     "pdf_script": Sign(WEAK, "ATTACHMENTS", "an attached PDF with a script"),
     "known_script": _warning(WARNING, "ATTACHMENTS", "an attached script, from a known sender"),
     "known_macros": _warning(WARNING, "ATTACHMENTS", "an attached document with macros, from a known sender"),
+    "source_code": _warning(WARNING, "ATTACHMENTS", "scripts or libraries in an attached archive of software"),
     "own_form": _warning(WARNING, "ATTACHMENTS", "an attached web page that sends a password to the sender's domain"),
     "excepted": _warning(WARNING, "SENDER", "a sign of phishing that this sender's wanted mail has shown before"),
     "ambiguous_mime": Sign(SLIGHT, "STRUCTURE", "a structure that mail programs read in different ways"),
@@ -88,7 +89,6 @@ MOVED_BY_NAME = _tokens(
     *("known_script", "known_macros", "own_form", "excepted"),
 )
 MOVED_BY_FORGING = _tokens(*(name for name, sign in SIGNS.items() if sign.group == "SENDER"))
-SOFTENED_BY_SENDER = _tokens("executable", "script", "double_ending", "macros", "login_form")
 
 
 def sign_weights(given: Mapping[str, float] | None = None) -> dict[str, float]:

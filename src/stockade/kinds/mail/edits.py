@@ -6,7 +6,7 @@ One edit
 - rewords one word throughout the body or the subject, outside link addresses, into one that the model does not know;
 - or forges, all at once, every field that the sender writes but the subject.
 
-An edit moves its own token. `side_effects.py` lists the others that can move with it.
+An edit moves its own token. `evasion/side_effects.py` lists the others that can move with it.
 """
 
 from collections.abc import Sequence

@@ -5,23 +5,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stockade.formats.mail.content import Content
-from stockade.formats.mail.files.contents import FEW_FILES, Trait
+from stockade.formats.mail.files.contents import Trait, is_among_code
 from stockade.formats.text.words import RIGHT_TO_LEFT_OVERRIDE
 
-# By their endings. Those of the first two sets count wherever they are, and the others not in a large archive.
+# By their endings.
 _PROGRAMS = frozenset("exe scr pif cpl msi msix msp appx hta lnk chm xll iso vhd vhdx scf".split())
-_RARE_SCRIPTS = frozenset("vbs vbe jse wsf wsh".split())
-_COMMON_SCRIPTS = frozenset("js jar bat cmd ps1 reg".split())
+_SCRIPTS = frozenset("js jar bat cmd ps1 reg vbs vbe jse wsf wsh".split())
+_OF_SOFTWARE = frozenset("js jar bat cmd ps1 dll".split())  # in a folder of code, these only warn
 # Opening one of these fetches something and runs it, or connects to another machine.
 _LAUNCHERS = frozenset(
     "url website rdp msc iqy slk jnlp application appref-ms appinstaller diagcab library-ms search-ms "
     "searchconnector-ms settingcontent-ms".split()
 )
-_SCRIPTS = _RARE_SCRIPTS | _COMMON_SCRIPTS
 _RUNNABLE = _PROGRAMS | _SCRIPTS | _LAUNCHERS | {"dll"}
 _WITH_MACROS = frozenset("docm dotm xlsm xltm xlam pptm potm ppam ppsm".split())
 _DOCUMENTS = frozenset("pdf doc docx xls xlsx ppt pptx rtf txt csv jpg jpeg png gif mp3 mp4 wav".split())
-_DISGUISED = _RUNNABLE | {"com", "htm", "html", "shtml", "svg"}
+_DISGUISED = _RUNNABLE | {"com", "htm", "html", "shtml", "svg", "mht", "mhtml"}
 _ENDINGS = re.compile(r"(?:\.(\w{1,5})[\s_]*)?\.([\w-]{1,20})[\s.]*$")
 
 _SCRIPT = "script"  # an "executable" of the lesser sort
@@ -60,17 +59,20 @@ def _signs(content: Content) -> Iterator[str]:
     if any(pdf.problem for pdf in files.pdfs):
         yield "unreadable_pdf"
     for part in content.mail.attachments:
-        yield from _name_signs(part.filename, among_many=False)
+        yield from _name_signs(part.filename, among_code=False)
     for names in files.listings:
         for name in names:
-            yield from _name_signs(name, among_many=len(names) > FEW_FILES)
+            yield from _name_signs(name, among_code=is_among_code(name))
 
 
-def _name_signs(filename: str, among_many: bool) -> Iterator[str]:
+def _name_signs(filename: str, among_code: bool) -> Iterator[str]:
     inner, ending = _endings(filename)
-    if ending in (_PROGRAMS if among_many else _RUNNABLE) or ending in _RARE_SCRIPTS:
+    if among_code and ending in _OF_SOFTWARE:
+        yield "source_code"
+    elif ending in _RUNNABLE:
         yield _SCRIPT if ending in _SCRIPTS else "executable"
-    if ending in _DISGUISED and (inner in _DOCUMENTS or RIGHT_TO_LEFT_OVERRIDE in filename) and not among_many:
+    is_module = among_code and ending == "js"  # such as jquery.csv.js
+    if ending in _DISGUISED and ((inner in _DOCUMENTS and not is_module) or RIGHT_TO_LEFT_OVERRIDE in filename):
         yield "double_ending"
     if ending in _WITH_MACROS or filename.lower().endswith("vbaproject.bin"):
         yield "macros"
