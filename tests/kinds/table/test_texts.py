@@ -11,7 +11,7 @@ from random_edits import check_texts, odd_texts
 import stockade
 from stockade import StockadeError, ThreatModel
 from stockade.formats.table.table import Table
-from stockade.kinds.table.text.recognition import recognised_text
+from stockade.kinds.table.text_columns import recognised_text
 from stockade.models.text import grams
 from stockade.models.text.words import WORD
 

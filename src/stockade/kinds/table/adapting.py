@@ -23,7 +23,7 @@ from stockade.formats.table.table import IN_MEMORY, Table, concatenate
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.questioning import Ask, Questioning
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.kinds.table.text.recognition import TextColumn
+from stockade.kinds.table.text_columns import TextColumn
 from stockade.models.drift import evenly
 
 LEAST_LOCAL_ROWS = 100

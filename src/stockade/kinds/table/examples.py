@@ -25,7 +25,7 @@ from stockade.formats.table.table import Table
 from stockade.kinds.table.inputs import usable_pieces
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.roles import find_roles, group_keys, row_weights, word_keys
-from stockade.kinds.table.text.recognition import TextColumn
+from stockade.kinds.table.text_columns import TextColumn
 
 TRAINING_OPTIONS = ("text", "date", "group", "weight")
 

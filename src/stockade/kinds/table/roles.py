@@ -14,7 +14,7 @@ from stockade.detector.sources import Sources
 from stockade.formats.table.cells import BLANK, NO_NUMBER, Words
 from stockade.formats.table.dates import holds_dates
 from stockade.formats.table.table import Table
-from stockade.kinds.table.text.recognition import TextColumn, forced_text, recognised_text
+from stockade.kinds.table.text_columns import TextColumn, forced_text, recognised_text
 
 MIN_ROWS = 20
 _IDENTIFIER_NAME = re.compile(
