@@ -87,7 +87,8 @@ def audit(
     random_state : seeds the searches.
     min_hardness, min_detection, max_fpr : a gate. The bars that the model misses are in `gate_failures`.
     baseline : an older model, in any form that `model` takes. A real regression from it fails the gate.
-    report, evasions : write the offline HTML report, and the result's `evaded_rows()`, to these files.
+    report, evasions : write the offline HTML report, and the result's `evaded_rows()`, to these files. PDFs go
+        into a new folder.
     n_jobs, scheduler : the cores to use; or a Dask cluster's address or `Client`.
     progress : whether to show progress on standard error once an audit has run for a second.
 

@@ -7,21 +7,33 @@ from typing import Any
 
 import numpy as np
 
+from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, replace_atomically
+from stockade.formats.pdf.columns import PDF_COLUMNS
+from stockade.formats.pdf.structure import pdf_features
 from stockade.formats.table.table import Table
 from stockade.report.export import table_rows, write_csv
 
 _ENVELOPE = b"From MAILER-DAEMON Thu Jan  1 00:00:00 1970\n"
+_TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".parquet"})
 
 
-def write_evasions(path: PathLike, samples: Any) -> None:
-    """Messages go into an mbox. Rows go into a Parquet or TSV file if the name says so, and otherwise into a CSV."""
+def write_evasions(path: PathLike, samples: Any, unit: str) -> None:
+    """Messages go into an mbox, and PDFs into a new folder, unless the name is a table's: that gets their counts.
+
+    Rows go into a Parquet or TSV file if the name says so, and otherwise into a CSV.
+    """
+    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
     if isinstance(samples, list) and all(isinstance(sample, bytes) for sample in samples):
-        _write_mbox(path, samples)
-        return
+        if unit != "file":
+            _write_mbox(path, samples)
+            return
+        if _TABLE_SUFFIXES.isdisjoint(suffixes):
+            _write_pdfs(Path(path), samples)
+            return
+        samples = _counts_of(samples)
     is_flat = isinstance(samples, list) or len(getattr(samples, "shape", ())) == 1
     table = Table.from_python({"text": np.array(list(samples), object)} if is_flat else samples)
-    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
     if ".parquet" in suffixes:
         _write_parquet(path, table)
     else:
@@ -34,6 +46,21 @@ def _write_parquet(path: PathLike, table: Table) -> None:
 
     with replace_atomically(path) as file:
         parquet.write_table(pa.table(list(table.cells), names=list(table.names)), file)
+
+
+def _counts_of(files: Sequence[bytes]) -> dict[str, list[int | str]]:
+    rows = list(map(pdf_features, files))
+    return {name: [row[position] for row in rows] for position, name in enumerate(PDF_COLUMNS)}
+
+
+def _write_pdfs(folder: Path, files: Sequence[bytes]) -> None:
+    """They are as malicious as the files that they were made from, so only the owner may read them."""
+    if folder.exists():
+        raise StockadeError(f"{folder} exists already; name a new folder for the edited PDFs.")
+    folder.mkdir(mode=0o700)
+    digits = len(str(len(files)))
+    for number, content in enumerate(files, 1):
+        (folder / f"{number:0{digits}}.pdf").write_bytes(content)
 
 
 def _write_mbox(path: PathLike, messages: Sequence[bytes]) -> None:

@@ -58,10 +58,10 @@ class AuditResult(Audit):
             file.write(self._html("page.html").encode(errors="backslashreplace"))
 
     def write_evasions(self, path: PathLike) -> None:
-        """Write `evaded_rows()`: mail as an mbox, and the rest as CSV, or as TSV or Parquet if the name says so."""
+        """Write `evaded_rows()`: mail as an mbox, PDFs in a new folder, and rows as CSV, TSV or Parquet by the name."""
         from stockade.report.evasions import write_evasions
 
-        write_evasions(path, self.evaded_rows())
+        write_evasions(path, self.evaded_rows(), self.unit)
 
     def plot_detection(self, ax: Any = None) -> Any:
         """Draw detection against edit budget on Matplotlib axes, new ones by default, and return them."""

@@ -1,12 +1,11 @@
-import base64
 import io
-import quopri
 import warnings
 
 import numpy as np
 import pandas as pd
 import pikepdf
 import pytest
+from pdf_files import attached, handwritten
 from samples import message, multipart, pdf
 
 import stockade
@@ -56,6 +55,70 @@ def test_an_audit_measures_the_model_that_a_scan_uses(detector):
         assert stockade.audit(detector, public_table()[:20], n_jobs=1).detection_rate == 1
 
 
+@pytest.fixture(scope="module")
+def lenient():
+    """Its benign forms have scripts, so a form excuses a script, unless that runs when the file opens."""
+    table = public_table()
+    kind = table.index % 20
+    table.loc[kind.isin([1, 3, 5]), ["JS", "Javascript", "Acroform"]] = 1
+    table.loc[kind.isin([2, 4, 6]), "OpenAction"] = 0
+    with warnings.catch_warnings(action="ignore"):
+        return stockade.train(table, label="Class", n_jobs=1, random_state=0)
+
+
+def with_page_script(**saving):
+    document = pikepdf.open(io.BytesIO(pdf()))
+    document.pages[0].A = pikepdf.Dictionary(S=pikepdf.Name.JavaScript, JS="1;")
+    file = io.BytesIO()
+    document.save(file, **saving)
+    return file.getvalue()
+
+
+def test_an_audit_edits_the_files_themselves(lenient, tmp_path):
+    excusable = with_page_script(encryption=pikepdf.Encryption(owner="x"))
+    files = [SCRIPTED, excusable, pdf(2), multipart("mixed", attached(pdf()), attached(with_page_script()))]
+    options = {"malicious": files, "benign": [pdf()], "n_jobs": 1}
+    audit = stockade.audit(lenient, **options, evasions=tmp_path / "evaded", report=tmp_path / "report.html")
+    assert audit.hardness.tolist() == audit.lower_bound.tolist() == [np.inf, 1, 0, 1]
+    assert audit.evasion(1) == [("Acroform", 0, 1)]
+    assert "Of the 3 files that are caught, 1 provably stay so whatever is added, and 2 passed" in repr(audit)
+    assert "+1 form" in repr(audit)
+    assert lenient.predict(tmp_path / "evaded").tolist() == ["benign", "benign"]
+    for path, content in zip(sorted((tmp_path / "evaded").iterdir()), audit.evaded_rows(), strict=True):
+        with pikepdf.open(path) as document, pikepdf.open(io.BytesIO(content)) as again:
+            assert document.pages[0].A.JS == again.pages[0].A.JS == "1;"
+            assert len(document.Root.AcroForm.Fields) == 1
+    audit.write_evasions(tmp_path / "evaded.csv")
+    assert pd.read_csv(tmp_path / "evaded.csv")[["JS", "Acroform"]].to_numpy().tolist() == [[1, 1], [1, 1]]
+
+
+def test_an_audit_of_files_keeps_to_the_threat_model(lenient):
+    def audited(rules, **options):
+        threat = stockade.ThreatModel(rules, **({"direction": "add"} | options))
+        return stockade.audit(lenient, malicious=[with_page_script()], threat=threat, n_jobs=1)
+
+    assert audited({"Acroform": {"cost": 4}}).hardness.tolist() == [4]
+    assert audited({"Acroform": {"fixed": True}}).lower_bound.tolist() == [np.inf]
+    assert "not the files themselves" in repr(audited({}, direction="both"))
+
+
+def test_no_proof_rests_on_objects_that_saving_the_file_drops(lenient):
+    unused = b"99 0 obj\n<</OpenAction<</S/JavaScript/JS(1;)>>>>\nendobj\n"
+    files = [pdf() + unused, with_page_script() + b"99 0 obj\n<</OpenAction[]>>\nendobj\n", handwritten(unused)]
+    audit = stockade.audit(lenient, malicious=files, n_jobs=1)
+    assert audit.detection_rate == 1
+    assert audit.hardness.tolist() == audit.lower_bound.tolist() == [0, 1, np.inf]
+    assert lenient.predict(audit.evaded_rows()).tolist() == ["benign", "benign"]
+
+
+def test_a_model_of_every_column_falls_to_real_padding_and_gets_no_proof():
+    small = [pdf(1 + n % 2) for n in range(12)]
+    trained = stockade.train(malicious=small, benign=[pdf(20 + n) for n in range(12)], model="hardened", n_jobs=1)
+    audit = stockade.audit(trained, malicious=small[:2], n_jobs=1)
+    assert audit.hardness.tolist() == audit.lower_bound.tolist() == [1, 1]
+    assert trained.predict(audit.evaded_rows()).tolist() == ["benign", "benign"]
+
+
 def test_a_tables_escaped_names_teach_the_counts_that_files_give():
     table = public_table().astype({"launch": str})
     table.loc[table.index % 10 == 0, "launch"] = "1(1)"
@@ -94,11 +157,6 @@ def test_benign_files_join_the_rows_of_a_table(tmp_path):
     with pytest.warns(UserWarning, match="still flagged.* 3 of 403; the first is .*scripted1.pdf"):
         trained = stockade.train(tmp_path / "table.csv", benign=tmp_path / "mine", **options)
     assert trained.predict([own, SCRIPTED]).tolist() == ["benign", "malicious"]
-
-
-def attached(content, header="Content-Type: application/pdf", encoding="base64"):
-    encode = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring}[encoding]
-    return f"{header}\nContent-Transfer-Encoding: {encoding}\n\n{encode(content).decode()}"
 
 
 def forms(content):

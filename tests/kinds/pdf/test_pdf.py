@@ -7,14 +7,13 @@ import zlib
 import numpy as np
 import pikepdf
 import pytest
+from pdf_files import PACKED, carrying, handwritten, stream
 from samples import pdf
 
 from stockade.core.errors import Unreadable
 from stockade.formats.pdf import structure
 from stockade.formats.pdf.columns import ACTIVE_NAMES
 from stockade.formats.pdf.structure import PDF_COLUMNS, pdf_features, read_pdfs
-
-PACKED = {"object_stream_mode": pikepdf.ObjectStreamMode.generate}
 
 
 def counts(content):
@@ -111,31 +110,9 @@ def test_mutated_files_give_counts_or_a_reason():
     assert outcomes == {len(PDF_COLUMNS), "unreadable"}
 
 
-def handwritten(*objects, trailer=b"/Root 1 0 R"):
-    """A file without a cross-reference table, which viewers rebuild."""
-    body = b"".join(b"%d 0 obj\n%s\nendobj\n" % numbered for numbered in enumerate(objects, 1))
-    return b"%PDF-1.5\n" + body + b"trailer\n<<" + trailer + b">>\n%%EOF\n"
-
-
-def stream(data, entries=b""):
-    return b"<<%s/Length %d>>\nstream\n%s\nendstream" % (entries, len(data), data)
-
-
 def one_page(contents, *others):
     tree = [b"<</Type/Catalog/Pages 2 0 R>>", b"<</Type/Pages/Kids[3 0 R]/Count 1>>"]
     return handwritten(*tree, b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]/Contents 4 0 R>>", contents, *others)
-
-
-def carrying(inner, as_annotation=False, **saving):
-    document = pikepdf.open(io.BytesIO(pdf()))
-    if as_annotation:  # with no type on the file, and no entry in the list of attachments
-        specification = pikepdf.Dictionary(EF=pikepdf.Dictionary(F=document.make_stream(inner)))
-        document.pages[0].Annots = [pikepdf.Dictionary(Subtype=pikepdf.Name.FileAttachment, FS=specification)]
-    else:
-        document.attachments["notes.txt"] = inner
-    file = io.BytesIO()
-    document.save(file, **saving)
-    return file.getvalue()
 
 
 def active(content):

@@ -1,6 +1,6 @@
 """A PDF's columns and links, read with qpdf. Nothing is rendered or run.
 
-Only the confined process that `structure` starts imports this module: a few kilobytes can ask qpdf for gigabytes.
+Only confined processes import this module: a few kilobytes can ask qpdf for gigabytes.
 """
 
 import io
@@ -15,8 +15,15 @@ from pikepdf import Array, Dictionary, Object, Pdf, Stream, String
 
 from stockade.core.errors import Unreadable
 from stockade.formats.pdf.columns import ACTIVE_NAMES, GENERAL, KEYWORDS, NAMES
-from stockade.formats.pdf.syntax import MAX_STREAM_BYTES, STRING, count_names, has_nested_objects, read_written
-from stockade.formats.sniffing import PDF_HEADER, has_pdf_header, opens_as_pdf
+from stockade.formats.pdf.syntax import (
+    MAX_STREAM_BYTES,
+    STRING,
+    WrittenObjects,
+    count_names,
+    has_nested_objects,
+    read_written,
+)
+from stockade.formats.sniffing import PDF_HEADER, opens_as_pdf
 
 MAX_OBJECTS = 500_000
 MAX_EMBEDDING_DEPTH = 8
@@ -30,7 +37,7 @@ _INFO = ("/Title", "/Author", "/Subject", "/Keywords", "/Creator", "/Producer", 
 _EMPTY_METADATA_SIZE = 180  # the table measures a printed record, which is this long with every field empty
 _SHOWN_TEXT = re.compile(STRING + rb"|<[0-9A-Fa-f]++>", re.DOTALL)
 _VERSION = re.compile(rb"%PDF-\d\.\d")
-_DAMAGE = (pikepdf.PdfError, RuntimeError, TypeError, ValueError, LookupError, OverflowError)
+DAMAGE = (pikepdf.PdfError, RuntimeError, TypeError, ValueError, LookupError, OverflowError)
 
 pikepdf.settings.set_qpdf_limits(
     flate_max_memory=MAX_STREAM_BYTES,
@@ -72,12 +79,12 @@ def _read(content: bytes, depth: int) -> _PdfFacts:
     """Join what the parser finds with what is written in the file, then add the embedded PDFs."""
     written = read_written(content)
     try:
-        found, files = _parse(content)
+        found, files = _parse(content, written)
     except pikepdf.PasswordError:
         raise Unreadable("it needs a password") from None
     except Unreadable:
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         # A viewer may still open it, so the written objects stand in if nothing can be hiding from them.
         if not written.keywords["obj"] or not written.is_complete or has_nested_objects(content, written):
             raise Unreadable(f"its structure cannot be read: {str(error).rpartition(': ')[2][:80]}") from None
@@ -85,8 +92,6 @@ def _read(content: bytes, depth: int) -> _PdfFacts:
         files = []
     found.keywords = written.keywords
     found.names |= written.names
-    for name, count in written.packed_names.items():
-        found.names[name] = found.names[name] or count
     for file in files:
         _add_embedded(found, file, depth + 1)
     return found
@@ -98,26 +103,47 @@ def _add_embedded(found: _PdfFacts, file: bytes, depth: int) -> None:
     try:
         inner = _read(file, depth)
     except Unreadable as error:
-        if has_pdf_header(file):
+        if PDF_HEADER in file:
             raise Unreadable(f"{error}, in an embedded PDF" if depth == 1 else str(error)) from None
-        return  # an archive, perhaps, that only has a PDF's words in it
+        inner = _PdfFacts({}, names=read_written(file).names)  # text, perhaps, that only has a PDF's words in it
     found.links += inner.links
     found.names.update({name: inner.names[name] for name in ACTIVE_NAMES.values()})
 
 
-def _parse(content: bytes) -> tuple[_PdfFacts, list[bytes]]:
-    """What the listed objects hold, and the PDFs that are embedded in them."""
-    # Offsets count from the header, which qpdf looks for only near the start.
+def open_pdf(content: bytes) -> Pdf:
+    """Open a file from its header on. Offsets count from there, and qpdf looks for it only near the start."""
     start = max(0, content.find(PDF_HEADER))
-    with pikepdf.open(io.BytesIO(content[start:]), inherit_page_attributes=False) as pdf:
+    return pikepdf.open(io.BytesIO(content[start:]), inherit_page_attributes=False)
+
+
+def _parse(content: bytes, written: WrittenObjects) -> tuple[_PdfFacts, list[bytes]]:
+    """What the listed objects hold, and the PDFs that are embedded in them."""
+    with open_pdf(content) as pdf:
         n_objects = len(pdf.get_xref_table())
         if n_objects > MAX_OBJECTS:
             raise Unreadable(f"it is over the limit of {MAX_OBJECTS:,} objects")
         found = _walk(pdf)
-        if any("object stream" in warning or "memory limit" in warning for warning in pdf.get_warnings()):
+        warnings = "\n".join(pdf.get_warnings())
+        if "object stream" in warnings or "memory limit" in warnings:
             raise Unreadable(f"an object stream is damaged or over the limit of {MAX_STREAM_BYTES >> 20} MB")
+        if "reconstruct" in warnings and _repair_may_hide_objects(pdf, content, written):
+            raise Unreadable("it is damaged, and a viewer may repair it to show objects that cannot be looked into")
         found.general |= _general(pdf, len(content), n_objects)
         return found, list(filter(opens_as_pdf, map(_embedded_bytes, found.embedded.values())))
+
+
+def _repair_may_hide_objects(pdf: Pdf, content: bytes, written: WrittenObjects) -> bool:
+    """Whether the repaired file leaves out objects that the count of the written ones may have missed too.
+
+    Viewers repair a file in different ways. So a harmless file that is put after another could hide that one from qpdf.
+    """
+    if has_nested_objects(content, written):
+        return True
+    entries = pdf.get_xref_table().values()
+    n_plain = sum(entry.type == 1 for entry in entries)
+    object_streams = {entry.obj_stream_number for entry in entries if entry.type == 2}
+    reaches_all = n_plain >= written.keywords["obj"] and len(object_streams) >= written.n_object_streams
+    return not (written.is_complete or reaches_all)
 
 
 def _walk(pdf: Pdf) -> _PdfFacts:
@@ -166,7 +192,7 @@ def _dictionaries_in(item: Object) -> Iterator[Object]:
 def _embedded_bytes(stream: Object) -> bytes:
     try:
         return stream.read_bytes(pikepdf.StreamDecodeLevel.specialized)
-    except _DAMAGE:
+    except DAMAGE:
         raise Unreadable(f"an embedded file is damaged or over the limit of {MAX_STREAM_BYTES >> 20} MB") from None
 
 
@@ -231,7 +257,7 @@ def _first_drawings(pdf: Pdf) -> Iterator[bytes]:
                 continue
             try:
                 drawing = stream.read_bytes()
-            except _DAMAGE:
+            except DAMAGE:
                 return
             yield drawing
             room -= len(drawing)

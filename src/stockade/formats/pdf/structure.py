@@ -30,6 +30,12 @@ class PdfReading(NamedTuple):
         return bool(self.row) and any(self.row[column] for column in _SCRIPT_COLUMNS)
 
 
+def seconds_for(files: Sequence[bytes]) -> float:
+    """The processor time that the parser is allowed for these files together."""
+    megabytes = sum(map(len, files)) / 1e6
+    return min(BASE_SECONDS + SECONDS_PER_MEGABYTE * megabytes, MAX_SECONDS)
+
+
 def read_pdfs(files: Sequence[bytes], max_seconds: float = MAX_SECONDS) -> list[PdfReading]:
     """A reading of each file. A bad file gives a `problem` and never an error.
 
@@ -37,8 +43,7 @@ def read_pdfs(files: Sequence[bytes], max_seconds: float = MAX_SECONDS) -> list[
     """
     if not files:
         return []
-    megabytes = sum(map(len, files)) / 1e6
-    seconds = min(BASE_SECONDS + SECONDS_PER_MEGABYTE * megabytes, max_seconds)
+    seconds = min(seconds_for(files), max_seconds)
     readings = [PdfReading(**fields) for fields in _parse(files, seconds).values]
     problem = f"it cannot be read within the limits of {seconds:.0f} seconds and {MAX_MEMORY >> 30} GB"
     return readings + [PdfReading(problem=problem)] * (len(files) - len(readings))

@@ -6,9 +6,9 @@ a damaged file, reaches others. This pass sees those too, and leaves out stream 
 
 import re
 import zlib
-from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from stockade.formats.pdf.columns import KEYWORDS, NAMES
@@ -24,7 +24,10 @@ _ESCAPED_LETTER = re.compile(rb"#(3[0-9]|[46][1-9A-Fa-f]|[57][0-9Aa])")
 _KEYWORDS = {
     word: re.compile(rb"%s(?<![A-Za-z/]%s)(?![A-Za-z0-9])" % (word.encode(), word.encode())) for word in KEYWORDS
 }
-_OBJECT = re.compile(rb"obj(?<=[\d\s\0]obj)")
+_OBJECT = re.compile(rb"obj(?:(?<=[\d\r\n]obj)|(?<=[\d\s\0][\s\0]obj))(?![A-Za-z])")
+_OBJECT_NUMBER = re.compile(rb"(?<!\d)(\d{1,10}+)\s++\d{1,5}+\s*+obj")
+_FIRST = re.compile(rb"/First\s+(\d{1,10}+)(?!\s+\d+\s+R)")
+_NUMBER_AND_OFFSET = re.compile(rb"(\d{1,10}+)\s++(\d{1,10}+)")
 _STREAM = re.compile(rb"stream(?<=[>\s\0]stream)[ \t]{0,16}(?:\r\n|\r|\n)")
 _END_OF_STREAM = re.compile(rb"\s{0,4}endstream")
 _LENGTH = re.compile(rb"/Length\s+(\d{1,10}+)(?!\s+\d+\s+R)")
@@ -47,7 +50,7 @@ class WrittenObjects(NamedTuple):
 
     keywords: dict[str, int]
     names: Counter[bytes]
-    packed_names: Counter[bytes]  # inside object streams
+    n_object_streams: int
     is_complete: bool  # False if there is somewhere that only a parser could look
 
 
@@ -59,28 +62,56 @@ def count_names(structure: bytes) -> Counter[bytes]:
 def read_written(content: bytes) -> WrittenObjects:
     """Count keywords and names in every object of the file, whether or not anything refers to it."""
     pieces = []
-    packed_names = Counter[bytes]()
+    packed_objects: list[tuple[bytes, bytes]] = []
+    n_object_streams = 0
     is_complete = True
     header = max(0, content.find(PDF_HEADER))
     for objects, data in chain(_split_at_streams(content[:header]), _split_at_streams(content[header:])):
         # Each object is taken alone, so that a stray bracket cannot turn the rest of the file into a string.
         bare = b" endobj ".join(map(_bare, objects.split(b"endobj")))
         pieces.append(bare)
-        if data and b"/First" in bare.rpartition(b"endobj")[2]:
+        if data and b"/First" in (dictionary := bare.rpartition(b"endobj")[2]):
+            n_object_streams += 1
             packed = _inflated(data)
             is_complete &= packed is not None and b"/Predictor" not in bare
-            packed_objects = _bare(packed or b"")
-            packed_names.update(_NAME.findall(packed_objects))
-            is_complete &= b"/EF" not in packed_objects
+            packed_objects += _unpacked(packed or b"", dictionary)
     structure = b"\n".join(pieces)
     keywords = {word: len(pattern.findall(structure)) for word, pattern in _KEYWORDS.items()}
     is_complete &= b"/EF" not in structure and b"/Encrypt" not in structure
-    return WrittenObjects(keywords, Counter(_NAME.findall(structure)), packed_names, is_complete)
+    is_complete &= not any(b"/EF" in text for _, text in packed_objects)
+    names = Counter(_NAME.findall(structure))
+    if packed_objects:
+        _, *numbered = _OBJECT_NUMBER.split(structure)
+        names |= _names_by_number([*packed_objects, *zip(numbered[::2], numbered[1::2], strict=True)])
+    return WrittenObjects(keywords, names, n_object_streams, is_complete)
 
 
 def has_nested_objects(content: bytes, written: WrittenObjects) -> bool:
     """Whether an object starts inside a stream, a string or a comment, where a cross-reference could still point."""
     return len(_OBJECT.findall(content)) > written.keywords["obj"]
+
+
+def _unpacked(packed: bytes, dictionary: bytes) -> list[tuple[bytes, bytes]]:
+    """The number and the bare text of each object in an object stream. What its index leaves out has no number."""
+    stated = _FIRST.search(dictionary)
+    first = int(stated[1]) if stated else 0
+    numbers = {0: b""} | {
+        first + int(offset): number for number, offset in _NUMBER_AND_OFFSET.findall(packed, 0, first)
+    }
+    spans = pairwise([*sorted(numbers), len(packed)])
+    return [(numbers[start], _bare(packed[start:end])) for start, end in spans]
+
+
+def _names_by_number(objects: Iterable[tuple[bytes, bytes]]) -> Counter[bytes]:
+    """How often each name stands in these numbered objects. Of an object's versions, the one with the most counts.
+
+    Saving a form repeats its objects, which should not add up. And no further version can lower a count.
+    """
+    most = defaultdict[bytes, Counter[bytes]](Counter)
+    for number, text in objects:
+        if names := _NAME.findall(text):
+            most[number] |= Counter(names)
+    return Counter(chain.from_iterable(names.elements() for names in most.values()))
 
 
 def _bare(objects: bytes) -> bytes:

@@ -14,7 +14,7 @@ from stockade.formats.documents.left_out import LeftOut
 from stockade.formats.pdf.columns import PDF_COLUMNS
 from stockade.formats.pdf.structure import pdf_features
 from stockade.formats.sniffing import is_pdf, looks_like_mail
-from stockade.kinds.pdf.attachments import features_of_pdfs_in
+from stockade.kinds.pdf.attachments import pdfs_in
 from stockade.kinds.pdf.detector import PdfDetector
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import ExtractedKind, Row, document_threat
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from stockade.auditing.target import Target
 
 N_LOOKED_AT = 20  # documents, to tell PDFs from mail
+ON_COUNTS = "This attack changed the files' counts, and not the files themselves."
 
 
 class PdfKind(ExtractedKind):
@@ -35,6 +36,7 @@ class PdfKind(ExtractedKind):
     unit = "file"
     default_threat = ThreatModel(direction="add")
     detector_type = PdfDetector
+    edits_documents = True
     columns = PDF_COLUMNS
 
     def recognises(self, sources: Sources) -> bool:
@@ -57,13 +59,10 @@ class PdfKind(ExtractedKind):
 
     def rows_in(self, content: bytes) -> list[Row]:
         """A message gives a row for each attached PDF."""
-        return [Row(tuple(cells)) for cells in features_of_pdfs_in(content)]
+        return [Row(tuple(cells)) for cells in pdfs_in(content).values()]
 
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
-        if examples.from_documents and (for_files := _model_of_files(detector)):
-            threat = document_threat(detector.threat, detector.recipe.columns.names, for_files.recipe.columns.names)
-            detector = replace(for_files, threat=threat)
-        return super().target(detector, examples)
+        return super().target(_model_of_files(detector) if examples.from_documents else detector, examples)
 
     def audit(
         self,
@@ -75,15 +74,47 @@ class PdfKind(ExtractedKind):
     ) -> "Audit":
         from stockade.kinds.pdf.active import counted_as_files, summary_for_files
 
-        if _model_of_files(detector) and not examples.from_documents:
+        if examples.from_documents:
+            return self._audit_of_files(_model_of_files(detector), examples, attacker, tries, n_jobs)
+        if _model_of_files(detector) is not detector:
             as_files = replace(counted_as_files(examples), from_documents=True, notes=[])
-            for_files = super().audit(detector, as_files, attacker, (1,), n_jobs)
+            for_files = super().audit(_model_of_files(detector), as_files, attacker, (1,), n_jobs)
             examples.notes.insert(0, summary_for_files(for_files))  # of many notes, only the first are printed
         return super().audit(detector, examples, attacker, tries, n_jobs)
 
+    def _audit_of_files(
+        self,
+        detector: Detector[TableRecipe],
+        examples: TableExamples,
+        attacker: "Attacker",
+        tries: Sequence[int],
+        n_jobs: int,
+    ) -> "Audit":
+        from stockade.kinds.pdf.audit import FileAttack, audit_files, can_edit_files
 
-def _model_of_files(detector: Detector[TableRecipe]) -> Detector[TableRecipe] | None:
-    return detector.for_documents if isinstance(detector, PdfDetector) else None
+        target = self.target(detector, examples)
+        if examples.documents is None or not can_edit_files(target, attacker):
+            audit = super().audit(detector, examples, attacker, tries, n_jobs)
+            return replace(audit, caveats=(*audit.caveats, ON_COUNTS))
+        attack = FileAttack(target, lambda cells: detector.recipe.values(self.table_of([Row(tuple(cells))]))[0])
+        files = [self._worst_pdf(document, detector) for document in examples.documents[examples.malicious]]
+        return audit_files(attack, files, attacker)
+
+    def _worst_pdf(self, document: bytes, detector: Detector[TableRecipe]) -> bytes:
+        """The file itself; or of a message, the PDF that decides its verdict."""
+        if not looks_like_mail(document):
+            return document
+        pdfs = pdfs_in(document)
+        return list(pdfs)[self.worst([Row(tuple(cells)) for cells in pdfs.values()], detector)]
+
+
+def _model_of_files(detector: Detector[TableRecipe]) -> Detector[TableRecipe]:
+    """The detector that judges files, under this one's threat model. It may be this one."""
+    for_files = detector.for_documents if isinstance(detector, PdfDetector) else None
+    if for_files is None:
+        return detector
+    threat = document_threat(detector.threat, detector.recipe.columns.names, for_files.recipe.columns.names)
+    return replace(for_files, threat=threat)
 
 
 PDF = PdfKind()

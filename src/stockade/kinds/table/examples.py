@@ -40,11 +40,17 @@ class TableExamples(Examples):
     unit: str = "row"
     from_documents: bool = False
     copies: Array | None = None  # equal for copies, where the features alone cannot tell
+    documents: Array | None = None  # the bytes of the malicious ones, if their kind's audit edits them
     texts: tuple[TextColumn, ...] = ()  # these are among the unused, because they are not learned as cells
     date_columns: tuple[int, ...] = ()  # likewise
 
     def take(self, rows: Array) -> Self:
-        return replace(super().take(rows), table=self.table.take(rows), copies=rows_of(self.copies, rows))
+        return replace(
+            super().take(rows),
+            table=self.table.take(rows),
+            copies=rows_of(self.copies, rows),
+            documents=rows_of(self.documents, rows),
+        )
 
     def place(self, index: int) -> str:
         return self.table.place(index)

@@ -44,6 +44,7 @@ class ExtractedKind(TableKind):
     """Its detectors take documents, and tables of their features too."""
 
     reads_documents = True
+    edits_documents = False  # whether its audit needs the malicious ones' bytes
     columns: tuple[str, ...]
 
     @abstractmethod
@@ -100,8 +101,9 @@ class ExtractedKind(TableKind):
         self, sources: Sources, extract: Extract[Row], detector: Detector[TableRecipe] | None
     ) -> TableExamples:
         documents = LabelledDocuments()
-        found = documents.read(extract, sources.malicious, sources.benign, sources.n_jobs)
-        rows = [self._worst(samples, detector) for _, samples in found]
+        found = list(documents.read(extract, sources.malicious, sources.benign, sources.n_jobs, self.edits_documents))
+        rows = [samples[self.worst(samples, detector)] for _, samples in found]
+        contents = np.array([document.content for document, _ in found], object)
         fingerprints = [row.fingerprint for row in rows]
         return TableExamples(
             kind=self,
@@ -113,18 +115,18 @@ class ExtractedKind(TableKind):
             malicious=np.array(documents.malicious),
             dates=np.array([row.date for row in rows]),
             copies=None if None in fingerprints else np.array(fingerprints, np.uint64),
+            documents=contents if self.edits_documents else None,
             notes=documents.notes,
             n_benign_unreadable=documents.n_benign_unreadable,
             n_benign_empty=documents.n_benign_empty,
         )
 
-    def _worst(self, rows: Sequence[Row], detector: Detector[TableRecipe] | None) -> Row:
-        """Of a document's samples, the one that decides its verdict."""
+    def worst(self, rows: Sequence[Row], detector: Detector[TableRecipe] | None) -> int:
+        """The position, among a document's samples, of the one that decides its verdict."""
         if detector is None or len(rows) == 1:
-            return rows[0]
+            return 0
         reading = Reading([""] * len(rows), self.table_of(rows), of_documents=True)
-        scores = detector.judge(reading).scores
-        return rows[int(scores.argmax())]
+        return int(detector.judge(reading).scores.argmax())
 
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
         if examples.from_documents:
