@@ -95,6 +95,13 @@ def test_postfix_defers_while_the_daemon_fails_and_then_delivers_once(mail_model
             assert "status=bounced" not in postfix.log()
 
 
+@pytest.mark.parametrize(("recipients", "user"), [(["ann@mx.test"], "ann@mx.test"), (["ann@x", "bob@x"], "nobody")])
+def test_the_postfix_filter_names_only_a_sole_recipient(recipients, user):
+    script = deployed("postfix/stockade-filter", {"/usr/bin/spamc": "echo"})
+    options = subprocess.check_output(["sh", "-c", script, "filter", "-f", "", "--", *recipients], text=True)
+    assert f" -u {user} -e " in options
+
+
 def test_the_milter_tags_spam_and_passes_ham(mail_model, tmp_path):
     port = mail_servers.free_port()
     with mail_servers.postfix_with_milter(port) as postfix:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import mail_servers
 import pytest
-from mail_servers import GENUINE, Client, deployed, program
+from mail_servers import DEPLOY, GENUINE, Client, deployed, program
 from serving import STOCKADE, serving, wait_until
 from site_mail import LIST_HOST, received, site_mail
 
@@ -206,6 +206,10 @@ def test_rspamd_at_no_weight_only_logs(behind):
     with behind(rspamd_with("stockade.lua", "groups.conf"), "rspamd-plugin") as (postfix, send):
         outcomes = send({"spam": LETTERS["spam"], "denied": Letter("bob@denied.example", NOTE, PARTNER)})
         wait_until(lambda: "STOCKADE(0.00){DENIED_SENDER;}" in postfix.rspamd_log.read_text())
+        guide = (DEPLOY.parent / "docs/mail-server.md").read_text()
+        searches = re.findall("^grep .*", guide.replace("/var/log/rspamd/rspamd.log", str(postfix.rspamd_log)), re.M)
+        found = [subprocess.run(search, shell=True, capture_output=True).stdout for search in searches]
+    assert [len(lines.splitlines()) for lines in found] == [2, 0]  # only Stockade flags them, and it misses none
     assert [(outcome.live[:4], outcome.stored["X-Spam"]) for outcome in outcomes.values()] == [("spam", None)] * 2
 
 
