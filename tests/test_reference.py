@@ -3,6 +3,7 @@
 import re
 import runpy
 from dataclasses import fields
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from stockade import instance_selection
 from stockade.cli.main import COMMANDS, run
 from stockade.core.errors import StockadeError
 from stockade.core.threats.model import SETTINGS
+from stockade.kinds.mail.delivery import SIGNS
 from stockade.server.retraining.plan import RetrainPlan
 from stockade.server.settings import Settings
 
@@ -54,6 +56,14 @@ def test_the_listed_settings_are_those_that_the_code_accepts(tmp_path):
     assert listed("Server") == set(re.findall(r"\w+", str(refusal.value).split("the settings are")[1]))
     assert listed("Retraining") == {field.name for field in fields(RetrainPlan)}
     assert listed("Threat files") == set(SETTINGS)
+
+
+@pytest.mark.parametrize(("heading", "only_warns"), [("Signs that flag", False), ("Signs that only warn", True)])
+def test_every_sign_is_listed_with_its_weight(heading, only_warns):
+    listed = {}
+    for names, weights in re.findall(r"^\| (`.*?) \|.*\| (.*) \|$", section("signs.md", heading), re.MULTILINE):
+        listed.update(zip(re.findall(r"\w+", names), cycle(map(float, re.findall(r"[\d.]+", weights))), strict=False))
+    assert listed == {name: sign.weight for name, sign in SIGNS.items() if sign.only_warns == only_warns}
 
 
 def test_the_settings_in_the_guides_work_together(tmp_path):

@@ -29,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="T",
         help="flag what the model scores above T, in its own units (default: its own threshold)",
     )
-    parser.add_argument("--evasions", metavar="FILE", help="write the edited rows or messages that got past the model")
+    parser.add_argument(
+        "--evasions", metavar="PATH", help="write the edited rows or messages to this file, or PDFs to this new folder"
+    )
     parser.add_argument("--report", metavar="FILE.html", help="also write a report, as one HTML file")
     parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
     group = parser.add_argument_group("the attacker")
