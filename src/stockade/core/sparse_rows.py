@@ -34,6 +34,8 @@ class SparseRows:
 
 def row_of_each_cell(X: Matrix) -> Array:
     """For a sparse matrix: the row that each stored value stands in."""
+    if X.shape[0] == 1:
+        return np.zeros(X.indptr[1], np.int64)
     return np.repeat(np.arange(X.shape[0]), X.indptr[1:] - X.indptr[:-1])
 
 

@@ -18,7 +18,7 @@ from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
 from stockade.core.bulk import compiled_in_bulk
 from stockade.models.tokens.grouped_scorer import GroupedScorer
-from stockade.models.tokens.sums import SumScorer, sum_by_slot
+from stockade.models.tokens.sums import SumScorer, Tally, Term
 
 DOUBT = 40.0
 LEAST_BALANCE = -1.0
@@ -34,19 +34,20 @@ _N_SUMS = 6
 @compiled_in_bulk()
 def _add_balances(sums: Array, scores: Array) -> None:
     """As shown or with the hidden tokens, whichever is higher."""
+    first = sums.shape[1] - _N_SUMS
     for row in range(len(scores)):
-        against = sums[row, _AGAINST]
-        credit = sums[row, _FOR] + DOUBT
+        against = sums[row, first + _AGAINST]
+        credit = sums[row, first + _FOR] + DOUBT
         as_shown = (against - credit) / (against + credit)
-        against += sums[row, _AGAINST + 1]
-        credit += sums[row, _FOR + 1]
+        against += sums[row, first + _AGAINST + 1]
+        credit += sums[row, first + _FOR + 1]
         with_hidden = (against - credit) / (against + credit)
-        scores[row] += LEAST_BALANCE if sums[row, _UNFAMILIAR] else max(as_shown, with_hidden)
+        scores[row] += LEAST_BALANCE if sums[row, first + _UNFAMILIAR] else max(as_shown, with_hidden)
 
 
 @dataclass(frozen=True, eq=False)
 class BalanceScorer(SumScorer):
-    """Its sums are the balance's, and then those of `grouped`."""
+    """Its sums are those of `grouped`, and then the balance's."""
 
     grouped: GroupedScorer
     odds: Array  # per column, the length's included
@@ -69,13 +70,13 @@ class BalanceScorer(SumScorer):
         slots[self.unfamiliar] = _UNFAMILIAR
         return amounts, slots
 
-    def sums(self, X: Matrix) -> Array:
+    def tally(self) -> Tally:
         amounts, slots = self._by_column
-        balance = sum_by_slot(X, slots[X.indices] + (X.data < 0), amounts[X.indices], _N_SUMS)
-        return np.concatenate([balance, self.grouped.sums(X)], axis=1)
+        balance = Term.hidden_apart(slots + self.grouped.n_sums, amounts, 1)
+        return Tally([*self.grouped.terms(), balance], self.grouped.n_sums + _N_SUMS)
 
     def _fill_scores(self, sums: Array, scores: Array) -> None:
-        scores[:] = self.grouped.score_of(sums[:, _N_SUMS:])
+        self.grouped._fill_scores(sums, scores)
         _add_balances(sums, scores)
 
     def effects(self, row: Matrix) -> Array:

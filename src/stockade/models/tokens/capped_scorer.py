@@ -10,7 +10,7 @@ import numpy as np
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
 from stockade.core.bulk import compiled_in_bulk
-from stockade.models.tokens.sums import SumScorer, sum_by_slot
+from stockade.models.tokens.sums import SumScorer, Tally, Term
 
 # The sum that a token's weight goes into. Weights of credit are negative.
 CONTENT = 0  # evidence that length dilutes
@@ -77,25 +77,22 @@ class CappedScorer(SumScorer):
         return self.weights
 
     @cached_property
-    def _with_length(self) -> tuple[Array, Array]:
-        return np.append(self.weights, 1.0), np.append(self.roles, np.int8(LENGTH))
+    def _term(self) -> Term:
+        weights = np.append(self.weights, np.float32(1))
+        roles = np.append(self.roles, np.int8(LENGTH))
+        return Term(roles, weights, roles, np.maximum(weights, 0))
 
-    def _cells(self, X: Matrix) -> tuple[Array, Array]:
-        """Each cell's amount, and the sum that it goes into."""
-        weights, roles = self._with_length
-        amounts = weights[X.indices]
-        return np.where(X.data < 0, np.maximum(amounts, 0), amounts * X.data), roles[X.indices]
-
-    def sums(self, X: Matrix) -> Array:
-        amounts, roles = self._cells(X)
-        return sum_by_slot(X, roles, amounts, N_SUMS)
+    def tally(self) -> Tally:
+        return Tally([self._term], N_SUMS)
 
     def _fill_scores(self, sums: Array, scores: Array) -> None:
         _capped_scores(sums, float(self.bias), tuple(map(float, self.caps)), scores)
 
     def effects(self, row: Matrix) -> Array:
-        amounts, roles = self._cells(row)
-        sums = np.bincount(roles, amounts, N_SUMS)
+        all_roles, shown, _, hidden = self._term
+        roles = all_roles[row.indices]
+        amounts = np.where(row.data < 0, hidden[row.indices], shown[row.indices]).astype(float)
+        sums = self.sums(row)[0]
         factors = self.caps.shares(sums)
         factors[CONTENT] = dilution(sums[LENGTH])
         factors[LENGTH] = 0

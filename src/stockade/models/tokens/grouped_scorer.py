@@ -9,7 +9,7 @@ import numpy as np
 from stockade.core.archive import Archive, require
 from stockade.core.arrays import Array, Matrix
 from stockade.core.bulk import compiled_in_bulk
-from stockade.models.tokens.sums import SumScorer, sum_by_slot
+from stockade.models.tokens.sums import SumScorer, Tally, Term
 
 # Saved models depend on these two.
 SPREAD = 5.0
@@ -68,12 +68,19 @@ class GroupedScorer(SumScorer):
     def slopes(self) -> Array:
         return self.pulls[:-1] * group_scale(TYPICAL_MASS)
 
-    def sums(self, X: Matrix) -> Array:
+    @property
+    def n_sums(self) -> int:
+        return 4 * len(self.ceilings)
+
+    def terms(self) -> list[Term]:
         """The pulls and then the masses, each for the shown tokens and then the hidden ones, each by group."""
         n_groups = len(self.ceilings)
-        slots = self.groups[X.indices] + (X.data < 0) * n_groups
-        sums = [sum_by_slot(X, slots, amounts[X.indices], 2 * n_groups) for amounts in (self.pulls, self.masses)]
-        return np.concatenate(sums, axis=1)
+        pulls = Term.hidden_apart(self.groups, self.pulls, n_groups)
+        masses = Term.hidden_apart(self.groups + 2 * n_groups, self.masses, n_groups)
+        return [pulls, masses]
+
+    def tally(self) -> Tally:
+        return Tally(self.terms(), self.n_sums)
 
     def _fill_scores(self, sums: Array, scores: Array) -> None:
         _grouped_scores(sums, float(self.bias), self.ceilings, -1 if self.needed is None else self.needed, scores)

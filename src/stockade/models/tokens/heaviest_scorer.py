@@ -18,7 +18,7 @@ from stockade.core.arrays import Array, Matrix
 from stockade.core.bulk import compiled_in_bulk
 from stockade.core.sparse_rows import row_of_each_cell
 from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, LENGTH, PLAIN, SENDER_CREDIT, Caps
-from stockade.models.tokens.sums import SumScorer
+from stockade.models.tokens.sums import SumScorer, Tally, Term
 
 UNDILUTED = 6  # one more role than `CappedScorer` has: evidence from outside the body's words
 N_TOTALS = 7
@@ -36,15 +36,18 @@ def dilution(length: float) -> float:
 
 
 @compiled_in_bulk()
-def _add_heaviest(amounts: Array, slots: Array, hidden: Array, counts: Array, totals: Array) -> None:
-    """Add each amount, the heaviest first, to those readings' totals that have room. A slot is the shown reading's."""
-    for cell in range(len(amounts)):
-        slot = slots[cell]
-        room = HEAVIEST_CONTENT if slot % N_TOTALS == CONTENT else HEAVIEST_UNDILUTED
-        for place in range(slot + hidden[cell] * N_TOTALS, slot + N_READINGS * N_TOTALS, N_TOTALS):
-            if counts[place] < room:
-                counts[place] += 1
-                totals[place] += amounts[cell]
+def _add_heaviest(
+    cells: Array, amounts: Array, columns: Array, data: Array, rows: Array, roles: Array, counts: Array, totals: Array
+) -> None:
+    """Add these cells, which come heaviest first, to each reading whose total has room. `counts` starts as zeros."""
+    for cell in cells:
+        row = rows[cell]
+        role = roles[columns[cell]]
+        room = HEAVIEST_CONTENT if role == CONTENT else HEAVIEST_UNDILUTED
+        for slot in range(role + N_TOTALS * (data[cell] < 0), N_READINGS * N_TOTALS, N_TOTALS):
+            if counts[row, slot] < room:
+                counts[row, slot] += 1
+                totals[row, slot] += amounts[cell]
 
 
 @compiled_in_bulk(dilution)
@@ -78,30 +81,29 @@ class HeaviestScorer(SumScorer):
 
     @cached_property
     def _by_column(self) -> tuple[Array, Array, Array]:
-        """With the length's column: the weights, the roles, and whether only the heaviest of the role count."""
-        weights = np.append(self.weights.astype(float), 1.0)
+        """With the length's column: the weights, the roles, and the weights of which only the heaviest count."""
+        weights = np.append(self.weights, np.float32(1))
         roles = np.append(self.roles, np.int8(LENGTH))
-        return weights, roles, (weights > 0) & ((roles == CONTENT) | (roles == UNDILUTED))
+        return weights, roles, weights * ((roles == CONTENT) | (roles == UNDILUTED))
+
+    def tally(self) -> Tally:
+        """Of the weights that all count. The second reading's totals have only what the hidden tokens add."""
+        weights, roles, ranked = self._by_column
+        is_word = (roles == CONTENT) | (roles == CREDIT)  # only words are ever both hidden and of these roles
+        lengths = np.full_like(roles, N_TOTALS + LENGTH)
+        hidden_words = Term(lengths, np.zeros_like(is_word), lengths, is_word)
+        return Tally([Term.hidden_apart(roles, weights - ranked, N_TOTALS), hidden_words], N_READINGS * N_TOTALS)
 
     def sums(self, X: Matrix) -> Array:
-        weights, roles, is_ranked = self._by_column
-        amounts = weights[X.indices] * abs(X.data)
-        hidden = X.data < 0
-        slots = roles[X.indices]
-        n_rows = X.shape[0]
-        if n_rows != 1:
-            slots = slots + row_of_each_cell(X) * (N_READINGS * N_TOTALS)
-        totals = np.bincount(slots + hidden * N_TOTALS, amounts, n_rows * N_READINGS * N_TOTALS)
-        shown, whole = totals.reshape(n_rows, N_READINGS, N_TOTALS).transpose(1, 2, 0)
-        whole += shown
-        if hidden.any():  # only words are ever both hidden and of these roles
-            n_hidden = np.bincount(slots[hidden], minlength=len(totals)).reshape(n_rows, -1)
-            whole[LENGTH] += n_hidden[:, CONTENT] + n_hidden[:, CREDIT]
-        totals[CONTENT::N_TOTALS] = totals[UNDILUTED::N_TOTALS] = 0
-        ranked = is_ranked[X.indices].nonzero()[0]
-        ranked = ranked[amounts[ranked].argsort()[::-1]]
-        _add_heaviest(amounts[ranked], slots[ranked], hidden[ranked], np.zeros(len(totals), np.int8), totals)
-        return totals.reshape(n_rows, N_READINGS * N_TOTALS)
+        totals = self._tally(X)
+        totals[:, N_TOTALS:] += totals[:, :N_TOTALS]
+        _, roles, ranked = self._by_column
+        amounts = ranked.take(X.indices)
+        cells = amounts.nonzero()[0]
+        cells = cells.take((-amounts.take(cells)).argsort())
+        counts = np.zeros(totals.shape, np.int8)
+        _add_heaviest(cells, amounts, X.indices, X.data, row_of_each_cell(X), roles, counts, totals)
+        return totals
 
     def _fill_scores(self, sums: Array, scores: Array) -> None:
         _heaviest_scores(sums, float(self.bias), tuple(map(float, self.caps)), scores)
@@ -111,7 +113,7 @@ class HeaviestScorer(SumScorer):
         reading = int(self.score_of(readings).argmax())
         weights, all_roles, _ = self._by_column
         roles = all_roles[row.indices]
-        amounts = weights[row.indices] * ((row.data > 0) | bool(reading))
+        amounts = weights[row.indices].astype(float) * ((row.data > 0) | bool(reading))
         for role, most in ((CONTENT, HEAVIEST_CONTENT), (UNDILUTED, HEAVIEST_UNDILUTED)):
             cells = np.flatnonzero(roles == role)
             amounts[cells[np.argsort(-amounts[cells], kind="stable")[most:]]] = 0
