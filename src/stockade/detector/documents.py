@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from stockade.core.notes import audience
 from stockade.core.parallel.processes import map_batches
 from stockade.detector.kind import Run
 from stockade.detector.verdicts import Reading
-from stockade.formats.documents.finding import Document, as_list, batches, documents_in, require_paths
+from stockade.formats.documents.finding import Document, as_list, batches, documents_in, in_batches, require_paths
 from stockade.formats.documents.left_out import LeftOut
 
 Sample = TypeVar("Sample")
@@ -22,6 +22,7 @@ Extract: TypeAlias = Callable[[bytes], Sequence[Sample]]
 
 # What a parser raises on input that it was not written for. A fault of the machine, such as an OSError, is not here.
 _PARSER_FAULTS = (ArithmeticError, AssertionError, LookupError, MemoryError, RecursionError, TypeError, ValueError)
+_READING_FAULTS = (Unreadable, *_PARSER_FAULTS)
 
 
 class Extracted(NamedTuple, Generic[Sample]):
@@ -31,13 +32,15 @@ class Extracted(NamedTuple, Generic[Sample]):
     samples: Sequence[Sample]
 
 
+def _problem_of(error: Exception) -> str:
+    return str(error) if isinstance(error, Unreadable) else f"reading it failed with {type(error).__name__}"
+
+
 def _extract(extract: Extract[Sample], document: Document, keep_bytes: bool) -> Extracted[Sample]:
     try:
         samples = extract(document.read())
-    except Unreadable as error:
-        return Extracted(Document(document.source, b"", str(error)), ())
-    except _PARSER_FAULTS as error:
-        return Extracted(Document(document.source, b"", f"reading it failed with {type(error).__name__}"), ())
+    except _READING_FAULTS as error:
+        return Extracted(Document(document.source, b"", _problem_of(error)), ())
     return Extracted(document if keep_bytes else Document(document.source, b""), samples)
 
 
@@ -65,23 +68,42 @@ def extract_all(
 
 
 def reading_of(
-    documents: Iterable[Document], extract: Extract[Sample], gather: Callable[[list[Sample]], Samples]
+    documents: Iterable[Document],
+    extract: Callable[[Any], Sequence[Sample]],
+    gather: Callable[[list[Sample]], Samples],
+    first_steps: Sequence[Callable[[Any], Any]] = (),
 ) -> Reading[Samples]:
-    """Documents as a scan takes them. `gather` puts their samples into the form that the recipe encodes."""
-    sources = []
+    """Documents as a scan takes them. `gather` puts their samples into the form that the recipe encodes.
+
+    A document's bytes go through any `first_steps`, and then through `extract`. Many documents take each step before
+    any takes the next, which is faster, since the processor's caches hold one step's code and not that of all.
+    """
+    sources: list[str] = []
     samples: list[Sample] = []
     owners: list[int] = []
-    problems = {}
-    for index, document in enumerate(documents):
-        found = _extract(extract, document, keep_bytes=False)
-        sources.append(document.source)
-        samples.extend(found.samples)
-        owners.extend([index] * len(found.samples))
-        if found.document.problem:
-            problems[index] = found.document.problem
+    problems: dict[int, str] = {}
+    for group in in_batches(documents):
+        results: dict[int, Any] = dict(enumerate(group, len(sources)))
+        sources += [document.source for document in group]
+        for step in (Document.read, *first_steps, extract):
+            results = _after_step(step, results, problems)
+        for index, found in results.items():
+            samples += found
+            owners += [index] * len(found)
     one_each = owners == list(range(len(sources)))
     owner_array = None if one_each else np.array(owners, np.int64)
     return Reading(sources, gather(samples), owner_array, problems, of_documents=True)
+
+
+def _after_step(step: Callable[[Any], Any], inputs: dict[int, Any], problems: dict[int, str]) -> dict[int, Any]:
+    """The step's result for each numbered input. Those that it cannot read go into `problems` instead."""
+    results = {}
+    for index, given in inputs.items():
+        try:
+            results[index] = step(given)
+        except _READING_FAULTS as error:
+            problems[index] = _problem_of(error)
+    return results
 
 
 def _read_batch(read: Callable[[Iterable[Document]], Reading], batch: list[Document | str]) -> Reading:

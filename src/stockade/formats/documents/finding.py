@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.notes import audience
@@ -47,6 +47,9 @@ class Document(NamedTuple):
         return self.content
 
 
+Source = TypeVar("Source", bound=Document | str)
+
+
 @runtime_checkable
 class ParsedMessage(Protocol):
     """A message of the `email` or `mailbox` module."""
@@ -78,11 +81,16 @@ def read_documents(inputs: Any, left_out: LeftOut | None = None) -> Iterator[Doc
 
 def batches(inputs: Any, left_out: LeftOut | None = None, one_class: bool = False) -> Iterator[list[Document | str]]:
     """`find_sources`, in pieces that are worth sending to another process."""
-    batch: list[Document | str] = []
-    size = 0
     sources = find_sources(inputs, left_out, one_class)
     if on_cluster():  # its workers may not see these files
         sources = chain.from_iterable(map(documents_in, sources))
+    yield from in_batches(sources)
+
+
+def in_batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
+    """Each batch ends once it has `BATCH_DOCUMENTS` documents or `BATCH_BYTES` bytes."""
+    batch = []
+    size = 0
     for source in sources:
         batch.append(source)
         if isinstance(source, Document):

@@ -18,7 +18,8 @@ MAX_DATE_CHARACTERS = 200
 MAX_REMEMBERED_CHARACTERS = 1000
 
 _FROM = re.compile(r"\s*+from\s++(\S++)", re.IGNORECASE)
-_BY = re.compile(r"\sby\s++(?!uid \d)([^\s;]++)", re.IGNORECASE)
+# It starts after the space, since a letter is searched for several times faster.
+_BY = re.compile(r"[Bb](?<=\s.)[Yy]\s++(?!(?i:uid) \d)([^\s;]++)")
 _PROTOCOL = re.compile(r"\s*+(?:\([^()]*+\)\s*+|by uid \d++\s++)*+with\s++(?:microsoft\s++)?(\w++)", re.IGNORECASE)
 _MILTER = re.compile(r"(?:\t\(.*\n)*+\tby \S++ \([^()/\n]*+/8\.[\d.]++\) with E?SMTP id ")
 _AS_POSTFIX_WRITES = str.maketrans(dict.fromkeys(' \t<>()\\";@', "?"))
@@ -53,20 +54,21 @@ def read_hop(line: str) -> Hop | None:
     if not servers:
         return _client(start[1], line[start.end() :], "", False)
     server = servers[0]
-    comments = line[start.end() : servers[-1].start()]
+    last = servers[-1]
+    comments = line[start.end() : server.start() - 1]
     # Of two clauses "by HOST with PROTOCOL" one is the client's own text, and so is one inside a comment.
-    is_plain = _is_outside_comments(line[start.end() : server.start()])
+    is_plain = _is_outside_comments(comments)
     if len(servers) > 1:
-        is_plain = is_plain and not _ADDRESS.search(line, server.end(), servers[-1].start())
+        is_plain = is_plain and not _ADDRESS.search(line, server.end(), last.start())
         is_plain = is_plain and not any(_PROTOCOL.match(line, later.end()) for later in servers[1:])
     if not is_plain:
-        return _client(start[1], comments, servers[-1][1], False)._replace(logged_in=False)
+        return _client(start[1], line[start.end() : last.start() - 1], last[1], False)._replace(logged_in=False)
     stated = _PROTOCOL.match(line, server.end())
     protocol = stated[1].upper() if stated else ""
     if protocol.startswith(_LOCAL_PROTOCOLS):
         return None
     read = _remembered_client if server.end() <= MAX_REMEMBERED_CHARACTERS else _client
-    hop = read(start[1], line[start.end() : server.start()], server[1], bool(_EXIM.match(line, server.end())))
+    hop = read(start[1], comments, server[1], bool(_EXIM.match(line, server.end())))
     if not hop.address and protocol and "SMTP" not in protocol:
         return None
     return hop._replace(logged_in=True) if protocol.endswith(("SMTPA", "SMTPSA")) else hop

@@ -94,7 +94,8 @@ class Lexicon:
 
     def among(self, lines: bytes) -> list[str]:
         """The strings that some line spells."""
-        return [self._strings[place] for place in set(self.positions(lines).tolist()) if place >= 0]
+        places = self.positions(lines)
+        return list(map(self._strings.__getitem__, set(places[places >= 0].tolist())))
 
     @cached_property
     def _position(self) -> dict[bytes, int]:

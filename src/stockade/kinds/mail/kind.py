@@ -12,6 +12,7 @@ from stockade.detector.documents import document_run, reading_of
 from stockade.detector.kind import EncodedExamples, Kind, RowFormat, Run
 from stockade.detector.verdicts import Reading
 from stockade.formats.documents.finding import Document
+from stockade.formats.mail.content import Content
 from stockade.kinds.mail.delivery import SiteDetector
 from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe, read_message
 from stockade.kinds.mail.features.site_recipe import SiteRecipe
@@ -54,7 +55,7 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe, Detector[MailR
         yield document_run(self.read_documents, inputs)
 
     def read_documents(self, documents: Iterable[Document]) -> Reading[Sequence[Tokens]]:
-        return reading_of(documents, _tokens_in, tuple)
+        return reading_of(documents, _tokens_in, tuple, first_steps=[read_message])
 
     def fit_encoding(
         self, examples: "MailExamples", training: "Training", threat: ThreatModel, row_format: RowFormat
@@ -82,8 +83,8 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe, Detector[MailR
         return [explain_message(detector, tokens, score) for tokens, score in zip(samples, scores, strict=True)]
 
 
-def _tokens_in(message: bytes) -> list[Tokens]:
-    return [tokens_of(read_message(message))]
+def _tokens_in(content: Content) -> list[Tokens]:
+    return [tokens_of(content)]
 
 
 MAIL = MailKind()

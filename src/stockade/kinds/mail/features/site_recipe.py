@@ -64,10 +64,12 @@ class SiteRecipe(MailRecipe):
         A doubtful host is a backup MX, or a spammer who forges the lines beneath its own. So the host itself is no
         evidence, and the client that it names is hidden: it can count against the message, and never for it.
         """
-        hops = self.site.outside_hops(envelope) if self.doubtful else iter(())
+        hops = self.site.outside_hops(envelope)
         client = next(hops, None)
-        if client is None or client.address not in self.doubtful:
-            return self.site.route_tokens(envelope), []
+        if client is None:
+            return [], []
+        if client.address not in self.doubtful:
+            return self.site.route_tokens(envelope, client), []
         named = next((hop for hop in hops if hop.address not in self.doubtful), None)
         return [OUTSIDE], self.site.route_tokens(envelope, named) if named else []
 
