@@ -107,6 +107,18 @@ def test_awkward_categories(name, levels, seed, tmp_path):
     assert not model.predict(from_frame.evaded_rows()).any()
 
 
+def test_a_category_that_xgboost_would_refuse_is_a_blank_in_a_file(tmp_path):
+    X, y = table(["dns", "ftp", "ssh"])
+    model = MODELS["xgboost"]().fit(X, y)
+    X.loc[::3, "kind"] = np.nan
+    X.assign(kind=X["kind"].astype(object).fillna("irc"), label=y).to_csv(tmp_path / "rows.csv", index=False)
+    for shipped in (model, as_shipped("xgboost", model, tmp_path / "model.ubj")):
+        with pytest.warns(UserWarning, match="count as blank: 'irc'"):
+            result = audit(shipped, tmp_path / "rows.csv", label="label", **QUICK)
+        assert (result.hardness > 0).tolist() == (model.predict(X)[y == 1] == 1).tolist()
+        assert result.lower_bound.tolist() == audit(shipped, X, y, **QUICK).lower_bound.tolist()
+
+
 @pytest.mark.parametrize("name", ["lightgbm", "catboost", "one-hot"])
 def test_a_column_of_strangers_is_an_error_from_twenty_rows(name):
     X, y = table(["dns", "smb", "ftp", "ssh"])

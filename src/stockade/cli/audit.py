@@ -92,6 +92,11 @@ def run(options: argparse.Namespace) -> int:
 
     result = audit(options.model_file, options.tables, **keywords(options))
     print(json.dumps(result.to_dict(), allow_nan=False) if options.json else result, flush=True)
+    if result.origin == "detector" and 0 < (options.threshold or 0) < 1:
+        note(
+            f"Note: This model's threshold was moved from its own, a score of 0, to {options.threshold:g}. "
+            "Its scores are not probabilities; to audit it as it was saved, leave out --threshold."
+        )
     for failure in result.gate_failures:
         note(f"Gate failed: {failure}")
     return GATE_FAILED if result.gate_failures else 0

@@ -45,6 +45,8 @@ def run(options: argparse.Namespace) -> None:
     with showing_progress():
         detector = harden(options.model_file, options.tables, **given)
     print(f"Trained a hard tier on {detector.trained_on}, and saved it with the model to {printable(options.output)}.")
+    if options.threshold is None:
+        print("It keeps the model's usual threshold, such as 0.5. If you ship another, run again with --threshold.")
     if detector.held_out and options.test:
         print(f"On the test data:\n\n{detector.held_out}")
     elif detector.held_out:

@@ -94,6 +94,19 @@ def require_fitting_cells(model: UnwrappedModel, inputs: Inputs, facts: ColumnFa
             )
 
 
+def without_refused_categories(model: UnwrappedModel, inputs: Inputs) -> Inputs:
+    """Read a file's new categories as blanks if the library would refuse them, as the user's own program must."""
+    table = inputs.given.source
+    if model.steps or not model.final.refuses_new_categories or not isinstance(table, Table) or table.given is not None:
+        return inputs
+    for position, known in model.final.listed.items():
+        if new := inputs.levels[position][len(known) :]:
+            name = table.names[position]
+            audience().notes([f"Column {name!r}: categories that training lacked count as blank: {quote_some(new)}."])
+            inputs = inputs.keeping_categories(position, len(known))
+    return inputs
+
+
 def _knows_none(model: UnwrappedModel, position: int, found: list[Any], known: list[Any]) -> bool:
     return set(known).isdisjoint(found) if model.steps else model.final.knows_none_of(position, found, known)
 

@@ -142,6 +142,17 @@ class Inputs:
         codes = np.unique(self.values[:, position])
         return [self.columns.levels[position][int(code)] for code in codes[~np.isnan(codes)]]
 
+    def keeping_categories(self, position: int, count: int) -> "Inputs":
+        """The same rows, where a column has only its first `count` categories and the others are blanks."""
+        assert self.form
+        values = self.values.copy()
+        values[values[:, position] >= count, position] = np.nan
+        forms = list(self.form.columns)
+        forms[position] = replace(forms[position], levels=forms[position].levels[:count])
+        columns = self.columns.with_levels(tuple(form.levels for form in forms))
+        columns = replace(columns, blank=columns.blank | np.isnan(values).any(axis=0))
+        return replace(self, values=values, columns=columns, form=replace(self.form, columns=tuple(forms)))
+
     def restore(self, rows: Array) -> Rows:
         """Rows in the form of X."""
         if self.form is None:

@@ -12,7 +12,7 @@ from stockade.core.arrays import Array, dense, is_sparse, row_blocks
 from stockade.core.errors import NotUnderstood, StockadeError, quote_some
 from stockade.core.notes import Audience, speaking_to
 from stockade.foreign.base import Booster, Rows
-from stockade.foreign.column_types import require_fitting_cells, spellings_in_file
+from stockade.foreign.column_types import require_fitting_cells, spellings_in_file, without_refused_categories
 from stockade.foreign.inputs import Inputs, ModelColumns
 from stockade.foreign.models import check_scores, oriented
 from stockade.foreign.pipelines import StepFacts
@@ -73,6 +73,7 @@ class ModelReading:
         inputs = Inputs.of(given, facts, spellings_in_file(model, given, facts))
         _require_usable_rows(inputs, y)
         require_fitting_cells(model, inputs, facts)
+        inputs = without_refused_categories(model, inputs)
         feed = _feeder(model, inputs)
         sample = _sample(inputs)
         _require_accepted(model, feed(sample))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # a scan needs only the first few functions
     from stockade.auditing.record import Audit, Hardness
 
 N_GROUPS = 5  # that a line names
+CHANCE_OVERLAP = 0.01  # any new table repeats a few training rows
 
 
 def percent(share: float) -> str:
@@ -93,10 +94,11 @@ def warnings(audit: "Audit") -> list[str]:
         )
     if audit.n_trained_on:
         total = len(audit.hardness) + audit.n_benign
-        found.append(
-            f"The model was trained on {audit.n_trained_on:,} of these {total:,} {audit.unit}s, "
-            "so the figures flatter it; audit it on new ones."
-        )
+        overlap = f"The model was trained on {audit.n_trained_on:,} of these {total:,} {audit.unit}s"
+        if audit.n_trained_on < CHANCE_OVERLAP * total:
+            found.append(f"{overlap}, or on copies of them.")
+        else:
+            found.append(f"{overlap}, so the figures flatter it; audit it on new ones.")
     return found
 
 

@@ -135,6 +135,20 @@ def test_thirty_labels_mend_another_sites_false_positives(detector, adapted):
     np.testing.assert_array_equal(model.decision_function(later[:9].to_numpy()), model.decision_function(later[:9]))
 
 
+def test_adapting_keeps_the_training_tables_weights_and_groups(tmp_path):
+    """Rows that weigh nothing call ordinary traffic an attack, and would teach that if they were read."""
+    kept = TRAINING.assign(weight=3.0, campaign=np.arange(len(TRAINING)) // 4)
+    retracted = site_rows(2, 900, malicious_share=0).assign(label="attack", weight=0.0, campaign=-1)
+    stockade.train(kept, label="label", weight="weight", group="campaign", output=tmp_path / "model", n_jobs=1)
+    is_attack = LOCAL["label"].to_numpy() == "attack"
+    plain, padded = (
+        adapt(tmp_path / "model", training, LOCAL, is_attack.__getitem__, n_jobs=1)
+        for training in (kept, pd.concat([kept, retracted]))
+    )
+    np.testing.assert_array_equal(padded.decision_function(LOCAL), plain.decision_function(LOCAL))
+    assert (padded.recipe.weight_column, padded.recipe.group_column) == ("weight", "campaign")
+
+
 def command(folder, output, *more):
     files = [folder / name for name in ("model", "training.csv", "local.csv")]
     return run(["adapt", *map(str, [*files, "-o", output, "--jobs", 1, *more])])

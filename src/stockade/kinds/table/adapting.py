@@ -14,13 +14,14 @@ from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
 from stockade.core.notes import audience
+from stockade.core.splits import joined_keys
 from stockade.detector.detector import Detector
 from stockade.detector.sources import as_tables
 from stockade.detector.trainers import EstimatorTrainer
 from stockade.detector.training import Training
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import IN_MEMORY, Table, concatenate
-from stockade.kinds.table.examples import TableExamples
+from stockade.kinds.table.examples import TableExamples, weighted_and_grouped
 from stockade.kinds.table.questioning import Ask, Questioning
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.text_columns import TextColumn
@@ -41,6 +42,7 @@ def adapted(
 ) -> Detector[TableRecipe]:
     """Refit a tiered detector on its training `examples` and the unlabelled `local` rows."""
     recipe = detector.recipe
+    examples = weighted_and_grouped(examples, recipe.weight_column, recipe.group_column)
     used = evenly(len(local), MOST_LOCAL_ROWS)
     if len(used) < len(local):
         examples.notes.append(f"An even sample of {len(used):,} of the {len(local):,} local rows is used.")
@@ -91,7 +93,14 @@ def refitted(
         labels=recipe.labels,
         unused=tuple(text.position for text in texts),
         texts=texts,
+        weight_column=trained.weight_column,
+        group_column=trained.group_column,
     )
+    if trained.weights is not None:  # a local row counts as much as an average training row
+        examples = replace(examples, weights=np.r_[trained.weights / trained.weights.mean(), np.ones(is_local.sum())])
+    if trained.groups is not None:  # a local row is a group of its own
+        fingerprints = examples.fingerprints()
+        examples = replace(examples, groups=joined_keys(np.r_[trained.groups, fingerprints[is_local]], fingerprints))
     trainer = EstimatorTrainer(training)
     fitted = trainer.fit(examples, detector.threat)
     assert trainer.held_out_scores is not None

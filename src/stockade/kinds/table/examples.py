@@ -43,6 +43,8 @@ class TableExamples(Examples):
     documents: Array | None = None  # the bytes of the malicious ones, if their kind's audit edits them
     texts: tuple[TextColumn, ...] = ()  # these are among the unused, because they are not learned as cells
     date_columns: tuple[int, ...] = ()  # likewise
+    weight_column: str | None = None  # the names of the columns that gave `weights` and `groups`
+    group_column: str | None = None
 
     def take(self, rows: Array) -> Self:
         return replace(
@@ -152,14 +154,21 @@ def training_rows(kind: Kind, table: Table, sources: Sources, labels: Labels | N
     examples = _labelled(kind, table, position, labels)
     roles = find_roles(examples.table, position, sources, examples.notes)
     examples = replace(examples, unused=roles.unused, texts=roles.texts, date_columns=roles.dates)
-    if roles.weight is not None:
-        weights = row_weights(examples.table, roles.weight)
-        examples = replace(examples, weights=weights).take(np.flatnonzero(weights))
-    if roles.group is not None:
+    return weighted_and_grouped(examples, sources.weight, sources.group)
+
+
+def weighted_and_grouped(examples: TableExamples, weight: str | None, group: str | None) -> TableExamples:
+    """Give the rows the weights and the groups in these columns, and leave out those that weigh nothing."""
+    names = examples.table.names
+    if weight is not None:
+        position = examples.table.find(weight, "--weight")
+        weights = row_weights(examples.table, position)
+        examples = replace(examples, weights=weights, weight_column=names[position]).take(np.flatnonzero(weights))
+    if group is not None:
+        position = examples.table.find(group, "--group")
         fingerprints = examples.fingerprints()
-        examples = replace(
-            examples, groups=joined_keys(group_keys(examples.table, roles.group, fingerprints), fingerprints)
-        )
+        groups = joined_keys(group_keys(examples.table, position, fingerprints), fingerprints)
+        examples = replace(examples, groups=groups, group_column=names[position])
     return examples
 
 

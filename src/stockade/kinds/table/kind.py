@@ -128,7 +128,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
         return with_guards(encoded, examples.malicious, "accurate" in training.settings)
 
     def _large_encoding(self, examples: TableExamples, training: Training, threat: ThreatModel) -> EncodedRows:
-        recipe = as_raw(replace(self.fit_recipe(examples), labels=examples.labels))
+        recipe = as_raw(_with_roles(self.fit_recipe(examples), examples))
         sample = examples.take(examples.table.sample_rows(examples.malicious))
         _note_giveaways(recipe, recipe.values(sample.table), sample)
         trees = []
@@ -146,7 +146,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
     def fitted(self, examples: TableExamples, training: Training, raw: bool = False) -> tuple[TableRecipe, Array]:
         """The recipe and the examples' values, in which a text's numbers are from a model that did not see it."""
         scored, texts = with_text_scores(examples, training, with_phrasing=raw)
-        recipe = replace(self.fit_recipe(scored), labels=examples.labels)
+        recipe = _with_roles(self.fit_recipe(scored), examples)
         values = recipe.values(scored.table, examples.notes)
         if texts:
             recipe = with_texts(recipe, texts)
@@ -201,6 +201,13 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
             return TextRows(detector, samples).explain(scores > 0)
         target = detector_target(detector, detector.recipe.values(samples), scores > 0)
         return explain_rows(target, detector.recipe.average)
+
+
+def _with_roles(recipe: TableRecipe, examples: TableExamples) -> TableRecipe:
+    """Record how the training table was read, apart from its features."""
+    return replace(
+        recipe, labels=examples.labels, weight_column=examples.weight_column, group_column=examples.group_column
+    )
 
 
 def _with_kind_of_columns(examples: TableExamples, sources: Sources) -> TableExamples:

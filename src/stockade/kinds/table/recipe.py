@@ -48,6 +48,8 @@ class TableRecipe(Recipe[Table]):
     blank_shares: Array = field(default_factory=lambda: np.zeros(0))  # per feature, if known
     texts: tuple[TextFeature, ...] = ()
     typical: Array | None = None  # the usual fills, where `fill` has some columns' worst values in their place
+    weight_column: str | None = None  # the training table's, by which `adapt` reads that table again
+    group_column: str | None = None
     fpr: float | None = None  # the false-positive rate that the model's threshold was set for, if any
     summary: TrainingSummary | None = None  # of the encoded training rows and their scores
     _located: dict[tuple[bool, tuple[str, ...]], Array] = field(default_factory=dict, init=False, repr=False)
@@ -265,7 +267,9 @@ class TableRecipe(Recipe[Table]):
             if any(text.evidence == feature for text in self.texts):
                 hints = '# Text, edited by the word; takes only cost, fixed and direction.\n# direction = "both"\n'
             elif levels := columns.levels[feature]:
-                hints = f"# One of {len(levels)} categories; takes only cost and fixed.\n# fixed = false\n"
+                hints = (
+                    f"# One of {len(levels)} categories; takes cost, fixed, blank and group.\n# fixed = false\n"
+                )
             else:
                 low = columns.value(feature, columns.lower[feature])
                 high = columns.value(feature, columns.upper[feature])
@@ -279,7 +283,7 @@ class TableRecipe(Recipe[Table]):
         archive.metadata["texts"] = [[text.evidence, text.phrasing] for text in self.texts]
         for number, text in enumerate(self.texts):
             text.model.store(archive.section(f"text{number}"))
-        archive.metadata["fpr"] = self.fpr
+        archive.metadata.update(fpr=self.fpr, weight_column=self.weight_column, group_column=self.group_column)
         if self.typical is not None:
             archive.put(typical=self.typical)
         if self.summary is not None:
@@ -316,6 +320,8 @@ class TableRecipe(Recipe[Table]):
         text_features = _restored_texts(archive, len(positions), count)
         fpr = archive.metadata.get("fpr")
         require(fpr is None or 0 < fpr < 1, "false-positive rate")
+        named_columns = {role: archive.metadata.get(role) for role in ("weight_column", "group_column")}
+        require(all(isinstance(name, str | None) for name in named_columns.values()), "list of columns")
         return cls(
             columns,
             fill,
@@ -331,6 +337,7 @@ class TableRecipe(Recipe[Table]):
             typical=archive.array("typical", "f", count) if "typical" in archive else None,
             fpr=fpr,
             summary=TrainingSummary.restore(archive.section("summary"), len(average)),
+            **named_columns,
         )
 
 

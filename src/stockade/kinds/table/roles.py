@@ -28,8 +28,6 @@ class Roles(NamedTuple):
     unused: tuple[int, ...]  # the label first, then all that are not learned as numbers or categories
     texts: tuple[TextColumn, ...]
     dates: tuple[int, ...]  # the one that the user named, or all that were recognised
-    group: int | None
-    weight: int | None
 
 
 def find_roles(table: Table, label: int, sources: Sources, notes: list[str]) -> Roles:
@@ -60,7 +58,7 @@ def find_roles(table: Table, label: int, sources: Sources, notes: list[str]) -> 
             continue
         unused[position] = None
     dates = [found["--date"]] if "--date" in found else dates
-    return Roles((*unused, *forced), tuple(sorted(texts)), tuple(dates), found.get("--group"), found.get("--weight"))
+    return Roles((*unused, *forced), tuple(sorted(texts)), tuple(dates))
 
 
 def _text_in(table: Table, position: int) -> TextColumn | None:
