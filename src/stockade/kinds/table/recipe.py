@@ -267,9 +267,7 @@ class TableRecipe(Recipe[Table]):
             if any(text.evidence == feature for text in self.texts):
                 hints = '# Text, edited by the word; takes only cost, fixed and direction.\n# direction = "both"\n'
             elif levels := columns.levels[feature]:
-                hints = (
-                    f"# One of {len(levels)} categories; takes cost, fixed, blank and group.\n# fixed = false\n"
-                )
+                hints = f"# One of {len(levels)} categories; takes cost, fixed, blank and group.\n# fixed = false\n"
             else:
                 low = columns.value(feature, columns.lower[feature])
                 high = columns.value(feature, columns.upper[feature])
