@@ -78,13 +78,13 @@ def fits(folder):
 
 
 def scanning(folder):
-    heading("Scanning and starting", "Measure", "Result")
     train, _, (X, _) = pu3(folder, 0)
     X = np.tile(X, (75, 1))
     bank = ARECClassifier().fit(*train)
     one = LinearSVC().fit(*train)
     ratio = fastest(partial(bank.predict, X)).wall / fastest(partial(one.predict, X)).wall
-    row("A linear AREC bank against one `LinearSVC`: `predict` on 100,000 x 200", f"{ratio:.1f}x the time")
+    print(f"On 100,000 x 200, a linear AREC bank's `predict` takes {ratio:.1f}x the time of one `LinearSVC`.")
+    heading("Scanning a CSV file of 16 columns", "Rows", "Seconds", "Peak MB", "Speed against pandas and LightGBM")
     with tempfile.TemporaryDirectory() as scratch:
         random = np.random.default_rng(0)
         path = f"{scratch}/table.csv"
@@ -110,16 +110,34 @@ def scanning(folder):
                 script(STOCKADE, "scan", model, path)  # compiles
             scan = script(STOCKADE, "scan", model, path)
             theirs = script(LIGHTGBM_SCAN, path, f"{scratch}/booster")
-            row(
-                f"`scan`, {millions} million rows x 16",
-                (
-                    f"{scan.wall:.1f} s, {scan.result:.0f} MB; "
-                    f"{theirs.wall / scan.wall:.1f}x the speed of a pandas and LightGBM script"
-                ),
-            )
-        row("`stockade --help`", f"{1000 * fastest(partial(script, STOCKADE, '--help'), 5).wall:.0f} ms")
-        cold, warm = (script(STOCKADE, "demo", env=os.environ | {"NUMBA_CACHE_DIR": scratch}).wall for _ in range(2))
-        row("`stockade demo`: first run, and the part of it spent compiling", f"{cold:.0f} s, {cold - warm:.0f} s")
+            row(f"{millions} million", f"{scan.wall:.1f}", f"{scan.result:.0f}", f"{theirs.wall / scan.wall:.1f}x")
+
+
+def starting(folder):
+    """Each job with no compiled code on disk, and then again. The later run is the best of two."""
+    print(f"`stockade --help` takes {1000 * fastest(partial(script, STOCKADE, '--help'), 5).wall:.0f} ms.")
+    heading("The first run", "Job", "First run, s", "A later run, s", "Ratio")
+    with tempfile.TemporaryDirectory() as scratch:
+        spambase = folder / "spambase.csv.gz"
+        cells = np.loadtxt(spambase, delimiter=",")
+        theirs = f"{scratch}/lightgbm.txt"
+        LGBMClassifier(verbose=-1).fit(cells[::2, :-1], cells[::2, -1]).booster_.save_model(theirs)
+        names = ",".join([*(f"Column_{number}" for number in range(cells.shape[1] - 1)), "class"])
+        rest = f"{scratch}/rest.csv"
+        np.savetxt(rest, cells[1::2], "%g", ",", header=names, comments="")
+        output = "-o", f"{scratch}/model"
+        jobs = {
+            "`train` on Spambase's 4,601 rows, with its audit": ("train", spambase, "--label=-1", *output),
+            "`audit` of a LightGBM file on half of them": ("audit", theirs, rest, "--label=class"),
+            "`harden` of the same file": ("harden", theirs, rest, "--label=class", *output),
+            "`demo`": ("demo",),
+        }
+        for number, (name, command) in enumerate(jobs.items()):
+            environment = os.environ | {"NUMBA_CACHE_DIR": f"{scratch}/compiled{number}"}
+            run = partial(script, STOCKADE, *command, env=environment)
+            first = run().wall
+            later = fastest(run, 2).wall
+            row(name, f"{first:.1f}", f"{later:.1f}", f"{first / later:.1f}x")
 
 
 def cluster(folder):
@@ -148,7 +166,7 @@ def cluster(folder):
 
 
 if __name__ == "__main__":
-    parts = {"fits": fits, "scanning": scanning, "cluster": cluster}
+    parts = {"fits": fits, "scanning": scanning, "starting": starting, "cluster": cluster}
     given = options(__doc__, tuple(parts))
     for part in given.only:
         parts[part](given.data)

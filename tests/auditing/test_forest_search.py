@@ -2,15 +2,17 @@
 
 import itertools
 
+import numba
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
+from numba.extending import is_jitted
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from stockade import ThreatModel
+from stockade import ThreatModel, audit
 from stockade.auditing.ledger import Ledger
 from stockade.auditing.strategy import Effort, target_strategy
-from stockade.auditing.trees import search
+from stockade.auditing.trees import probe, problem, rehearsal, search, splits
 from stockade.auditing.trees import strategy as forest_strategy
 from stockade.foreign.target import estimator_target
 
@@ -131,6 +133,29 @@ def test_a_stack_that_has_to_grow_finds_the_same(wide, monkeypatch):
     cramped = searched(*wide)
     np.testing.assert_array_equal(cramped.cost, roomy.cost)
     np.testing.assert_array_equal(cramped.lower, roomy.lower)
+
+
+def test_the_rehearsal_calls_the_loops_as_a_real_audit_does(wide, monkeypatch):
+    calls = []
+
+    def watched(loop):
+        def call(*arguments):
+            calls.append((loop.__name__, tuple(map(numba.typeof, arguments))))
+            return loop(*arguments)
+
+        return call
+
+    for module in (probe, problem, search, splits):
+        for name, loop in list(vars(module).items()):
+            if is_jitted(loop):
+                monkeypatch.setattr(module, name, watched(loop))
+    rehearsal.rehearse()
+    rehearsed = set(calls)
+    calls.clear()
+    model, rows = wide
+    monkeypatch.setattr(forest_strategy, "QUICK_WORK_PER_NODE", 0)  # so that the greedy attack has rows left
+    audit(model, rows[:3], np.ones(3, int), progress=False)
+    assert set(calls) == rehearsed
 
 
 def test_too_little_work_leaves_true_bounds(wide, monkeypatch):

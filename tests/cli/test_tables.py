@@ -191,11 +191,10 @@ def test_demo(cli):
     rows = re.findall(r"^  (\S.*?) +((?:[\d.]+% *)+)$", out.partition("Generated")[0], re.M)
     shares = {name: [float(cell) for cell in re.findall(r"[\d.]+", cells)] for name, cells in rows}
     assert status == 0
-    assert list(shares)[:2] == ["Stockade's default", "LightGBM"]
+    assert list(shares) == ["Stockade's default", "LightGBM"]
     ours, theirs = shares["Stockade's default"], shares["LightGBM"]
     assert max(ours[1], theirs[1]) <= 1  # false positives
     assert ours[4] > theirs[4] + 10  # caught after two edits
-    assert "Hardened SVM" in shares
     assert "Generated mail" in out
 
 

@@ -36,3 +36,23 @@ def test_a_cache_that_cannot_be_written_neither_stops_a_run_nor_revives_old_code
     assert run(2, 1 << 30) == 2
     assert run(3, 3000) == 3  # room for the cache's index, but not for the code
     assert run(3, 1 << 30) == 3
+
+
+def test_another_process_compiles_ahead_on_a_first_run_only(tmp_path):
+    (tmp_path / "first.py").write_text("from stockade.core.jit import compiled\n@compiled\ndef one():\n    return 1\n")
+    (tmp_path / "second.py").write_text("from stockade.core.jit import compiled\n@compiled\ndef two():\n    return 2\n")
+    (tmp_path / "ahead.py").write_text("import second\nsecond.two()\nopen('starts', 'a').write('started')\n")
+    (tmp_path / "job.py").write_text(
+        "import first, second\n"
+        "from stockade.core.compiling_ahead import compiling_ahead\n"
+        "with compiling_ahead('ahead', sign='first'):\n"
+        "    first.one()\n"
+        "print(second.two(), len(second.two.stats.cache_hits))\n"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for _ in range(2):
+        assert subprocess.check_output([sys.executable, "job.py"], cwd=tmp_path, env=environment).split() == [
+            b"2",
+            b"1",
+        ]
+        assert (tmp_path / "starts").read_text() == "started"

@@ -1,9 +1,11 @@
 """From a detector and labelled examples to an audit."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.record import Audit
@@ -11,6 +13,7 @@ from stockade.auditing.run import clean_figures
 from stockade.core.arrays import Array
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
+from stockade.detector.training import Training
 from stockade.models.tiers.thresholds import cut_for_rate
 
 QUICK = Attacker(time_limit=0.0)  # for summaries: every attack but the slow proofs
@@ -61,3 +64,12 @@ def _completed(audit: Audit, examples: Examples, sources: tuple[str, ...]) -> Au
         false_positive_rate=false_positives / n_benign,
         accuracy=n_right / (len(examples) + n_flagged + n_passed),
     )
+
+
+def preparing_audit(training: Training, wanted: bool = True) -> AbstractContextManager[None]:
+    """Wraps a fit that an audit will follow. A first run then compiles the attacks on trees while the tiers train."""
+    if not wanted or training.model not in (None, "tiered") or effective_n_jobs(training.n_jobs) == 1:
+        return nullcontext()
+    from stockade.core.compiling_ahead import compiling_ahead
+
+    return compiling_ahead("stockade.auditing.trees.rehearsal", sign="stockade.models.experts")

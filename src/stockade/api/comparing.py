@@ -5,7 +5,7 @@ from dataclasses import replace
 from time import perf_counter
 from typing import NamedTuple
 
-from stockade.api.auditing import at_false_positive_rate, audit_detector
+from stockade.api.auditing import at_false_positive_rate, audit_detector, preparing_audit
 from stockade.auditing.comparison import Comparison, SplitTrial
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
@@ -68,9 +68,10 @@ def _trial(experiment: _Experiment, training: Training) -> SplitTrial:
     train, test = examples.split(HELD_OUT_SHARE, training.seed, experiment.fingerprints, experiment.by_date)
     trainer_for(examples.kind, training)  # so that a worker's imports stay out of the timing
     with announcements_only(), speaking_to(_Notes(examples.notes)):
-        start = perf_counter()
-        detector = fit_detector(train, training)
-        seconds = perf_counter() - start
+        with preparing_audit(training):
+            start = perf_counter()
+            detector = fit_detector(train, training)
+            seconds = perf_counter() - start
         test = replace(test, notes=[])  # an audit's remarks on one model have no place in a comparison
         detector = at_false_positive_rate(detector, test, experiment.rate)
         return SplitTrial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)

@@ -9,7 +9,7 @@ import numpy as np
 
 from stockade.api.arguments import threat_model
 from stockade.api.audited_foreign import AuditedForeignModel
-from stockade.api.auditing import audit_detector
+from stockade.api.auditing import audit_detector, preparing_audit
 from stockade.auditing.attacks import Attacker
 from stockade.core.arrays import Array
 from stockade.core.errors import NotUnderstood, StockadeError
@@ -95,7 +95,8 @@ def harden(
         if partitions is not None:
             recipe = replace(recipe, columns=covering_partitions(recipe, partitions))
         learned, held_out = examples.hold_out(holdout, training.seed)
-        detector = hardening.with_hard_tier(plain, recipe, learned, training)
+        with preparing_audit(training, wanted=bool(test_tables) or held_out is not None):
+            detector = hardening.with_hard_tier(plain, recipe, learned, training)
         if test_tables:
             held_out = detector.kind.read_examples(
                 Sources(test_tables, label=options["label"], header=header), detector

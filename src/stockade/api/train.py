@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stockade.api.arguments import splits_by_date, threat_model
-from stockade.api.auditing import audit_detector
+from stockade.api.auditing import audit_detector, preparing_audit
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output, replace_atomically
 from stockade.core.notes import audience
@@ -97,7 +97,8 @@ def train(
         audience().status(examples.describe())
         notes = examples.notes
         examples, held_out = examples.hold_out(holdout, training.seed, by_date)
-        detector = fit_detector(examples, training)
+        with preparing_audit(training, wanted=bool(test_tables) or held_out is not None):
+            detector = fit_detector(examples, training)
         if test_tables:
             test_sources = Sources(test_tables, label=sources.label, header=header)
             held_out = detector.kind.read_examples(test_sources, detector)

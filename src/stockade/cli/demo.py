@@ -7,14 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stockade.auditing.record import Audit
 
-TITLES = {
-    "tiered": "Stockade's default",
-    "lightgbm": "LightGBM",
-    "hardened": "Hardened SVM",
-    "svm": "Plain SVM",
-}
-LEADING = ("tiered", "lightgbm")
-OTHERS = ("hardened", "svm")  # AREC would double the time that a first run spends compiling
+TITLES = {"tiered": "Stockade's default", "lightgbm": "LightGBM"}
 DIGITS = """\
 Handwritten digits from scikit-learn: 5 to 9 play the malicious files, and 0 to 4 the benign ones.
 Each model learns from 70% of the images, and is set to flag at most 1% of the other benign ones.
@@ -26,8 +19,7 @@ exists; for the others, the true figures may be lower.
 
 After two edits, Stockade's default still catches {ours:.0%} and LightGBM {theirs:.0%}.
 """
-OTHER_MODELS = "Two simpler models that --model offers, on the same images:\n"
-MAIL = """
+MAIL = """\
 Generated mail, made up from word lists: real mail is harder. A spammer who knows the model
 pads each spam with its most trusted words.
 """
@@ -43,19 +35,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    """Train and attack a few models on built-in data. Needs no files and no network."""
+    """Train and attack two models on built-in data. Needs no files and no network."""
     from stockade.api.demo import digit_audits, mail_audits
+    from stockade.core.parallel.processes import collect_garbage_seldom
     from stockade.report.progress import showing_progress
 
+    collect_garbage_seldom()
     with showing_progress():
         print(DIGITS, flush=True)
-        audits = digit_audits(LEADING)
+        audits = digit_audits(list(TITLES))
         print(_table(audits, (1, 2, 5), "edit"))
         print(MEANING.format(ours=audits["tiered"].detection_after(2), theirs=audits["lightgbm"].detection_after(2)))
-        print(OTHER_MODELS, flush=True)
-        print(_table(digit_audits(OTHERS), (1, 2, 5), "edit"))
         print(MAIL, flush=True)
-        print(_table(mail_audits(LEADING), (10, 25), "word"))
+        print(_table(mail_audits(list(TITLES)), (10, 25), "word"))
     print(NEXT)
 
 

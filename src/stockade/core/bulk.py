@@ -1,7 +1,9 @@
 """Deciding when compiled loops are worth loading. That takes half a second, so they pay only for work in bulk."""
 
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
@@ -35,6 +37,16 @@ class Workload:
     def expect_bulk(self) -> None:
         """For a process that knows beforehand."""
         self.add(self.bulk_from)
+
+    @contextmanager
+    def expecting_little(self) -> Iterator[None]:
+        """For a job that is known to end before compiling could pay."""
+        usual = self.bulk_from
+        self.bulk_from = math.inf
+        try:
+            yield
+        finally:
+            self.bulk_from = usual
 
     @property
     def is_bulk(self) -> bool:

@@ -98,6 +98,11 @@ class _OptionalCache(FunctionCache):
                 Path(self._cache_file._index_path).unlink()
 
 
+def is_cached(dispatcher: Any) -> bool:
+    """Whether this compiled function is kept on disk."""
+    return isinstance(dispatcher._cache, _OptionalCache)
+
+
 def _compile(function: Function, options: dict[str, Any]) -> Function:
     dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder is writable
