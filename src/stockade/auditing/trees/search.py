@@ -5,7 +5,7 @@ without it. Once they are low enough, it looks for values that reach every tree'
 different values, it branches on the test that they disagree about.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -135,7 +135,7 @@ def _branch_and_bound(
     """The outcome and the work done. A need below `free` is none."""
     n_leaves = problem.first_leaf[-1]
     work = 0
-    top = np.int64(0)  # for a plain 0, Numba would compile `_branch_at` twice
+    top: Any = np.int64(0)  # for a plain 0, Numba would compile `_branch_at` twice
     while top >= 0:
         if work > work_limit:
             return GAVE_UP, work
