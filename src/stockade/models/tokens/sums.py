@@ -46,11 +46,11 @@ class Tally:
         self._n_sums = n_sums
 
     def __call__(self, X: Matrix) -> Array:
-        """Of shape (rows, sums)."""
-        n_rows, width = X.shape
-        if width != self._slots.shape[2]:  # the compiled loop would read past its tables
-            raise ValueError(f"The rows have {width} columns, and the scorer takes {self._slots.shape[2]}.")
-        sums = np.zeros((n_rows, self._n_sums))
+        """Of shape (rows, sums). X may lack the length's column."""
+        width = self._slots.shape[2]
+        if X.shape[1] > width:  # the compiled loop would read past its tables
+            raise ValueError(f"The rows have {X.shape[1]} columns, and the scorer takes {width}.")
+        sums = np.zeros((X.shape[0], self._n_sums))
         if MESSAGES.is_bulk:
             _add_terms(X.data, X.indices, X.indptr, self._slots, self._amounts, sums)
             return sums

@@ -1,4 +1,4 @@
-"""Which reports apply to a message, and for whom. docs/reports.md gives the same rules in prose."""
+"""Which reports apply to a message, and for whom. docs/reference/reports.md gives the same rules in prose."""
 
 import time
 from collections.abc import Iterable
