@@ -68,7 +68,7 @@ def one_fold(method, settings, seed, train, test, attack):
     kept = slice(None)
     select_seconds = 0
     if method != "all rows":
-        selection = timed(Selection(method).selector(seed, model).set_params(**settings).fit, X, y)
+        selection = timed(Selection(method).selector(seed, model.get_params()).set_params(**settings).fit, X, y)
         kept = selection.result.sample_indices_
         select_seconds = selection.wall
     fit = timed(model.fit, X[kept], y[kept])
