@@ -5,30 +5,57 @@ exclude_docs: '*.py'
 nav:
   - Home: index.md
   - Guides:
-      - Tables: tables.md
-      - Mail: mail.md
-      - Reading mail: reading-mail.md
-      - Mailboxes: mailboxes.md
-      - PDFs: pdfs.md
-      - Mail servers: mail-server.md
-      - HTTP: http.md
-      - Python: python.md
-      - Your own models: your-models.md
-  - Threat models: threat-models.md
-  - Audits: audits.md
-  - Methods:
-      - Tables: methods/tables.md
-      - The papers: methods.md
-  - Pitfalls and limits: limits.md
+      - your-models.md
+      - tables.md
+      - threat-models.md
+      - adapting.md
+      - large-tables.md
+      - mail.md
+      - mail-server.md
+      - day-to-day.md
+      - pdfs.md
+      - python.md
+      - limits.md
+      - glossary.md
   - Figures:
-      - Benchmarks: benchmarks.md
-      - Tables: benchmarks/tables.md
-      - Short texts: benchmarks/texts.md
-      - Mail: benchmarks/mail.md
-      - Disguised mail: benchmarks/forms.md
-      - Audits: benchmarks/audits.md
-      - Speed and scale: speed.md
-      - The AREC paper: arec-paper.md
-      - Instance selection: instance-selection.md
-  - Reference: reference.md
-  - Architecture: architecture.md
+      - benchmarks.md
+      - benchmarks/tables.md
+      - benchmarks/shipping.md
+      - benchmarks/mishaps.md
+      - benchmarks/adapting.md
+      - benchmarks/large.md
+      - benchmarks/texts.md
+      - benchmarks/audits.md
+      - benchmarks/mail.md
+      - benchmarks/forms.md
+      - benchmarks/signs.md
+      - benchmarks/replay.md
+      - speed.md
+      - arec-paper.md
+      - instance-selection.md
+  - Methods:
+      - methods/tables.md
+      - methods/mail.md
+      - methods/pdfs.md
+      - methods/words.md
+      - methods/audits.md
+      - methods/papers.md
+      - architecture.md
+  - Reference:
+      - reference.md
+      - reference/commands.md
+      - reference/python.md
+      - reference/settings.md
+      - reference/table-files.md
+      - reference/other-models.md
+      - reference/threat-file.md
+      - reference/mailboxes.md
+      - reference/reading-mail.md
+      - reference/tokens.md
+      - reference/mail-training.md
+      - reference/signs.md
+      - reference/trust.md
+      - reference/daemon.md
+      - reference/http.md
+      - reference/reports.md
+      - reference/retraining.md
