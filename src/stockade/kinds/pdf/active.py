@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import pyarrow as pa
 
+from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.notes import Audience, speaking_to
 from stockade.core.threats.model import ThreatModel
@@ -24,6 +25,8 @@ from stockade.kinds.pdf.detector import PdfDetector
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import document_threat
 from stockade.kinds.table.recipe import TableRecipe
+from stockade.models.tiered.blanks import RISING
+from stockade.models.tiers.scorer import Tiers
 from stockade.models.tiers.thresholds import CLEARANCE, cut_for_rate
 
 if TYPE_CHECKING:
@@ -100,23 +103,33 @@ def fit_on_active_content(examples: TableExamples, training: Training, threat: T
     detector = EstimatorTrainer(training).fit(narrowed, threat)
     # Every file without active content is the same row, so one score settles them all.
     (inert_score,) = detector.decision_function({names[position]: [0] for position in active})
-    threshold = float(inert_score) + CLEARANCE
+    if inert_score + CLEARANCE > 0:
+        detector = detector.with_threshold(float(inert_score) + CLEARANCE)
     if not examples.from_documents and "max_fpr" not in training.settings:
-        threshold = max(threshold, _cautious_threshold(detector, narrowed))
-    if threshold > 0:
-        detector = detector.with_threshold(threshold)
+        detector = _more_cautious(detector, narrowed)
     # Unrelated files share these few counts, so equal rows do not show that a file was trained on.
     return replace(detector, training_fingerprints=np.empty(0, np.uint64))
 
 
-def _cautious_threshold(detector: Detector[TableRecipe], examples: TableExamples) -> float:
+def _more_cautious(detector: Detector[TableRecipe], examples: TableExamples) -> Detector[TableRecipe]:
+    """The detector with a higher threshold for each tier but the rising one, which the proof rests on."""
+    scorer = cast(Tiers, detector.scorer)
+    rising = tuple(tier for tier in scorer.tiers if tier.name == RISING)
+    others = replace(scorer, tiers=tuple(tier for tier in scorer.tiers if tier.name != RISING))
+    threshold = _cautious_threshold(others.scores(examples.encoded_by(detector.recipe)), examples.malicious)
+    if threshold <= 0:
+        return detector
+    raised = others.with_threshold(threshold)
+    return replace(detector.with_threshold(threshold), scorer=replace(scorer, tiers=(*raised.tiers, *rising)))
+
+
+def _cautious_threshold(scores: Array, malicious: Array) -> float:
     """The cut that comes nearest to `AIMED_FPR` on the training rows, at little cost in detection.
 
     Thousands of malicious rows share one set of counts. A fixed rate would give them all up for a few benign twins.
     """
-    scores = detector.scorer.scores(detector.recipe.encode_samples(examples.table))
-    benign = scores[~examples.malicious]
-    caught = scores[examples.malicious & (scores > 0)]
+    benign = scores[~malicious]
+    caught = scores[malicious & (scores > 0)]
     if not len(caught):
         return 0.0
     too_costly = np.quantile(caught, MAX_CATCH_LOST, method="lower") - CLEARANCE
@@ -145,4 +158,4 @@ def summary_for_files(audit: "Audit") -> str:
     )
     if audit.n_benign:
         summary += f" at {audit.false_positive_rate:.1%} false positives"
-    return f"{summary}, with a median hardness of at most {audit.median_hardness:g}."
+    return f"{summary}, and {audit.proven_after(audit.most_edits):.1%} provably stay caught whatever is added."
