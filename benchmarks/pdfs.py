@@ -1,12 +1,11 @@
-"""Models of the PDFMalware2022 table on ordinary PDFs, and the speed of reading PDFs."""
+"""Models for PDF files, trained on the PDFMalware2022 table: what they catch, and how they treat ordinary PDFs."""
 
-import io
+from functools import partial
 
 import numpy as np
 import pandas as pd
-import pikepdf
 from corpora import archive_files
-from harness import fastest, heading, options, row, spread
+from harness import heading, options, row, spread
 from lightgbm import LGBMClassifier
 
 import stockade
@@ -15,97 +14,81 @@ from stockade.formats.pdf.columns import ACTIVE_NAMES, PDF_COLUMNS
 from stockade.formats.pdf.structure import read_pdfs
 
 ACTIVE = list(ACTIVE_NAMES)
+NUMERIC = [column for column in PDF_COLUMNS if column not in ("text", "header")]
+ADDING = stockade.ThreatModel(direction="add", range=[0, 10**9], blank=False)
+TARGETS = "Targets for the default: 78% caught, 58% never evadable, and at most 4 ordinary files flagged."
 
 
-def ordinary_files(folder):
-    """Those that need no password."""
+def ordinary_rows(folder):
+    """The counts of the files that need no password."""
     archives = (archive_files(folder, name) for name in ("benign_pdfs", "ordinary_pdfs"))
     files = [content for archive in archives for name, content in archive.items() if name.endswith(".pdf")]
-    return [content for content in files if not read_pdfs([content])[0].problem]
+    readings = (read_pdfs([content])[0] for content in files)
+    return pd.DataFrame([reading.row for reading in readings if not reading.problem], columns=PDF_COLUMNS)
 
 
-def counts_of(table):
-    """The active columns as Stockade counts them in a file: `1(1)` is one escaped name, and -1 a failed parse."""
-    leading = table[ACTIVE].astype(str).apply(lambda column: column.str.extract(r"^(\d+)", expand=False))
+def as_files(table):
+    """The numbers as Stockade counts them in a file: `1(1)` is one escaped name, and -1 a failed parse."""
+    leading = table[NUMERIC].apply(lambda column: column.str.extract(r"^(\d+)", expand=False))
     return leading.astype(float).fillna(0)
 
 
-def stockade_flags(train, test, files, **settings):
-    """Which test rows are flagged as rows, and as the files that they describe; and which ordinary files are."""
-    detector = stockade.train(train, label="Class", n_jobs=1, random_state=0, **settings)
-    as_files = test.assign(**counts_of(test))
-    for_files = detector.for_documents or detector
-    scores = detector.decision_function(test), for_files.decision_function(as_files), detector.decision_function(files)
-    return [own > 0 for own in scores]
+def never_evadable(model, rows, **settings):
+    """The share of these malicious rows that provably stay flagged, however far their counts rise."""
+    distinct = rows.value_counts()
+    X = distinct.index.to_frame(index=False)
+    audit = stockade.audit(model, X, np.ones(len(X), int), ADDING, n_jobs=1, progress=False, **settings)
+    return np.average(np.isinf(audit.lower_bound), weights=distinct)
 
 
-def lightgbm_flags(train, test, file_rows, columns):
-    """Default trees. In their favour, the threshold is set for 1% on the benign test rows themselves."""
-
-    def numbers(table):
-        return table.assign(**counts_of(table))[columns].apply(pd.to_numeric, errors="coerce")
-
-    malicious = train["Class"] == "Malicious"
-    trees = LGBMClassifier(n_jobs=1, verbose=-1).fit(numbers(train).to_numpy(), malicious).booster_
-    benign_scores = trees.predict(numbers(test[test["Class"] != "Malicious"]).to_numpy())
-    threshold = np.quantile(benign_scores, 0.99, method="higher")
-    return [trees.predict(numbers(table).to_numpy()) > threshold for table in (test, test, file_rows)]
+def stockade_model(X, y, test, is_malicious, **settings):
+    """A function that flags rows, and the share of the malicious test rows that can never evade."""
+    detector = stockade.train(X[ACTIVE].assign(Class=y.astype(int)), label="Class", n_jobs=1, **settings)
+    return lambda rows: detector.decision_function(rows) > 0, never_evadable(detector, test[is_malicious][ACTIVE])
 
 
-def detection(folder, n_splits):
-    table = pd.read_csv(folder / "PDFMalware2022.csv.gz", dtype=str).dropna(subset="Class").iloc[:, 1:]
+def lightgbm_model(X, y, test, is_malicious, columns=ACTIVE, **settings):
+    """The same for default trees. In their favour, the threshold is set for 1% on the benign test rows themselves."""
+    trees = LGBMClassifier(n_jobs=1, verbose=-1, **settings).fit(X[columns], y.astype(int))
+
+    def chances(rows):
+        return trees.predict_proba(rows[columns])[:, 1]
+
+    threshold = np.quantile(chances(test[~is_malicious]), 0.99, method="higher") + 1e-9
+    never = np.nan  # the other columns can be lowered, by packing the file
+    if columns == ACTIVE:
+        never = never_evadable(trees, test[is_malicious][ACTIVE], threshold=threshold)
+    return lambda rows: chances(rows) > threshold, never
+
+
+MODELS = {
+    "Stockade": stockade_model,
+    "Stockade, `--max-fpr 0.5%`": partial(stockade_model, max_fpr=0.005),
+    "Monotone LightGBM": partial(lightgbm_model, monotone_constraints=[1] * len(ACTIVE)),
+    "LightGBM": lightgbm_model,
+    "LightGBM on all numeric columns": partial(lightgbm_model, columns=NUMERIC),
+}
+
+
+def main(folder, n_splits):
+    table = pd.read_csv(folder / "PDFMalware2022.csv.gz", dtype=str).dropna(subset="Class")
     malicious = (table["Class"] == "Malicious").to_numpy()
     copies = pd.util.hash_pandas_object(table[list(PDF_COLUMNS)], index=False).to_numpy()
-    files = ordinary_files(folder)
-    file_rows = pd.DataFrame([reading.row for reading in read_pdfs(files)], columns=PDF_COLUMNS)
-    inert = (file_rows[ACTIVE] == 0).all(axis=1).to_numpy()
-    numeric = [column for column in PDF_COLUMNS if column not in ("text", "header")]
-    models = {
-        "Default": lambda train, test: stockade_flags(train, test, files),
-        "`--max-fpr 0.01`": lambda train, test: stockade_flags(train, test, files, max_fpr=0.01),
-        "`--model hardened`": lambda train, test: stockade_flags(train, test, files, model="hardened"),
-        "LightGBM": lambda train, test: lightgbm_flags(train, test, file_rows, numeric),
-        "LightGBM, active content": lambda train, test: lightgbm_flags(train, test, file_rows, ACTIVE),
-    }
-    columns = ["Rows caught %", "Rows' false positives %", "Caught as files %", "False positives as files %"]
-    heading(
-        "Ordinary PDFs",
-        "Model",
-        *columns,
-        f"Flagged of {len(files)} ordinary",
-        f"Of the {inert.sum()} without active content",
-    )
-    for name, flags in models.items():
+    X = as_files(table)
+    ordinary = ordinary_rows(folder)
+    flagged_files = f"Flagged of {len(ordinary)} ordinary files"
+    heading("Models for PDF files", "Model", "Caught %", "False positives %", "Never evadable %", flagged_files)
+    for name, fit in MODELS.items():
         figures = []
         for split in range(n_splits):
             held = hold_out(copies, malicious, 0.3, split)
-            as_rows, as_files, ordinary = flags(table[~held], table[held])
-            sides = (malicious[held], ~malicious[held])
-            rates = [100 * flagged[side].mean() for flagged in (as_rows, as_files) for side in sides]
-            figures.append([*rates, ordinary.sum(), ordinary[inert].sum()])
-        row(name, *(spread(values, 1) for values in np.transpose(figures)))
-
-
-def speed(folder):
-    files = ordinary_files(folder)
-
-    def rewrite():
-        for content in files:
-            try:
-                pikepdf.open(io.BytesIO(content)).save(io.BytesIO())
-            except pikepdf.PdfError:
-                continue
-
-    peer = fastest(rewrite, 5).wall
-    ours = fastest(lambda: [read_pdfs([content]) for content in files], 5).wall
-    heading("Reading PDFs", "Job", "Files a second", "Against pikepdf")
-    row("Opening and saving with pikepdf", f"{len(files) / peer:,.0f}", "1.00x")
-    row("Stockade's columns and links", f"{len(files) / ours:,.0f}", f"{peer / ours:.2f}x")
+            flags, never = fit(X[~held], malicious[~held], X[held], malicious[held])
+            rates = [flags(X[held & side]).mean() for side in (malicious, ~malicious)]
+            figures.append([*np.multiply([*rates, never], 100), flags(ordinary).sum()])
+        row(name, *("not proven" if np.isnan(values).any() else spread(values, 1) for values in np.transpose(figures)))
+    print(f"\n{TARGETS}")
 
 
 if __name__ == "__main__":
-    given = options(__doc__, ("detection", "speed"), splits=5)
-    if "detection" in given.only:
-        detection(given.data, given.splits)
-    if "speed" in given.only:
-        speed(given.data)
+    given = options(__doc__, splits=5)
+    main(given.data, given.splits)

@@ -69,6 +69,7 @@ class EncodedExamples(Generic[OwnRecipe]):
     categorical: Array | None = None  # which columns hold the codes of categories, if the values are raw
     tiers: "Sequence[FittedTier]" = ()  # the kind's own, such as a text's guard, to be joined with a tiered model's
     tiers_suffice: bool = False  # whether a tiered model needs no others, as for a text on its own
+    tail_aim: float | None = None  # then as in `join_tiers`, where the kind overrules the usual choice for a table
 
     def recipe_for(self, scorer: Scorer, fpr: float | None) -> OwnRecipe:
         """The recipe to save with a scorer that was fitted on these rows, for this false-positive rate."""

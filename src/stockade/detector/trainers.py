@@ -158,7 +158,8 @@ class EstimatorTrainer(Trainer[Examples]):
         max_fpr = self.max_fpr or DEFAULT_FPR
         examples.notes.extend(rate_notes(max_fpr, n_counted(counted)))
         rate = supported_rate(max_fpr, n_counted(counted))
-        joined = join_tiers(encoded.tiers, encoded.X.shape[1], rate, counted, tail_aim=table_tail_aim(rate, counted))
+        tail_aim = encoded.tail_aim or table_tail_aim(rate, counted)
+        joined = join_tiers(encoded.tiers, encoded.X.shape[1], rate, counted, tail_aim=tail_aim)
         self.held_out_scores = joined.held_out_scores(encoded.tiers)
         if not (self.held_out_scores[examples.malicious] > 0).any():
             raise catches_nothing(examples.unit)

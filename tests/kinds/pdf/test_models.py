@@ -74,6 +74,25 @@ def with_page_script(**saving):
     return file.getvalue()
 
 
+def test_no_counts_that_could_be_added_get_a_proven_file_past(lenient, tmp_path):
+    stockade.save(lenient, tmp_path / "model")
+    for_files = stockade.load(tmp_path / "model").for_documents
+    added = np.random.default_rng(0).choice([0, 0, 1, 2, 5, 10**9], (5000, len(ACTIVE_NAMES)))
+    rows = pd.DataFrame(added, columns=list(ACTIVE_NAMES))
+    rows[["JS", "Javascript"]] += 1
+    assert (for_files.decision_function(rows) <= 0).any()
+    rows["OpenAction"] += 1
+    assert (for_files.decision_function(rows) > 0).all()
+
+
+def test_one_benign_file_with_everything_does_not_silence_a_small_model():
+    table = public_table()[:360][[*ACTIVE_NAMES, "Class"]]
+    table.loc[1, list(ACTIVE_NAMES)] = 3
+    trained = stockade.train(table, label="Class", n_jobs=1)
+    audit = stockade.audit(trained, malicious=[SCRIPTED], benign=[pdf()], n_jobs=1)
+    assert (audit.lower_bound.tolist(), audit.false_positive_rate) == ([np.inf], 0)
+
+
 def test_an_audit_edits_the_files_themselves(lenient, tmp_path):
     excusable = with_page_script(encryption=pikepdf.Encryption(owner="x"))
     files = [SCRIPTED, excusable, pdf(2), multipart("mixed", attached(pdf()), attached(with_page_script()))]
@@ -151,6 +170,7 @@ def test_benign_files_join_the_rows_of_a_table(tmp_path):
     document = pikepdf.open(io.BytesIO(pdf()))
     document.Root.AA = pikepdf.Dictionary()
     for number in range(400):
+        document.docinfo.Title = "." * number
         document.save(tmp_path / "mine" / f"{number}.pdf")
     own = tmp_path / "mine" / "0.pdf"
     assert stockade.train(tmp_path / "table.csv", **options).predict(own) == ["malicious"]

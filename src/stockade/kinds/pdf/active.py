@@ -12,29 +12,25 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import pyarrow as pa
 
-from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
 from stockade.core.notes import Audience, speaking_to
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
+from stockade.detector.kind import RowFormat
 from stockade.detector.trainers import EstimatorTrainer
 from stockade.detector.training import MIN_PER_CLASS, Training
 from stockade.formats.pdf.columns import ACTIVE_NAMES
 from stockade.kinds.pdf.detector import PdfDetector
+from stockade.kinds.pdf.tiers import with_file_tiers
 from stockade.kinds.table.examples import TableExamples
 from stockade.kinds.table.extracted import document_threat
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.models.tiered.blanks import RISING
-from stockade.models.tiers.scorer import Tiers
-from stockade.models.tiers.thresholds import CLEARANCE, cut_for_rate
+from stockade.models.tiers.thresholds import CLEARANCE
 
 if TYPE_CHECKING:
     from stockade.auditing.record import Audit
 
-# Files in use have more varied forms and scripts than a table's benign rows, so a rate set on those comes out higher.
-AIMED_FPR = 0.001
-MAX_CATCH_LOST = 0.03  # the share of detections that may be given up for it
 _COUNT_WITH_ESCAPES = re.compile(r"(\d{1,9})\(")
 
 
@@ -100,40 +96,14 @@ def fit_on_active_content(examples: TableExamples, training: Training, threat: T
     narrowed = _without_inert_malicious(counted_as_files(examples), active)
     narrowed = replace(narrowed, unused=(*examples.unused, *others))
     threat = document_threat(threat, [names[used] for used in examples.used], [names[kept] for kept in active])
-    detector = EstimatorTrainer(training).fit(narrowed, threat)
+    encoded = narrowed.kind.fit_encoding(narrowed, training, threat, RowFormat(raw=True))
+    detector = EstimatorTrainer(training).fit_encoded(narrowed, threat, with_file_tiers(encoded, narrowed, training))
     # Every file without active content is the same row, so one score settles them all.
     (inert_score,) = detector.decision_function({names[position]: [0] for position in active})
     if inert_score + CLEARANCE > 0:
         detector = detector.with_threshold(float(inert_score) + CLEARANCE)
-    if not examples.from_documents and "max_fpr" not in training.settings:
-        detector = _more_cautious(detector, narrowed)
     # Unrelated files share these few counts, so equal rows do not show that a file was trained on.
     return replace(detector, training_fingerprints=np.empty(0, np.uint64))
-
-
-def _more_cautious(detector: Detector[TableRecipe], examples: TableExamples) -> Detector[TableRecipe]:
-    """The detector with a higher threshold for each tier but the rising one, which the proof rests on."""
-    scorer = cast(Tiers, detector.scorer)
-    rising = tuple(tier for tier in scorer.tiers if tier.name == RISING)
-    others = replace(scorer, tiers=tuple(tier for tier in scorer.tiers if tier.name != RISING))
-    threshold = _cautious_threshold(others.scores(examples.encoded_by(detector.recipe)), examples.malicious)
-    if threshold <= 0:
-        return detector
-    raised = others.with_threshold(threshold)
-    return replace(detector.with_threshold(threshold), scorer=replace(scorer, tiers=(*raised.tiers, *rising)))
-
-
-def _cautious_threshold(scores: Array, malicious: Array) -> float:
-    """The cut that comes nearest to `AIMED_FPR` on the training rows, at little cost in detection.
-
-    Thousands of malicious rows share one set of counts. A fixed rate would give them all up for a few benign twins.
-    """
-    benign = scores[~malicious]
-    caught = scores[malicious & (scores > 0)]
-    if not len(caught):
-        return 0.0
-    too_costly = np.quantile(caught, MAX_CATCH_LOST, method="lower") - CLEARANCE
-    return cut_for_rate(benign, max(AIMED_FPR, float(np.mean(benign >= too_costly))))
 
 
 def _without_inert_malicious(examples: TableExamples, active: list[int]) -> TableExamples:
