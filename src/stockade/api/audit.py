@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from stockade.api.arguments import threat_model
@@ -132,6 +133,8 @@ def audit(
 
 def _check_outputs(options: dict[str, Any]) -> None:
     """Before the long work, and so that no input is overwritten."""
+    if options["evasions"] is not None and Path(options["evasions"]).is_dir():
+        raise StockadeError(f"{options['evasions']} is a folder already; name a file, or for PDFs a new folder.")
     written: list[PathLike] = []
     for path in (options["report"], options["evasions"]):
         if path is not None:

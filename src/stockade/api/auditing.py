@@ -33,6 +33,7 @@ def audit_detector(
 
 def at_false_positive_rate(detector: Detector, examples: Examples, rate: float) -> Detector:
     """The detector at the lowest threshold that flags at most this share of the benign examples."""
+    detector = detector.kind.judge_of(detector, examples)
     benign = examples.take(np.flatnonzero(~examples.malicious))
     scores = detector.scorer.scores(benign.encoded_by(detector.recipe))
     return detector.with_threshold(cut_for_rate(scores, rate, benign.weights))

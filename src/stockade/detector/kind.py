@@ -137,6 +137,10 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe, Model]):
     def explain(self, detector: Model, samples: Samples, scores: Array) -> "list[Explanation]":
         """What stands behind each sample's score."""
 
+    def judge_of(self, detector: Model, examples: Data) -> Model:
+        """The detector that scores these examples, where this one holds another for some forms of input."""
+        return detector
+
     def target(self, detector: Model, examples: Data) -> "Target":
         """The detector and the examples as rows of features, which a surrogate's attack needs."""
         raise StockadeError(f"A surrogate does not apply to {self.unit}s, which have an attack of their own.")

@@ -107,6 +107,8 @@ def test_an_audit_edits_the_files_themselves(lenient, tmp_path):
         with pikepdf.open(path) as document, pikepdf.open(io.BytesIO(content)) as again:
             assert document.pages[0].A.JS == again.pages[0].A.JS == "1;"
             assert len(document.Root.AcroForm.Fields) == 1
+    with pytest.raises(StockadeError, match="a new folder"):
+        stockade.audit(lenient, **options, evasions=tmp_path / "evaded")
     audit.write_evasions(tmp_path / "evaded.csv")
     assert pd.read_csv(tmp_path / "evaded.csv")[["JS", "Acroform"]].to_numpy().tolist() == [[1, 1], [1, 1]]
 
@@ -119,6 +121,13 @@ def test_an_audit_of_files_keeps_to_the_threat_model(lenient):
     assert audited({"Acroform": {"cost": 4}}).hardness.tolist() == [4]
     assert audited({"Acroform": {"fixed": True}}).lower_bound.tolist() == [np.inf]
     assert "not the files themselves" in repr(audited({}, direction="both"))
+
+
+def test_a_baseline_is_compared_at_the_threshold_for_files(detector, lenient):
+    benign = [pdf(), pdf(2), pdf(60), with_page_script()]
+    audit = stockade.audit(lenient, malicious=[SCRIPTED], benign=benign, baseline=detector, n_jobs=1)
+    assert audit.false_positive_rate == audit.baseline.new.false_positive_rate == 0.25
+    assert audit.baseline.new.detection_rate == audit.baseline.old.detection_rate == 1
 
 
 def test_no_proof_rests_on_objects_that_saving_the_file_drops(lenient):

@@ -12,8 +12,8 @@ from samples import pdf
 
 from stockade.core.errors import Unreadable
 from stockade.formats.pdf import structure
-from stockade.formats.pdf.columns import ACTIVE_NAMES
-from stockade.formats.pdf.structure import PDF_COLUMNS, pdf_features, read_pdfs
+from stockade.formats.pdf.columns import ACTIVE_NAMES, PDF_COLUMNS
+from stockade.formats.pdf.structure import pdf_features, read_pdfs
 
 
 def counts(content):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stockade.core.errors import Unreadable
 from stockade.core.parallel.confined import Confined
-from stockade.formats.pdf.columns import PDF_COLUMNS as PDF_COLUMNS
+from stockade.formats.pdf.columns import PDF_COLUMNS
 from stockade.formats.sniffing import opens_as_pdf
 
 MAX_MEMORY = 1 << 30

@@ -61,8 +61,11 @@ class PdfKind(ExtractedKind):
         """A message gives a row for each attached PDF."""
         return [Row(tuple(cells)) for cells in pdfs_in(content).values()]
 
+    def judge_of(self, detector: Detector[TableRecipe], examples: TableExamples) -> Detector[TableRecipe]:
+        return _model_of_files(detector) if examples.from_documents else detector
+
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
-        return super().target(_model_of_files(detector) if examples.from_documents else detector, examples)
+        return super().target(self.judge_of(detector, examples), examples)
 
     def audit(
         self,
