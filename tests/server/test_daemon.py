@@ -183,7 +183,7 @@ def test_a_log_that_nobody_reads_stops_no_mail(mail_model, tmp_path):
     command = [*STOCKADE, "serve", mail_model, "--workers", "1", "--socket", tmp_path / "socket"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, bufsize=0) as process:
         try:
-            process.stderr.readline()
+            next(line for line in process.stderr if b"listening" in line)
             for _ in range(600):
                 check()
             kept = process.stderr.read(1 << 20).count(b"\n")

@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from mail_servers import deployed, program, write_script
@@ -12,6 +13,7 @@ from samples import SPAM, message
 
 import stockade
 from stockade.api import retrain as retraining
+from stockade.server.judge import Judge
 from stockade.server.metrics import Metrics
 from stockade.server.reports.corrections import Corrections
 from stockade.server.retraining.gate import Mistakes
@@ -90,8 +92,25 @@ def test_the_units_command_trains_a_model_and_puts_it_in_place(cli, site, mail, 
     assert re.search(r"^trusted spam +20 +\d+ +\d+$", output, re.MULTILINE)
     assert (tmp_path / "mail.stockade.previous").read_bytes() == before != site.model.read_bytes()
     assert site.model.stat().st_mode & 0o777 == 0o640
-    assert (stockade.load(site.model).predict(mail[0][100:]) == "malicious").mean() > 0.8
+    by_hand = stockade.train(malicious=mail[0][20:100], benign=mail[1][20:100], n_jobs=1)  # cautious: few senders
+    caught = [(model.decision_function(mail[0][100:]) > 0).mean() for model in (stockade.load(site.model), by_hand)]
+    assert caught[0] > caught[1] - 0.1 > 0.5
     assert b'stockade_last_retrain{result="replaced"} 1.0' in generate_latest(Metrics(1, site.model))
+
+
+def test_a_model_that_is_older_than_some_settings_can_be_retrained(cli, site):
+    shutil.copy(Path(__file__).parents[1] / "modelfile/saved/2/mail-tiered.stockade", site.model)
+    newer = '[protected_names]\n"Dana Example" = ["dana@corp.example"]\n[sign_weights]\nnear_domain = 0.1\n'
+    (site.folder / "stockade.toml").write_text(SETTINGS + newer)
+    assert cli(*RETRAIN, "--force")[0] == 0
+    judge = Judge.load(site.model, site.folder / "stockade.toml")
+    assert judge(message("agenda", From="Dana Example <a@far.test>"), "").spam
+
+
+def test_the_next_model_keeps_the_rate_and_the_number_of_words(cli, site, mail):
+    stockade.train(malicious=mail[0], benign=mail[1], max_fpr=0.05, words=60, output=site.model, n_jobs=1)
+    assert cli(*RETRAIN, "--force")[0] == 0
+    assert stockade.load(site.model).recipe.options == {"max_fpr": 0.05, "words": 60}
 
 
 def test_the_units_are_valid(tmp_path):

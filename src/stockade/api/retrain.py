@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stockade.api.train import train
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output, replace_atomically
 from stockade.core.notes import ListedNote, audience
 from stockade.detector.detector import Detector
-from stockade.detector.file.store import save
+from stockade.detector.file.store import load_detector, save
 from stockade.formats.documents.finding import Document, documents_in, read_documents, require_paths
-from stockade.kinds.mail.delivery import SiteDetector, for_site, relays_of, trust_gained
+from stockade.kinds.mail.delivery import SiteDetector, for_site, known_to, options_of, relays_of, trust_gained
 from stockade.server.judge import Judge
 from stockade.server.retraining.gate import SPAM, Mistakes, compare, objections
 from stockade.server.retraining.mailboxes import filed_mail, reported_mail
@@ -25,6 +25,7 @@ from stockade.server.retraining.plan import RetrainPlan
 from stockade.server.retraining.record import RetrainRecord
 from stockade.server.retraining.sifting import Exhibit, sift
 from stockade.server.retraining.stored import CATEGORIES, stored_facts
+from stockade.server.settings import Settings
 
 DAY = 24 * 3600
 HELD_OUT_ONE_IN = 5  # of the latest mail
@@ -53,9 +54,7 @@ def retrain(
 def _retrain(
     model: PathLike, config: PathLike, earlier: RetrainRecord, dry_run: bool, force: bool, n_jobs: int
 ) -> Retraining:
-    live = Judge.load(model, config)
-    if not isinstance(live.detector, SiteDetector):
-        raise StockadeError(f"{model} is not a mail model; train another with stockade train.")
+    live = _live_judge(model, config)
     plan = RetrainPlan.parse(live.settings.retrain, config)
     require_paths([*plan.trusted_spam, *plan.trusted_ham, *plan.extra_spam, *plan.extra_ham])
     if not dry_run:
@@ -83,6 +82,15 @@ def _retrain(
             RetrainRecord(time.time(), "replaced" if replacing else "kept", against, trusted_set, fewest), model
         )
     return Retraining(latest + trusted, against)
+
+
+def _live_judge(model: PathLike, config: PathLike) -> Judge:
+    """A model that is too old for some of the settings goes without them, so that it can be replaced."""
+    detector = load_detector(model)
+    if not isinstance(detector, SiteDetector):
+        raise StockadeError(f"{model} is not a mail model; train another with stockade train.")
+    settings = Settings.read(config)
+    return Judge(for_site(detector, known_to(detector, settings.site)), settings)
 
 
 def _trusted_identities(paths: Iterable[str], is_ham: bool) -> set[int]:
@@ -126,7 +134,9 @@ def _trained(mail: list[Exhibit], plan: RetrainPlan, live: Judge, n_jobs: int) -
     if not spam or not ham:
         label = "ham" if spam else "spam"
         raise StockadeError(f"There is no {label} to learn from; check {label}_folders and days, or add extra_{label}.")
-    options: dict[str, Any] = {} if plan.max_fpr is None else {"max_fpr": plan.max_fpr}
+    options = dict(options_of(live.detector))
+    if plan.max_fpr is not None:
+        options["max_fpr"] = plan.max_fpr
     return train(
         malicious=spam,
         benign=ham,

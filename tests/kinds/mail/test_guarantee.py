@@ -8,6 +8,7 @@ import pytest
 from mail_forms import sent, under_cover
 from random_edits import ATTACKERS, check_mail, odd_messages
 from samples import message
+from site_mail import received
 
 import stockade
 from stockade import ThreatModel
@@ -129,6 +130,15 @@ def test_no_forged_header_excuses_a_program_in_unauthenticated_mail(tiered, late
     spam = sent(under_cover("invoice.exe", b"MZ" + bytes(200)))
     result = stockade.audit(tiered, malicious=[spam], benign=later[1][:5], n_jobs=1)
     assert np.isinf(result.variants["forged headers alone"].lower_bound).all()
+
+
+@pytest.mark.parametrize(("domain", "is_proven"), [("stranger.test", True), ("ledgerly.example", False)])
+def test_a_forged_header_excuses_a_script_only_in_mail_from_a_known_senders_server(tiered, later, domain, is_proven):
+    results = f"Authentication-Results: mx.corp.example; dkim=pass header.d={domain}\n"
+    head = (results + received("45.1.2.3", f"mail.{domain}")).encode()
+    spam = head + sent(under_cover("invoice.js", b"x"), sender="<a@other.test>")
+    result = stockade.audit(tiered, malicious=[spam], benign=later[1][:5], n_jobs=1)
+    assert np.isinf(result.variants["forged headers alone"].lower_bound[0]) == is_proven
 
 
 def test_explain_gives_the_audits_bound(audit, tiered, later):

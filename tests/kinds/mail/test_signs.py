@@ -42,14 +42,14 @@ def signs_in(content):
         ("plan.doc", OLD_DOCUMENT, set()),
         ("plan.v2.docx", zipped({"word/document.xml": "x"}), set()),
         ("report.csv.zip", zipped({"report.csv": "x"}), set()),
-        ("source.zip", zipped({f"lib{number}.js": "x" for number in range(30)}), set()),
+        ("source.zip", zipped({f"app/lib/{number}.js": "x" for number in range(30)}), {"source_code"}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_attachments_that_training_never_showed(name, file, signs, tiered, later):
     content = carrying(next(own for own in later[1] if b"pat@corp" in own), name, file)
     assert signs_in(content) == signs
-    assert (tiered.decision_function(content)[0] > 0) == bool(signs - {"pdf_script"})
+    assert (tiered.decision_function(content)[0] > 0) == bool(signs - {"pdf_script", "source_code"})
 
 
 def test_a_damaged_archive_is_no_error():

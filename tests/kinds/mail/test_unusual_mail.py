@@ -115,3 +115,45 @@ def test_one_senders_mail_or_one_thread_has_one_key():
     examples = MAIL.read_examples(Sources(malicious=mail[:1], benign=mail[1:]))
     keys = np.array([sender_key(envelope) for envelope in examples.envelopes], np.uint64)
     assert (keys[:, None] == keys).sum(axis=1).tolist() == [2, 2, 1, 2, 2]
+
+
+BOUNCE = """This is the mail system. Your message could not be delivered to the following recipient, and is returned.
+The remote server said: mailbox unavailable, delivery failed permanently. Please contact your administrator."""
+RESET = "We received a request to reset the password for your account. Click the link below, which expires in minutes."
+
+
+def test_bounces_and_notices_are_delivered_when_only_spam_had_their_words(site, later):
+    chance = random.Random(0)
+    words = f"{BOUNCE} {RESET}".split()
+    spam = [
+        edited_message(mail, chance.sample(words, 12), []) if number % 8 == 0 else mail
+        for number, mail in enumerate(site[0])
+    ]
+    detector = stockade.train(malicious=spam, benign=site[1], n_jobs=1)
+    for text in (BOUNCE, RESET):
+        assert not (detector.decision_function([with_text(mail, text) for mail in later[1][:100]]) > 0).any()
+    assert (detector.decision_function(later[0]) > 0).mean() > 0.9
+
+
+@pytest.mark.parametrize("is_a_disguise", [False, True])
+def test_a_mail_servers_address_earns_credit_unless_spam_poses_as_one(site, later, is_a_disguise):
+    def from_daemon(mail):
+        return re.sub(rb"(?m)^From:.*", b"From: MAILER-DAEMON@far.test", mail)
+
+    spam = [from_daemon(mail) if is_a_disguise and number % 5 == 0 else mail for number, mail in enumerate(site[0])]
+    detector = stockade.train(malicious=spam, benign=site[1], n_jobs=1)
+    pull = detector.scorer["envelope"].scorer.pulls[detector.recipe.position["claim:daemon"]]
+    assert pull > 0 if is_a_disguise else pull < -1
+    assert (detector.decision_function(list(map(from_daemon, later[0]))) > 0).mean() > 0.85
+
+
+@pytest.mark.parametrize("added", [["".join(map(chr, range(0x4E00, 0x4F00)))], GERMAN.split() + RUSSIAN.split() * 3])
+def test_added_foreign_words_do_no_more_to_the_text_tier_than_benign_ones(trained, later, added):
+    detector, _ = trained
+
+    def text_scores(words):
+        samples = [mail_tokens(edited_message(mail, words, [])) for mail in later[0][:40]]
+        return detector.scorer["text"].scorer.scores(detector.recipe.encode_samples(samples))
+
+    assert text_scores(added).mean() > text_scores(WORK[:15]).mean()
+    assert text_scores(added).mean() > text_scores([]).mean() - 0.8

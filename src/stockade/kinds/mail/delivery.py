@@ -81,6 +81,18 @@ def for_site(detector: AnyDetector, settings: SiteSettings) -> AnyDetector:
     return replace(detector, recipe=replace(recipe, site=site), scorer=scorer)
 
 
+def known_to(detector: Detector, settings: SiteSettings) -> SiteSettings:
+    """The settings without those that `for_site` would refuse, because the model is older than they are."""
+    recipe = detector.recipe
+    tokens = recipe.position if isinstance(recipe, SiteRecipe) else {}
+    written = dict(settings.written)
+    weights = settings.sign_weights.items()
+    written["sign_weights"] = {name: weight for name, weight in weights if sign_token(name) in tokens}
+    if sign_token("protected_name") not in tokens:
+        written.pop("protected_names", None)
+    return SiteSettings.parse(written)
+
+
 def _with_sign_weights(scorer: Scorer, recipe: SiteRecipe, given: Mapping[str, float]) -> Scorer:
     """The scorer with an admin's weights in its guard, and in its tier of signs if it has one."""
 
@@ -110,6 +122,11 @@ def standing(detector: Detector, settings: SiteSettings, message: bytes, samples
 def relays_of(detector: Detector) -> list[str]:
     """The relays that a detector trusts, as `--trusted-relays` takes them."""
     return _site_of(detector).relays.names()
+
+
+def options_of(detector: Detector) -> Mapping[str, Any]:
+    """The rate and the number of words that its training was asked for, if any."""
+    return detector.recipe.options if isinstance(detector.recipe, SiteRecipe) else {}
 
 
 def trust_gained(live: Detector, new: Detector) -> list[str]:

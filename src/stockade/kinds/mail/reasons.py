@@ -62,6 +62,7 @@ _SENTENCES = {
     "claim:from=": "it was not sent from the sender's own domain",
     "claim:bounce=True": "its bounces go to the domain that sent it",
     "claim:bounce=": "its bounces go to another domain than the one that sent it",
+    "claim:daemon": "it says that a mail server wrote it, as a bounce does",
     "claim:skew=none": "its date agrees with its arrival",
     "claim:skew=": "its date is missing or far from its arrival",
     "form:date=": "the way its date is written",

@@ -3,8 +3,7 @@
     score = grouped score + (against - credit) / (against + credit)
 
 `against` adds up the positive log odds, and `credit` the sizes of the negative ones and `DOUBT`. So the balance is -1
-without evidence and stays under 1 however long the text is, and a token that was seen only once has its say. Some
-columns mark a language that the benign mail lacked. There every known word comes from spam, so the balance stays -1.
+without evidence and stays under 1 however long the text is, and a token that was seen only once has its say.
 Saved models depend on `DOUBT`.
 """
 
@@ -14,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from stockade.core.archive import Archive, require
+from stockade.core.archive import Archive
 from stockade.core.arrays import Array, Matrix
 from stockade.core.bulk import compiled_in_bulk
 from stockade.models.tokens.grouped_scorer import GroupedScorer
@@ -27,8 +26,7 @@ TYPICAL_ODDS = 250.0  # Σ |odds| in a message
 # The sums, each of which is followed by the same for hidden tokens.
 _AGAINST = 0
 _FOR = 2
-_UNFAMILIAR = 4
-_N_SUMS = 6
+_N_SUMS = 4
 
 
 @compiled_in_bulk()
@@ -42,7 +40,7 @@ def _add_balances(sums: Array, scores: Array) -> None:
         against += sums[row, first + _AGAINST + 1]
         credit += sums[row, first + _FOR + 1]
         with_hidden = (against - credit) / (against + credit)
-        scores[row] += LEAST_BALANCE if sums[row, first + _UNFAMILIAR] else max(as_shown, with_hidden)
+        scores[row] += max(as_shown, with_hidden)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +49,6 @@ class BalanceScorer(SumScorer):
 
     grouped: GroupedScorer
     odds: Array  # per column, the length's included
-    unfamiliar: Array  # the columns that mark such a language
 
     @property
     def n_columns(self) -> int:
@@ -64,11 +61,7 @@ class BalanceScorer(SumScorer):
     @cached_property
     def _by_column(self) -> tuple[Array, Array]:
         """Each column's amount, and the sum that it goes into."""
-        amounts = np.abs(self.odds)
-        slots = (self.odds < 0) * np.int8(_FOR)
-        amounts[self.unfamiliar] = 1
-        slots[self.unfamiliar] = _UNFAMILIAR
-        return amounts, slots
+        return np.abs(self.odds), (self.odds < 0) * np.int8(_FOR)
 
     def tally(self) -> Tally:
         amounts, slots = self._by_column
@@ -82,20 +75,16 @@ class BalanceScorer(SumScorer):
     def effects(self, row: Matrix) -> Array:
         odds = self.odds[row.indices]
         odds = np.where(row.data < 0, np.maximum(odds, 0), odds)
-        is_unfamiliar = self._by_column[1][row.indices] == _UNFAMILIAR
-        balance = is_unfamiliar * LEAST_BALANCE if is_unfamiliar.any() else odds / (np.abs(odds).sum() + DOUBT)
-        return self.grouped.effects(row) + balance
+        return self.grouped.effects(row) + odds / (np.abs(odds).sum() + DOUBT)
 
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, grouped=self.grouped.with_threshold(threshold))
 
     def store(self, archive: Archive) -> None:
         self.grouped.store(archive.section("grouped"))
-        archive.put(odds=self.odds, unfamiliar=self.unfamiliar)
+        archive.put(odds=self.odds)
 
     @classmethod
     def restore(cls, archive: Archive, n_columns: int) -> Self:
-        unfamiliar = archive.array("unfamiliar", "i", None)
-        require(((unfamiliar >= 0) & (unfamiliar < n_columns)).all(), "list of languages")
         grouped = GroupedScorer.restore(archive.section("grouped"), n_columns)
-        return cls(grouped, archive.array("odds", "f", n_columns), unfamiliar)
+        return cls(grouped, archive.array("odds", "f", n_columns))

@@ -34,9 +34,10 @@ CASES = np.array(
         (0, 0, BODY, 1.0),
         (25, 0, BODY, 0.5),
         (10_000, 0, BODY, 0.3),
-        (0, 0, HEADER, 0.1),
+        (0, 0, HEADER, 0.3),
         (0, 0, ROUTE, 0.1),
         (0, 1, BODY, 0.1),
+        (10_000, 1, BODY, 0.4),  # only a route can bear this one, so mail without routes is spared it
     ]
 )
 N_REWORDED = 10
@@ -104,13 +105,14 @@ def solve_heaviest(
         content=np.zeros(N_REWORDED + HEAVIEST_CONTENT),
         undiluted=np.zeros(HEAVIEST_UNDILUTED),
     )
+    cases = CASES if (tokens.places == ROUTE).any() else CASES[:-1]
     bias = -1.0
     random = np.random.default_rng(seed)
     n_epochs = np.clip(STEPS // len(rows), LEAST_EPOCHS, MOST_EPOCHS)
     for pace in np.linspace(FIRST_RATE, 0, n_epochs * len(rows)).reshape(n_epochs, -1):
         order = random.permutation(rows)
         donors = random.choice(rows[~malicious[rows]], len(rows))
-        bias = _epoch(mail, order, donors, pace, by_token, table, bias, limits, CASES, scratch)
+        bias = _epoch(mail, order, donors, pace, by_token, table, bias, limits, cases, scratch)
     return tokens.parts @ table[:, _WEIGHT], bias
 
 

@@ -32,7 +32,7 @@ class RetrainPlan:
     latest_days : A fifth of the mail of this many latest days is kept out of training, to compare the models on.
     max_corrections : The most corrections to believe from one user. The latest are kept.
     max_messages : The most messages of each class to train on. The latest are kept.
-    max_fpr : The false-positive rate to aim at. Default: as for `train`.
+    max_fpr : The false-positive rate to aim at. Default: the one that the live model was trained for.
     """
 
     maildirs: tuple[str, ...]

@@ -14,7 +14,7 @@ from stockade.server.retraining.stored import NOTICES, OTHER, Stored, stored_fac
 
 NARROW_SCORE = 0.5  # up to here, the live model only just flags a message
 SURE_SCORE = 1.0  # beyond this, on either side of zero, it is sure
-GLARING_SCORE = 3.0  # a notice that scores above this is phishing, which the model must not forget
+GLARING_SCORE = 2.0  # a notice that scores above this is phishing, which the model must not forget
 FEW_OVERRULINGS = 5  # of sure verdicts, which any user may make
 
 

@@ -16,21 +16,17 @@ from stockade.kinds.mail.edits import FORGED, EditRules
 from stockade.kinds.mail.evasion.bounds import Proof
 from stockade.kinds.mail.evasion.editor import MessageEditor, with_forged_header
 from stockade.kinds.mail.evasion.side_effects import unspaced_words
-from stockade.kinds.mail.features.languages import LANGUAGES_OF, commonest_words, language_tokens
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.token_sources import TokenSource
 from stockade.kinds.mail.features.tokens import Tokens, mail_tokens
 from stockade.kinds.mail.weights import summed_parts, token_weights
 from stockade.models.banks.scorer import Bank
 from stockade.models.scorer import Scorer
-from stockade.models.tokens.balance_scorer import BalanceScorer
 
 MAX_EDITS = 1500
-N_LANGUAGES = 4  # whose commonest words are tried
 LENGTHENING = 1e-6  # the gain of a word without weight, which still dilutes the others
 # These can take evidence away, whatever they earn themselves; so can any word in the sender's name.
 _CANCELLING = ("header:cc", "header:list-id")
-_OTHER_SCRIPT = [chr(0x1200 + 8 * number) * 24 for number in range(30)]  # long words of Ethiopic letters
 
 
 class MessageEdits(NamedTuple):
@@ -140,12 +136,6 @@ class MailAttack:
         return columns, gains[columns]
 
     @cached_property
-    def unfamiliar(self) -> set[str]:
-        """The tokens of the languages that a tier goes easy on, because its benign mail lacked them."""
-        tiers = [tier for tier in summed_parts(self.scorer) if isinstance(tier, BalanceScorer)]
-        return {self.recipe.vocabulary[column] for tier in tiers for column in tier.unfamiliar.tolist()}
-
-    @cached_property
     def openings(self) -> Array:
         """The edits whose effects no weight foretells: forging, and the additions that cancel evidence."""
         position = self.recipe.position
@@ -153,24 +143,6 @@ class MailAttack:
         best_name = names[np.argsort(self.slopes[names].sum(axis=1), kind="stable")[:1]]
         headers = [position[token] for token in _CANCELLING if token in position]
         return np.array([self.attackers[0][0].forged, *best_name, *headers])
-
-
-def foreign_words(tokens: Tokens, languages: set[str]) -> list[str]:
-    """The fewest words found that make a message seem to be in one of these languages; none if it already does."""
-    if not languages or not languages.isdisjoint(tokens.others):
-        return []
-    body = tokens.body
-    common = [word for word in body.visible if word in LANGUAGES_OF]
-    pools = [
-        _OTHER_SCRIPT,
-        *(sorted(commonest_words([name]) - body.visible) for name in sorted(languages)[:N_LANGUAGES]),
-    ]
-    for count in range(1, len(_OTHER_SCRIPT) + 1):
-        for words in (pool[:count] for pool in pools if len(pool) >= count):
-            lines = body.visible_lines + "".join(f"{word}\n" for word in words).encode()
-            if not languages.isdisjoint(language_tokens(lines, body.n_visible + count, common + words)):
-                return words
-    return []
 
 
 def _awkwardness(token: str) -> int:
@@ -192,10 +164,7 @@ class _EditableMessage:
         if not (self._start and "has:html" in self._start.others):  # elsewhere a link would show its words
             usable &= ~np.isin(attack.sources[padding], (TokenSource.LINK, TokenSource.URL))
         removals = self._rewordable()
-        self._disguise = foreign_words(self._start, attack.unfamiliar) if self._start else []
         openings = np.setdiff1d(attack.openings, shown)
-        if self._disguise:  # all of its words are one step for the search, in the column of unknown words
-            openings = np.append(openings, len(attack.recipe.vocabulary))
         self._columns = np.r_[padding[usable], removals, openings]
         is_word = attack.sources[padding[usable]] == TokenSource.WORD
         additions = np.where(is_word, EditSort.ADDITION, EditSort.ADDITION_ELSEWHERE)
@@ -224,7 +193,6 @@ class _EditableMessage:
         # An unreadable message is flagged as it is, but nothing is proven about a readable version.
         bound = proof.cost(self._start) if self._start else rules.least_cost
         costs = np.where(allowed & bool(self._start), limits.cost[columns], np.inf)
-        costs[columns == len(rules.vocabulary)] *= len(self._disguise)
         return Offer(sorts=self._sorts, costs=costs, gains=self._gains, bound=bound)
 
     def named(self, edits: Edits) -> MessageEdits:
@@ -232,7 +200,6 @@ class _EditableMessage:
         columns = self._columns[list(edits)]
         is_removal = self._sorts[list(edits)] == EditSort.REMOVAL
         added = [vocabulary[column] for column in columns[~is_removal].tolist() if column < len(vocabulary)]
-        added += self._disguise if len(vocabulary) in columns else []
         added += [FORGED] if len(vocabulary) + 1 in columns else []
         return MessageEdits(tuple(added), tuple(vocabulary[column] for column in columns[is_removal].tolist()))
 

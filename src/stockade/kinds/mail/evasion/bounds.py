@@ -24,7 +24,7 @@ from stockade.kinds.mail.features.tokens import Tokens
 from stockade.kinds.mail.weights import summed_parts
 from stockade.models.scorer import Scorer
 from stockade.models.tokens import heaviest_scorer as heaviest
-from stockade.models.tokens.balance_scorer import LEAST_BALANCE, BalanceScorer
+from stockade.models.tokens.balance_scorer import BalanceScorer
 from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, LENGTH, PLAIN, CappedScorer
 from stockade.models.tokens.grouped_scorer import GroupedScorer, group_scale
 from stockade.models.tokens.sums import SumScorer
@@ -143,8 +143,7 @@ class _BalanceBound(_GroupedBound):
     def _least_score(self, row: SparseRows, taken: Array, brought: Array) -> float:
         worst = _worst_row(row, self.scorer.odds[: len(taken)], taken, brought)
         balance = self.scorer.scores(worst)[0] - self._grouped.scores(worst)[0]
-        is_foreign = brought[self.scorer.unfamiliar].any()
-        return super()._least_score(row, taken, brought) + (LEAST_BALANCE if is_foreign else float(balance))
+        return super()._least_score(row, taken, brought) + float(balance)
 
 
 class _Rewordings(NamedTuple):

@@ -22,7 +22,7 @@ from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.site_recipe import SiteRecipe
 from stockade.kinds.mail.features.token_sources import FORGEABLE, TokenSource, token_source
 from stockade.kinds.mail.features.tokens import Tokens
-from stockade.kinds.mail.trust.signs import FROM_KNOWN_SENDER, MOVED_BY_FORGING, MOVED_BY_NAME, SIGNS, sign_token
+from stockade.kinds.mail.trust.signs import MOVED_BY_FORGING, MOVED_BY_NAME, SIGNS, sign_token
 
 # The starts of the tokens that an edit can take away or bring.
 _DOUBTS = ("has:broken_mime", "has:ambiguous_mime", "has:unexplained_bytes")
@@ -52,7 +52,7 @@ _MOVED_BY_ADDING = {
 _MOVED_BY_REWORDING = {TokenSource.WORD: _IN_BODY, TokenSource.SUBJECT: _IN_SUBJECT}
 _MOVED_BY_FORGING = ("has:foreign_link", *MOVED_BY_FORGING, *MOVED_BY_NAME)
 _MOVED_BY_A_NEW_PART = ("has:html_only", "form:boundary=")
-_OF_THE_ADDRESS = ("from:", "form:mailbox=", "form:own_id=")
+_OF_THE_ADDRESS = ("from:", "form:mailbox=", "form:own_id=", "claim:from=", "claim:daemon")
 _OF_ANY_LINK = ("url:.", "url:shape=")
 
 _OF_ONE_READING = (
@@ -144,12 +144,7 @@ class SideEffects:
         """The signs that some other From address could turn into warnings. The site must vouch for that address."""
         if not isinstance(self.recipe, SiteRecipe):
             return []
-        site = self.recipe.site
-        arrival = site.arrival(tokens.envelope.trace)
-        if not (arrival.logged_in or arrival.believed_domains()):
-            return []
-        excepted = [exception.partition(" ")[0] for exception in site.senders.exceptions]
-        return [sign_token(name) for name in (*FROM_KNOWN_SENDER, "login_form", *excepted)]
+        return list(map(sign_token, self.recipe.site.open_to_softening(tokens.envelope)))
 
     def _moved_in_header(self, tokens: Tokens) -> Array:
         """Marks the tokens that edits can move only in a header of this message's form."""

@@ -1,9 +1,9 @@
 """The recipe of the tiered and the capped model: a message's tokens, and what the site makes of its envelope."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,6 +39,7 @@ class SiteRecipe(MailRecipe):
     site: Site
     gaps: tuple[str, ...] = ()  # as `caveats`
     doubtful: frozenset[str] = frozenset()  # the addresses of hosts that relayed little but spam
+    options: Mapping[str, Any] = field(default_factory=dict)  # of `train`, that a retraining is to keep
 
     @property
     def n_columns(self) -> int:
@@ -102,6 +103,7 @@ class SiteRecipe(MailRecipe):
     def store(self, archive: Archive) -> None:
         archive.put_lines("vocabulary", self.vocabulary)
         archive.put(pairs=self.pairs, common_phrases=self.common_phrases)
+        archive.metadata["options"] = dict(self.options)
         archive.put_lines("doubtful", sorted(self.doubtful))
         archive.put_lines("gaps", self.gaps)
         self.site.store(archive.section("site"))
@@ -116,4 +118,6 @@ class SiteRecipe(MailRecipe):
         if "doubtful" not in archive:  # format 2
             return recipe
         phrases = archive.array("common_phrases", "u", None)
-        return replace(recipe, doubtful=frozenset(archive.lines("doubtful")), common_phrases=phrases)
+        options = archive.metadata.get("options", {})
+        require(isinstance(options, dict) and options.keys() <= {"max_fpr", "words"}, "list of options")
+        return replace(recipe, doubtful=frozenset(archive.lines("doubtful")), common_phrases=phrases, options=options)

@@ -34,6 +34,7 @@ class Corpus:
     sources: Array  # per column, its `TokenSource`
     grams: Matrix  # (columns, 4-grams), for the words of the body and the subject
     least_count: int  # of the messages that a token must be in, unless one is malicious
+    least_benign: Array  # per column, the share of the benign messages that is taken to hold it at the least
     folds: Folds
     seed: int
     n_jobs: int
@@ -58,7 +59,10 @@ class Corpus:
         rows = self.folds.learned(fold)
         by_class = self._all_counts - self._counts_in(np.setdiff1d(self.folds.learned(), rows, assume_unique=True))
         by_class *= (by_class[0] > 0) | (by_class[1] >= self.least_count)
-        return Counts(rows, by_class, np.bincount(~self.malicious[rows], minlength=2))
+        totals = np.bincount(~self.malicious[rows], minlength=2)
+        least_benign = np.minimum(self.least_benign, by_class[0] / max(totals[0], 1))  # never enough to earn credit
+        by_class[1] = np.maximum(by_class[1], least_benign * totals[1])
+        return Counts(rows, by_class, totals)
 
     @cached_property
     def _all_counts(self) -> Array:

@@ -14,7 +14,7 @@ from stockade.models.scorer import Scorer
 from stockade.models.tiers.joining import FittedTier
 from stockade.models.tokens.balance_scorer import LEAST_BALANCE, BalanceScorer
 from stockade.models.tokens.capped_scorer import FORM
-from stockade.models.tokens.grouped_scorer import NO_CEILING, GroupedScorer, group_scale
+from stockade.models.tokens.grouped_scorer import GroupedScorer, group_scale
 from stockade.models.tokens.heaviest_scorer import HeaviestScorer
 
 MANY_SENDERS = 200
@@ -25,9 +25,12 @@ ENVELOPE_ROOM = 0.4
 TEXT_MARGIN = 1.0  # the SVM's own
 
 
-def with_floors(tiers: Sequence[FittedTier], malicious: Array, n_senders: int) -> list[FittedTier]:
-    """`n_senders` wrote the benign mail. A guard on its own cannot be cautious, as no other tier catches the rest."""
-    caution = max(0.0, 1 - n_senders / MANY_SENDERS) if len(tiers) > 1 else 0.0
+def caution_for(n_senders: int) -> float:
+    """How little the benign mail of so many senders says about strangers, from 0 to 1."""
+    return max(0.0, 1 - n_senders / MANY_SENDERS)
+
+
+def with_floors(tiers: Sequence[FittedTier], malicious: Array, caution: float) -> list[FittedTier]:
     return [replace(tier, floor=_floor_of(tier, malicious, caution)) for tier in tiers]
 
 
@@ -52,5 +55,5 @@ def _formatting_alone(scorer: Scorer) -> float:
     if isinstance(scorer, BalanceScorer):
         return _formatting_alone(scorer.grouped) + LEAST_BALANCE
     assert isinstance(scorer, GroupedScorer)
-    raising = (scorer.ceilings[scorer.groups] < NO_CEILING) & (scorer.pulls > 0)
+    raising = (scorer.groups == scorer.ceilings.argmin()) & (scorer.pulls > 0)
     return scorer.bias + float(min(scorer.ceilings.min(), scorer.pulls[raising].sum() * group_scale(0.0)))

@@ -1,7 +1,7 @@
 """What each tier of a mail model reads, and fitting it. A fit is called with the number of the fold to hold out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from stockade.core.arrays import Array, Matrix
 from stockade.kinds.mail.features.token_sources import FORGEABLE, TokenSource
+from stockade.kinds.mail.training.automatic_mail import ELSEWHERE
 from stockade.kinds.mail.training.corpus import Corpus, Counts
 from stockade.models.tokens.balance_scorer import BalanceScorer
 from stockade.models.tokens.capped_scorer import CONTENT, CREDIT, FORM, PLAIN, SENDER_CREDIT, Caps
@@ -22,6 +23,7 @@ Groups: TypeAlias = Mapping[tuple[TokenSource, ...], float]  # the sources in ea
 
 CAPS = Caps(credit=2.0, sender_credit=0.7, form=0.5)
 MAX_EVIDENCE = 0.5  # for one token of the text, without its 4-grams, so that no everyday word decides
+MAX_HEADER_EVIDENCE = 1.0  # for one token of the header or the route, and down to half of it with few senders
 MAX_CREDIT = 0.025  # for a word, or any other token that padding can add
 MAX_SENDER_CREDIT = 0.3  # for the sender's domain and habits
 MAX_ROUTE_CREDIT = 1.0
@@ -41,10 +43,13 @@ SVM_PSEUDO_COUNT = 0.2
 TEXT_POWER = 0.75
 GRAM_VALUE = 0.5  # beside a word's own
 LAYOUT_CEILING = 0.25
+LINKS_CEILING = 0.5  # in the envelope, which reads no word that could speak for an ordinary link
+DAEMON_PULL = -4.0  # about -0.45 of the envelope's score
 BALANCE_PSEUDO_COUNT = 0.05
 LEAST_BALANCED_ODDS = 1.1  # three to one
 BALANCE_POWER = 1.5
 BENIGN_FACTOR = 2.0  # on a benign token's odds, since rare benign tokens are not kept and rare malicious ones are
+FOREIGN_CREDIT = 100.0  # for a language that the benign mail lacks: as much as three of the best benign words
 
 FORMATTING = (TokenSource.FORM, TokenSource.LAYOUT, TokenSource.FIELD)
 _UNGUARDED = (
@@ -79,6 +84,7 @@ class GuardFit:
     """Fits the tier that reads every part of a message and carries the guarantee."""
 
     corpus: Corpus
+    caution: float = 0.0  # as `caution_for` gives it
 
     @cached_property
     def _X(self) -> Matrix:
@@ -127,7 +133,8 @@ class GuardFit:
             MAX_CREDIT,
         )
         in_text = np.isin(roles, (CONTENT, UNDILUTED))
-        most_evidence = np.select([in_text, is_evidence], [MAX_EVIDENCE, np.inf], 0)
+        in_header = MAX_HEADER_EVIDENCE * max(0.5, 1 - self.caution)
+        most_evidence = np.select([in_text, is_evidence], [MAX_EVIDENCE, in_header], 0)
         return Priors(seen, PRIOR_MEAN * spreads * in_text, spreads, -most_credit, most_evidence)
 
     def _gram_priors(self, counts: Counts, is_content: Array) -> Priors:
@@ -149,7 +156,6 @@ class GroupedFit:
     groups: Groups
     power: float = 0.5  # of a token's log odds, for its value
     with_grams: bool = False
-    needs_route: bool = False
 
     @cached_property
     def _group_of(self) -> Array:
@@ -180,8 +186,29 @@ class GroupedFit:
             self._X, corpus.malicious, counts.rows, parts, values, groups, sizes, corpus.seed
         )
         ceilings = np.array([LAYOUT_CEILING if TokenSource.LAYOUT in group else NO_CEILING for group in self.groups])
-        needed = list(self.groups).index(_ROUTE) if self.needs_route else None
-        return GroupedScorer(pulls.astype(np.float32), masses.astype(np.float32), groups, ceilings, bias, needed)
+        return GroupedScorer(pulls.astype(np.float32), masses.astype(np.float32), groups, ceilings, bias)
+
+
+@dataclass(frozen=True, eq=False)
+class EnvelopeFit:
+    """Fits the tier that reads no words. It abstains on a message without a route."""
+
+    corpus: Corpus
+    daemon: int  # the column that marks a mail server's own message
+
+    @cached_property
+    def _svm(self) -> GroupedFit:
+        return GroupedFit(self.corpus, ENVELOPE_GROUPS)
+
+    def __call__(self, fold: int) -> GroupedScorer:
+        """A bounce has a stranger's route and odd habits, so it gets credit, unless much spam poses as one."""
+        counts = self.corpus.counts(fold)
+        svm = self._svm.fitted(counts)
+        if counts.by_class[0, self.daemon] < ELSEWHERE * counts.totals[0]:
+            svm.pulls[self.daemon] = min(svm.pulls[self.daemon], DAEMON_PULL)
+        groups = list(ENVELOPE_GROUPS)
+        svm.ceilings[groups.index(_LINKS)] = LINKS_CEILING
+        return replace(svm, needed=groups.index(_ROUTE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +216,8 @@ class TextFit:
     """Fits the tier that reads what a message says, and nothing about who sent it."""
 
     corpus: Corpus
-    unfamiliar: Array  # the columns of the languages that the benign mail lacks
+    familiar: Corpus  # without the spam in languages that the benign mail lacks, whose every word would count
+    unfamiliar: Array  # the columns of those languages
 
     @cached_property
     def _svm(self) -> GroupedFit:
@@ -197,12 +225,14 @@ class TextFit:
 
     def __call__(self, fold: int) -> BalanceScorer:
         counts = self.corpus.counts(fold)
-        odds = log_odds(counts.by_class, counts.totals, BALANCE_PSEUDO_COUNT)
-        odds *= (np.abs(odds) >= LEAST_BALANCED_ODDS) & self.corpus.among(*_BALANCED)
+        by_class = self.familiar.counts(fold).by_class
+        odds = log_odds(by_class, counts.totals, BALANCE_PSEUDO_COUNT)
+        odds *= (np.abs(odds) >= LEAST_BALANCED_ODDS) & self.corpus.among(*_BALANCED) & by_class.any(axis=0)
         odds = np.where(odds < 0, -BENIGN_FACTOR, 1) * np.abs(odds) ** BALANCE_POWER
+        odds[self.unfamiliar] = -FOREIGN_CREDIT
         svm = self._svm.fitted(counts)
         # Any spammer can attach a file, or call the text one, so a type of attachment earns nothing.
         is_attachment = self.corpus.among(TokenSource.ATTACHMENT)
         for weights in (svm.pulls, odds):
             weights[is_attachment & (weights < 0)] = 0
-        return BalanceScorer(svm, odds.astype(np.float32), self.unfamiliar)
+        return BalanceScorer(svm, odds.astype(np.float32))

@@ -23,12 +23,14 @@ from stockade.kinds.mail.features.matrix import least_count
 from stockade.kinds.mail.features.site_recipe import NO_PAIRS, OUTSIDE, SiteRecipe
 from stockade.kinds.mail.features.token_sources import TokenSource, token_sources
 from stockade.kinds.mail.fingerprints import sender_key
+from stockade.kinds.mail.training.automatic_mail import least_benign_shares
 from stockade.kinds.mail.training.cleaning import UnfamiliarLanguages, counted_benign, coverage_notes, likely_misfiled
 from stockade.kinds.mail.training.corpus import Corpus
-from stockade.kinds.mail.training.floors import with_floors
-from stockade.kinds.mail.training.tiers import ENVELOPE_GROUPS, GroupedFit, GuardFit, TextFit
+from stockade.kinds.mail.training.floors import caution_for, with_floors
+from stockade.kinds.mail.training.tiers import EnvelopeFit, GuardFit, TextFit
 from stockade.kinds.mail.trust.learning import learn_senders, survey_routes
 from stockade.kinds.mail.trust.signs import FIRES_ABOVE, SIGN_TOKENS, WEAK, flagging_weights, sign_weights
+from stockade.kinds.mail.trust.site import DAEMON
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.folds import Folds
 from stockade.models.tiers.joining import FittedTier, join_tiers
@@ -73,14 +75,18 @@ class TieredTrainer(Trainer[MailExamples]):
         envelopes = [examples.envelopes[row] for row in benign.tolist()]
         senders = learn_senders(recipe.site, envelopes, corpus.folds.of_row[benign])
         examples.notes.extend(senders.notes)
-        recipe = replace(recipe, site=senders.site)
+        recipe = replace(recipe, site=senders.site, options=self._given_options())
         by_signs = np.zeros(len(examples))
         by_signs[benign] = senders.held_out
 
-        tiers = [_guard(recipe, corpus, unfamiliar, by_signs)]
+        # A guard on its own cannot be cautious, as no other tier catches the rest.
+        caution = 0.0 if self.guard_alone else caution_for(len(set(map(sender_key, envelopes))))
+        familiar = _in_familiar_languages(corpus, unfamiliar)
+        tiers = [_guard(recipe, GuardFit(familiar, caution), by_signs)]
         if not self.guard_alone:
-            tiers += _text_and_envelope(recipe, corpus, unfamiliar, routes)
-        tiers = with_floors(tiers, corpus.malicious, len(set(map(sender_key, envelopes))))
+            languages = np.array([recipe.position[token] for token in unfamiliar.tokens], np.int64)
+            tiers += _text_and_envelope(recipe, TextFit(corpus, familiar, languages), routes)
+        tiers = with_floors(tiers, corpus.malicious, caution)
         shares = SHARES if len(tiers) == len(SHARES) else SHARES_WITHOUT_ENVELOPE
         tiers = [replace(tier, share=shares[tier.name]) for tier in tiers]
         joined = join_tiers(tiers, recipe.n_columns, rate, counted, tail_aim=AIM).scorer.in_units_of("guard")
@@ -88,6 +94,12 @@ class TieredTrainer(Trainer[MailExamples]):
         if self.guard_alone:
             scorer = joined["guard"].scorer
         return self.detector(examples, threat, recipe, scorer, np.unique(examples.fingerprints()))
+
+    def _given_options(self) -> dict[str, float]:
+        options: dict[str, float] = {"words": int(self.training.words)} if self.training.words else {}
+        if "max_fpr" in self.training.settings:
+            options["max_fpr"] = float(self.training.settings["max_fpr"])
+        return options
 
     def _supported_rate(self, examples: MailExamples) -> float:
         """Too few benign messages are an error for a rate that the user asked for, and a note for the default."""
@@ -127,6 +139,8 @@ class TieredTrainer(Trainer[MailExamples]):
         distinct = examples.matrix.distinct_rows()
         counts = Counter(token for row in distinct for token in routes[row])
         common = {token for token, count in counts.items() if count >= least_count(len(distinct))}
+        if survey.is_shared:
+            common.add(DAEMON)
         vocabulary = common.union(examples.vocabulary(self.training.words, for_site=True), SIGN_TOKENS, LANGUAGE_TOKENS)
         telltales = commonest_words(unfamiliar.tokens) - commonest_words({*LANGUAGE_TOKENS} - {*unfamiliar.tokens})
         vocabulary -= telltales | {"subject:" + word for word in telltales}  # they would tell only of the language
@@ -146,7 +160,8 @@ class TieredTrainer(Trainer[MailExamples]):
         words = [token.removeprefix("subject:") for token in recipe.vocabulary]
         grams = four_grams(["" if ":" in word else word for word in words] + [""])
         least = least_count(len(examples.matrix.distinct_rows()))
-        return Corpus(X, examples.malicious, sources, grams, least, folds, training.seed, training.n_jobs)
+        shares = np.r_[least_benign_shares(recipe.vocabulary), 0]
+        return Corpus(X, examples.malicious, sources, grams, least, shares, folds, training.seed, training.n_jobs)
 
 
 class CappedTrainer(TieredTrainer):
@@ -155,30 +170,28 @@ class CappedTrainer(TieredTrainer):
     guard_alone = True
 
 
-def _guard(recipe: SiteRecipe, corpus: Corpus, unfamiliar: UnfamiliarLanguages, by_signs: Array) -> FittedTier:
-    """`by_signs` is what the signs of phishing add to each message's out-of-fold score.
-
-    Spam in a language that the benign mail lacks would teach only that the language is spam, so it is left out.
-    """
+def _in_familiar_languages(corpus: Corpus, unfamiliar: UnfamiliarLanguages) -> Corpus:
+    """Without the spam in languages that the benign mail lacks, which would teach only that the language is spam."""
     foreign = unfamiliar.messages & corpus.malicious
-    if foreign.sum() <= MOST_FOREIGN * corpus.malicious.sum():
-        corpus = corpus.without(foreign)
-    guard, held_out = corpus.cross_fit(GuardFit(corpus))
+    return corpus.without(foreign) if foreign.sum() <= MOST_FOREIGN * corpus.malicious.sum() else corpus
+
+
+def _guard(recipe: SiteRecipe, fit: GuardFit, by_signs: Array) -> FittedTier:
+    """`by_signs` is what the signs of phishing add to each message's out-of-fold score."""
+    guard, held_out = fit.corpus.cross_fit(fit)
     guard = replace(guard, weights=guard.weights + _by_column(recipe, sign_weights()))
     return FittedTier("guard", guard, held_out + by_signs)
 
 
-def _text_and_envelope(
-    recipe: SiteRecipe, corpus: Corpus, unfamiliar: UnfamiliarLanguages, routes: list[list[str]]
-) -> list[FittedTier]:
+def _text_and_envelope(recipe: SiteRecipe, text_fit: TextFit, routes: list[list[str]]) -> list[FittedTier]:
     report_progress("Fitting", 2, 4)
-    languages = np.array([recipe.position[token] for token in unfamiliar.tokens], np.int64)
-    tiers = [FittedTier("text", *corpus.cross_fit(TextFit(corpus, languages)))]
+    corpus = text_fit.corpus
+    tiers = [FittedTier("text", *corpus.cross_fit(text_fit))]
     if OUTSIDE in recipe.position:
         report_progress("Fitting", 3, 4)
         # Spam from a doubtful host has no route to learn from, and would teach that lacking one is spam.
         corpus = corpus.without(np.array([route == [OUTSIDE] for route in routes]))
-        tiers.append(FittedTier("envelope", *corpus.cross_fit(GroupedFit(corpus, ENVELOPE_GROUPS, needs_route=True))))
+        tiers.append(FittedTier("envelope", *corpus.cross_fit(EnvelopeFit(corpus, recipe.position[DAEMON]))))
     return tiers
 
 

@@ -116,7 +116,8 @@ class SiteSettings:
     def cautions(self, has_allow_list: bool) -> list[str]:
         """What an admin should hear at start."""
         if not has_allow_list:
-            return []
+            unnamed = "way_in is not set: behind rspamd's own service or a milter, a sender could forge the route"
+            return [] if self.way_in else [unnamed]
         if not self.can_prove_senders:
             return [
                 "the allow list matches nobody until way_in names how mail reaches Stockade, and authserv_id your "

@@ -18,6 +18,9 @@ from stockade.kinds.mail.trust.senders import KnownSenders
 from stockade.kinds.mail.trust.settings import SiteSettings
 from stockade.kinds.mail.trust.signs import FIRES_ABOVE, FROM_KNOWN_SENDER, IN_FORMAT_2, SIGNS, sign_token
 
+DAEMON = "claim:daemon"  # the token of a message that says it is from a mail server, as a bounce does
+
+_DAEMONS = ("mailer-daemon", "postmaster")
 _SKEW_HOURS = (-96, -12, -3, 1, 3, 12, 96)
 _SKEWS = ("weeks_early", "days_early", "hours_early", "none", "just_late", "hours_late", "days_late", "weeks_late")
 
@@ -56,6 +59,8 @@ class Site:
         tokens = [*client_tokens(client), f"claim:from={domain == envelope.domain}", "claim:skew=" + skew]
         if bounce_domain := arrival.bounce_domain:
             tokens.append(f"claim:bounce={domain == bounce_domain}")
+        if envelope.mailbox.partition("@")[0] in _DAEMONS:
+            tokens.append(DAEMON)
         return tokens
 
     def sign_tokens(self, envelope: Envelope) -> list[str]:
@@ -111,6 +116,25 @@ class Site:
         if sign == "login_form" and set(map(domain_of, envelope.form_hosts)) == {domain_of(author.domain)}:
             return "own_form"
         return "excepted" if f"{sign} {author}" in self.senders.exceptions else sign
+
+    def open_to_softening(self, envelope: Envelope) -> list[str]:
+        """The signs that `_softened` might turn into warnings under some other From address."""
+        arrival = self.arrival(envelope.trace)
+        vouched = set(map(domain_of, arrival.believed_domains()))
+        if arrival.logged_in:
+            vouched |= self.senders.own
+        if not vouched:
+            return []
+
+        def is_vouched(address: str) -> bool:
+            return domain_of(address.rpartition("@")[2]) in vouched
+
+        signs = [exception.partition(" ")[0] for exception in self.senders.exceptions if is_vouched(exception)]
+        if any(map(is_vouched, self.senders.own | self.senders.mailboxes)):
+            signs += FROM_KNOWN_SENDER
+        if vouched.issuperset(map(domain_of, envelope.form_hosts)):
+            signs.append("login_form")
+        return signs
 
     def _misuses_a_name(self, envelope: Envelope) -> bool:
         protected = self.settings.protected_names
