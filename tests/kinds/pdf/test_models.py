@@ -139,12 +139,15 @@ def test_no_proof_rests_on_objects_that_saving_the_file_drops(lenient):
     assert lenient.predict(audit.evaded_rows()).tolist() == ["benign", "benign"]
 
 
-def test_a_model_of_every_column_falls_to_real_padding_and_gets_no_proof():
+def test_a_model_of_every_column_falls_to_real_padding_unless_a_script_decides():
     small = [pdf(1 + n % 2) for n in range(12)]
     trained = stockade.train(malicious=small, benign=[pdf(20 + n) for n in range(12)], model="hardened", n_jobs=1)
     audit = stockade.audit(trained, malicious=small[:2], n_jobs=1)
     assert audit.hardness.tolist() == audit.lower_bound.tolist() == [1, 1]
     assert trained.predict(audit.evaded_rows()).tolist() == ["benign", "benign"]
+    scripted, plain = ([pdf(1 + n, script=script) for n in range(12)] for script in (True, False))
+    trained = stockade.train(malicious=scripted, benign=plain, model="hardened", n_jobs=1)
+    assert stockade.audit(trained, malicious=scripted[:1], n_jobs=1).lower_bound.tolist() == [np.inf]
 
 
 def test_a_tables_escaped_names_teach_the_counts_that_files_give():

@@ -4,7 +4,7 @@ The audit of rows works on a file's counts. It proves bounds, and proposes count
 in the file itself, and the ledger keeps it only if that file passes.
 
 A proof about counts holds for files because no addition lowers a count of active content, and none raises another.
-Other counts, such as that of objects, move together, and fall when a file is packed. Nothing is proven from those.
+Other counts, such as that of objects, move together and can fall. A proof must hold whatever they become.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -112,11 +112,12 @@ def audit_files(attack: FileAttack, files: Sequence[bytes], attacker: Attacker) 
     saved, is_editable = _saved_again(attack, files, scanned, caught)
     values = target.values.copy()
     values[target.malicious] = saved
-    on_counts = run_audit(replace(target, values=values), attacker)
+    saved_target = replace(target, values=values)
+    on_counts = run_audit(saved_target, attacker)
 
     proposed = saved.copy()
     proposed[tuple(on_counts.edits[:2].astype(np.int64))] = on_counts.edits[3]
-    bounds = _bounds_for_files(on_counts, scanned, saved)
+    bounds = _bounds_for_files(saved_target, attacker, on_counts.lower_bound, scanned)
     # A file that passes once it is saved again is evaded for free. Its edits are the counts that this changes.
     resists = on_counts.detected
     hardness = np.where(resists, np.inf, 0.0)
@@ -160,13 +161,21 @@ def _saved_again(attack: FileAttack, files: Sequence[bytes], scanned: Array, cau
     return saved, is_editable
 
 
-def _bounds_for_files(on_counts: Audit, scanned: Array, saved: Array) -> Array:
-    """What the bounds on the `saved` counts prove of the files. Failing all else, a flagged file needs one edit."""
-    bounds = on_counts.lower_bound
+def _bounds_for_files(target: Target, attacker: Attacker, bounds: Array, scanned: Array) -> Array:
+    """What holds for the files, given `bounds` on their saved counts. At the least, a flagged file needs one edit."""
+    limits = target.limits
+    one_edit = np.minimum(bounds, limits.least_cost)
+    active = np.isin(target.columns.names, list(ACTIVE_NAMES))
+    loose = limits.movable & ~active
+    if loose.any():
+        blank = limits.blank | (loose & target.columns.categorical)  # a category that training lacked
+        both_ways = limits._replace(rises=limits.rises | loose, falls=limits.falls | loose, blank=blank)
+        never = np.isinf(run_audit(replace(target, limits=both_ways, actions=None), attacker).lower_bound)
+        bounds = np.where(never, np.inf, one_edit)
     # An attacker who appends to a file keeps the counts that saving drops, and so has a head start.
-    holds = np.where(np.isinf(bounds), (saved <= scanned).all(axis=1), (saved == scanned).all(axis=1))
-    holds &= set(on_counts.columns.names) <= set(ACTIVE_NAMES)
-    return np.where(holds, bounds, np.minimum(bounds, on_counts.least_cost))
+    dropped = (scanned - target.values[target.malicious])[:, active]
+    holds = np.where(np.isinf(bounds), (dropped >= 0).all(axis=1), (dropped == 0).all(axis=1))
+    return np.where(holds, bounds, one_edit)
 
 
 def _findings(audit: Audit, n_uneditable: int) -> list[str]:
