@@ -33,7 +33,7 @@ class Change:
         self.margin = nearby.margin_of(parent, metric, *self.bounds, self.coefs, self.residual, tol)
 
     def restate(self):
-        self.residual = nearby.restated(List([self.geometry]), self.signs, self.coefs, self.residual)[0]
+        self.residual = nearby.restated(List([self.geometry]), self.signs, self.coefs, self.residual, False)[0]
 
     def refit(self, margin, tol):
         if margin is None:
@@ -58,6 +58,29 @@ def test_a_nearby_fit_equals_a_fresh_one_and_scores_held_out_rows(sample, n_colu
     bias = change.refit(change.margin if pivoting else None, 1e-5)
     fresh = SVC(kernel=change.kernel.name, C=C, gamma=gamma, tol=1e-5).fit(change.after[change.used], y[change.used])
     np.testing.assert_allclose(change.signs - change.residual + bias, fresh.decision_function(change.after), atol=3e-3)
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+@pytest.mark.parametrize("zeros", [0.0, 0.8, 1.0])
+def test_restated_residuals_are_those_of_the_new_kernel_however_sparse_the_column(zeros, sign):
+    X, y = blobs(4, 200)
+    X[:, -1] *= np.random.default_rng(0).random(len(y)) >= zeros
+    change = Change(X, y, *FORMS[GENTLE], sign, 1, 1e-3)
+    change.restate()
+    expected = change.signs - change.kernel(change.after, change.after) @ change.coefs
+    np.testing.assert_allclose(change.residual, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 2, 64, 65, 1000])
+def test_the_worst_pair_is_the_first_of_the_rows_that_can_move(size):
+    random = np.random.default_rng(size)
+    coefs = random.choice([0.0, 0.5, 1.0], size)
+    residual = random.normal(size=size).round(1) + 0.0
+    gap, _, rising, falling = optimality(residual, coefs, np.zeros(size), np.ones(size))
+    tops = np.where(coefs < 1, residual, -np.inf)
+    bottoms = np.where(coefs > 0, residual, np.inf)
+    assert gap == tops.max() - bottoms.min()
+    assert (rising, falling) == (tops.argmax(), bottoms.argmin())
 
 
 @pytest.mark.parametrize(("gamma", "C"), [(0.0, 1.0), (0.01, 100.0)])

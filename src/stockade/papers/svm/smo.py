@@ -15,15 +15,16 @@ every residual by one constant, which the bias absorbs, and D keeps its precisio
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, helper
+from stockade.core.jit import compiled, helper, in_place, inlined
 
 MAX_WORKING_SET = 1024
 LANES = 32  # working sets are padded to whole vector registers
 _INDEX_MASK = MAX_WORKING_SET - 1
 _BARRED = np.float32(1e30)
+_ALL_BUT_SIGN = 2**63 - 1
 
 
-@helper
+@inlined
 def tagged(value: float, index: int) -> np.int32:
     """A positive value with its index in the lowest bits: an integer maximum vectorises, an argmax does not."""
     return np.int32((np.float32(value).view(np.int32) & ~_INDEX_MASK) | index)
@@ -109,28 +110,37 @@ def optimise_block(
     return solved, steps
 
 
-@compiled
+@inlined
+def _ranked(value: float, row: int, row_mask: int) -> int:
+    """Like `tagged`, in double precision and for either sign. Of equal values, the first row's is the largest."""
+    bits = np.float64(value).view(np.int64)
+    in_order = bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
+    return (in_order | row_mask) - row
+
+
+@in_place
 def optimality(residual: Array, coefs: Array, low: Array, high: Array) -> tuple[float, float, int, int]:
     """The gap left to close, the bias, and the two rows that set the gap."""
-    top = -np.inf
-    bottom = np.inf
-    rising = 0
-    falling = 0
+    row_mask = 1
+    while row_mask < len(coefs):
+        row_mask = 2 * row_mask + 1
+    highest = -_ALL_BUT_SIGN
+    lowest = -_ALL_BUT_SIGN
     free_sum = 0.0
     n_free = 0
     for row in range(len(coefs)):
-        rises = coefs[row] < high[row]
-        falls = coefs[row] > low[row]
-        if rises & (residual[row] > top):
-            top = residual[row]
-            rising = row
-        if falls & (residual[row] < bottom):
-            bottom = residual[row]
-            falling = row
+        room_up = high[row] - coefs[row]
+        room_down = coefs[row] - low[row]
+        highest = max(highest, _ranked(residual[row] - _BARRED * (room_up <= 0), row, row_mask))
+        lowest = max(lowest, _ranked(-residual[row] - _BARRED * (room_down <= 0), row, row_mask))
         # Rounding can leave a coefficient a hair off its bound; such a row does not pin the bias.
-        if min(high[row] - coefs[row], coefs[row] - low[row]) > 1e-9 * (high[row] - low[row]):
-            free_sum += residual[row]
-            n_free += 1
+        is_free = min(room_up, room_down) > 1e-9 * (high[row] - low[row])
+        free_sum += residual[row] * is_free
+        n_free += is_free
+    rising = ~highest & row_mask
+    falling = ~lowest & row_mask
+    top = residual[rising] if coefs[rising] < high[rising] else -np.inf
+    bottom = residual[falling] if coefs[falling] > low[falling] else np.inf
     bias = free_sum / n_free if n_free else (top + bottom) / 2
     return top - bottom, bias, rising, falling
 

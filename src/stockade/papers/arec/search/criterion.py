@@ -65,7 +65,7 @@ def score_candidates(
     for feature in candidates:
         changed = by_column[limits.first[feature] : limits.first[feature + 1]]
         geometries.append(Geometry(parent, changed, -1.0 if selected[feature] else 1.0, metric))
-    residuals = restated(geometries, fold.signs, fold.coefs, fold.residual)
+    residuals = restated(geometries, fold.signs, fold.coefs, fold.residual, np.bool_(False))
     for position in range(len(candidates)):
         feature = candidates[position]
         geometry = geometries[position]

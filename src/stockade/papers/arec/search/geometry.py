@@ -58,12 +58,16 @@ def one_minus_exp(x: np.float32) -> np.float32:
 
 
 @inlined
+def gentle_share(x: np.float32) -> np.float32:
+    """1 - exp(-x) for an x within `GENTLE_LIMIT` of zero."""
+    return x * (np.float32(1) - x * (np.float32(1 / 2) - x * (np.float32(1 / 6) - x * np.float32(1 / 24))))
+
+
+@inlined
 def widened(stored: np.float32, extra: np.float32, form: int) -> np.float32:
     """A pair's stored number after one column adds `extra` to its d times the rate."""
     if form == GENTLE:
-        one = np.float32(1)
-        share = extra * (one - extra * (np.float32(1 / 2) - extra * (np.float32(1 / 6) - extra * np.float32(1 / 24))))
-        return stored + (one - stored) * share
+        return stored + (np.float32(1) - stored) * gentle_share(extra)
     return abs(stored + extra)
 
 

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stockade.core.arrays import Array
-from stockade.core.jit import compiled, helper
+from stockade.core.jit import compiled, helper, inlined
 from stockade.papers.arec.search.geometry import (
+    GENTLE,
     LINEAR,
     Geometry,
     Metric,
     gather,
+    gentle_share,
     move_coefs,
-    move_parent,
     stored_between,
     to_distances,
 )
@@ -78,27 +79,68 @@ def margin_of(
 
 
 @compiled
-def restated(geometries: list[Geometry], signs: Array, coefs: Array, residual: Array) -> Array:
-    """The residuals of the parent's coefficients under each candidate's distances, shape (candidates, rows)."""
+def restated(geometries: list[Geometry], signs: Array, coefs: Array, residual: Array, afresh: bool) -> Array:
+    """The residuals of the parent's coefficients under each candidate's distances, shape (candidates, rows).
+
+    `afresh` ignores an RBF parent's `residual`, so that rounding does not pile up from one parent to the next.
+    """
     residuals = np.empty((len(geometries), len(signs)))
-    is_linear = geometries[0].metric.form == LINEAR
-    start = residual if is_linear else signs
-    for index in range(len(geometries)):
-        for row in range(len(signs)):
-            residuals[index, row] = start[row]
-    if is_linear:
-        for index in range(len(geometries)):
-            _correct_linear(geometries[index], coefs, residuals[index])
-        return residuals
-    # RBF residuals are summed anew. All candidates use a few of the parent's rows while those are in the cache.
     support = support_of(coefs)
+    is_summed = np.zeros(len(geometries), np.bool_)
+    for index in range(len(geometries)):
+        geometry = geometries[index]
+        is_linear = geometry.metric.form == LINEAR
+        is_summed[index] = not is_linear and (afresh or not _is_sparse_and_gentle(geometry, support))
+        for row in range(len(signs)):
+            residuals[index, row] = signs[row] if is_summed[index] else residual[row]
+        if is_linear:
+            _correct_linear(geometry, coefs, residuals[index])
+        elif not is_summed[index]:
+            _correct_gentle(geometry, signs, coefs, support, residuals[index])
+    # The others are summed anew. They all use a few of the parent's rows while those are in the cache.
     counted = np.zeros((len(geometries), len(signs)))
     for first in range(0, len(support), CACHED_ROWS):
         rows = support[first : first + CACHED_ROWS]
         targets = coefs[rows]
         for index in range(len(geometries)):
-            move_coefs(geometries[index], rows, targets, counted[index], residuals[index])
+            if is_summed[index]:
+                move_coefs(geometries[index], rows, targets, counted[index], residuals[index])
     return residuals
+
+
+@inlined
+def _is_sparse_and_gentle(geometry: Geometry, support: Array) -> bool:
+    """Whether `_correct_gentle` applies, and is quicker than summing anew."""
+    if geometry.metric.form != GENTLE or len(geometry.columns) != 1:
+        return False
+    n_zeros = 0
+    for row in support:
+        n_zeros += geometry.columns[0, row] == 0
+    return 2 * n_zeros > len(support)
+
+
+@helper
+def _correct_gentle(geometry: Geometry, signs: Array, coefs: Array, support: Array, residual: Array) -> None:
+    """Bring one column into the residuals of an RBF kernel, by way of the support vectors where it is not zero.
+
+    Were it zero in all of them, it would multiply each row's kernel values, and so its score, by one factor.
+    """
+    column = geometry.columns[0]
+    rate = np.float32(geometry.sign) * geometry.metric.rate
+    from_zero = np.empty(len(column), np.float32)  # one less that factor
+    change = np.zeros(len(column), np.float32)
+    for k in range(len(column)):
+        from_zero[k] = gentle_share(rate * column[k] * column[k])
+    for row in support:
+        cell = column[row]
+        if cell != 0:
+            coef = np.float32(coefs[row])
+            stored = geometry.parent[row]
+            for k in range(len(column)):
+                share = gentle_share(rate * (column[k] - cell) * (column[k] - cell))
+                change[k] += coef * (np.float32(1) - stored[k]) * (share - from_zero[k])
+    for k in range(len(column)):
+        residual[k] += change[k] - from_zero[k] * (residual[k] - signs[k])
 
 
 @helper
@@ -180,22 +222,6 @@ def _pivot(near: Geometry, margin: Margin, low: Array, high: Array, coefs: Array
         move_coefs(near, np.arange(len(coefs)), path.coefs, coefs, residual)
 
 
-@helper
-def _solve_margin(
-    geometry: Geometry, margin: Margin, low: Array, high: Array, coefs: Array, residual: Array, tol: float
-) -> Array:
-    """The best coefficients for the margin's rows while the others stand still. The arrays cover only those rows."""
-    columns = gather(geometry.columns, np.arange(len(geometry.columns)), padded_rows(margin.rows))
-    _pivot(Geometry(margin.stored, columns, geometry.sign, geometry.metric), margin, low, high, coefs, residual, tol)
-    gap, bias, _, _ = optimality(residual, coefs, low, high)
-    if not gap >= tol:
-        return coefs
-    block = margin.stored.copy()
-    move_parent(Geometry(block, columns, geometry.sign, geometry.metric), 0, len(block))
-    to_distances(block, geometry.metric.form)
-    return optimise_block(block, np.arange(len(block)), residual, coefs, low, high, bias, 0.9 * tol)[0]
-
-
 @compiled
 def settle(
     geometry: Geometry, margin: Margin, low: Array, high: Array, coefs: Array, residual: Array, tol: float
@@ -206,8 +232,11 @@ def settle(
     """
     rows = margin.rows
     if len(rows):
-        solved = _solve_margin(geometry, margin, low[rows], high[rows], coefs[rows], residual[rows], tol)
-        move_coefs(geometry, rows, solved, coefs, residual)
+        columns = gather(geometry.columns, np.arange(len(geometry.columns)), padded_rows(rows))
+        near = Geometry(margin.stored, columns, geometry.sign, geometry.metric)
+        proposed = coefs[rows]
+        _pivot(near, margin, low[rows], high[rows], proposed, residual[rows], tol)
+        move_coefs(geometry, rows, proposed, coefs, residual)
     return _descend(geometry, low, high, coefs, residual, tol)
 
 
@@ -216,7 +245,7 @@ def refit(
     geometry: Geometry, signs: Array, low: Array, high: Array, coefs: Array, residual: Array, tol: float
 ) -> float:
     """`restated` and `settle` for one candidate alone, which has nobody to share a tableau with."""
-    fresh = restated([geometry], signs, coefs, residual)
+    fresh = restated([geometry], signs, coefs, residual, np.bool_(True))
     for row in range(len(signs)):
         residual[row] = fresh[0, row]
     return _descend(geometry, low, high, coefs, residual, tol)
