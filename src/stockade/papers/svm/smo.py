@@ -54,8 +54,12 @@ def optimise_block(
     high: Array,
     bias: float,
     tol: float,
+    stride: float,
 ) -> tuple[Array, int]:
-    """Optimise over `rows`, whose distances are given with padded width. Returns their new coefs, and the steps."""
+    """Optimise over `rows`, whose distances are given with padded width. Returns their new coefs, and the steps.
+
+    A step goes `stride` times as far as is best for its pair alone. Any stride below 2 leads to the same optimum.
+    """
     size = len(rows)
     width = distances.shape[1]
     local = np.zeros(width, np.float32)  # residuals, less the bias
@@ -89,7 +93,7 @@ def optimise_block(
         # Move the pair as far as the objective and the bounds allow.
         room_up = high[rows[rising]] - solved[rising]
         room_down = solved[falling] - low[rows[falling]]
-        step = min((top - local[falling]) / max(from_rising[falling], 1e-12), room_up, room_down)
+        step = min(stride * (top - local[falling]) / max(from_rising[falling], 1e-12), room_up, room_down)
         solved[rising] = high[rows[rising]] if step == room_up else solved[rising] + step
         solved[falling] = low[rows[falling]] if step == room_down else solved[falling] - step
         no_rise[rising] = _BARRED * (step == room_up)

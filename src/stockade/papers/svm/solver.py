@@ -61,7 +61,8 @@ def solve_svm(
             break
         block = _distances(X[rows], kernel)
         # While other rows are far from optimal, solving this block to the end would be wasted.
-        solved, taken = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 20))
+        enough = max(0.9 * tol, gap / 20)
+        solved, taken = optimise_block(block, rows, residual, coefs, low, high, bias, enough, 1.0)
         residual -= effect(rows, solved - coefs[rows])
         coefs[rows] = solved
         steps += taken

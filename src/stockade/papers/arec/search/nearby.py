@@ -28,6 +28,7 @@ from stockade.papers.svm.smo import MAX_WORKING_SET, optimality, optimise_block,
 MAX_ROUNDS = 2000
 CACHED_ROWS = 16
 INTAKE = 48  # a block costs the square of its rows, and another round costs little
+RBF_STRIDE = 1.4  # over-relaxation: near a solution, plain SMO zigzags in steps that are too short
 BOUND_ROWS = 160  # in a tableau, beside the free rows
 SPARE_PIVOTS = 24
 LEAST_FREE_SHARE = 1 / 6  # of an RBF parent's support vectors; with fewer, a candidate's margin is on other rows
@@ -169,13 +170,15 @@ def support_of(coefs: Array) -> Array:
 @helper
 def _descend(geometry: Geometry, low: Array, high: Array, coefs: Array, residual: Array, tol: float) -> float:
     """Take `coefs` and `residual` to the optimum by SMO, in place. Returns the bias."""
+    # Under a linear kernel many scores are exactly 0, and longer steps would leave them on either side by chance.
+    stride = 1.0 if geometry.metric.form == LINEAR else RBF_STRIDE
     for _ in range(MAX_ROUNDS):
         rows, bias, gap = working_set(residual, coefs, low, high, tol, INTAKE)
         if len(rows) == 0:
             break
         block = stored_between(geometry, rows, padded_rows(rows))
         to_distances(block, geometry.metric.form)
-        solved, _ = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 1000))
+        solved, _ = optimise_block(block, rows, residual, coefs, low, high, bias, max(0.9 * tol, gap / 1000), stride)
         move_coefs(geometry, rows, solved, coefs, residual)
     return bias
 
@@ -199,7 +202,8 @@ def _pivot(near: Geometry, margin: Margin, low: Array, high: Array, coefs: Array
     A linear kernel takes one path. An RBF kernel takes more, each from the true residuals at the end of the last.
     """
     # Each pivot costs more than the last, so SMO finishes a long path. One that is exact is worth following further.
-    max_terms = len(near.columns) + (3 if near.metric.form == LINEAR else 1) * margin.n_free + SPARE_PIVOTS
+    n_pivots = 3 * margin.n_free if near.metric.form == LINEAR else margin.n_free // 2
+    max_terms = len(near.columns) + n_pivots + SPARE_PIVOTS
     path = start_path(margin.tableau, margin.n_free, margin.excess, coefs.copy(), low, high, max_terms)
     for index in range(len(near.columns)):
         add_column(path, _as_outer_product(near.columns[index], margin), near.sign)
