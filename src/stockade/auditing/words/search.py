@@ -97,6 +97,7 @@ class _Search:
         self._allowed = np.isfinite(offer.costs)
         self._last_rates = np.full(len(EditSort), np.inf)  # what each sort did for its cost, when last tried
         self._answers: dict[Edits, Array] = {}
+        self._useful_by_firing: dict[bytes, list[Array]] = {}  # holds until the gains change
         self._queries_left = attacker.query_budget + 1  # the untouched sample is free
         self._trades_left = min(MOST_TRADES, int(seconds * TRIALS_PER_SECOND))
         if attacker.attack == "query":
@@ -147,21 +148,33 @@ class _Search:
 
     def _ranked(self, edits: Array, margins: Array, gains: Array | None = None) -> list[list[int]]:
         """For each sort, these edits by gain for their cost, the best first. The tiers that fire count the most."""
-        interest = np.where(_highest(margins), 1.0, SIDE_INTEREST)
+        return [best_first.tolist() for best_first in self._in_order(edits, _highest(margins), gains)]
+
+    def _in_order(self, edits: Array, firing: Array, gains: Array | None = None) -> list[Array]:
+        interest = np.where(firing, 1.0, SIDE_INTEREST)
         rates = (self._gains if gains is None else gains)[edits] @ interest / np.maximum(self.offer.costs[edits], SLACK)
         edits = edits[np.argsort(-rates, kind="stable")]
         sorts = self.offer.sorts[edits]
-        return [edits[sorts == sort].tolist() for sort in EditSort]
+        return [edits[sorts == sort.value] for sort in EditSort]
+
+    def _useful(self, firing: Array) -> list[Array]:
+        """For each sort, the edits that help against these tiers, the best first. Sorting thousands is slow."""
+        key = firing.tobytes()
+        if key not in self._useful_by_firing:
+            helps = np.isfinite(self.offer.costs) & (self._gains[:, firing].sum(axis=1) > 0)
+            self._useful_by_firing[key] = self._in_order(np.flatnonzero(helps), firing)
+        return self._useful_by_firing[key]
 
     def _unmade(self, made: Sequence[int], margins: Array) -> list[list[int]]:
         """Lists of the edits that are worth making next, each with the best first."""
-        offer = self.offer
-        is_open = self._allowed & (self._gains[:, _highest(margins)].sum(axis=1) > 0)
+        useful = self._useful(_highest(margins))
+        is_open = self._allowed.copy()
         repeated = []
-        if offer.is_guessed:
-            repeated = self._ranked(np.flatnonzero(is_open), margins)[EditSort.ADDITION][:N_REPEATED]
+        if self.offer.is_guessed:
+            additions = useful[EditSort.ADDITION]
+            repeated = additions[is_open[additions]][:N_REPEATED].tolist()
         is_open[list(made)] = False
-        lists = self._ranked(np.flatnonzero(is_open), margins)
+        lists = [edits[is_open[edits]].tolist() for edits in useful]
         lists += [repeated[:1] * self._max_edits, repeated * self._max_edits]
         return [edits for edits in lists if edits]
 
@@ -177,6 +190,7 @@ class _Search:
         gains = before - after
         if gains.any():
             self._gains[edits] = np.where(gains == 0, np.minimum(self._gains[edits], GUESS) / 2, gains)
+            self._useful_by_firing.clear()
 
     def _descend_from_several_starts(self) -> Asking[None]:
         """Under trees a change to a cell can lead to a dead end, so further descents do without those made before."""

@@ -89,12 +89,13 @@ def _head_with(head: str, fields: Mapping[str, str]) -> bytes:
     new = {name.lower(): f"{name}: {value}" for name, value in fields.items()}
     unplaced = dict(new)
     lines = []
-    for line in _FIELD_START.split(head.rstrip("\r\n")):
-        if _name(line) in unplaced:
-            lines.append(unplaced.pop(_name(line)))
-        elif line and _name(line) not in new:
+    for line in filter(None, _FIELD_START.split(head.rstrip("\r\n"))):
+        name = _name(line) if new else ""
+        if name not in new:
             lines.append(line)
-    return "".join(f"{line}\n" for line in [*lines, *unplaced.values(), ""]).encode("latin-1", "replace")
+        elif name in unplaced:
+            lines.append(unplaced.pop(name))
+    return "\n".join([*lines, *unplaced.values(), "", ""]).encode("latin-1", "replace")
 
 
 def _name(line: str) -> str:
