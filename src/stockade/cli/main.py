@@ -29,11 +29,11 @@ class Parser(argparse.ArgumentParser):
         raise SystemExit(self.get_default("failure_status") or BAD_INPUT)
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     parser = Parser(prog="stockade", description="Train detectors that are hard to evade, and measure how hard.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name in COMMANDS:
+    for name in names:
         module = import_module(f"stockade.cli.{name}")
         summary = module.run.__doc__
         command = commands.add_parser(name, help=summary.splitlines()[0], description=summary, allow_abbrev=False)
@@ -52,8 +52,10 @@ def _parsed(parser: argparse.ArgumentParser, words: list[str]) -> tuple[argparse
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    parser = build_parser()
-    options, unknown = _parsed(parser, list(sys.argv[1:] if arguments is None else arguments))
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    needs_one_command = words and words[0] in COMMANDS and words[0] != "completion"
+    parser = build_parser(words[:1] if needs_one_command else COMMANDS)  # a filter starts for each message
+    options, unknown = _parsed(parser, words)
     if unknown:
         getattr(options, "command", parser).error(f"unrecognized arguments: {' '.join(unknown)}")
     if "run" not in options:
@@ -68,8 +70,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
         terminal.close()
         return status or 0
     except BrokenPipeError:
-        # A normal exit would try to flush again, and complain.
-        os._exit(CLOSED_PIPE if options.failure_status == BAD_INPUT else options.failure_status)
+        _discard_output()
+        return CLOSED_PIPE if options.failure_status == BAD_INPUT else options.failure_status
     except StockadeError as error:
         fail(str(error))
     except OSError as error:
@@ -77,6 +79,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         fail("Out of memory; try fewer rows or columns.")
     return options.failure_status
+
+
+def _discard_output() -> None:
+    """Python flushes both streams as it exits, and would complain of a closed pipe."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        os.dup2(nowhere, descriptor)
 
 
 def _bound_the_time_to_stop() -> None:

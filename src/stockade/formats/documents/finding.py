@@ -12,14 +12,13 @@ from stockade.core.notes import audience
 from stockade.core.parallel.processes import on_cluster
 from stockade.formats.documents.folders import DBOX_ADVICE, Unlisted, files_in, is_in_maildir
 from stockade.formats.documents.left_out import LeftOut, LeftOutReason
-from stockade.formats.documents.mbox import READ_BYTES as READ_BYTES
-from stockade.formats.documents.mbox import Mbox, gmail_labels, is_deleted, is_mbox
 from stockade.formats.documents.takeout import LabelChoice, split_labels
 from stockade.formats.streams import STANDARD_INPUT, open_bytes
 
 MAX_BYTES = 64 << 20
 TOO_LARGE = f"it is over the limit of {MAX_BYTES >> 20} MB"
 HEAD_BYTES = 1 << 16
+READ_BYTES = 1 << 20
 BATCH_DOCUMENTS = 200
 BATCH_BYTES = 2 << 20
 
@@ -194,6 +193,8 @@ class _Finder:
         self, path: str, may_be_mbox: bool, in_folder: bool = False, choice: LabelChoice | None = None
     ) -> Iterator[Document]:
         """The one document in a file, or each message of an mbox as `path:number`."""
+        from stockade.formats.documents.mbox import is_mbox  # a filter opens no file, and must start quickly
+
         try:
             with open_bytes(path) as file:
                 head = file.read(HEAD_BYTES)
@@ -205,7 +206,7 @@ class _Finder:
                 elif _DBOX.match(head):
                     yield Document(path, b"", f"it is {DBOX_ADVICE}")
                 elif choice and may_be_mbox and is_mbox(head):
-                    yield from self._in_mbox(path, Mbox(head, file, MAX_BYTES), choice)
+                    yield from self._in_mbox(path, head, file, choice)
                 else:
                     yield Document(path, _whole(path, head, file))
         except OSError as error:
@@ -213,8 +214,10 @@ class _Finder:
         except ValueError as error:
             yield Document(path, b"", str(error))
 
-    def _in_mbox(self, path: str, mbox: Mbox, choice: LabelChoice) -> Iterator[Document]:
-        messages = iter(mbox)
+    def _in_mbox(self, path: str, head: bytes, file: BinaryIO, choice: LabelChoice) -> Iterator[Document]:
+        from stockade.formats.documents.mbox import Mbox, gmail_labels, is_deleted
+
+        messages = iter(Mbox(head, file, MAX_BYTES))
         first_two = list(islice(messages, 2))
         for number, message in enumerate(chain(first_two, messages), 1):
             source = f"{path}:{number}" if len(first_two) > 1 else path

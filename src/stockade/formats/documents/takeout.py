@@ -37,6 +37,8 @@ class LabelChoice:
 
     def reason_to_skip(self, labels: list[str]) -> LeftOutReason | None:
         """Why a message with these labels is left out, or None if it is kept."""
+        if not labels and not self._wanted:
+            return None
         self._seen.update(labels)
         folded = {label.casefold() for label in labels}
         if folded & self._unwanted or (self._wanted and not folded & self._wanted):

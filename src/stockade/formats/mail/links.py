@@ -113,7 +113,8 @@ def link_to(address: str, label: str = "", base: str = "") -> Link | None:
 @lru_cache(maxsize=1 << 12)
 def wrapped_in(url: str) -> tuple[str, ...]:
     """The addresses inside another, to which a redirector or a gateway's link checker leads, and those inside them."""
-    if not _WRAPPED.search(url, len("http:")):
+    rest = url[len("http:") :]
+    if not ("ttp" in rest or "TTP" in rest or "%68" in rest or "aHR0c" in rest):  # faster than `_WRAPPED`
         return ()
     addresses: list[str] = []
     pending = [url]

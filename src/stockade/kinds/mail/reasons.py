@@ -9,7 +9,6 @@ from stockade.core.sparse_rows import SparseRows
 from stockade.kinds.mail.features.recipe import MailRecipe
 from stockade.kinds.mail.features.token_sources import TokenSource, token_source
 from stockade.kinds.mail.trust.signs import SIGNS
-from stockade.kinds.mail.weights import token_weights
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.scorer import Tiers
 from stockade.models.tokens.sums import SumScorer
@@ -124,6 +123,8 @@ def plain_reason(token: str) -> str:
 @singledispatch
 def cell_effects(scorer: Scorer, row: SparseRows) -> Array:
     """What each cell of one message adds to its score."""
+    from stockade.kinds.mail.weights import token_weights  # the default model needs none of what it imports
+
     return token_weights(scorer)[row.indices]
 
 

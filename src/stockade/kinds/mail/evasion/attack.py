@@ -1,5 +1,6 @@
 """Offering a message's edits to the attack on words. Every trial is the edited message, parsed and scanned again."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -78,14 +79,24 @@ class MailAttack:
         effort = replace(self.effort, max_edits=MAX_EDITS)
         known: list[list[Edits]] = [[] for _ in messages]
         outcomes: list[list[MessageOutcome]] = []
+        answers: dict[int, dict[Trial, Array]] = defaultdict(dict)  # by the number of tries
         for (rules, tries), proof in zip(self.attackers, self._proofs, strict=True):
             offers = [editable.offer(rules, proof) for editable in editables]
-            evasions = attack_words(offers, partial(self._margins, editables, tries), effort, self.seconds, known)
+            margins = partial(self._remembered_margins, answers[tries], editables, tries)
+            evasions = attack_words(offers, margins, effort, self.seconds, known)
             outcomes.append([])
             for editable, offer, evasion, earlier in zip(editables, offers, evasions, known, strict=True):
                 outcomes[-1].append(MessageOutcome(editable.named(evasion.edits), evasion.cost, offer.bound))
                 earlier.append(evasion.edits)
         return outcomes
+
+    def _remembered_margins(
+        self, answers: dict[Trial, Array], editables: Sequence["_EditableMessage"], tries: int, trials: list[Trial]
+    ) -> Array:
+        """Attackers often try the same edits."""
+        if new := [trial for trial in trials if trial not in answers]:
+            answers.update(zip(new, self._margins(editables, tries, new), strict=True))
+        return np.array([answers[trial] for trial in trials])
 
     def _margins(self, editables: Sequence["_EditableMessage"], tries: int, trials: list[Trial]) -> Array:
         scans = [editables[sample].scan(edits) for sample, edits in trials]
@@ -197,11 +208,13 @@ class _EditableMessage:
 
     def named(self, edits: Edits) -> MessageEdits:
         vocabulary = self._attack.recipe.vocabulary
-        columns = self._columns[list(edits)]
-        is_removal = self._sorts[list(edits)] == EditSort.REMOVAL
-        added = [vocabulary[column] for column in columns[~is_removal].tolist() if column < len(vocabulary)]
-        added += [FORGED] if len(vocabulary) + 1 in columns else []
-        return MessageEdits(tuple(added), tuple(vocabulary[column] for column in columns[is_removal].tolist()))
+        places = np.array(edits, np.int64)
+        columns = self._columns[places]
+        is_removal = self._sorts[places] == EditSort.REMOVAL.value
+        additions = columns[~is_removal].tolist()
+        added = [vocabulary[column] for column in additions if column < len(vocabulary)]
+        added += [FORGED] if len(vocabulary) + 1 in additions else []
+        return MessageEdits(tuple(added), tuple(map(vocabulary.__getitem__, columns[is_removal].tolist())))
 
     def scan(self, edits: Edits) -> Tokens | None:
         """None if the edited message cannot be read."""

@@ -105,7 +105,8 @@ def _misspelt(run: str, words: set[str]) -> str:
     if words.isdisjoint(found):
         return run
     if len(found) == 1:
-        start = next((place for place, letter in enumerate(run) if _LETTERS.match(letter)), 0) + 1
+        letters = _LETTERS.search(run)
+        start = letters.start() + 1 if letters else 1
         return f"{run[:start]}qx{run[start:]}"
     if not _LETTERS.fullmatch(run):
         return _LETTERS.sub(lambda letters: _misspelt(letters[0], words), run)

@@ -20,7 +20,6 @@ from stockade.formats.sniffing import is_pdf
 from stockade.formats.text.lexicon import Lexicon
 from stockade.kinds.mail.features.cells import Cells, cells_of, rows_of
 from stockade.kinds.mail.features.tokens import Tokens
-from stockade.kinds.mail.weights import never_rewarded
 from stockade.models.scorer import Scorer
 
 _THREAT_HINTS = """\
@@ -91,6 +90,8 @@ class PresenceRecipe(MailRecipe):
 
     def for_scorer(self, scorer: Scorer) -> Self:
         """Hidden text must earn nothing, so only a token that can never lower the score counts while hidden."""
+        from stockade.kinds.mail.weights import never_rewarded
+
         return replace(self, suspicious=never_rewarded(scorer))
 
     def encode_samples(self, samples: Sequence[Tokens], notes: list[str] | None = None) -> SparseRows:

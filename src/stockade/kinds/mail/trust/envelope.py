@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 from stockade.formats.mail.authentication import Address, sole_author
@@ -52,7 +53,8 @@ class Trace(NamedTuple):
     @property
     def mentions_failure(self) -> bool:
         """A quick test, which is true if any server says that DMARC failed."""
-        return any(entry[0] == "authentication-results" and _DMARC_FAILURE.search(entry[1]) for entry in self.entries)
+        results = [entry[1] for entry in self.entries if entry[0] == "authentication-results"]
+        return any(map(_DMARC_FAILURE.search, results))
 
 
 class Envelope(NamedTuple):
@@ -65,7 +67,7 @@ class Envelope(NamedTuple):
     from_fields: tuple[str, ...]  # as written
     subject: str
     date: str
-    recipient_domain: str
+    recipient: str  # the first of To
     from_list: bool
     trace: Trace
     carried: frozenset[str]  # the names of the signs in its attachments and its structure
@@ -82,6 +84,10 @@ class Envelope(NamedTuple):
         author = header_text(" ".join(self.from_fields)[:MAX_FIELD_CHARACTERS])
         name = author.rpartition("<")[0]
         return name if name.strip(' "') else author
+
+    @property
+    def recipient_domain(self) -> str:
+        return domain_of(address_host(self.recipient))
 
     def compact(self) -> Self:
         """Small enough to keep for every training message."""
@@ -100,8 +106,8 @@ def read_envelope(content: Content) -> Envelope:
         from_fields=tuple([value for name, value in mail.fields if name == "from"]),
         subject=content.tagged_subject[:MAX_CHARACTERS],
         date=mail.headers.get("date", "")[:MAX_CHARACTERS],
-        recipient_domain=domain_of(address_host(mail.headers.get("to", "").partition(",")[0])),
-        from_list=any(name in _LIST_FIELDS for name, _ in mail.fields),
+        recipient=mail.headers.get("to", "").partition(",")[0],
+        from_list=not _LIST_FIELDS.isdisjoint(map(itemgetter(0), mail.fields)),
         trace=Trace.of(mail.fields),
         carried=carried,
         form_hosts=form_hosts,
