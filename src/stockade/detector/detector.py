@@ -82,7 +82,7 @@ class Detector(Generic[OwnRecipe]):
         for run in self.kind.runs(self.recipe, inputs, header):
             shared = self, run.read, explain
             if run.worth_processes or on_cluster():
-                yield from map_batches(_judge_piece, shared, run.pieces, n_jobs)
+                yield from map_batches(_judge_piece, shared, run.pieces, n_jobs, run.is_long)
             else:
                 suits_threads = self.scorer.is_thread_safe and not explain  # explaining is mostly Python
                 yield from map_ahead(partial(_judge_piece, shared), run.pieces, n_jobs if suits_threads else 1)

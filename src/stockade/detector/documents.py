@@ -7,12 +7,21 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from stockade.core.bulk import MESSAGES
 from stockade.core.errors import StockadeError, Unreadable
 from stockade.core.notes import audience
 from stockade.core.parallel.processes import map_batches
 from stockade.detector.kind import Run
 from stockade.detector.verdicts import Reading
-from stockade.formats.documents.finding import Document, as_list, batches, documents_in, in_batches, require_paths
+from stockade.formats.documents.finding import (
+    Document,
+    as_list,
+    batches,
+    documents_in,
+    in_batches,
+    is_large_mbox,
+    require_paths,
+)
 from stockade.formats.documents.left_out import LeftOut
 
 Sample = TypeVar("Sample")
@@ -106,7 +115,9 @@ def _after_step(step: Callable[[Any], Any], inputs: dict[int, Any], problems: di
     return results
 
 
-def _read_batch(read: Callable[[Iterable[Document]], Reading], batch: list[Document | str]) -> Reading:
+def _read_batch(read: Callable[[Iterable[Document]], Reading], is_long: bool, batch: list[Document | str]) -> Reading:
+    if is_long:
+        MESSAGES.expect_bulk()
     return read(_opened(batch))
 
 
@@ -116,7 +127,8 @@ def document_run(read: Callable[[Iterable[Document]], Reading[Samples]], inputs:
         if isinstance(given, list | tuple):
             require_paths(given)
     items = (item for given in inputs for item in _items(given))
-    return Run(batches(items), partial(_read_batch, read), worth_processes=True)
+    is_long = any(map(is_large_mbox, inputs))
+    return Run(batches(items), partial(_read_batch, read, is_long), worth_processes=True, is_long=is_long)
 
 
 def _items(given: object) -> Iterable[object]:

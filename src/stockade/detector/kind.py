@@ -89,6 +89,7 @@ class Run(NamedTuple, Generic[Samples]):
     pieces: Iterable[Any]
     read: Callable[[Any], Reading[Samples]]
     worth_processes: bool  # whether a piece takes longer to read than to send to another local process
+    is_long: bool = False  # whether it is known beforehand that the pieces are many
 
 
 class Kind(ABC, Generic[Data, Samples, OwnRecipe, Model]):

@@ -1,6 +1,7 @@
 """The verdict on one message for one recipient: the admin's lists, then the reports, then the model."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -86,7 +87,7 @@ class Judge:
             self.detector.scorer.scores(np.zeros((n_rows, self.detector.recipe.n_columns)))
 
     def __call__(self, message: bytes, user: str = "") -> Judgement:
-        with reading_once():
+        with reading_once() if self.corrections else nullcontext():
             return self.weigh(self.assess(Document("-", message), user), user)
 
     def as_scanned(self, message: bytes, user: str, explain: bool) -> tuple[Verdicts, Judgement]:

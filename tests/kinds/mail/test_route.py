@@ -1,5 +1,6 @@
 import random
 import re
+from email.utils import mktime_tz, parsedate_tz
 from ipaddress import ip_network
 from pathlib import Path
 
@@ -215,3 +216,15 @@ def test_a_route_that_only_tells_two_corpora_apart_is_not_used(site):
     with pytest.warns(UserWarning, match="not come in through the same servers"):
         detector = stockade.train(malicious=elsewhere, benign=site[1], model="capped", n_jobs=1)
     assert not [token for token in detector.recipe.vocabulary if token.startswith(("route:", "claim:"))]
+
+
+def test_dates_of_the_usual_form_are_read_as_the_standard_library_reads_them():
+    pick = random.Random(0)
+    for _ in range(3000):
+        day = f"{pick.randrange(40):0{pick.choice([1, 2])}} {pick.choice(['Feb', 'Dec', 'Sun'])}"
+        year = pick.choice(["0000", "0069", "0102", "1969", "2024", "9999"])
+        clock = ":".join(f"{pick.randrange(100):02}" for _ in range(3))
+        zone = f"{pick.choice('+-')}{pick.choice([0, 530, 9999]):04}{pick.choice(['', ' (EDT)'])}"
+        date = f"{pick.choice(['', ' Mon, ', 'Xyz,  '])}{day} {year} {clock} {zone}"
+        parts = parsedate_tz(date)
+        np.testing.assert_equal(seconds_of(date), mktime_tz(parts) if parts else np.nan)

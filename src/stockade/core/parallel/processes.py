@@ -96,14 +96,23 @@ def unless_a_worker_is_lost(work: Callable[[], Result]) -> Result:
 
 
 def map_batches(
-    function: Callable[[Shared, Batch], Result], shared: Shared, batches: Iterable[Batch], n_jobs: int = -1
+    function: Callable[[Shared, Batch], Result],
+    shared: Shared,
+    batches: Iterable[Batch],
+    n_jobs: int = -1,
+    is_long: bool = False,
 ) -> Iterator[Result]:
-    """`function(shared, batch)` for each batch, lazily and in order. `shared` goes to each worker once."""
+    """`function(shared, batch)` for each batch, lazily and in order. `shared` goes to each worker once.
+
+    Workers start once the job has taken a while, or at once if it is known that it `is_long`.
+    """
     if on_cluster():
         with remote(shared) as workers:
             yield from workers.map(function, batches)
         return
     batches = iter(batches)
+    if is_long and n_jobs != 1:
+        yield from _local(function, shared, batches, n_jobs)
     spent = 0.0
     for batch in batches:
         start = time.monotonic()

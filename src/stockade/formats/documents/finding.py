@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -21,6 +22,7 @@ HEAD_BYTES = 1 << 16
 READ_BYTES = 1 << 20
 BATCH_DOCUMENTS = 200
 BATCH_BYTES = 2 << 20
+LARGE_MBOX_BYTES = 16 << 20
 
 ONE_DOCUMENT_ENDINGS = (".eml", ".emlx", ".pdf")
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")
@@ -135,6 +137,21 @@ def require_paths(inputs: Iterable[Any]) -> None:
     for path in map(path_of, inputs):
         if path is not None and path != STANDARD_INPUT:
             Path(split_labels(path)[0]).stat()
+
+
+def is_large_mbox(item: object) -> bool:
+    """Whether an input names an uncompressed mbox of some thousands of ordinary messages. A pipe is never read."""
+    path = path_of(item)
+    if path is None or path == STANDARD_INPUT:
+        return False
+    from stockade.formats.documents.mbox import is_mbox
+
+    file = Path(split_labels(path)[0])
+    with suppress(OSError):
+        if file.is_file() and file.stat().st_size >= LARGE_MBOX_BYTES:
+            with file.open("rb") as opened:
+                return is_mbox(opened.read(HEAD_BYTES))
+    return False
 
 
 def path_of(item: object) -> str | None:

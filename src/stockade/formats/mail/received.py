@@ -30,6 +30,11 @@ _ADDRESS = re.compile(r"[\[(](?:IPv6:)?([0-9a-f]*+[.:][0-9a-f.:]++)[\])]", re.IG
 _NAME = re.compile(r"\(([\w.-]++)\s++\[")
 _LOGIN = re.compile(r"\(authenticated(?:\)| bits=| sender:)", re.IGNORECASE)
 _DATE = re.compile(r"\b\d\d? +[A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d [+-]\d{4}")
+_USUAL_DATE = re.compile(
+    r"[ \t\r\n]{0,20}+(?:[A-Z][a-z]{2}, {1,2})?"
+    r"(\d\d? [A-Z][a-z]{2} \d{4}) (\d\d):(\d\d):(\d\d) ([+-]\d{4})(?: \(\w{1,9}\))?",
+    re.ASCII,
+)
 _LOCAL_PROTOCOLS = ("POP", "IMAP", "LMTP", "LOCAL")
 
 
@@ -68,7 +73,8 @@ def read_hop(line: str) -> Hop | None:
     if protocol.startswith(_LOCAL_PROTOCOLS):
         return None
     read = _remembered_client if server.end() <= MAX_REMEMBERED_CHARACTERS else _client
-    hop = read(start[1], comments, server[1], bool(_EXIM.match(line, server.end())))
+    by_exim = "(Exim " in line and _EXIM.match(line, server.end()) is not None
+    hop = read(start[1], comments, server[1], by_exim)
     if not hop.address and protocol and "SMTP" not in protocol:
         return None
     return hop._replace(logged_in=True) if protocol.endswith(("SMTPA", "SMTPSA")) else hop
@@ -79,8 +85,8 @@ def _without_clients_syntax(line: str) -> str:
 
     That is the envelope's addresses; and the punctuation in a greeting, which spamass-milter copies as it came.
     """
-    opening, _, rest = line.partition("\n")
-    if _MILTER.match(rest):
+    if "/8." in line and _MILTER.match(line, line.find("\n") + 1 or len(line)):
+        opening, _, rest = line.partition("\n")
         greeting, space, recorded = opening.strip().removeprefix("from ").rpartition(" (")
         if space and _ADDRESS.search(recorded):
             line = f"from {greeting.translate(_AS_POSTFIX_WRITES) or '?'} ({recorded}\n{rest}"
@@ -143,6 +149,19 @@ def date_in(line: str) -> str:
 
 def seconds_of(date: str) -> float:
     """Since 1970; NaN if the text is not a date."""
+    if usual := _USUAL_DATE.fullmatch(date):
+        day, hours, minutes, seconds, zone = usual.groups()
+        return _midnight(day, zone) + 3600 * int(hours) + 60 * int(minutes) + int(seconds)
+    return _parsed_seconds(date)
+
+
+@lru_cache(maxsize=1 << 10)
+def _midnight(day: str, zone: str) -> float:
+    """Parsing is slow, and a day's mail has few different days and zones."""
+    return _parsed_seconds(f"{day} 00:00:00 {zone}")
+
+
+def _parsed_seconds(date: str) -> float:
     try:
         parts = parsedate_tz(date[:MAX_DATE_CHARACTERS])
         return math.nan if parts is None else float(mktime_tz(parts))

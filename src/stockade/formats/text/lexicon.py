@@ -87,19 +87,27 @@ class Lexicon:
     def positions(self, lines: bytes) -> Array:
         """The place of each line in the list, or -1."""
         if MESSAGES.is_bulk:
-            lines += b"\n"  # the loop reads on until it meets one
-            places = np.empty(len(lines) // 2, np.int32)
-            return places[: _loops().find_lines(lines, places, *self._table)]
+            return self._found_in_loops(lines, with_unknown=True)
         return np.fromiter(map(self._position.get, filter(None, lines.split(b"\n")), repeat(-1)), np.int32)
 
     def among(self, lines: bytes) -> list[str]:
-        """The strings that some line spells."""
-        places = self.positions(lines)
-        return list(map(self._strings.__getitem__, set(places[places >= 0].tolist())))
+        """The string of each line that is in the list."""
+        if MESSAGES.is_bulk:
+            places = self._found_in_loops(lines, with_unknown=False).tolist()
+        else:
+            places = map(self._position.get, filter(self._position.__contains__, lines.split(b"\n")))
+        return list(map(self._strings.__getitem__, places))
+
+    def _found_in_loops(self, lines: bytes, with_unknown: bool) -> Array:
+        lines += b"\n"  # the loop reads on until it meets one
+        places = np.empty(len(lines) // 2, np.int32)
+        return places[: _loops().find_lines(lines, places, with_unknown, *self._table)]
 
     @cached_property
     def _position(self) -> dict[bytes, int]:
-        return dict(zip(self._lines.split(b"\n"), count(), strict=False))
+        positions = dict(zip(self._lines.split(b"\n"), count(), strict=False))
+        del positions[b""]
+        return positions
 
     @cached_property
     def _table(self) -> tuple[Array, Array, Array, int]:

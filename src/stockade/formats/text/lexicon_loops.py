@@ -157,8 +157,10 @@ def index_lines(known: Array, key: int) -> tuple[Array, Array]:
 
 
 @compiled
-def find_lines(lines: bytes, numbers: Array, known: Array, slots: Array, starts: Array, key: int) -> int:
-    """Fill in the number of each line among the known ones, or -1. Returns how many lines there are."""
+def find_lines(
+    lines: bytes, numbers: Array, with_unknown: bool, known: Array, slots: Array, starts: Array, key: int
+) -> int:
+    """Fill in the number of each line among the known ones, and `with_unknown` a -1 for any other. Returns how many."""
     text = np.frombuffer(lines, np.uint8)
     n_lines = 0
     start = 0
@@ -166,6 +168,6 @@ def find_lines(lines: bytes, numbers: Array, known: Array, slots: Array, starts:
         end, code = _read_line(text, start, key)
         if end > start:
             numbers[n_lines] = np.int64(slots[_place_of(text, start, code, slots, known, starts)] & _LOW_HALF) - 1
-            n_lines += 1
+            n_lines += with_unknown | (numbers[n_lines] >= 0)
         start = end + 1
     return n_lines

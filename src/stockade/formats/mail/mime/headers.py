@@ -2,7 +2,7 @@
 
 import binascii
 import re
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import NamedTuple
 
 from stockade.core.errors import Unreadable
@@ -50,11 +50,12 @@ def header_readings(source: bytes, start: int, end: int) -> list[Header]:
     blank = _BLANK_LINE.search(source, start, limit)
     head_end, body_start = blank.span() if blank else (limit, limit)
     head = "\n" + source[start:head_end].decode("latin-1")
-    lines = _LINE.findall(head.removesuffix("\n"))
-    fields = [(name.lower(), value.rstrip(SPACES)) for name, value in lines if name]
+    pieces = _LINE.split(head.removesuffix("\n"))  # for each line: nothing, its name or None, and its value
+    names = pieces[1::3]
     complete = blank is not None or limit == end
-    if complete and len(fields) == len(lines):
-        return [Header(fields, body_start)]
+    if complete and all(names):
+        values = map(str.rstrip, pieces[2::3], repeat(SPACES))
+        return [Header(list(zip(map(str.lower, names), values, strict=True)), body_start)]
     return _irregular_readings(head, start, body_start, complete)
 
 

@@ -7,7 +7,7 @@ allow for that. Saved models depend on these lists, so a language is only ever a
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 LEAST_WORDS = 3  # of a language's list
 LEAST_SHARE = 0.04  # of the text's distinct words, counted up to `MOST_WORDS`
@@ -80,8 +80,8 @@ def language_tokens(lines: bytes, n_words: int, words: Iterable[str]) -> list[st
         others = list(filterfalse(bytes.isascii, lines.split()))
         if len(others) > SCRIPT_SHARE * n_words:
             return ["language:" + _script_of(others[:SAMPLED_WORDS])]
-    found = [language for word in words for language in LANGUAGES_OF.get(word, ())]
-    if not found:
+    found = list(chain.from_iterable(filter(None, map(LANGUAGES_OF.get, words))))
+    if len(found) < LEAST_WORDS:
         return []
     language = max(sorted(set(found)), key=found.count)
     is_clear = found.count(language) >= max(LEAST_WORDS, LEAST_SHARE * min(n_words, MOST_WORDS))

@@ -8,7 +8,7 @@ import re
 import string
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import compress, pairwise
+from itertools import compress, filterfalse, pairwise
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -52,6 +52,7 @@ _NOTABLE_WORDS = Lexicon(tuple({*WORD_FORMS, *LANGUAGES_OF, "gtube"}))
 _PRESENCE_TOKENS = {name: "header:" + name for name in PRESENCE_HEADERS}
 _LAID_OUT = ORDERED_FIELDS | NOTED_FIELDS
 _FIRST = itemgetter(0)
+_HOST = attrgetter("host")
 _IS_DISGUISED = attrgetter("disguised")
 
 
@@ -118,7 +119,7 @@ def _labelled_tokens(content: Content, attachments: list[Part]) -> list[str]:
     tokens += _remembered_words("name:", content.author.rpartition("<")[0])
     tokens += _remembered_words("mailer:", _mailer(content.mail))
     tokens += filter(None, map(_PRESENCE_TOKENS.get, headers))
-    tokens += ["link:" + domain_of(host) for host in {link.host for link in content.links} if not is_address(host)]
+    tokens += ["link:" + domain_of(host) for host in filterfalse(is_address, set(map(_HOST, content.links)))]
     if content.sender:
         tokens += ("from:" + domain_of(content.sender), "from:." + content.sender.rpartition(".")[2])
     for part in attachments:
@@ -196,7 +197,7 @@ def _marks(content: Content, notable_words: list[str]) -> list[str]:
     mail = content.mail
     headers = mail.headers
     subject = content.subject
-    marks = [WORD_FORMS[word] for word in notable_words if word in WORD_FORMS]
+    marks = list(filter(None, map(WORD_FORMS.get, notable_words)))
     marks += _link_marks(link_features(content))
     marks += [f"{tag}_tag" for tag in content.tags]
     marks += content.marks
