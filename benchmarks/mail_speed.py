@@ -1,13 +1,7 @@
-"""How fast mail is scanned, filtered, served and trained on: beside bogofilter, and beside an earlier release."""
+"""How fast mail is scanned, beside bogofilter, and how long filtering and training take."""
 
-import os
-import socket
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from corpora import archive_files, phishing_pot, spamassassin
@@ -15,124 +9,91 @@ from harness import STOCKADE, fastest, heading, in_turns, options, row, script
 from mail_filters import Bogofilter, Mail, mbox
 
 import stockade
-from stockade.formats.mail.mime.message import parse_mail
-from stockade.kinds.mail.evasion.editor import edited_message
+from stockade.kinds.mail.evasion.editor import MessageEditor
 
-N_SERVED = 1500
+N_COPIES = 10
 
 
 def corpus(folder):
     return Mail(tuple(spamassassin(folder, "spam")), tuple(spamassassin(folder, "easy", "hard")))
 
 
-def tenfold(messages, initial):
-    """Ten copies. A few words of its own make each a distinct message."""
-    words = (f"{n:06}".translate(str.maketrans("0123456789", "abcdefghij")) for n in range(10 * len(messages)))
-    copies = zip(messages * 10, words, strict=True)
-    return [edited_message(message, [word, initial + word], []) for message, word in copies]
-
-
-def scanning(folder):
+def first_half(folder):
     spam, ham = corpus(folder)
+    return Mail(spam[::2], ham[::2])
+
+
+@cache
+def detector(folder):
+    spam, ham = first_half(folder)
+    return stockade.train(malicious=spam, benign=ham)
+
+
+@cache
+def tenfold(folder):
+    """The corpus ten times over. Two words of its own make each copy a distinct message."""
+    classes = []
+    for initial, messages in zip("sh", corpus(folder), strict=True):
+        editors = list(map(MessageEditor, messages)) * N_COPIES
+        words = (f"{n:06}".translate(str.maketrans("0123456789", "abcdefghij")) for n in range(len(editors)))
+        classes.append([editor.edited([word, initial + word], []) for editor, word in zip(editors, words, strict=True)])
+    return Mail(*classes)
+
+
+def scanning(folder, scratch):
     posts = [message for name, message in archive_files(folder, "modern_ham").items() if "list/" in name]
     mailboxes = {
-        "SpamAssassin, ten times": tenfold(spam, "s") + tenfold(ham, "h"),
-        "SpamAssassin, once": spam + ham,
+        "SpamAssassin, ten times": tenfold(folder).spam + tenfold(folder).ham,
+        "SpamAssassin, once": corpus(folder).spam + corpus(folder).ham,
         "Lists and phishing of 2022-26": posts + phishing_pot(folder),
     }
-    columns = ("Messages", "bogofilter, a second", "Stockade on one core", "On two")
-    heading("Scanning an mbox, start-up included", "Mail", *columns)
-    peer = Bogofilter(Mail(spam[::2], ham[::2]))
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch, "model")
-        box = Path(scratch, "box")
-        stockade.save(stockade.train(malicious=spam[::2], benign=ham[::2]), model)
-        for name, messages in mailboxes.items():
+    model = scratch / "model"
+    box = scratch / "box"
+    stockade.save(detector(folder), model)
+    peer = Bogofilter(first_half(folder))
+    box.write_bytes(mbox(posts))
+    script(STOCKADE, "scan", model, box, "--jobs", 1)  # compiles the loops
+    rates = ("bogofilter, a second", "One core, a second", "Two cores, a second")
+    ratios = ("One core against bogofilter", "Two cores against bogofilter")
+    heading("Scanning an mbox, start-up included", "Mail", "Messages", *rates, *ratios)
+    for name, messages in mailboxes.items():
+        box.write_bytes(mbox(messages))
+        runs = [partial(peer.run, ["-TT", "-I", box], b"")]
+        runs += [partial(script, STOCKADE, "scan", model, box, "--jobs", cores) for cores in (1, 2)]
+        theirs, *ours = (len(messages) / fastest(run, repeats=2).wall for run in runs)
+        cells = [f"{rate:,.0f}" for rate in (theirs, *ours)] + [f"{rate / theirs:.2f}x" for rate in ours]
+        row(name, f"{len(messages):,}", *cells)
+
+
+def filtering(folder, scratch):
+    spam, ham = corpus(folder)
+    messages = {"Plain text": ham[1], "HTML": next(message for message in spam[1::2] if b"text/html" in message)}
+    model = scratch / "model"
+    stockade.save(detector(folder), model)
+    heading("Filtering one message from a cold start", "Message", "`filter`, ms", "Python importing NumPy, ms")
+    for name, message in messages.items():
+        runs = (partial(script, STOCKADE, "filter", model, stdin=message), partial(script, "import numpy"))
+        row(name, *(f"{1000 * wall:.0f}" for wall in in_turns(*runs, seconds=1.5)))
+
+
+def training(folder, scratch):
+    boxes = (scratch / "spam", scratch / "ham")
+
+    def train(mail):
+        for box, messages in zip(boxes, mail, strict=True):
             box.write_bytes(mbox(messages))
-            seconds = fastest(partial(peer.run, ["-TT", "-I", box], b"")).wall
-            ours = [fastest(partial(script, STOCKADE, "scan", model, box, "--jobs", cores)).wall for cores in (1, 2)]
-            speeds = [f"{len(messages) / wall:,.0f} ({seconds / wall:.2f}x)" for wall in ours]
-            row(name, f"{len(messages):,}", f"{len(messages) / seconds:,.0f}", *speeds)
+        return script(STOCKADE, "train", "--malicious", boxes[0], "--benign", boxes[1], "-o", scratch / "model")
 
-
-def releases(earlier):
-    """The environment that runs each. `earlier` is the `src` folder of a release, with its dependencies installed."""
-    return ({"The earlier release": os.environ | {"PYTHONPATH": earlier}} if earlier else {}) | {"Today": None}
-
-
-def train(model, mail, env, *arguments):
-    boxes = [model.with_suffix(".spam"), model.with_suffix(".ham")]
-    for box, messages in zip(boxes, mail, strict=True):
-        box.write_bytes(mbox(messages))
-    return script(STOCKADE, "train", "--malicious", boxes[0], "--benign", boxes[1], "-o", model, *arguments, env=env)
-
-
-def training(folder, earlier):
-    spam, ham = corpus(folder)
-    mail = Mail(tenfold(spam, "s"), tenfold(ham, "h"))
-    heading("Training on 60,460 messages", "Release", "`train` with its audit, s", "Peak MB of its main process")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, env in releases(earlier).items():
-            train(Path(scratch, "model"), Mail(spam[::10], ham[::10]), env)  # compiles the loops
-            run = train(Path(scratch, "model"), mail, env)
-            row(name, f"{run.wall:.0f}", f"{run.result:,.0f}")
-
-
-@contextmanager
-def serving(model, env):
-    """A daemon, as a function that has it check messages one by one."""
-    path = model.with_suffix(".socket")
-
-    def check(messages):
-        for message in messages:
-            with socket.socket(socket.AF_UNIX) as connection:
-                connection.connect(str(path))
-                connection.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (len(message), message))
-                assert b"EX_OK" in connection.recv(4096)
-
-    command = [sys.executable, "-c", STOCKADE, "serve", model, "--socket", path]
-    with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as daemon:
-        try:
-            while not path.exists() and daemon.poll() is None:
-                time.sleep(0.1)
-            yield check
-        finally:
-            daemon.terminate()
-
-
-def each_way_in(folder, earlier):
-    spam, ham = corpus(folder)
-    messages = [message for message in spam + ham if not parse_mail(message).attachments]
-    page = next(message for message in spam if b"text/html" in message)
-    served = messages[:: len(messages) // N_SERVED]
-    envs = releases(earlier)
-    ways = {f"`scan` of {len(messages):,} messages, one core": [], "`filter`, text": [], "`filter`, HTML": []}
-    ways[f"`serve`, {len(served):,} messages from one client"] = []
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as daemons:
-        box = Path(scratch, "box")
-        box.write_bytes(mbox(messages))
-        for number, env in enumerate(envs.values()):
-            model = Path(scratch, f"model{number}")
-            train(model, Mail(spam[::2], ham[::2]), env, "--holdout", "0")
-            runs = [
-                partial(script, STOCKADE, "scan", model, box, "--jobs", 1, env=env),
-                *(partial(script, STOCKADE, "filter", model, stdin=message, env=env) for message in (ham[0], page)),
-                partial(daemons.enter_context(serving(model, env)), served),
-            ]
-            for way, run in zip(ways.values(), runs, strict=True):
-                way.append(run)
-        heading("Milliseconds for mail without attachments", "Way in", *envs, "Today's share")
-        for name, runs in ways.items():
-            seconds = in_turns(*runs, seconds=4)
-            row(name, *(f"{1000 * wall:,.0f}" for wall in seconds), f"{seconds[-1] / seconds[0]:.2f}")
+    detector(folder)  # compiles the loops
+    heading("Training on mail, with its audit", "Mail", "Messages", "Seconds", "Peak MB of the main process")
+    for name, mail in {"SpamAssassin, once": corpus(folder), "SpamAssassin, ten times": tenfold(folder)}.items():
+        run = train(mail)
+        row(name, f"{len(mail.spam) + len(mail.ham):,}", f"{run.wall:.0f}", f"{run.result:,.0f}")
 
 
 if __name__ == "__main__":
-    parts = {
-        "ways": lambda folder: each_way_in(folder, given.earlier),
-        "scanning": scanning,
-        "training": lambda folder: training(folder, given.earlier),
-    }
-    given = options(__doc__, tuple(parts), earlier="")
+    parts = {"scanning": scanning, "filtering": filtering, "training": training}
+    given = options(__doc__, tuple(parts))
     for part in given.only:
-        parts[part](given.data)
+        with tempfile.TemporaryDirectory() as scratch_folder:
+            parts[part](given.data, Path(scratch_folder))

@@ -22,13 +22,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from corpora import spamassassin
-from harness import fastest, heading, options, peak_megabytes, row, timed
+from harness import heading, options, peak_megabytes, row, timed
 
 import stockade
 from stockade.server.reports.corrections import Corrections
 
 N_REPORTS = 200
-N_FOR_SPAMD = 600
+N_FOR_SPAMD = 300
 RATE = 0.005
 RSPAMD_HEADER_POINTS = 6
 OFFLINE_RSPAMD = """arc asn bimi dcc dkim dkim_signing dmarc emails fuzzy_check greylist hfilter mid multimap mx_check
@@ -132,6 +132,7 @@ def beside_peers(scratch, model, messages, is_spam, training):
     }
     columns = ("Messages a second", "Stockade's ratio", "Caught %", "Ham lost %", f"Caught % at {RATE:.1%}")
     heading("CHECK over a Unix socket, four clients", "Server", *columns)
+    warm_up = [message for pair in zip(*training, strict=False) for message in pair]
     rates = {}
     with ExitStack() as stack:
         store = ["redis-server", "--port", "0", "--unixsocket", redis, "--save", "", "--dir", scratch]
@@ -140,8 +141,8 @@ def beside_peers(scratch, model, messages, is_spam, training):
             with running(command, path, messages[0]):
                 if name == with_bayes:
                     teach_rspamd(scratch, path, *training)
-                load(path, sent[-len(sent) // 10 :], 4)
-                run = fastest(partial(load, path, sent, 4))
+                load(path, warm_up[: len(sent) // 10], 4)
+                run = timed(load, path, sent, 4)  # only once, since mail that comes again would flatter the caches
             rates[name] = len(sent) / run.wall
             flagged, points = run.result.T
             spam = is_spam[: len(sent)]
@@ -154,19 +155,16 @@ def beside_peers(scratch, model, messages, is_spam, training):
             row(name, f"{rates[name]:,.0f}", f"{rates['Stockade'] / rates[name]:.1f}x", *shares)
 
 
-def percentiles(seconds):
-    return f"{1000 * np.median(seconds):.1f} / {1000 * np.quantile(seconds, 0.99):.1f} ms"
-
-
 def under_load(scratch, model, messages, n_per_round):
     path = f"{scratch}/socket"
     expected = stockade.load(model).predict(messages) != "benign"
     heading("Stockade under load", "Measure", "Result")
     with running(serve_command(model, "--socket", path), path, messages[0]) as process:
-        for name, n_clients in (("One client", 1), ("Four clients", 4)):
+        for name, n_clients, share in (("One client", 1, messages[::2]), ("Four clients", 4, messages[1::2])):
             with ThreadPoolExecutor(n_clients) as clients:
-                delays = [run.wall for run in clients.map(partial(timed, check, path), messages)]
-            row(f"{name}, back to back: median / 99th percentile", percentiles(delays))
+                delays = [1000 * run.wall for run in clients.map(partial(timed, check, path), share)]
+            row(f"{name}, back to back: median ms", f"{np.median(delays):.1f}")
+            row(f"{name}, back to back: 99th percentile ms", f"{np.quantile(delays, 0.99):.1f}")
         workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         picks = np.arange(n_per_round) % len(messages)
         wrong = 0
@@ -175,10 +173,8 @@ def under_load(scratch, model, messages, n_per_round):
             wrong += (load(path, [messages[pick] for pick in picks], 200)[:, 0] != expected[picks]).sum()
             peaks.append(max(map(peak_megabytes, workers)))
     row(f"200 clients, {5 * n_per_round:,} messages: replies lost or unlike `scan`", wrong)
-    row(
-        f"A worker's peak memory after {n_per_round:,} and {5 * n_per_round:,}",
-        f"{peaks[0]:.0f} and {peaks[-1]:.0f} MB",
-    )
+    row(f"A worker's peak MB after {n_per_round:,} messages", f"{peaks[0]:.0f}")
+    row(f"A worker's peak MB after {5 * n_per_round:,} messages", f"{peaks[-1]:.0f}")
 
 
 def over_http(scratch, folder):
