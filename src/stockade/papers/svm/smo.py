@@ -117,7 +117,7 @@ def optimise_block(
 @inlined
 def _ranked(value: float, row: int, row_mask: int) -> int:
     """Like `tagged`, in double precision and for either sign. Of equal values, the first row's is the largest."""
-    bits = np.float64(value).view(np.int64)
+    bits = int(np.float64(value).view(np.int64))
     in_order = bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
     return (in_order | row_mask) - row
 

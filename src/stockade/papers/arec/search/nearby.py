@@ -80,7 +80,7 @@ def margin_of(
 
 
 @compiled
-def restated(geometries: list[Geometry], signs: Array, coefs: Array, residual: Array, afresh: bool) -> Array:
+def restated(geometries: list[Geometry], signs: Array, coefs: Array, residual: Array, afresh: bool | np.bool_) -> Array:
     """The residuals of the parent's coefficients under each candidate's distances, shape (candidates, rows).
 
     `afresh` ignores an RBF parent's `residual`, so that rounding does not pile up from one parent to the next.
