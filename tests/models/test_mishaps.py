@@ -7,11 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from scipy import sparse
 
 import stockade
 from stockade import ThreatModel, TieredClassifier, audit
+from stockade.core.arrays import dense
+from stockade.core.threats.columns import Columns
+from stockade.models.tiered.accurate_tier import MIMIC_WEIGHT, LearnedCells
 from stockade.models.tiered.blanks import unreadable_cells
 from stockade.models.tiers.mislabelled import Strays
+from stockade.models.training_set import DistinctRows
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has blanks")
 
@@ -202,3 +207,21 @@ def test_contributions_are_what_the_leading_tier_loses_and_importances_follow_th
         levels = np.array(model.scorer_.tier_levels(np.vstack([row, np.where(np.eye(WIDTH), model.average_, row)])))
         leading = levels[levels[:, 0].argmax()]
         assert effects == pytest.approx(leading[0] - leading[1:], abs=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_the_trees_learn_mimics_that_the_threat_model_allows(form):
+    y = np.arange(400) < 200
+    X = np.c_[np.arange(400.0), np.tile(np.where(y, 5.0, 0.0)[:, None], 3)]
+    threat = ThreatModel({"a": {"fixed": True}, "b": {"direction": "add"}})
+    limits = threat.resolve(Columns.seen_in(X, np.array(list("abcd"))))
+    rows = DistinctRows.of(form(X), y, np.ones(len(y)))[0]
+    learned = LearnedCells.with_copies(rows, limits, np.zeros(4, bool), seed=0)
+    cells = dense(learned.whole())
+    is_mimic = learned.rows.weights == MIMIC_WEIGHT
+    assert 40 < is_mimic.sum() < 80 and learned.rows.malicious[is_mimic].all()
+    np.testing.assert_array_equal(cells[is_mimic, :2], X[learned.rows.first_row[is_mimic], :2])
+    assert 0.2 < np.mean(cells[is_mimic, 2:] == 0) < 0.5
+    assert not (cells[learned.rows.malicious & ~is_mimic, 2:] == 0).any()
+    if form is np.array:
+        np.testing.assert_array_equal(np.vstack([learned[at : at + 7] for at in range(0, len(learned), 7)]), cells)

@@ -21,6 +21,7 @@ from stockade.core.hashing import hash_rows
 from stockade.core.notes import audience
 from stockade.core.parallel.processes import cluster_client, unless_a_worker_is_lost
 from stockade.core.threats.columns import Columns
+from stockade.core.threats.limits import Limits
 from stockade.detector.kind import Kind
 from stockade.detector.sources import Sources
 from stockade.detector.training import Training
@@ -175,7 +176,8 @@ def trees_on_cluster(examples: SampledExamples, recipe: TableRecipe, training: T
     survey = examples.survey
     width = recipe.n_columns
     most_copies = accurate_tier.MOST_COPIES // len(survey.partitions.tables) + 1
-    learn = partial(_learned_rows, recipe, examples.draw, most_copies, training.seed)
+    limits = recipe.limits(training.threat or examples.kind.default_threat)
+    learn = partial(_learned_rows, recipe, limits, examples.draw, most_copies, training.seed)
     pilot = recipe.values(survey.pilot).astype(np.float32)
     settings: dict[str, Any] = accurate_tier.tree_settings(width, training.seed) | accurate_tier.IN_BLOCKS
     # The classifier would fail on a worker whose rows are all of one class.
@@ -229,9 +231,9 @@ def _dealt_arrays(partitions: Partitions, learn: Callable[[Table, Array], Sequen
 
 
 def _learned_rows(
-    recipe: TableRecipe, draw: Draw, most_copies: int, seed: int, table: Table, pilot: Array
+    recipe: TableRecipe, limits: Limits, draw: Draw, most_copies: int, seed: int, table: Table, pilot: Array
 ) -> Sequence[Array]:
-    """A partition's labelled rows outside the sample, with blanked copies: their values, classes and weights.
+    """A partition's labelled rows outside the sample, with altered copies: their values, classes and weights.
 
     Each worker places the bins of some columns from its own rows alone. So that a sorted table does not mislead it,
     rows from all over the table are added, without weight.
@@ -248,6 +250,6 @@ def _learned_rows(
         values = recipe.values(piece).astype(np.float32)
         rows, _ = DistinctRows.of(values, classes[kept[block]] > 0, np.ones(len(values)))
         most = most_copies * len(values) // len(kept) + 1
-        cells = LearnedCells.with_blanked_copies(rows, recipe.columns.categorical, seed + block.start, most)
+        cells = LearnedCells.with_copies(rows, limits, recipe.columns.categorical, seed + block.start, most)
         parts.append((cells[:], cells.rows.malicious, cells.rows.weights))
     return [np.concatenate(arrays, dtype=np.float32) for arrays in zip(*parts, strict=True)]

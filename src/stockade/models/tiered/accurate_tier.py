@@ -1,4 +1,4 @@
-"""The accurate tier: gradient-boosted trees that also judge well on a row with unexpected blanks."""
+"""The accurate tier: gradient-boosted trees that also judge well on a row with blanks, or with copied benign cells."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from stockade.core.arrays import Array, Matrix, is_sparse, row_blocks
+from stockade.core.arrays import Array, Matrix, dense, is_sparse, row_blocks
 from stockade.core.errors import StockadeError
+from stockade.core.threats.limits import Limits, marked_cells
 from stockade.models.scorer import Scorer
 from stockade.models.tiers.folds import Folds
 from stockade.models.tiers.thresholds import one_row
@@ -46,6 +47,11 @@ MOST_COPIES = 12_000
 COPY_WEIGHT = 0.4
 BLANKED_SHARES = (0.1, 0.45)  # the least and the most of a copy's cells
 SELDOM_SET = 0.05  # a column with fewer cells other than zero is left alone: LightGBM then reads its blanks as zero
+
+# The malicious ones among them are learned a third time, with random cells from a benign row.
+MIMIC_WEIGHT = 0.1  # more would cost detection where the classes overlap
+MIMICKED_SHARES = (0.1, 0.6)
+MIMIC_CELLS = 4_000_000  # in all of those rows
 
 LARGE = 20_000_000  # cells, from which LightGBM is handed a dense table in blocks, and keeps only its bins
 # A byte or less for each cell. A layout by rows would be a second copy, and sparse bins are large while they are built.
@@ -86,6 +92,7 @@ class BoostedTrees:
     categorical: Array
     seed: int
     n_threads: int = 1  # the trees do not depend on it
+    limits: Limits | None = None  # with these, the trees also learn malicious rows that mimic benign ones
 
     def held_out_scores(self, learned: Array, held_out: Array) -> Array:
         return self._scores(self._accurate_trees(learned), held_out)
@@ -115,7 +122,7 @@ class BoostedTrees:
         settings = tree_settings(rows.width, self.seed) | {"min_data_in_leaf": leaf_rows}
         if self.rows.count(1) + self.rows.count(-1) < FEW_ROWS:
             settings |= SMOOTHER
-        cells = LearnedCells.with_blanked_copies(rows, self.categorical, self.seed)
+        cells = LearnedCells.with_copies(rows, self.limits, self.categorical, self.seed)
         return self._grown(cells, settings, N_TREES)
 
     def _grown(self, cells: "LearnedCells", settings: dict[str, Any], n_trees: int) -> "Booster":
@@ -137,32 +144,35 @@ class BoostedTrees:
 
 
 class LearnedCells(lightgbm.Sequence):  # type: ignore[name-defined]
-    """The rows that trees learn from, which LightGBM can read a block at a time. The last may have blanks added."""
+    """The rows that trees learn from, which LightGBM can read a block at a time.
 
-    def __init__(self, rows: DistinctRows, blanks: sparse.csr_array | None = None) -> None:
+    The last of them have the cells in `blanks` blanked. Just before those come the ones that `mimics` replaces.
+    """
+
+    def __init__(self, rows: DistinctRows, mimics: Array | None = None, blanks: sparse.csr_array | None = None) -> None:
         self.rows = rows
+        self.mimics = np.empty((0, rows.width)) if mimics is None else mimics
         self.blanks = sparse.csr_array((0, rows.width), dtype=bool) if blanks is None else blanks
-        self.n_whole = len(rows) - self.blanks.shape[0]
+        self.first_blanked = len(rows) - self.blanks.shape[0]
+        self.first_mimic = self.first_blanked - len(self.mimics)
         self.batch_size = next(row_blocks(len(rows), rows.width)).stop
 
     @classmethod
-    def with_blanked_copies(
-        cls, rows: DistinctRows, categorical: Array, seed: int, most: int = MOST_COPIES
+    def with_copies(
+        cls, rows: DistinctRows, limits: Limits | None, categorical: Array, seed: int, most: int = MOST_COPIES
     ) -> "LearnedCells":
-        """The rows, and then some of them again, so that the trees learn to judge on what is left."""
+        """The rows, and then some of them again with cells changed, so that the trees learn to judge on the rest."""
         random = np.random.default_rng(seed)
-        copied = np.flatnonzero(random.random(len(rows)) < min(COPIED_SHARE, most / len(rows)))
-        glimpse = rows.cells(slice(1000))
-        columns = np.flatnonzero(categorical | ((glimpse != 0).sum(axis=0) >= SELDOM_SET * glimpse.shape[0]))
-        shares = random.uniform(*BLANKED_SHARES, (len(copied), 1))
-        blanks = [sparse.csr_array((0, rows.width), dtype=bool)]
-        for block in row_blocks(len(copied), len(columns)):
-            drawn = sparse.csr_array(random.random((len(shares[block]), len(columns))) < shares[block])
-            parts = drawn.data, columns.astype(np.int32)[drawn.indices], drawn.indptr
-            blanks.append(sparse.csr_array(parts, shape=(drawn.shape[0], rows.width)))
-        both = rows.take(np.r_[np.arange(len(rows)), copied])
-        weights = np.r_[rows.weights, COPY_WEIGHT * rows.weights[copied]]
-        return cls(replace(both, weights=weights), sparse.vstack(blanks, format="csr"))
+        blanked = np.flatnonzero(random.random(len(rows)) < min(COPIED_SHARE, most / len(rows)))
+        blanks = _drawn_blanks(rows, len(blanked), categorical, random)
+        mimicking = blanked[:0]
+        mimics = None
+        if limits is not None and not rows.malicious.all():
+            mimicking = random.permutation(blanked[rows.malicious[blanked]])[: MIMIC_CELLS // rows.width]
+            mimics = _drawn_mimics(rows, mimicking, limits, random)
+        every = rows.take(np.r_[np.arange(len(rows)), mimicking, blanked])
+        weights = np.r_[rows.weights, MIMIC_WEIGHT * rows.weights[mimicking], COPY_WEIGHT * rows.weights[blanked]]
+        return cls(replace(every, weights=weights), mimics, blanks)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -172,16 +182,49 @@ class LearnedCells(lightgbm.Sequence):  # type: ignore[name-defined]
         if not isinstance(index, slice):
             return self[index : index + 1][0].astype(np.float64)
         cells = self.rows.cells(index)
-        start, stop = np.maximum(np.array(index.indices(len(self))[:2]) - self.n_whole, 0)
+        first, last, _ = index.indices(len(self))
+        start, stop = max(first, self.first_mimic), min(last, self.first_blanked)
         if start < stop:
-            cells[start - stop :][self.blanks[start:stop].toarray()] = np.nan
+            cells[start - first : stop - first] = self.mimics[start - self.first_mimic : stop - self.first_mimic]
+        start = max(first, self.first_blanked)
+        if start < last:
+            blanks = self.blanks[start - self.first_blanked : last - self.first_blanked]
+            cells[start - first :][blanks.toarray()] = np.nan
         return cells
 
     def whole(self) -> Matrix:
         if not is_sparse(self.rows.table):
             return self[:]
-        untouched = sparse.csr_array((self.n_whole, self.rows.width))
-        return self.rows.cells() + sparse.vstack([untouched, self.blanks * np.nan], format="csr")
+        untouched = self.rows.cells(slice(self.first_mimic))
+        blanked = self.rows.cells(slice(self.first_blanked, None)) + self.blanks * np.nan
+        return sparse.vstack([untouched, sparse.csr_array(self.mimics, dtype=untouched.dtype), blanked], format="csr")
+
+
+def _drawn_blanks(rows: DistinctRows, count: int, categorical: Array, random: np.random.Generator) -> sparse.csr_array:
+    """Marks the cells to blank in this many copies."""
+    glimpse = rows.cells(slice(1000))
+    columns = np.flatnonzero(categorical | ((glimpse != 0).sum(axis=0) >= SELDOM_SET * glimpse.shape[0]))
+    shares = random.uniform(*BLANKED_SHARES, (count, 1))
+    blanks = [sparse.csr_array((0, rows.width), dtype=bool)]
+    for block in row_blocks(count, len(columns)):
+        drawn = sparse.csr_array(random.random((len(shares[block]), len(columns))) < shares[block])
+        parts = drawn.data, columns.astype(np.int32)[drawn.indices], drawn.indptr
+        blanks.append(sparse.csr_array(parts, shape=(drawn.shape[0], rows.width)))
+    return sparse.vstack(blanks, format="csr")
+
+
+def _drawn_mimics(rows: DistinctRows, mimicking: Array, limits: Limits, random: np.random.Generator) -> Array:
+    """The cells of these rows, after each has copied some from a random benign row, as far as the limits allow."""
+    chances = rows.weights * ~rows.malicious
+    donors = random.choice(len(rows), len(mimicking), p=chances / chances.sum())
+    cells = dense(rows.cells(mimicking))
+    for block in row_blocks(len(cells), rows.width, MIMIC_CELLS // 16):
+        before = cells[block]
+        wanted = dense(rows.cells(donors[block]))
+        copied = random.random(before.shape) < random.uniform(*MIMICKED_SHARES, (len(before), 1))
+        row, column = marked_cells(copied & (before != wanted))
+        before[row, column] = limits.nearest(before[row, column], wanted[row, column], column)
+    return cells
 
 
 def tree_settings(width: int, seed: int) -> dict[str, Any]:

@@ -93,9 +93,8 @@ class TieredFitter:
 
     @property
     def _trees(self) -> BoostedTrees:
-        return BoostedTrees(
-            self.rows, self.categorical, self.seed, effective_n_jobs(self.n_jobs) if self.is_large else 1
-        )
+        n_threads = effective_n_jobs(self.n_jobs) if self.is_large else 1
+        return BoostedTrees(self.rows, self.categorical, self.seed, n_threads, self.limits)
 
     def fit(self) -> TieredFit:
         rows = self.rows

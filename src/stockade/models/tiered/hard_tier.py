@@ -220,7 +220,7 @@ class HardTrainer:
 
     def _trials(self, designs: list[Design], folds: Folds, n_jobs: int | None) -> dict[Design, float]:
         """The mean proven edits over held-out malicious rows, near the target rate, of the designs that contend."""
-        found: dict[Design, list[_Trial]] = {design: [] for design in designs}
+        found: dict[Design, list[_DesignTrial]] = {design: [] for design in designs}
 
         def run(tried: list[Design], numbers: list[int]) -> dict[Design, float]:
             jobs = [(design, folds, fold) for design in tried for fold in numbers]
@@ -236,7 +236,7 @@ class HardTrainer:
         contenders = [design for design in edits if edits[design] >= CONTENDING * max(edits.values())]
         return run(contenders, numbers[1:] if len(contenders) > 1 else [])
 
-    def _trial(self, job: tuple[Design, Folds, int]) -> "_Trial":
+    def _trial(self, job: tuple[Design, Folds, int]) -> "_DesignTrial":
         design, folds, fold = job
         experts = self._fit(design, folds.learned(fold), trial=True)
         sample = self.sample
@@ -249,7 +249,7 @@ class HardTrainer:
         drops = largest_drops(experts, rows, scores.argmax(axis=1), self.limits)
         gains, costs = self.limits.per_edit(drops)
         useful = gains.any(axis=0)
-        return _Trial(
+        return _DesignTrial(
             benign_scores=sample.take(benign).scores(experts),
             benign_weights=sample.weights[benign],
             scores=scores.max(axis=1),
@@ -258,7 +258,7 @@ class HardTrainer:
             costs=costs[useful],
         )
 
-    def _proven_edits(self, trials: list["_Trial"]) -> float:
+    def _proven_edits(self, trials: list["_DesignTrial"]) -> float:
         """A row that no edits can help counts as changing every feature that can change."""
         benign_scores = np.concatenate([trial.benign_scores for trial in trials])
         benign_weights = np.concatenate([trial.benign_weights for trial in trials])
@@ -274,7 +274,7 @@ class HardTrainer:
         return float(np.mean(means))
 
 
-class _Trial(NamedTuple):
+class _DesignTrial(NamedTuple):
     """One fold's held-out rows. Each malicious one comes with what every edit takes from its highest expert."""
 
     benign_scores: Array

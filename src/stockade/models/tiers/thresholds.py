@@ -10,6 +10,7 @@ from stockade.core.arrays import Array
 
 DEFAULT_FPR = 0.01
 STEADY_ROWS = 3
+NOTABLE_EXCESS = 1.05  # a rate nearer than this to the one that was asked for would be printed as the same
 CLEARANCE = 1e-6  # of a cut above a score, relative to its size: more than single precision can round by
 # The scores that a tail is fitted to, as multiples of the rate.
 TAIL_FROM = 0.8
@@ -35,7 +36,7 @@ def rate_notes(max_fpr: float, n_benign: int) -> list[str]:
         f"{n_benign:,} benign rows cannot support a false-positive rate of {100 * max_fpr:g}%, "
         f"so the threshold is set for {100 * rate:.2g}%."
     )
-    return [note] if rate > max_fpr else []
+    return [note] if rate > NOTABLE_EXCESS * max_fpr else []
 
 
 def n_counted(weights: Array) -> int:
