@@ -1,32 +1,31 @@
 """Mimicry: what is still caught when malicious rows copy a random benign row, beside default LightGBM."""
 
 import numpy as np
-from corpora import SECURITY_TABLES, table
+from corpora import SECURITY_TABLES
 from harness import heading, options, row
+from tiered import percent, scored_tiers, split_of
 
-from stockade.api.auditing import at_false_positive_rate
 from stockade.auditing.mimicry import mimicry_of
-from stockade.detector.trainers import fit_detector
-from stockade.detector.training import Training
+from stockade.models.tiers.thresholds import cut_for_rate
 
-MODELS = ("tiered", "lightgbm")
-N_TRAINING = 7000
 RATE = 0.01
+COPIED = {"A tenth": 0.1, "A third": 1 / 3}
+MODELS = ("Stockade", "LightGBM")
 
 
-def caught(train, test, model):
-    """The percentages that are caught unedited, and after copying a tenth and a third of the columns."""
-    detector = at_false_positive_rate(fit_detector(train, Training(model, random_state=0, n_jobs=1)), test, RATE)
-    target = detector.kind.target(detector, test)
-    copied = mimicry_of(target, target.actions, seed=0).by_share
-    shares = target.flags(target.values[target.malicious]).mean(), copied[0.1], copied[1 / 3]
-    return " / ".join(f"{100 * share:.1f}" for share in shares)
+def still_caught(split):
+    """For each share of the columns that is copied, and then for each model."""
+    found = []
+    for scored in (scored_tiers(split), split.plain):
+        detector = scored.detector.with_threshold(cut_for_rate(scored.benign, RATE))
+        target = detector.kind.target(detector, split.test)
+        found.append(mimicry_of(target, target.actions, split.seed).by_share)
+    return [by_share[share] for share in COPIED.values() for by_share in found]
 
 
 if __name__ == "__main__":
-    given = options(__doc__)
-    heading("Mimicry", "Table", "Stockade", "LightGBM")
+    given = options(__doc__, splits=3)
+    heading("Mimicry", "Table", *(f"{copied}: {model}" for copied in COPIED for model in MODELS))
     for name in SECURITY_TABLES:
-        train, test = table(given.data, name).hold_out(0.3, 0)
-        train = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:N_TRAINING]))
-        row(name, *(caught(train, test, model) for model in MODELS))
+        shares = [still_caught(split_of(given.data, name, seed)) for seed in range(given.splits)]
+        row(name, *map(percent, np.mean(shares, axis=0)))

@@ -8,20 +8,15 @@ from harness import heading, options, row
 from lightgbm import LGBMClassifier, early_stopping
 from scipy import sparse
 from shipping import GRID
-from tiered import Scored, lightgbm
+from table_peers import Split, lightgbm
 
-from stockade import ThreatModel, TieredClassifier
+from stockade import TieredClassifier
 from stockade.core.arrays import dense
 from stockade.core.splits import hold_out
-from stockade.detector.detector import Detector
-from stockade.detector.kind import RowFormat
-from stockade.detector.training import Training
 from stockade.foreign.models import read_scorer
-from stockade.kinds.table.kind import TABLE
 from stockade.models.tiers.contributions import contributions
 from stockade.models.tiers.thresholds import cut_for_rate
 
-THREAT = ThreatModel()
 LOW_RATE = 0.001
 BLANK_DRAWS = 5
 MOST_BLANKED_ROWS = 6000
@@ -30,18 +25,12 @@ TRIGGER_POOL = 20  # the trigger's columns are drawn from this many that LightGB
 POISONED_SHARE = 0.01
 
 
-class Split:
-    """One 70/30 split of a table, encoded as `stockade train` does it. The test rows' labels are always right."""
+class WholeSplit(Split):
+    """One 70/30 split of a whole table. The test rows' labels are always right."""
 
     def __init__(self, folder, name, seed):
         data = table(folder, name)
-        self.seed = seed
-        self.train, self.test = data.split(0.3, seed, data.fingerprints())
-        self.encoded = TABLE.fit_encoding(self.train, Training(), THREAT, RowFormat(raw=True))
-        self.values = self.encoded.recipe.values(self.test.table)
-
-    def scored(self, scorer):
-        return Scored(Detector(TABLE, self.encoded.recipe, scorer, "", THREAT, self.encoded.fingerprints), self.test)
+        super().__init__(*data.split(0.3, seed, data.fingerprints()), seed)
 
     def tiered(self, X, labels, **settings):
         model = TieredClassifier(self.encoded.limits, categorical_features=self.encoded.categorical, **settings)
@@ -54,10 +43,6 @@ class Split:
     @cached_property
     def clean_bounds(self):
         return self.clean.bounds(0)
-
-    @cached_property
-    def peer(self):
-        return lightgbm(self.encoded.X, self.train.malicious, self.encoded.categorical)
 
     def tuned_peer(self):
         """The best of a small grid on a quarter of the training rows, fitted again on all of them."""
@@ -78,13 +63,13 @@ class Split:
 
 def wrong_labels(split):
     """Caught %, false positives % and proven edits: when clean, and then for each share of wrong labels."""
-    figures = [*100 * np.array(split.clean.flagged(0)), split.clean_bounds.mean()]
+    figures = [*100 * np.array(split.clean.flagged(0)), split.clean.mean_edits(0)]
     malicious = split.train.malicious
     for share in (0.01, 0.05):
         wrong = malicious & (np.random.default_rng(split.seed).random(len(malicious)) < share)
         model = split.tiered(split.encoded.X, malicious & ~wrong)
         scored = split.scored(model.scorer_)
-        figures += [*100 * np.array(scored.flagged(0)), scored.bounds(0).mean()]
+        figures += [*100 * np.array(scored.flagged(0)), scored.mean_edits(0)]
     return [*figures, 100 * wrong[model.mislabelled_].sum() / wrong.sum()]
 
 
@@ -120,7 +105,7 @@ def low_rate(split):
     theirs = split.scored(read_scorer(split.tuned_peer(), split.encoded.X))
     caught, rate = ours.flagged(0)
     shares = 100 * np.array([rate, caught, theirs.caught(rate)])
-    return [(~split.train.malicious).sum(), *shares, ours.bounds(0).mean(), theirs.proven_edits(rate)]
+    return [(~split.train.malicious).sum(), *shares, ours.mean_edits(0), theirs.proven_edits(rate)]
 
 
 def backdoor(split):
@@ -190,7 +175,7 @@ if __name__ == "__main__":
     found = {}
     for name in names:
         for seed in range(given.splits):
-            split = Split(given.data, name, seed)
+            split = WholeSplit(given.data, name, seed)
             for part in parts:
                 found.setdefault((part, name), []).append(PARTS[part][0](split))
     for part in parts:
