@@ -16,6 +16,7 @@ _FIRST_LINE = re.compile(rb"From |[!-9;-~]{1,200}[ \t]{0,80}:")
 _FIELD_NAME = re.compile(rb"([A-Za-z][A-Za-z0-9-]{0,200}+)[ \t]{0,80}+:")
 _NEXT_FIELD_OR_END = re.compile(rb"\n\r?\n|\r\r|[\r\n]" + _FIELD_NAME.pattern)
 _DELIVERY_FIELDS = frozenset(b"from received return-path delivered-to message-id mime-version content-type".split())
+_USUAL_START = re.compile(rb"(?:From [^\r\n]{0,999}+\r?\n)?(?:Return-Path|Received|Delivered-To):")  # a short cut
 _MAIL_FIELDS = _DELIVERY_FIELDS | frozenset(b"to cc subject date reply-to sender content-transfer-encoding".split())
 _ENOUGH_OTHER_FIELDS = 3
 
@@ -28,7 +29,7 @@ def looks_like_mail(content: bytes) -> bool:
 
 def is_delivered_mail(content: bytes) -> bool:
     """Whether that header has a sender or MIME fields. A line such as `Date: May` may also be a table's title."""
-    return not _DELIVERY_FIELDS.isdisjoint(_field_names(content))
+    return bool(_USUAL_START.match(content)) or not _DELIVERY_FIELDS.isdisjoint(_field_names(content))
 
 
 def opens_as_pdf(content: bytes) -> bool:

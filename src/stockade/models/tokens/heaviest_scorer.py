@@ -39,8 +39,10 @@ def dilution(length: float) -> float:
 def _add_heaviest(
     cells: Array, amounts: Array, columns: Array, data: Array, rows: Array, roles: Array, counts: Array, totals: Array
 ) -> None:
-    """Add these cells, which come heaviest first, to each reading whose total has room. `counts` starts as zeros."""
-    for cell in cells:
+    """Add the cells, heaviest first, to each reading whose total has room. `cells` has them lightest first."""
+    for cell in cells[::-1]:
+        if amounts[cell] <= 0:
+            break
         row = rows[cell]
         role = roles[columns[cell]]
         room = HEAVIEST_CONTENT if role == CONTENT else HEAVIEST_UNDILUTED
@@ -99,10 +101,8 @@ class HeaviestScorer(SumScorer):
         totals[:, N_TOTALS:] += totals[:, :N_TOTALS]
         _, roles, ranked = self._by_column
         amounts = ranked.take(X.indices)
-        cells = amounts.nonzero()[0]
-        cells = cells.take((-amounts.take(cells)).argsort())
         counts = np.zeros(totals.shape, np.int8)
-        _add_heaviest(cells, amounts, X.indices, X.data, row_of_each_cell(X), roles, counts, totals)
+        _add_heaviest(amounts.argsort(), amounts, X.indices, X.data, row_of_each_cell(X), roles, counts, totals)
         return totals
 
     def _fill_scores(self, sums: Array, scores: Array) -> None:

@@ -87,7 +87,8 @@ class Arrival:
     @property
     def client(self) -> Hop | None:
         """The outsider who sent the message. A user who logged in is none."""
-        return None if self.entry is None or self.entry.logged_in else self.entry
+        entry = self.entry
+        return None if entry is None or entry.logged_in else entry
 
     @property
     def logged_in(self) -> bool:
@@ -105,10 +106,11 @@ class Arrival:
 
     def outside_hops(self) -> Iterator[Hop]:
         """The client, and then the public clients in the lines beneath, which it may have forged."""
-        if self.client is None:
+        client = self.client
+        if client is None:
             return
-        yield self.client
-        if self.client.address:
+        yield client
+        if client.address:
             yield from islice(self._hops_beneath(), MAX_HOPS - 1)
 
     def _hops_beneath(self) -> Iterator[Hop]:
