@@ -8,8 +8,7 @@ from typing import Any
 
 from stockade.api.arguments import threat_model
 from stockade.api.audited import AuditedModel, against_baseline, audited_detector
-from stockade.auditing.attacks import Attacker
-from stockade.auditing.run import TRIES
+from stockade.auditing.attacks import TRIES, Attacker
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output
 from stockade.core.notes import audience
@@ -109,7 +108,7 @@ def audit(
     _check_outputs(options)
     if gradient != "averaged" and attack != "gradient" and surrogate is None:
         raise StockadeError("--gradient says which gradient --attack gradient follows; give that too.")
-    attacker = Attacker(attack, gradient, None, max_edits, query_budget, time_limit, random_state, valid)
+    attacker = Attacker(attack, gradient, None, max_edits, query_budget, time_limit, random_state, valid, tries, n_jobs)
     gate = Gate(min_hardness, min_detection, max_fpr)
     with cluster(scheduler), showing_progress(progress):
         audited = _audited_model(model, options, threat_model(threat), threshold)
@@ -120,8 +119,8 @@ def audit(
             attacker = replace(attacker, surrogate=_audited_model(surrogate, options, audited.threat).target())
         if old and not audited.has_benign:
             raise StockadeError("A baseline is compared at the same false-positive rate; add benign examples.")
-        found = audited.audit(attacker, tries, n_jobs)
-        compared = against_baseline(audited, old, found.false_positive_rate, attacker, tries, n_jobs) if old else None
+        found = audited.audit(attacker)
+        compared = against_baseline(audited, old, found.false_positive_rate, attacker) if old else None
     audience().notes(audited.notes)
     result = AuditResult.of(found, gate.shortfalls(found, compared), compared)
     if report is not None:

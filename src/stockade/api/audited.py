@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from stockade.api.arguments import as_detector
-from stockade.api.auditing import at_false_positive_rate, audit_detector
+from stockade.api.measuring import at_false_positive_rate, audit_detector
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.baseline import Baseline, lenient_rate
 from stockade.auditing.record import Audit, Deferred
@@ -60,7 +60,7 @@ class AuditedModel(ABC):
         return f"Read {len(self.malicious):,} rows: {count:,} malicious and {len(self.malicious) - count:,} benign."
 
     @abstractmethod
-    def audit(self, attacker: Attacker, tries: Sequence[int], n_jobs: int) -> Audit: ...
+    def audit(self, attacker: Attacker) -> Audit: ...
 
     @abstractmethod
     def at_false_positive_rate(self, rate: float) -> Self:
@@ -91,10 +91,10 @@ class AuditedDetector(AuditedModel):
     def describe(self) -> str:
         return self.examples.describe()
 
-    def audit(self, attacker: Attacker, tries: Sequence[int], n_jobs: int) -> Audit:
+    def audit(self, attacker: Attacker) -> Audit:
         if is_valid := attacker.valid:
             attacker = replace(attacker, valid=lambda rows: is_valid(self._as_given(rows)))
-        audit = audit_detector(self.detector, self.examples, attacker, tries, n_jobs)
+        audit = audit_detector(self.detector, self.examples, attacker)
         if rebuild := audit.rebuild:
             audit = replace(audit, rebuild=Deferred(lambda: self._as_given(rebuild())))
         if self.labels is not None:
@@ -112,11 +112,9 @@ class AuditedDetector(AuditedModel):
         return self.detector.kind.target(self.detector, self.examples)
 
 
-def against_baseline(
-    new: AuditedModel, old: AuditedModel, rate: float, attacker: Attacker, tries: Sequence[int], n_jobs: int
-) -> Baseline:
+def against_baseline(new: AuditedModel, old: AuditedModel, rate: float, attacker: Attacker) -> Baseline:
     """Audit both versions at this false-positive rate, since moving a threshold buys hardness for free."""
-    audits = [audited.at_false_positive_rate(rate).audit(attacker, tries, n_jobs) for audited in (old, new)]
+    audits = [audited.at_false_positive_rate(rate).audit(attacker) for audited in (old, new)]
     if audits[0].rows.tolist() != audits[1].rows.tolist():
         raise StockadeError(
             "The baseline and the model disagree on which samples are malicious; name the class with --positive."
@@ -125,7 +123,7 @@ def against_baseline(
     if not baseline.regression:
         return baseline
     favoured = new.at_false_positive_rate(lenient_rate(rate, int((~new.malicious).sum())))
-    return replace(baseline, lenient=favoured.audit(attacker, tries, n_jobs))
+    return replace(baseline, lenient=favoured.audit(attacker))
 
 
 def identity_of(model: object) -> str:

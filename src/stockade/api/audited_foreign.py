@@ -150,14 +150,14 @@ class AuditedForeignModel(AuditedModel):
             raise StockadeError("Text has no gradient to follow; leave out the surrogate.")
         return self._target
 
-    def audit(self, attacker: Attacker, tries: Sequence[int], n_jobs: int) -> Audit:
+    def audit(self, attacker: Attacker) -> Audit:
         target = self._target
         origin: Literal["estimator", "file", "function", "text"]
         if isinstance(target, TextTarget):
             audit = audit_texts(target, attacker)
             origin = "text"
         else:
-            audit = run_audit(target, attacker, tries)
+            audit = run_audit(target, attacker)
             origin = "file" if self.from_file else "function" if self.model.bare else "estimator"
         table = self._attacked.table
         described = replace(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from time import perf_counter
 from typing import NamedTuple
 
-from stockade.api.auditing import at_false_positive_rate, audit_detector, preparing_audit
+from stockade.api.measuring import QUICK, at_false_positive_rate, audit_detector, preparing_audit
 from stockade.auditing.comparison import Comparison, SplitTrial
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError
@@ -74,4 +74,4 @@ def _trial(experiment: _Experiment, training: Training) -> SplitTrial:
             seconds = perf_counter() - start
         test = replace(test, notes=[])  # an audit's remarks on one model have no place in a comparison
         detector = at_false_positive_rate(detector, test, experiment.rate)
-        return SplitTrial(audit_detector(detector, test, n_jobs=training.n_jobs), seconds)
+        return SplitTrial(audit_detector(detector, test, replace(QUICK, n_jobs=training.n_jobs)), seconds)

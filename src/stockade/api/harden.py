@@ -9,7 +9,7 @@ import numpy as np
 
 from stockade.api.arguments import threat_model
 from stockade.api.audited_foreign import AuditedForeignModel
-from stockade.api.auditing import audit_detector, preparing_audit
+from stockade.api.measuring import audit_detector, preparing_audit
 from stockade.auditing.attacks import Attacker
 from stockade.core.arrays import Array
 from stockade.core.errors import NotUnderstood, StockadeError
@@ -158,6 +158,7 @@ def _before_and_after(detector: Detector, examples: Examples, n_jobs: int) -> Ha
     if len(malicious) > MOST_ATTACKED:
         attacked = np.random.default_rng(0).choice(malicious, MOST_ATTACKED, replace=False)
         examples = examples.take(np.union1d(attacked, np.flatnonzero(~examples.malicious)))
-    before = audit_detector(hardening.without_hard_tier(detector), examples, Attacker(), n_jobs=n_jobs)
-    after = audit_detector(detector, examples, Attacker(), n_jobs=n_jobs)
+    attacker = Attacker(tries=(1,), n_jobs=n_jobs)
+    before = audit_detector(hardening.without_hard_tier(detector), examples, attacker)
+    after = audit_detector(detector, examples, attacker)
     return HardeningResult(**vars(AuditResult.of(after)), before=AuditResult.of(before))

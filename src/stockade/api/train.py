@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stockade.api.arguments import splits_by_date, threat_model
-from stockade.api.auditing import audit_detector, preparing_audit
+from stockade.api.measuring import QUICK, audit_detector, preparing_audit
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output, replace_atomically
 from stockade.core.notes import audience
@@ -103,7 +103,7 @@ def train(
             test_sources = Sources(test_tables, label=sources.label, header=header)
             held_out = detector.kind.read_examples(test_sources, detector)
         if held_out is not None:
-            audit = audit_detector(detector, held_out, n_jobs=n_jobs)
+            audit = audit_detector(detector, held_out, replace(QUICK, n_jobs=n_jobs))
             if not test_tables:
                 require_some_caught(audit.detection_rate, held_out)
             detector = replace(detector, held_out=AuditResult.of(audit))

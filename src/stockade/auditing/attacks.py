@@ -1,6 +1,6 @@
 """Choosing the attacks that suit a model, and running them on a block of rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +22,7 @@ from stockade.core.errors import StockadeError, require_choice
 from stockade.models.banks.scorer import Bank
 
 ATTACKS = ("best", "gradient", "greedy", "query")
+TRIES = (1, 10, 100)
 EXHAUSTIVE_TRIALS = 5_000  # for each row
 MAX_DISGUISES = 200
 
@@ -38,6 +39,8 @@ class Attacker:
     time_limit: float = 20.0
     seed: int = 0
     valid: Callable[[Any], Any] | None = None
+    tries: Sequence[int] = TRIES
+    n_jobs: int = -1
 
     def __post_init__(self) -> None:
         require_choice("attack", self.attack, ATTACKS)

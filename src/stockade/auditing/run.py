@@ -22,7 +22,6 @@ from stockade.core.threats.actions import Actions
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits, changed
 
-TRIES = (1, 10, 100)
 BLOCK_CELLS = 1 << 18
 
 
@@ -45,8 +44,8 @@ class _LedgerResults(NamedTuple):
     edits: Array  # as in `Audit.edits`
 
 
-def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) -> Audit:
-    """Attack every malicious row of the target. `tries` matters only for a random vote."""
+def run_audit(target: Target, attacker: Attacker) -> Audit:
+    """Attack every malicious row of the target."""
     malicious = target.malicious
     limits = target.limits
     rows = np.flatnonzero(malicious)
@@ -56,7 +55,7 @@ def run_audit(target: Target, attacker: Attacker, tries: Sequence[int] = TRIES) 
     require_blanks_accepted(target.columns, limits, dense(target.values[:1]), target.flags)
     if attacker.valid:
         target = replace(target, valid=checked_validity(attacker.valid, target.restore, target.over_rows, malicious))
-    levels = sorted({1, *tries}) if target.bank else [1]
+    levels = sorted({1, *attacker.tries}) if target.bank else [1]
     found = _attack(_Work(target, attacker, levels, len(rows)), rows, flagged[rows])
     actions = target.actions or Actions.of_limits(limits)
     most_edits = actions.total_cost

@@ -129,9 +129,7 @@ class Kind(ABC, Generic[Data, Samples, OwnRecipe, Model]):
         """Read what the recipe's `store` wrote."""
 
     @abstractmethod
-    def audit(
-        self, detector: Model, examples: Data, attacker: "Attacker", tries: Sequence[int], n_jobs: int
-    ) -> "Audit":
+    def audit(self, detector: Model, examples: Data, attacker: "Attacker") -> "Audit":
         """Attack the malicious examples, under the detector's threat model."""
 
     @abstractmethod

@@ -9,7 +9,7 @@ from samples import traffic
 
 import stockade
 from stockade import StockadeError
-from stockade.api.auditing import at_false_positive_rate, audit_detector
+from stockade.api.measuring import at_false_positive_rate, audit_detector
 from stockade.auditing.comparison import FIGURES
 from stockade.detector.sources import Sources
 from stockade.formats.table.dates import dates_in, holds_dates

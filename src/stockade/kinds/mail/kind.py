@@ -65,17 +65,10 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe, Detector[MailR
     def restore_recipe(self, archive: Archive) -> MailRecipe:
         return SiteRecipe.restore(archive) if "pairs" in archive else PresenceRecipe.restore(archive)
 
-    def audit(
-        self,
-        detector: Detector[MailRecipe],
-        examples: "MailExamples",
-        attacker: "Attacker",
-        tries: Sequence[int],
-        n_jobs: int,
-    ) -> "Audit":
+    def audit(self, detector: Detector[MailRecipe], examples: "MailExamples", attacker: "Attacker") -> "Audit":
         from stockade.kinds.mail.evasion.audit import audit_mail
 
-        return audit_mail(detector, examples, attacker, tries, n_jobs)
+        return audit_mail(detector, examples, attacker)
 
     def explain(self, detector: Detector[MailRecipe], samples: Sequence[Tokens], scores: Array) -> "list[Explanation]":
         from stockade.kinds.mail.explanation import explain_message

@@ -1,6 +1,5 @@
 """PDF files, alone or attached to mail."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -67,37 +66,25 @@ class PdfKind(ExtractedKind):
     def target(self, detector: Detector[TableRecipe], examples: TableExamples) -> "Target":
         return super().target(self.judge_of(detector, examples), examples)
 
-    def audit(
-        self,
-        detector: Detector[TableRecipe],
-        examples: TableExamples,
-        attacker: "Attacker",
-        tries: Sequence[int],
-        n_jobs: int,
-    ) -> "Audit":
+    def audit(self, detector: Detector[TableRecipe], examples: TableExamples, attacker: "Attacker") -> "Audit":
         from stockade.kinds.pdf.active import counted_as_files, summary_for_files
 
         if examples.from_documents:
-            return self._audit_of_files(_model_of_files(detector), examples, attacker, tries, n_jobs)
+            return self._audit_of_files(_model_of_files(detector), examples, attacker)
         if _model_of_files(detector) is not detector:
             as_files = replace(counted_as_files(examples), from_documents=True, notes=[])
-            for_files = super().audit(_model_of_files(detector), as_files, attacker, (1,), n_jobs)
+            for_files = super().audit(_model_of_files(detector), as_files, replace(attacker, tries=(1,)))
             examples.notes.insert(0, summary_for_files(for_files))  # of many notes, only the first are printed
-        return super().audit(detector, examples, attacker, tries, n_jobs)
+        return super().audit(detector, examples, attacker)
 
     def _audit_of_files(
-        self,
-        detector: Detector[TableRecipe],
-        examples: TableExamples,
-        attacker: "Attacker",
-        tries: Sequence[int],
-        n_jobs: int,
+        self, detector: Detector[TableRecipe], examples: TableExamples, attacker: "Attacker"
     ) -> "Audit":
         from stockade.kinds.pdf.audit import FileAttack, audit_files, can_edit_files
 
         target = self.target(detector, examples)
         if examples.documents is None or not can_edit_files(target, attacker):
-            audit = super().audit(detector, examples, attacker, tries, n_jobs)
+            audit = super().audit(detector, examples, attacker)
             return replace(audit, caveats=(*audit.caveats, ON_COUNTS))
         attack = FileAttack(target, lambda cells: detector.recipe.values(self.table_of([Row(tuple(cells))]))[0])
         files = [self._worst_pdf(document, detector) for document in examples.documents[examples.malicious]]

@@ -164,14 +164,7 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
         target = detector_target(detector, detector.recipe.values(examples.table, examples.notes), examples.malicious)
         return replace(target, weights=examples.weights)
 
-    def audit(
-        self,
-        detector: Detector[TableRecipe],
-        examples: TableExamples,
-        attacker: "Attacker",
-        tries: Sequence[int],
-        n_jobs: int,
-    ) -> "Audit":
+    def audit(self, detector: Detector[TableRecipe], examples: TableExamples, attacker: "Attacker") -> "Audit":
         from stockade.auditing.edited_rows import edited_table
         from stockade.auditing.record import Deferred
         from stockade.auditing.run import run_audit, with_figures_of_all
@@ -180,14 +173,14 @@ class TableKind(Kind[TableExamples, Table, TableRecipe, Detector[TableRecipe]]):
 
         if examples.table.is_large:
             sample = examples.table.sample_rows(examples.malicious)
-            audit = self.audit(detector, examples.take(sample), attacker, tries, n_jobs)
+            audit = self.audit(detector, examples.take(sample), attacker)
             scores, ranking = _scores_by_block(detector, examples)
             return with_figures_of_all(audit, sample, ranking, scores > 0, examples.malicious)
         if detector.recipe.texts:
             rows = TextRows(detector, examples.table, examples.notes)
             return with_labels(rows.audit(examples.malicious, attacker), examples)
         target = self.target(detector, examples)
-        audit = run_audit(target, attacker, tries)
+        audit = run_audit(target, attacker)
         table = detector.recipe.completed(examples.table)
         whole_rows = Deferred(lambda: edited_table(audit, table, detector.recipe.locate(table), target.values))
         return with_labels(replace(audit, rebuild=whole_rows), examples)

@@ -62,8 +62,8 @@ def surrogate_attacks(
         )
         surrogate = estimator_target(fitted.fit(rows, labels), X, y, threat, pos_label)
         for gradient in gradients:
-            attacker = Attacker("gradient", gradient, surrogate, max_edits=target.limits.n_features)
-            audit = run_audit(target, attacker, tries=(1,))
+            attacker = Attacker("gradient", gradient, surrogate, max_edits=target.limits.n_features, tries=(1,))
+            audit = run_audit(target, attacker)
             outcomes.append(SurrogateAttack(share, gradient, audit, *_correlations(target, surrogate, gradient, audit)))
     return outcomes
 

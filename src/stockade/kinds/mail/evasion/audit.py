@@ -35,9 +35,7 @@ N_TRIALS = 3  # the messages that each is tried on
 PLAIN_HEADER = b"From: Ann Lee <ann@example.org>\nTo: you@example.com\nDate: Mon, 6 Jan 2025 09:00:00 +0000\n"
 
 
-def audit_mail(
-    detector: Detector[MailRecipe], examples: MailExamples, attacker: Attacker, tries: Sequence[int], n_jobs: int
-) -> Audit:
+def audit_mail(detector: Detector[MailRecipe], examples: MailExamples, attacker: Attacker) -> Audit:
     """The main figures are for the threat model's edits to words and fields. `_attackers` gives the variants."""
     if attacker.attack != "best" or attacker.surrogate or attacker.valid or attacker.max_edits != Attacker.max_edits:
         raise StockadeError(
@@ -49,11 +47,11 @@ def audit_mail(
     recipe = detector.recipe
     scorer = detector.scorer
     stated, variants = _attackers(recipe, detector.threat)
-    levels = sorted({1, *tries}) if scorer.is_random else [1]
+    levels = sorted({1, *attacker.tries}) if scorer.is_random else [1]
     attackers = [(stated, level) for level in levels] + [(rules, 1) for rules in variants.values()]
     header = _best_header(detector, examples, messages)
     seconds = attacker.time_limit / len(rows) / len(attackers)
-    outcomes = _attack_all(MailAttack(scorer, recipe, attackers, header, attacker, seconds), messages, n_jobs)
+    outcomes = _attack_all(MailAttack(scorer, recipe, attackers, header, attacker, seconds), messages, attacker.n_jobs)
     X = examples.encoded_by(recipe)
     clean = clean_figures(
         scores_in_blocks(scorer.scores, X) > 0, scores_in_blocks(scorer.ranking_scores, X), examples.malicious

@@ -1,6 +1,5 @@
-"""From a detector and labelled examples to an audit."""
+"""Measuring a detector on labelled examples, for `audit` and for the figures of `train`, `harden` and `compare`."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -16,14 +15,12 @@ from stockade.detector.examples import Examples
 from stockade.detector.training import Training
 from stockade.models.tiers.thresholds import cut_for_rate
 
-QUICK = Attacker(time_limit=0.0)  # for summaries: every attack but the slow proofs
+QUICK = Attacker(time_limit=0.0, tries=(1,))  # for summaries: every attack but the slow proofs
 
 
-def audit_detector(
-    detector: Detector, examples: Examples, attacker: Attacker = QUICK, tries: Sequence[int] = (1,), n_jobs: int = -1
-) -> Audit:
+def audit_detector(detector: Detector, examples: Examples, attacker: Attacker = QUICK) -> Audit:
     """The one way in which any detector is audited, under its own threat model."""
-    audit = detector.kind.audit(detector, examples, attacker, tries, n_jobs).with_proofs_checked()
+    audit = detector.kind.audit(detector, examples, attacker).with_proofs_checked()
     if examples.weights is not None:
         audit = _weighted(audit, detector, examples, examples.weights)
     sources = tuple(map(examples.place, audit.rows))
