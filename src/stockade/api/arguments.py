@@ -1,18 +1,17 @@
-"""Arguments that may be an object, or the path of the file that holds one."""
+"""Arguments that several of the public functions take."""
 
-import json
 import os
-from typing import Any, cast
+from collections.abc import Sequence
 
-from stockade.core.archive import Archive
 from stockade.core.errors import StockadeError, require_choice
 from stockade.core.files import PathLike
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
-from stockade.detector.file.store import load_detector
+from stockade.detector.file.store import as_saved_detector, load_detector
 
 
 def threat_model(threat: ThreatModel | PathLike | None) -> ThreatModel | None:
+    """The threat model itself, or the one in a file."""
     if isinstance(threat, str | os.PathLike):
         return ThreatModel.read(threat)
     if not isinstance(threat, ThreatModel | None):
@@ -21,15 +20,11 @@ def threat_model(threat: ThreatModel | PathLike | None) -> ThreatModel | None:
 
 
 def as_detector(model: Detector | PathLike) -> Detector:
+    """The detector itself, or that of a model file or of a fitted estimator."""
     if isinstance(model, str | os.PathLike):
         return load_detector(model)
     if hasattr(model, "scorer_"):  # one of our estimators, which scans as its saved file would
-        from stockade.detector.file.estimators import restore_as_detector, store_estimator
-
-        archive = Archive()
-        store_estimator(cast(Any, model), archive)
-        archive.metadata = json.loads(json.dumps(archive.metadata))
-        return restore_as_detector(archive)
+        return as_saved_detector(model)
     if not isinstance(model, Detector):
         raise StockadeError(f"A {type(model).__name__} cannot scan; pass a Detector, or the path of a model file.")
     return model
@@ -38,3 +33,8 @@ def as_detector(model: Detector | PathLike) -> Detector:
 def splits_by_date(split: str) -> bool:
     require_choice("split", split, ("random", "date"))
     return split == "date"
+
+
+def require_one_measure(test_tables: Sequence[object], holdout: float) -> None:
+    if test_tables and holdout:
+        raise StockadeError("--test takes the place of --holdout; give one or the other.")

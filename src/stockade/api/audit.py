@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from stockade.api.arguments import threat_model
-from stockade.api.audited import AuditedModel, against_baseline, audited_detector
+from stockade.api.audited import AuditedDetector, AuditedModel, against_baseline, is_own_model
 from stockade.auditing.attacks import TRIES, Attacker
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output
 from stockade.core.notes import audience
 from stockade.core.parallel.processes import cluster
 from stockade.core.threats.model import ThreatModel
-from stockade.detector.detector import Detector
 from stockade.detector.sources import as_tables, paths_among
-from stockade.foreign.files import is_foreign_file
 from stockade.formats.documents.finding import as_list
 from stockade.report.gate import Gate
 from stockade.report.progress import showing_progress
@@ -155,8 +153,8 @@ def _audited_model(
         if options["positive"] is not None:
             raise StockadeError("pos_label and positive mean the same; give one of them.")
         options = {**options, "positive": options["pos_label"]}
-    if isinstance(model, Detector) or (isinstance(model, str | os.PathLike) and not is_foreign_file(model)):
-        return audited_detector(model, options, threat, threshold)
+    if is_own_model(model):
+        return AuditedDetector.of(model, options, threat, threshold)
     from stockade.api.audited_foreign import AuditedForeignModel  # it loads scikit-learn
 
     return AuditedForeignModel.of(model, options, threat, threshold)

@@ -25,6 +25,7 @@ from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
 from stockade.detector.given_labels import given_classes
 from stockade.detector.sources import Sources, as_tables
+from stockade.foreign.files import is_foreign_file
 from stockade.formats.documents.finding import is_documents, read_documents
 from stockade.formats.table.forms import shaped_like
 from stockade.formats.table.labels import Labels
@@ -60,7 +61,8 @@ class AuditedModel(ABC):
         return f"Read {len(self.malicious):,} rows: {count:,} malicious and {len(self.malicious) - count:,} benign."
 
     @abstractmethod
-    def audit(self, attacker: Attacker) -> Audit: ...
+    def audit(self, attacker: Attacker) -> Audit:
+        """Attack the malicious samples."""
 
     @abstractmethod
     def at_false_positive_rate(self, rate: float) -> Self:
@@ -79,6 +81,28 @@ class AuditedDetector(AuditedModel):
     examples: Examples
     labels: Array | None = None  # of the rows, where they were given apart from them
     threshold: float = 0.0  # where the detector's zero stands on the scores of the model as it was given
+
+    @classmethod
+    def of(cls, model: Any, options: Mapping[str, Any], threat: ThreatModel | None, threshold: float | None) -> Self:
+        """Open a detector or its file, and read its samples. `options` are the keywords of `stockade.audit`."""
+        if options["text"] is not None:
+            raise StockadeError("A Stockade model knows its own text columns; leave out text.")
+        detector = as_detector(model)
+        detector = replace(detector, threat=threat or detector.threat)
+        if threshold is not None:
+            if not isinstance(threshold, Real) or not math.isfinite(threshold):
+                raise StockadeError(f"The threshold is {threshold!r}; give a finite number.")
+            detector = detector.with_threshold(float(threshold))
+        sources = _detector_sources(detector, options)
+        return cls(
+            identity=identity_of(model),
+            given=options["X"],
+            threat=detector.threat,
+            detector=detector,
+            examples=detector.kind.read_examples(sources, detector),
+            labels=None if sources.y is None else np.ravel(np.asarray(sources.y)),
+            threshold=float(threshold or 0),
+        )
 
     @property
     def malicious(self) -> Array:
@@ -126,6 +150,11 @@ def against_baseline(new: AuditedModel, old: AuditedModel, rate: float, attacker
     return replace(baseline, lenient=favoured.audit(attacker))
 
 
+def is_own_model(model: object) -> bool:
+    """Whether this is a `Detector`, or the path of a file that no other library wrote."""
+    return isinstance(model, Detector) or (isinstance(model, str | os.PathLike) and not is_foreign_file(model))
+
+
 def identity_of(model: object) -> str:
     """A file's name and checksum, or else what the model says of itself."""
     if isinstance(model, str | os.PathLike):
@@ -137,32 +166,6 @@ def identity_of(model: object) -> str:
         return str(getattr(model, "__qualname__", type(model).__qualname__))
     text = " ".join(repr(model).split())
     return text if len(text) <= IDENTITY_CHARACTERS else text[:IDENTITY_CHARACTERS] + "..."
-
-
-def audited_detector(
-    model: "Detector | str | os.PathLike[str]",
-    options: Mapping[str, Any],
-    threat: ThreatModel | None,
-    threshold: float | None,
-) -> AuditedModel:
-    if options["text"] is not None:
-        raise StockadeError("A Stockade model knows its own text columns; leave out text.")
-    detector = as_detector(model)
-    detector = replace(detector, threat=threat or detector.threat)
-    if threshold is not None:
-        if not isinstance(threshold, Real) or not math.isfinite(threshold):
-            raise StockadeError(f"The threshold is {threshold!r}; give a finite number.")
-        detector = detector.with_threshold(float(threshold))
-    sources = _detector_sources(detector, options)
-    return AuditedDetector(
-        identity=identity_of(model),
-        given=options["X"],
-        threat=detector.threat,
-        detector=detector,
-        examples=detector.kind.read_examples(sources, detector),
-        labels=None if sources.y is None else np.ravel(np.asarray(sources.y)),
-        threshold=float(threshold or 0),
-    )
 
 
 def _detector_sources(detector: Detector, options: Mapping[str, Any]) -> Sources:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.datasets import load_digits
 
-from stockade.api.comparing import compare
+from stockade.api.compare import run_trials
 from stockade.api.generated_mail import generated_mail
 from stockade.auditing.record import Audit
 from stockade.core.bulk import MESSAGES
@@ -34,5 +34,5 @@ def mail_audits(models: Sequence[str]) -> dict[str, Audit]:
 def _audits(sources: Sources, training: Training, models: Sequence[str]) -> dict[str, Audit]:
     """Each model on the same held-out part, at the same false-positive rate."""
     examples = read_training(sources)
-    comparison = compare(examples, training, models, n_splits=1, rate=RATE, by_date=False)
+    comparison = run_trials(examples, training, models, n_splits=1, rate=RATE, by_date=False)
     return {model: trial.audit for model, (trial,) in comparison.runs.items()}

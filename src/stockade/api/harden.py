@@ -1,14 +1,14 @@
 """`stockade.harden`, which the command of that name calls too."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from stockade.api.arguments import threat_model
-from stockade.api.audited_foreign import AuditedForeignModel
+from stockade.api.arguments import require_one_measure, threat_model
+from stockade.api.audited import is_own_model
+from stockade.api.foreign_rows import read_foreign_rows
 from stockade.api.measuring import audit_detector, preparing_audit
 from stockade.auditing.attacks import Attacker
 from stockade.core.arrays import Array
@@ -22,9 +22,9 @@ from stockade.detector.examples import Examples
 from stockade.detector.file.store import save
 from stockade.detector.sources import Sources, as_tables, paths_among
 from stockade.detector.training import Training
-from stockade.foreign.files import is_foreign_file
 from stockade.foreign.reading import ModelReading, PlainModel
 from stockade.foreign.text_models import reads_text
+from stockade.foreign.unwrapped import UnwrappedModel
 from stockade.formats.table.frames import is_dask_frame
 from stockade.formats.table.labels import Labels, fold_label
 from stockade.formats.table.partitions import reads_on_cluster
@@ -73,12 +73,11 @@ def harden(
     output : save the detector here.
     random_state, n_jobs, scheduler : as in `train`.
     """
-    options = dict(locals()) | dict.fromkeys(("text", "malicious", "benign"))
+    options = dict(locals())
     if not 0 < extra_fpr < 1:
         raise StockadeError("--extra-fpr must be above 0 and below 1.")
     test_tables = as_tables(test)
-    if test_tables and holdout:
-        raise StockadeError("--test takes the place of --holdout; give one or the other.")
+    require_one_measure(test_tables, holdout)
     if output is not None:
         check_output(output, paths_among([model, threat, *as_tables(X), *test_tables]))
     training = Training(
@@ -111,10 +110,10 @@ def harden(
 
 def _read(model: object, options: dict[str, Any], threshold: float | None) -> tuple[PlainModel, Any, Any]:
     """The model as plain arrays, the recipe that feeds it, and the labelled rows."""
-    if isinstance(model, Detector) or (isinstance(model, str | os.PathLike) and not is_foreign_file(model)):
+    if is_own_model(model):
         raise StockadeError(f"That is no model of another library; {_TAKEN}. For one of Stockade's own, use train.")
-    given = AuditedForeignModel.of(model, options, None, threshold)
-    rows = given.rows
+    unwrapped = UnwrappedModel.of(model)
+    rows = read_foreign_rows(unwrapped, options)
     table = rows.table or Table.from_python(rows.X)
     if len(rows.y) != len(table):
         raise StockadeError(f"X has {len(table):,} rows and y has {len(rows.y):,}; give one label for each row.")
@@ -122,12 +121,12 @@ def _read(model: object, options: dict[str, Any], threshold: float | None) -> tu
     sample = table.sample_rows(rows.y == rows.y[0])
     X = Table.from_python(rows.X).take(sample) if table.is_large else rows.X
     try:
-        if reads_text(given.model.model):
+        if reads_text(unwrapped.model):
             raise NotUnderstood("it reads text")
-        reading = ModelReading.of(given.model, X, rows.y[sample], rows.pos_label, threshold)
+        reading = ModelReading.of(unwrapped, X, rows.y[sample], rows.pos_label, threshold)
         plain = reading.plain()
     except NotUnderstood as error:
-        raise StockadeError(f"{given.model.final.name} cannot be hardened, because {error}; {_TAKEN}.") from None
+        raise StockadeError(f"{unwrapped.final.name} cannot be hardened, because {error}; {_TAKEN}.") from None
 
     if reading.has_reversed_scores:
         raise StockadeError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from stockade.api.arguments import splits_by_date, threat_model
+from stockade.api.arguments import require_one_measure, splits_by_date, threat_model
 from stockade.api.measuring import QUICK, audit_detector, preparing_audit
 from stockade.core.errors import StockadeError
 from stockade.core.files import PathLike, check_output, replace_atomically
@@ -120,8 +120,7 @@ def train(
 def _check_measuring(sources: Sources, test_tables: list[object], holdout: float, by_date: bool) -> None:
     if test_tables and not len(sources.tables):
         raise StockadeError("--test takes a table; measure a mail or PDF model on other data with stockade audit.")
-    if test_tables and holdout:
-        raise StockadeError("--test takes the place of --holdout; give one or the other.")
+    require_one_measure(test_tables, holdout)
     if by_date and not holdout:
         raise StockadeError("--split says how to choose the held-out part, and there is none; give --holdout a share.")
     require_paths(test_tables)

@@ -1,7 +1,8 @@
 """Plots of audits and comparisons. No text from users' data goes into them."""
 
 import io
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,9 +10,6 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stockade.auditing.record import Audit, Hardness
 from stockade.core.arrays import Array
-
-if TYPE_CHECKING:
-    from stockade.auditing.comparison import Comparison
 
 COLOURS = ("#0b6e99", "#c2570c", "#7c3aed", "#15803d", "#6b7280", "#be185d", "#a16207", "#0f766e")
 
@@ -82,15 +80,10 @@ def plot_roc(audit: Audit, ax: Any = None) -> Any:
     return ax
 
 
-def plot_comparison(comparison: "Comparison", ax: Any = None) -> Any:
-    ax = _axes(
-        ax,
-        "Edits needed, mean over detected",
-        f"Accuracy at {comparison.false_positive_rate:.1%} false positives",
-    )
-    for colour, model in zip(COLOURS, comparison.runs, strict=False):
-        x = comparison.figure(model, "mean_over_detected")
-        y = comparison.figure(model, "accuracy")
+def plot_comparison(points: Mapping[str, tuple[Array, Array]], rate: float, ax: Any = None) -> Any:
+    """Draw one point for each model. `points` has its hardness and its accuracy on each split."""
+    ax = _axes(ax, "Edits needed, mean over detected", f"Accuracy at {rate:.1%} false positives")
+    for colour, (model, (x, y)) in zip(COLOURS, points.items(), strict=False):
         ax.errorbar(x.mean(), y.mean(), y.std(), x.std(), "o", color=colour, capsize=3, label=model)
     ax.set_xlim(left=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -10,12 +10,12 @@ from samples import traffic
 import stockade
 from stockade import StockadeError
 from stockade.api.measuring import at_false_positive_rate, audit_detector
-from stockade.auditing.comparison import FIGURES
 from stockade.detector.sources import Sources
 from stockade.formats.table.dates import dates_in, holds_dates
 from stockade.formats.table.table import Table
 from stockade.kinds.table.kind import TABLE
 from stockade.models.training_set import TrainingSet
+from stockade.report.comparison import FIGURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
