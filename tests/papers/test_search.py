@@ -10,7 +10,7 @@ from stockade.core.kernels import Kernel
 from stockade.core.threats.columns import Columns
 from stockade.models.training_set import Task, TrainingSet
 from stockade.papers.arec.search import criterion
-from stockade.papers.arec.search.stepwise import Search, SearchSettings, feature_order
+from stockade.papers.arec.search.stepwise import SearchSettings, StepwiseSearch, feature_order
 
 SETTINGS = {
     "linear": (Kernel("linear"), 1.0),
@@ -79,7 +79,7 @@ def test_exact_search_equals_the_literal_algorithm(kernel, seed, backward, threa
 @pytest.mark.parametrize("kernel", SETTINGS)
 def test_both_terms_match_for_every_candidate(kernel, either_solver):
     task = task_of(*blobs(3, 120, 7), ThreatModel({1: {"fixed": True}, 2: {"direction": "remove"}}))
-    search = Search(task, SearchSettings(*SETTINGS[kernel], 0.5, None, False, 5), map)
+    search = StepwiseSearch(task, SearchSettings(*SETTINGS[kernel], 0.5, None, False, 5), map)
     taken = [search.step(1)[0] for _ in range(3)]
     candidates = np.setdiff1d(range(7), taken)
     expected = [literal_terms(task, [*taken, k], *SETTINGS[kernel]) for k in candidates]
@@ -103,7 +103,7 @@ def test_the_shortlist_holds_better_candidates_than_chance(direction, monkeypatc
     ranks = []
     for seed in range(4):
         settings = SearchSettings(Kernel(), 1.0, 0.5, 3, direction == "backward", 5)
-        search = Search(task_of(*words(seed, 600, 30, 0.2)), settings, map)
+        search = StepwiseSearch(task_of(*words(seed, 600, 30, 0.2)), settings, map)
         for _ in range(12):
             candidates = np.flatnonzero(search.selected == settings.backward)
             accuracy, hardness = search.terms(candidates)

@@ -115,7 +115,8 @@ def _build_in(function: Function, options: dict[str, Any]) -> Function:
 
     `register_jitable` does the same, but compiles the function again for each set of options among its callers.
     """
-    dispatcher = numba.njit(**options | {"no_cpython_wrapper": True})(function)
+    options = options | {"no_cpython_wrapper": True}
+    dispatcher = numba.njit(**options)(function)
     callee = update_wrapper(partial(function), function)
     vars(callee).update(_numba_type_=numba.typeof(dispatcher), dispatcher=dispatcher)  # the type's own link is weak
     return cast(Function, callee)

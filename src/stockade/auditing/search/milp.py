@@ -34,6 +34,8 @@ class Program:
 
 
 class ProgramOutcome(NamedTuple):
+    """What the solver found and proved for one row."""
+
     edited: Array | None  # the best row found
     bound: float  # on the cost of anything under the ceiling
     finished: bool

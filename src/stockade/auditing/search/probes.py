@@ -14,6 +14,8 @@ GRADIENTS = ("averaged", "minimal", "maximal")
 
 
 class Probe(ABC):
+    """The moves worth trying against a model, and what each promises, for the searches that work on any model."""
+
     moves: Moves
     shortlist: int  # how many promising moves a greedy step scores in full
     restarts: int

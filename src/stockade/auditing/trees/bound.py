@@ -30,7 +30,7 @@ class Branch(NamedTuple):
     left: Array  # of the budget: one number, in an array so that it can change
 
 
-class Scratch(NamedTuple):
+class BoundScratch(NamedTuple):
     """Arrays that every branch writes over."""
 
     base: Array  # per tree
@@ -69,7 +69,9 @@ def drop_dead_leaves(problem: ReachableLeaves, branch: Branch, free: float, base
 
 
 @inlined
-def promising_option(problem: ReachableLeaves, branch: Branch, cost: Array, excess: float, scratch: Scratch) -> int:
+def promising_option(
+    problem: ReachableLeaves, branch: Branch, cost: Array, excess: float, scratch: BoundScratch
+) -> int:
     """The option to branch on; -1 if what the budget can still buy cannot take `excess` off the bases."""
     n_shared = _credit_sole_options(problem, branch, scratch)
     strongest = _best_rate(problem, cost, scratch.total)
@@ -90,7 +92,7 @@ def promising_option(problem: ReachableLeaves, branch: Branch, cost: Array, exce
 
 
 @inlined
-def _credit_sole_options(problem: ReachableLeaves, branch: Branch, scratch: Scratch) -> int:
+def _credit_sole_options(problem: ReachableLeaves, branch: Branch, scratch: BoundScratch) -> int:
     """Credit the leaves that need one option. Those that need several are listed in `scratch`, and counted."""
     count = 0
     for tree in range(len(scratch.base)):
@@ -125,7 +127,7 @@ def _credit_sole_options(problem: ReachableLeaves, branch: Branch, scratch: Scra
 
 
 @inlined
-def _credit_shared_leaves(problem: ReachableLeaves, count: int, scratch: Scratch) -> None:
+def _credit_shared_leaves(problem: ReachableLeaves, count: int, scratch: BoundScratch) -> None:
     """What a leaf still lacks goes to its option with the least credit, which the knapsack is least likely to take."""
     for place in range(count):
         leaf = scratch.leaves[place]

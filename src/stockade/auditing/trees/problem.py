@@ -52,7 +52,7 @@ NODE, START, MIDDLE, STOP, CHARGED, STEP_BEFORE, NEXT_FORK = range(7)
 # needs the turn's option. NEXT_FORK is another fork on the same feature, or -1.
 
 
-class _Path(NamedTuple):
+class _TreePath(NamedTuple):
     """The options on the way from a tree's root to the present node."""
 
     slots: Array
@@ -72,7 +72,7 @@ class Poser:
         n_features = len(edits.edit)
         self._is_lone = edits.next_member == np.arange(n_features)
         self._per_node = np.zeros(size, np.int64), np.empty(size, np.int64)
-        self._path = _Path(
+        self._path = _TreePath(
             slots=np.empty(2 * n_features, np.int64),
             spent=np.zeros(2 * n_features + 1),
             is_on=np.zeros(2 * n_features, bool),
@@ -165,7 +165,7 @@ def _find_options(
 
 @in_place
 def _list_leaves(
-    nodes: Nodes, features: Array, cost: Array, row: FixedPart, budget: float, path: _Path, room: ReachableLeaves
+    nodes: Nodes, features: Array, cost: Array, row: FixedPart, budget: float, path: _TreePath, room: ReachableLeaves
 ) -> int:
     """Fill in `room`, and count its slots. Each tree is walked ahead before turning, and turns only within budget."""
     first_leaf, value, need, last_step, first_claim, claims, slot_option, _, forks, first_fork = room

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stockade.auditing.trees.bound import Branch, Scratch, drop_dead_leaves, promising_option
+from stockade.auditing.trees.bound import BoundScratch, Branch, drop_dead_leaves, promising_option
 from stockade.auditing.trees.problem import (
     CHARGED,
     MIDDLE,
@@ -57,7 +57,7 @@ class Searcher:
         self._free = float(edits.cost.min() / 2)
         self._every_leaf = np.arange(n_leaves, dtype=np.int32)
         self._counted = np.zeros(n_moves + 1, np.int64)
-        self._scratch = Scratch(
+        self._scratch = BoundScratch(
             base=np.empty(len(nodes.roots)),
             credit=np.empty(size),
             total=np.empty(2 * n_features),
@@ -125,7 +125,7 @@ def _branch_and_bound(
     edits: Edits,
     row: FixedPart,
     stack: Branch,
-    scratch: Scratch,
+    scratch: BoundScratch,
     choice: _Choice,
     counted: Array,
     free: float,

@@ -85,11 +85,11 @@ class Experts(Scorer):
 
     def _compiled_scores(self, X: Matrix, sums: Array) -> Array:
         """`sums` receives each row's points from every expert, or with one line only, serves as scratch space."""
-        from stockade.models.experts.scorer_loops import Bank, dense_scores, sparse_scores
+        from stockade.models.experts.scorer_loops import BankArrays, dense_scores, sparse_scores
 
         bins = self.bins
         start, changes, place = self._from_zero
-        bank = Bank(bins.first_cut, bins.cuts, start, changes, self.bias)
+        bank = BankArrays(bins.first_cut, bins.cuts, start, changes, self.bias)
         scores = np.empty(X.shape[0])
         if is_sparse(X):
             X = X.tocsr()

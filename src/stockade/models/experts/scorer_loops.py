@@ -9,7 +9,7 @@ from stockade.core.jit import in_place, inlined
 from stockade.models.experts.bins import UNIT
 
 
-class Bank(NamedTuple):
+class BankArrays(NamedTuple):
     """`Experts`, in the form that the loops take."""
 
     first_cut: Array
@@ -38,7 +38,7 @@ def locate(X: Array, columns: Array, first_cut: Array, cuts: Array, found: Array
 
 
 @inlined
-def _highest(found: Array, count: int, bank: Bank, sums: Array) -> float:
+def _highest(found: Array, count: int, bank: BankArrays, sums: Array) -> float:
     """The score of a row whose cells other than zero fall in the first `count` bins of `found`."""
     for expert in range(len(sums)):
         sums[expert] = bank.start[expert]
@@ -53,7 +53,7 @@ def _highest(found: Array, count: int, bank: Bank, sums: Array) -> float:
 
 
 @in_place
-def dense_scores(X: Array, columns: Array, bank: Bank, found: Array, sums: Array, scores: Array) -> None:
+def dense_scores(X: Array, columns: Array, bank: BankArrays, found: Array, sums: Array, scores: Array) -> None:
     """Fill in `scores`. `found` is scratch space, as long as a row."""
     for row in range(len(X)):
         count: Any = np.int64(0)  # for a plain 0, Numba would compile `_highest` twice
@@ -68,7 +68,7 @@ def dense_scores(X: Array, columns: Array, bank: Bank, found: Array, sums: Array
 
 @in_place
 def sparse_scores(
-    indptr: Array, places: Array, cells: Array, bank: Bank, found: Array, sums: Array, scores: Array
+    indptr: Array, places: Array, cells: Array, bank: BankArrays, found: Array, sums: Array, scores: Array
 ) -> None:
     """The same for CSR rows, whose entries have a place of -1 in a column that has no bins."""
     for row in range(len(scores)):

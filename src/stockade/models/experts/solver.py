@@ -60,7 +60,7 @@ def solve_experts(
     binned: Binned, malicious: Array, weights: Array, limits: Limits, schedule: Schedule, seed: int
 ) -> Experts:
     """The bank for these rows. Its score is zero at the threshold that it was trained for."""
-    training = _Training(binned, malicious, weights, limits, schedule, seed)
+    training = _ExpertsFit(binned, malicious, weights, limits, schedule, seed)
     done = np.arange(1, schedule.n_rounds * ROUND_STEPS + 1)
     rates = schedule.learning_rate * np.minimum(1, done / WARM_UP) * (1 - (done - 1) / len(done))
     rates *= np.sqrt(1 - MEMORY**done) / (1 - MOMENTUM**done)
@@ -69,7 +69,7 @@ def solve_experts(
     return training.experts()
 
 
-class _Training:
+class _ExpertsFit:
     """The rows in the form that the loops take, and the model so far."""
 
     def __init__(

@@ -196,7 +196,7 @@ def _adam(model: Model, shapes: Shapes, rate: float, gradient: Array) -> None:
             gradient[index, expert] = 0
 
 
-class _Scratch(NamedTuple):
+class _StepScratch(NamedTuple):
     """Arrays that every step writes over."""
 
     totals: Array  # this and the next two are for `tabulate`
@@ -217,7 +217,7 @@ def empty_tables(model: Model) -> tuple[Array, Array, Array]:
 def run_round(model: Model, shapes: Shapes, indptr: Array, heights: Array, batch: Round) -> None:
     """Take one step for each of the round's batches."""
     n_rows = batch.rows.shape[1]
-    scratch = _Scratch(
+    scratch = _StepScratch(
         *empty_tables(model),
         scores=np.empty((n_rows, model.parameters.shape[1]), single),
         highest=np.empty(n_rows),
@@ -228,7 +228,9 @@ def run_round(model: Model, shapes: Shapes, indptr: Array, heights: Array, batch
 
 
 @in_place
-def _take_steps(model: Model, shapes: Shapes, indptr: Array, heights: Array, batch: Round, scratch: _Scratch) -> None:
+def _take_steps(
+    model: Model, shapes: Shapes, indptr: Array, heights: Array, batch: Round, scratch: _StepScratch
+) -> None:
     totals, changes, start, scores, highest, pulls, gradient = scratch
     threshold = batch.threshold
     for step in range(len(batch.rates)):

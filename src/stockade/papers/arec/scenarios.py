@@ -76,12 +76,12 @@ def _correlations(target: Target, surrogate: Target, gradient: str, audit: Audit
     pairs = zip(_slopes(target, rows, "averaged"), _slopes(surrogate, rows, gradient), counts, strict=True)
     forms = [
         (
-            gradient_correlation(own, guess, count),
-            gradient_correlation(own, guess),
-            gradient_correlation(own, guess, count, signed=True),
+            gradient_correlation(true_gradient, guess, count),
+            gradient_correlation(true_gradient, guess),
+            gradient_correlation(true_gradient, guess, count, signed=True),
         )
-        for own, guess, count in pairs
-        if own.any()
+        for true_gradient, guess, count in pairs
+        if true_gradient.any()
     ]
     return np.mean(forms, axis=0).tolist()
 

@@ -52,7 +52,7 @@ def feature_order(
     inputs = task.rows.fingerprints, task.rows.signs, task.rows.weights, *task.limits, task.seed, settings, n_steps
     checkpoint = None if path is None else Checkpoint(path, inputs)
     with thread_map(n_jobs) as run, ExitStack() as stack:
-        search = Search(task, settings, run, checkpoint.load() if checkpoint else {})
+        search = StepwiseSearch(task, settings, run, checkpoint.load() if checkpoint else {})
         if on_cluster():
             blank_view = SubsetDistances(search.view.by_column, search.limits, search.view.metric)
             search.workers = stack.enter_context(remote(blank_view))
@@ -78,7 +78,7 @@ def merit(terms: Array, security_weight: float) -> Array:
     return accuracy + security_weight * hardness / (hardness.max() or 1.0)
 
 
-class Search:
+class StepwiseSearch:
     """The current subset, with a solved SVM for every fold."""
 
     def __init__(
