@@ -8,6 +8,7 @@ from harness import heading, options, row, spread
 from tiered import UNFAMILIAR
 
 from stockade.auditing.strategy import proven_bounds
+from stockade.core.arrays import evenly
 from stockade.detector.sources import Sources
 from stockade.detector.trainers import fit_detector
 from stockade.detector.training import Training
@@ -16,7 +17,6 @@ from stockade.kinds.table import adapting
 from stockade.kinds.table.detector import DriftWatch
 from stockade.kinds.table.kind import TABLE
 from stockade.kinds.table.target import detector_target
-from stockade.models.drift import evenly
 
 LOCAL_ROWS = 1000
 ATTACKED_ROWS = 300

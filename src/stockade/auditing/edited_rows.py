@@ -16,9 +16,7 @@ from stockade.formats.table.table import Table
 def edited_table(audit: Audit, table: Table, positions: Array, values: Array) -> Table:
     """The evaded rows with all of the table's columns. The features stand at `positions`, and were read as `values`."""
     evaded = audit.rows[audit.evaded]
-    edited = values[evaded]
-    edited[np.searchsorted(audit.evaded, audit.edits[0]), audit.edits[1].astype(np.int64)] = audit.edits[3]
-    return with_cells(table.take(evaded), audit.columns, positions, values[evaded], edited)
+    return with_cells(table.take(evaded), audit.columns, positions, values[evaded], audit.evaded_values(values))
 
 
 def with_cells(table: Table, columns: Columns, positions: Array, before: Array, after: Array) -> Table:

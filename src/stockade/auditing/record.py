@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from stockade.auditing.mimicry import Mimicry
-from stockade.core.arrays import Array, rows_of
+from stockade.core.arrays import Array, Matrix, is_sparse, rows_of
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.threats.actions import Actions
 from stockade.core.threats.columns import Columns
@@ -263,14 +263,27 @@ class Audit(Hardness):
             samples |= {index: sample for index, sample in edited if found.hardness[index] == cheapest[index]}
         return [samples[index] for index in sorted(samples)]
 
+    def evaded_values(self, values: Matrix) -> Matrix:
+        """The `evaded` rows with their edits made. `values` has every audited row, with shape (rows, features)."""
+        evaded = self.evaded
+        edited = values[self.rows[evaded]]
+        edited = edited.tolil() if is_sparse(edited) else edited
+        row, feature = self.edits[:2].astype(np.int64)
+        edited[np.searchsorted(evaded, row), feature] = self.edits[3]
+        return edited.tocsr() if is_sparse(edited) else edited
+
+    def _edits_of(self, index: int) -> Array:
+        """The part of `edits` that is made in the malicious row with this index."""
+        start, stop = np.searchsorted(self.edits[0], [index, index + 1])
+        return self.edits[:, start:stop]
+
     def place(self, index: int) -> str:
         """Where the malicious row with this index came from."""
         return self.sources[index] if self.sources else f"Row {self.rows[index]}"
 
     def evasion(self, index: int) -> list[Edit]:
         """The edits that get the malicious row with this index past the model."""
-        start, stop = np.searchsorted(self.edits[0], [index, index + 1])
-        made = self.edits.T[start:stop]
+        made = self._edits_of(index).T
         return [self.wording.edit(self.columns, int(feature), old, new) for _, feature, old, new in made]
 
     def examples(self, count: int) -> list[int]:
@@ -284,8 +297,7 @@ class Audit(Hardness):
         """The named groups that the evasion of the malicious row with this index pays for."""
         if not (self.actions and self.actions.names):
             return []
-        start, stop = np.searchsorted(self.edits[0], [index, index + 1])
-        made = np.isin(np.arange(self.limits.n_features), self.edits[1, start:stop])
+        made = np.isin(np.arange(self.limits.n_features), self._edits_of(index)[1])
         return list(compress(self.actions.names, self.actions.groups_used(made[None])[0]))
 
     def group_use(self) -> list[tuple[str, float]]:

@@ -13,7 +13,7 @@ from stockade.auditing.ledger import SLACK, Ledger
 from stockade.auditing.mimicry import mimicry_of
 from stockade.auditing.record import Audit, Deferred, Hardness
 from stockade.auditing.target import Target
-from stockade.core.arrays import Array, dense, is_sparse, row_blocks
+from stockade.core.arrays import Array, dense, row_blocks
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.hashing import hash_rows
 from stockade.core.parallel.processes import map_batches
@@ -48,9 +48,7 @@ def run_audit(target: Target, attacker: Attacker) -> Audit:
     """Attack every malicious row of the target."""
     malicious = target.malicious
     limits = target.limits
-    rows = np.flatnonzero(malicious)
-    if not len(rows):
-        raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
+    rows = rows_to_attack(malicious)
     flagged = target.over_rows(target.flags)
     require_blanks_accepted(target.columns, limits, dense(target.values[:1]), target.flags)
     if attacker.valid:
@@ -84,7 +82,15 @@ def run_audit(target: Target, attacker: Attacker) -> Audit:
         n_guessed_ranges=int(guessed.sum()) if target.ranges_from_rows else 0,
         caveats=target.caveats,
     )
-    return replace(audit, rebuild=Deferred(partial(_evaded_rows, target, audit))).with_proofs_checked()
+    evaded_rows = Deferred(lambda: target.restore(audit.evaded_values(target.values)))
+    return replace(audit, rebuild=evaded_rows).with_proofs_checked()
+
+
+def rows_to_attack(malicious: Array) -> Array:
+    """The positions of the malicious rows, of which there must be some."""
+    if not malicious.any():
+        raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
+    return np.flatnonzero(malicious)
 
 
 def clean_figures(
@@ -236,15 +242,6 @@ def _hardness(found: _LedgerResults, most_edits: float) -> Hardness:
     lower = found.lower.round(9)
     lower = np.where(np.isclose(lower, cost, rtol=0, atol=2 * SLACK), cost, lower)
     return Hardness(hardness=cost, lower_bound=lower, most_edits=most_edits)
-
-
-def _evaded_rows(target: Target, audit: Audit) -> object:
-    evaded = audit.evaded
-    rows = target.values[audit.rows[evaded]]
-    rows = rows.tolil() if is_sparse(rows) else rows
-    row, feature = audit.edits[:2].astype(np.int64)
-    rows[np.searchsorted(evaded, row), feature] = audit.edits[3]
-    return target.restore(rows.tocsr() if is_sparse(rows) else rows)
 
 
 def _roc(scores: Array, malicious: Array, weights: Array) -> Array:

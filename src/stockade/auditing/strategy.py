@@ -80,6 +80,10 @@ class Strategy(ABC, Generic[Model]):
         """The cheap work: quick proofs, and searches for evasions."""
         which = ledger.open
         ledger.prove(which, self.bound(ledger.rows[which]))
+        self.search(ledger, effort)
+
+    def search(self, ledger: Ledger, effort: Effort) -> None:
+        """Look for evasions, without proving anything."""
         attack_greedily(self.probe, ledger, effort.max_edits, effort.random)
 
     def settle(self, ledger: Ledger, effort: Effort) -> None:

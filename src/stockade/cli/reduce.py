@@ -30,7 +30,7 @@ def run(options: argparse.Namespace) -> None:
     from stockade.core.files import check_output
     from stockade.detector.sources import Sources
     from stockade.kinds.table.reducing import read_as_written, reduced
-    from stockade.report.export import table_rows, write_csv
+    from stockade.report.csv_files import table_rows, write_csv
     from stockade.report.progress import showing_progress
 
     check_output(options.output, options.tables)

@@ -40,3 +40,8 @@ def row_blocks(n_rows: int, cells_per_row: int, cells: int = 1 << 20) -> Iterato
     step = max(1, cells // max(1, cells_per_row))
     for start in range(0, n_rows, step):
         yield slice(start, min(start + step, n_rows))
+
+
+def evenly(n_rows: int, most: int) -> Array:
+    """Up to `most` positions, spread over all the rows."""
+    return np.arange(n_rows) if n_rows <= most else np.linspace(0, n_rows - 1, most).astype(np.int64)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, evenly
 
 BLANK = 255  # the code of NaN. The others stand for numbers
 # Every column can hold these, in case the sample that its other values come from is unlike the later rows.
@@ -62,4 +62,4 @@ def _spread_over(cells: Array, most: int) -> Array:
     distinct = np.unique(ordered)
     if len(distinct) <= most:
         return distinct
-    return np.concatenate([pool[np.linspace(0, len(pool) - 1, most // 2).astype(int)] for pool in (ordered, distinct)])
+    return np.concatenate([pool[evenly(len(pool), most // 2)] for pool in (ordered, distinct)])

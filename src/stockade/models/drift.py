@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stockade.core.archive import Archive, require
-from stockade.core.arrays import Array, Matrix, dense
+from stockade.core.arrays import Array, Matrix, dense, evenly
 from stockade.core.hashing import hash_rows
 from stockade.models.scorer import Scorer
 
@@ -98,11 +98,6 @@ class TrainingSummary:
 
 def sample_size(n_columns: int) -> int:
     return min(SAMPLE_ROWS, SAMPLE_CELLS // n_columns)
-
-
-def evenly(n_rows: int, most: int) -> Array:
-    """Up to `most` positions, spread over all the rows."""
-    return np.arange(n_rows) if n_rows <= most else np.linspace(0, n_rows - 1, most).astype(np.int64)
 
 
 def _distinct(rows: Array) -> Array:

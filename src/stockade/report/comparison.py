@@ -9,7 +9,8 @@ import numpy as np
 from stockade.auditing.record import Audit
 from stockade.core.arrays import Array
 from stockade.core.files import PathLike, replace_atomically
-from stockade.report.terminal import aligned, finite
+from stockade.report.json_records import finite
+from stockade.report.terminal import aligned
 
 FIGURES = ("accuracy", "false_positive_rate", "detection_rate", "median_hardness", "mean_over_detected", "proven_mean")
 _HEADINGS = (

@@ -12,7 +12,7 @@ from stockade.core.files import PathLike, replace_atomically
 from stockade.formats.pdf.columns import PDF_COLUMNS
 from stockade.formats.pdf.structure import pdf_features
 from stockade.formats.table.table import Table
-from stockade.report.export import table_rows, write_csv
+from stockade.report.csv_files import table_rows, write_csv
 
 _ENVELOPE = b"From MAILER-DAEMON Thu Jan  1 00:00:00 1970\n"
 _TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".parquet"})

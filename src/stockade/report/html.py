@@ -41,7 +41,7 @@ def audit_html(
     audit: Audit, gate_failures: Sequence[str], baseline: Baseline | None, date: datetime, template: str
 ) -> str:
     environment = Environment(loader=PackageLoader("stockade.report"), autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"percent": wording.percent, "edits": wording.edits, "cell": _cell, "hardness": _hardness}
+    environment.filters.update(percent=wording.percent, edits=wording.edits, hardness=wording.hardness, cell=_cell)
     shares = {budget: audit.strongest.detection_after(budget) for budget in audit.budgets}
     audits = (audit, *audit.variants.values())
     per_audit = max(1, N_EXAMPLES // len(audits))
@@ -74,10 +74,6 @@ def _cell(value: object) -> str:
         return "(blank)"
     text = f"{value:.6g}" if isinstance(value, float) else printable(value)
     return text if len(text) <= CELL_CHARACTERS else text[:CELL_CHARACTERS] + "…"
-
-
-def _hardness(cost: float) -> str:
-    return "no evasion" if np.isinf(cost) else f"{cost:g}"
 
 
 def _image(ax: Axes) -> str:

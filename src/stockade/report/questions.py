@@ -16,7 +16,7 @@ from stockade.formats.table.columns import cell_text
 from stockade.formats.table.labels import BENIGN_WORDS, MALICIOUS_WORDS, Labels, fold_label
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table
-from stockade.report.export import write_csv
+from stockade.report.csv_files import write_csv
 
 ANSWER = "answer"
 QUESTION = "question"  # the column that ties an answer to its row, however the file is sorted

@@ -8,7 +8,8 @@ from typing import Any, Self
 from stockade.auditing.baseline import Baseline
 from stockade.auditing.record import Audit
 from stockade.core.files import PathLike, replace_atomically
-from stockade.report.terminal import audit_record, audit_text, baseline_record, hardening_text
+from stockade.report.json_records import audit_record, baseline_record
+from stockade.report.terminal import audit_text, hardening_text
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

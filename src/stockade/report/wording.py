@@ -30,6 +30,10 @@ def edits(count: float, is_cost: bool = False) -> str:
     return f"{count:g} edit" + ("" if count == 1 else "s")
 
 
+def hardness(cost: float) -> str:
+    return "no evasion" if math.isinf(cost) else f"{cost:g}"
+
+
 def _listed(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
 
@@ -119,10 +123,6 @@ def _caught(found: "Hardness", budgets: Sequence[float]) -> str:
     return "   ".join(f"{budget}: {percent(found.detection_after(budget))}" for budget in budgets)
 
 
-def _median(found: "Hardness") -> str:
-    return "no evasion" if math.isinf(found.median_hardness) else f"{found.median_hardness:g}"
-
-
 def _mimicry(found: "Mimicry") -> list[tuple[str, str]]:
     """What is still caught when the attacker knows nothing, and copies from a benign row."""
     shares = [f"{share:.0%}: {percent(caught)}" for share, caught in found.by_share.items()]
@@ -159,9 +159,9 @@ def figures(audit: "Audit") -> list[tuple[str, str]]:
                 f"{_caught(variant, audit.budgets)}   ({certainty})",
             )
         )
-    median = f"{_median(audit)} ({measure}a missed {unit} counts 0)"
+    median = f"{hardness(audit.median_hardness)} ({measure}a missed {unit} counts 0)"
     if audit.strongest_name:
-        median += f"; {_median(audit.strongest)} with {audit.strongest_name}"
+        median += f"; {hardness(audit.strongest.median_hardness)} with {audit.strongest_name}"
     lines += [("Hardness, median", median), (f"Mean over detected {unit}s", mean)]
     retries = [f"{tries} tries: {found.mean_over_detected:.2f}" for tries, found in audit.tries.items() if tries > 1]
     if retries:

@@ -24,7 +24,7 @@ from stockade.formats.table.labels import Labels
 from stockade.formats.table.reading import read_tables
 from stockade.formats.table.table import Table
 from stockade.kinds.table.kind import TABLE
-from stockade.report.export import table_rows, write_csv
+from stockade.report.csv_files import table_rows, write_csv
 
 HEADER = ["size", "text", "label"]
 BODY = "".join(f"{10 + n},word {n},{n % 2}\n" for n in range(30))

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from stockade.auditing.ledger import Ledger
 from stockade.auditing.search.gradient import attack_by_gradient
-from stockade.auditing.search.greedy import attack_greedily
 from stockade.auditing.search.moves import Moves
 from stockade.auditing.search.probes import ScorerProbe
 from stockade.auditing.strategy import Effort, Strategy
@@ -36,9 +35,4 @@ class BankStrategy(Strategy[Members]):
         probe = self.probe
         if len(ledger.open):
             attack_by_gradient(probe, "averaged", lambda rows: probe.distance(rows) <= 0, ledger, effort.max_edits)
-        attack_greedily(probe, ledger, effort.max_edits, effort.random)
-
-    def attack(self, ledger: Ledger, effort: Effort) -> None:
-        which = ledger.open
-        ledger.prove(which, self.bound(ledger.rows[which]))
-        self.search(ledger, effort)
+        super().search(ledger, effort)

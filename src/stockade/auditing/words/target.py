@@ -9,7 +9,7 @@ import numpy as np
 
 from stockade.auditing.attacks import Attacker
 from stockade.auditing.record import Audit, Deferred, Edit
-from stockade.auditing.run import checked_validity, clean_figures, require_blanks_accepted
+from stockade.auditing.run import checked_validity, clean_figures, require_blanks_accepted, rows_to_attack
 from stockade.auditing.search.moves import GRID_POINTS, Moves
 from stockade.auditing.words.edits import EditableTexts, WordRanking, edited_text
 from stockade.auditing.words.offers import Edits, EditSort, Offer, guessed_gains
@@ -73,11 +73,9 @@ def audit_texts(target: TextTarget, attacker: Attacker) -> Audit:
     if attacker.attack == "greedy" and target.margins is None:
         raise StockadeError(f'{target.name} gives no scores to be greedy about; use attack="query".')
     malicious = target.malicious
-    if not malicious.any():
-        raise StockadeError("There are no malicious rows to attack; add some, or name the malicious class.")
+    rows = rows_to_attack(malicious)
     flagged = target.over_rows(target.flags)
     attack = _TextAttack(target, attacker)
-    rows = np.flatnonzero(malicious)
     found = attack.run(rows[flagged[rows]])
     outcomes = [attack.outcome(row, found.get(row)) for row in rows.tolist()]
     limits = attack.limits
@@ -247,7 +245,7 @@ class _TextAttack:
 
     def _bound(self, row: int) -> float:
         """A flagged row needs one edit, whatever else is proven."""
-        one_edit = float(self.limits.cost[self.limits.movable].min(initial=np.inf))
+        one_edit = self.limits.least_cost
         return one_edit if self.target.lower_bound is None else max(one_edit, float(self.target.lower_bound[row]))
 
     def _cost(self, row: _EditedRow) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, evenly
 from stockade.core.errors import StockadeError
 from stockade.core.hashing import hash_rows
 from stockade.core.notes import audience
@@ -25,7 +25,6 @@ from stockade.kinds.table.examples import TableExamples, weighted_and_grouped
 from stockade.kinds.table.questioning import Ask, Questioning
 from stockade.kinds.table.recipe import TableRecipe
 from stockade.kinds.table.text_columns import TextColumn
-from stockade.models.drift import evenly
 
 LEAST_LOCAL_ROWS = 100
 MOST_LOCAL_ROWS = 10_000  # enough for a rate of 0.1%; thirty answers say too little about more

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, evenly
 from stockade.core.errors import quote_some
 from stockade.core.notes import audience
 from stockade.detector.detector import Detector
 from stockade.detector.verdicts import Reading, Verdicts
 from stockade.formats.table.table import Table
 from stockade.kinds.table.recipe import TableRecipe
-from stockade.models.drift import FAR_COLUMN, LEAST_ROWS, Drift, evenly, sample_size
+from stockade.models.drift import FAR_COLUMN, LEAST_ROWS, Drift, sample_size
 from stockade.models.tiered.blanks import unreadable_cells
 
 

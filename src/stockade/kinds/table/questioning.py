@@ -13,9 +13,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, evenly
 from stockade.core.errors import StockadeError
-from stockade.models.drift import evenly
 
 # The questions of the first round, and then of the second. They come to 30.
 ABOUT_FLAGGED = 12
