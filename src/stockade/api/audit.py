@@ -129,7 +129,7 @@ def audit(
 
 
 def _check_outputs(options: dict[str, Any]) -> None:
-    """Before the long work, and so that no input is overwritten."""
+    """Refuse, before the long work, outputs that cannot be written or would overwrite an input."""
     if options["evasions"] is not None and Path(options["evasions"]).is_dir():
         raise StockadeError(f"{options['evasions']} is a folder already; name a file, or for PDFs a new folder.")
     written: list[PathLike] = []

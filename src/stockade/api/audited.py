@@ -45,7 +45,7 @@ class AuditedModel(ABC):
     @property
     @abstractmethod
     def malicious(self) -> Array:
-        """Which of the samples are."""
+        """Marks the malicious samples."""
 
     @property
     def has_benign(self) -> bool:
@@ -70,7 +70,7 @@ class AuditedModel(ABC):
 
     @abstractmethod
     def target(self) -> Target:
-        """As rows of features, which a surrogate's gradient needs."""
+        """The model and its samples as rows of features, which a surrogate's gradient needs."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -126,7 +126,7 @@ class AuditedDetector(AuditedModel):
         return replace(audit, identity=self.identity, threshold=self.threshold)
 
     def _as_given(self, samples: Any) -> Any:
-        """Messages are a list of bytes already."""
+        """Edited samples in the form of X. Messages are a list of bytes already."""
         return samples if isinstance(samples, list) else shaped_like(self.given, samples)
 
     def at_false_positive_rate(self, rate: float) -> Self:
@@ -169,7 +169,7 @@ def identity_of(model: object) -> str:
 
 
 def _detector_sources(detector: Detector, options: Mapping[str, Any]) -> Sources:
-    """X is tables, unless it is documents whose classes are in y."""
+    """The samples that the keywords name. X is tables, unless it is documents whose classes are in y."""
     X = options["X"]
     sources = Sources.of({**options, "tables": as_tables(X)})
     if sources.y is None or not (detector.kind.reads_documents and is_documents(X)):

@@ -87,6 +87,7 @@ class AuditedForeignModel(AuditedModel):
 
     @cached_property
     def _target(self) -> Target | TextTarget:
+        """The model and its rows in the form that the attack on rows, or that on words, takes."""
         rows = self._attacked
         X = rows.X
         vectorised = vectorised_columns(self.model.model)
@@ -135,6 +136,7 @@ class AuditedForeignModel(AuditedModel):
         return with_figures_of_all(described, self._sample, ranking, flagged, self.malicious)
 
     def _evaded_rows(self, audit: Audit) -> Any:
+        """The edited rows in the form of X, with any columns that the model does not read."""
         table = self._attacked.table
         target = self._target
         if table and isinstance(target, Target):

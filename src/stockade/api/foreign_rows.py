@@ -66,7 +66,7 @@ def read_foreign_rows(model: UnwrappedModel, options: Mapping[str, Any], has_tex
 
 
 def _names_files(X: object, y: Any) -> bool:
-    """A list of strings is texts, unless it starts with the name of a file and y has no label for each string."""
+    """Whether X is paths. Strings are texts, unless the first names a file and y has no label for each."""
     if not isinstance(X, list | tuple) or not X:
         return isinstance(X, str | os.PathLike)
     has_label_for_each = y is not None and np.size(np.asarray(y)) == len(X)
@@ -126,9 +126,10 @@ def _rows_of_tables(model: UnwrappedModel, sources: Sources, has_text: bool) -> 
 
 
 def _facing_the_model(model: UnwrappedModel, rows: ForeignRows) -> ForeignRows:
-    """A booster forgets its labels. One fitted on words scores the later of them, which may well be "normal".
+    """The rows with their classes swapped, if a booster's high scores turn out to mean benign.
 
-    If the words are in that order and the benign rows score higher, its low scores are taken for malicious.
+    A booster forgets its labels. One fitted on words scores the later of them, which may well be "normal". If the
+    words are in that order and the benign rows score higher, its low scores are taken for malicious.
     """
     if not (model.is_booster and model.knows_no_labels):
         return rows
@@ -155,7 +156,7 @@ class _ModelClasses(NamedTuple):
 def _in_model_classes(
     model: UnwrappedModel, column: str, words: Words, positive: Sequence[str], negative: Sequence[str]
 ) -> _ModelClasses:
-    """Labels that are the model's own classes stay so. Others, such as the names of attacks, are sorted into two."""
+    """Turn labels into the model's two classes. Those that it knows stay; others, such as attacks, are sorted."""
     present = {fold_label(text) for text in words.texts} - BLANK - {"nan"}
     classes = model.classes
     if classes is None:

@@ -13,11 +13,13 @@ _COMMON = "the and for with this that you your our please today now have will fr
 
 
 def generated_mail(count: int, spam: bool, seed: int) -> list[bytes]:
+    """Make messages whose words come mostly from one class's list."""
     generator = random.Random(seed)
     messages = []
     for number in range(count):
-        own, other = (_SPAM, _OFFICE) if spam else (_OFFICE, _SPAM)
-        words = generator.choices(own, k=generator.randint(6, 18)) + generator.choices(other, k=generator.randint(0, 3))
+        usual, other = (_SPAM, _OFFICE) if spam else (_OFFICE, _SPAM)
+        words = generator.choices(usual, k=generator.randint(6, 18))
+        words += generator.choices(other, k=generator.randint(0, 3))
         words += generator.choices(_COMMON, k=20)
         generator.shuffle(words)
         messages.append(

@@ -152,7 +152,10 @@ def _distinct(labels: Array) -> tuple[str, ...]:
 
 
 def _before_and_after(detector: Detector, examples: Examples, n_jobs: int) -> HardeningResult:
-    """Both get the slow proofs too, since a weak bound on the model alone would flatter the gain."""
+    """Audit the model without its hard tier, and with it.
+
+    Both get the slow proofs too, since a weak bound on the model alone would flatter the gain.
+    """
     malicious = np.flatnonzero(examples.malicious)
     if len(malicious) > MOST_ATTACKED:
         attacked = np.random.default_rng(0).choice(malicious, MOST_ATTACKED, replace=False)

@@ -65,6 +65,7 @@ def scan_batches(
     n_jobs: int = -1,
     scheduler: object = None,
 ) -> Generator[Verdicts, None, None]:
+    """The model's own verdicts, a batch at a time. The keywords are those of `scan`."""
     loaded = as_detector(detector)
     with cluster(scheduler):
         for batch in loaded.scan(inputs, header, explain, n_jobs):

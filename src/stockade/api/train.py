@@ -118,6 +118,7 @@ def train(
 
 
 def _check_measuring(sources: Sources, test_tables: list[object], holdout: float, by_date: bool) -> None:
+    """Refuse ways of measuring the model that contradict each other or the data."""
     if test_tables and not len(sources.tables):
         raise StockadeError("--test takes a table; measure a mail or PDF model on other data with stockade audit.")
     require_one_measure(test_tables, holdout)

@@ -107,6 +107,7 @@ class AttackSuite:
             challenge_proofs(ledger, self._disguises(), share, self.random)
 
     def _attack(self, ledger: Ledger, seconds: float, tick: Callable[[float], None]) -> None:
+        """Run the attack that was asked for, or else the best ones that the model's openness allows."""
         attacker = self.attacker
         if attacker.surrogate or attacker.attack == "gradient":
             guide = scorer_probe(attacker.surrogate or self.target)
@@ -156,6 +157,7 @@ class AttackSuite:
             attack_greedily(ValidProbe(probe, self.target.valid), ledger, self.attacker.max_edits, self.random)
 
     def _enumerate(self, probe: Probe, ledger: Ledger) -> None:
+        """Try every combination of moves, as far as the budget of trials goes."""
         # A move that stands for an interval may be invalid where the rest of the interval is not.
         if self.target.valid and probe.moves.complete.all():
             probe = ValidProbe(probe, self.target.valid)

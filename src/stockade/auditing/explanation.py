@@ -19,6 +19,8 @@ N_REASONS = 5
 
 
 class Reason(NamedTuple):
+    """One feature or token that speaks for a verdict."""
+
     feature: str
     value: Any
     effect: float  # on the score, compared with the feature's value in an average training row
@@ -27,6 +29,8 @@ class Reason(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
+    """The strongest reasons for one verdict, and its guarantee."""
+
     reasons: list[Reason]
     edits_needed: float | None  # proven necessary to pass as benign; None for a benign row or a kernel model
     is_cost: bool = False  # whether that is a total of costs, and not a count

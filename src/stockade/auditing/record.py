@@ -19,6 +19,8 @@ from stockade.core.threats.limits import Limits
 
 
 class Edit(NamedTuple):
+    """One change that an evasion makes, in the user's own terms."""
+
     feature: str
     before: Any
     after: Any
@@ -52,7 +54,10 @@ class Deferred:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Hardness:
-    """Arrays have one entry for each malicious row, in row order. With costs, an edit counts for its cost."""
+    """How many edits each malicious row needs to pass, under one attacker.
+
+    Arrays have one entry for each malicious row, in row order. With costs, an edit counts for its cost.
+    """
 
     hardness: Array  # 0: missed already, or evaded for free; inf: no evasion found
     lower_bound: Array  # the edits proven necessary
@@ -123,7 +128,7 @@ class Hardness:
 
 
 def _median(values: Array, weights: Array | None) -> float:
-    """As if each value stood as often as its weight says."""
+    """The median, as if each value stood as often as its weight says."""
     if weights is None:
         return float(np.median(values))
     from_below = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
@@ -169,12 +174,12 @@ class Audit(Hardness):
 
     @property
     def detected(self) -> Array:
-        """A row that has edits was caught without them, even if they are free."""
+        """Marks the rows that are caught before any edit. One that has edits was, even if they are free."""
         return (self.hardness > 0) | np.isin(np.arange(len(self.hardness)), self.edits[0])
 
     @property
     def least_cost(self) -> float:
-        """Of one edit."""
+        """The cost of the cheapest edit."""
         return self.limits.least_cost
 
     @property
@@ -236,6 +241,8 @@ class Audit(Hardness):
         return self._without_proofs(int(refuted.sum())) if refuted.any() else self
 
     def _without_proofs(self, n_refuted: int) -> Self:
+        """The audit with every bound lowered to the one edit that any caught row needs."""
+
         def one_edit(found: Hardness) -> Array:
             return np.minimum(found.hardness, self.least_cost)
 

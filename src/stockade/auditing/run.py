@@ -96,6 +96,7 @@ def rows_to_attack(malicious: Array) -> Array:
 def clean_figures(
     flagged: Array, ranking_scores: Array, malicious: Array, weights: Array | None = None
 ) -> CleanFigures:
+    """Measure the model without an attack. Each array has shape (rows,)."""
     weights = np.ones(len(malicious)) if weights is None else weights
     has_benign = not malicious.all()
     return CleanFigures(
@@ -118,7 +119,7 @@ def with_figures_of_all(audit: Audit, sample: Array, ranking: Array, flagged: Ar
 
 
 def require_blanks_accepted(columns: Columns, limits: Limits, row: Array, ask: Callable[[Array], object]) -> None:
-    """The threat model may allow blanks where the data has none, and the model may not take them.
+    """Refuse a threat model that allows blanks which the model does not take.
 
     `row` has shape (1, features), and `ask` gives such a row to the model.
     """
@@ -188,7 +189,9 @@ class _Work:
         return [AttackSuite(self.target, self.attacker, level) for level in self.levels]
 
 
-class _Block(NamedTuple):
+class _RowBlock(NamedTuple):
+    """Some malicious rows that are attacked together."""
+
     span: slice  # among the malicious rows
     rows: Array  # where they stand in X
     flagged: Array
@@ -198,7 +201,7 @@ def _attack(work: _Work, rows: Array, flagged: Array) -> list[_LedgerResults]:
     """What was found for each number of tries."""
     width = max(work.target.limits.n_features, len(work.suites[0].moves) // 8)
     spans = row_blocks(len(rows), width, max(BLOCK_CELLS, 32 * width))
-    blocks = [_Block(span, rows[span], flagged[span]) for span in spans]
+    blocks = [_RowBlock(span, rows[span], flagged[span]) for span in spans]
     results = []
     # The model may not survive being sent to another process, so blocks leave this one only for a cluster.
     for result in map_batches(_attack_block, work, blocks, n_jobs=1):
@@ -211,7 +214,8 @@ def _joined(parts: Sequence[_LedgerResults]) -> _LedgerResults:
     return _LedgerResults(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
-def _attack_block(work: _Work, block: _Block) -> list[_LedgerResults]:
+def _attack_block(work: _Work, block: _RowBlock) -> list[_LedgerResults]:
+    """Attack one block with a fresh ledger for each number of tries."""
     target = work.target
     start = block.span.start
     values = np.ascontiguousarray(dense(target.values[block.rows]))
@@ -237,7 +241,7 @@ def _attack_block(work: _Work, block: _Block) -> list[_LedgerResults]:
 
 
 def _hardness(found: _LedgerResults, most_edits: float) -> Hardness:
-    """Sums of costs that differ only by rounding become equal."""
+    """The results as a `Hardness`. Sums of costs that differ only by rounding become equal."""
     cost = found.cost.round(9)
     lower = found.lower.round(9)
     lower = np.where(np.isclose(lower, cost, rtol=0, atol=2 * SLACK), cost, lower)

@@ -17,7 +17,10 @@ from stockade.models.scorer import Scorer
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """The functions ask the real model about rows in the user's units. `core` and `encoding` come together."""
+    """A model together with the rows that it is audited on.
+
+    The functions ask the real model about rows in the user's units. `core` and `encoding` come together.
+    """
 
     name: str
     values: Matrix  # the rows under audit

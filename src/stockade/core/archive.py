@@ -82,6 +82,7 @@ class Archive:
             self.put(**{name: matrix})
 
     def matrix(self, name: str, n_rows: int, n_columns: int) -> Matrix:
+        """Read what `put_matrix` wrote, dense or sparse."""
         if name in self:
             return self.array(name, "f", n_rows, n_columns)
         from scipy import sparse
@@ -92,6 +93,7 @@ class Archive:
         return matrix
 
     def write(self, path: PathLike) -> None:
+        """Write the whole archive to a file that only its owner can read."""
         text = json.dumps({"format": FORMAT, "version": VERSION, **self.metadata}, allow_nan=False)
         size = sum(array.nbytes for array in self.arrays.values()) + len(text)
         if size > MAX_BYTES - (1 << 20) or len(self.arrays) >= MAX_ARRAYS:
@@ -105,6 +107,7 @@ class Archive:
 
     @classmethod
     def read(cls, file: BinaryIO) -> "Archive":
+        """Read an archive of this format or an older one. Raises ValueError or the zip reader's error on damage."""
         arrays = _read_arrays(file)
         metadata = json.loads(arrays.pop(_METADATA).tobytes())
         if metadata.pop("format") != FORMAT:

@@ -47,6 +47,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
+    """Read a user's TOML file, with limits on its size and depth."""
     with Path(path).open("rb") as file:
         content = file.read(MAX_TOML_BYTES + 1)
     if len(content) > MAX_TOML_BYTES:

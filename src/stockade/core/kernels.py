@@ -9,6 +9,8 @@ from stockade.core.arrays import Array, Matrix, dense, squared_norms
 
 @dataclass(frozen=True)
 class Kernel:
+    """A kernel with its parameters. Calling it on A and B gives an array of shape (rows of A, rows of B)."""
+
     name: str = "linear"  # linear, rbf, poly or sigmoid
     gamma: float = 1.0
     degree: int = 3

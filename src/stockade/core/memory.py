@@ -28,7 +28,7 @@ def _total(path: Path, line: str) -> float:
 
 
 def require_memory(n_bytes: float, job: str) -> None:
-    """`job` starts the message, as in "Training on 800,000 rows"."""
+    """Refuse a job that needs more than is free. `job` starts the message, as in "Training on 800,000 rows"."""
     free = free_bytes()
     if n_bytes > free:
         raise StockadeError(

@@ -32,4 +32,4 @@ class Registry(Mapping[str, Entry]):
     def name_of(self, entry: type) -> str | None:
         """The name under which exactly this class stands. A subclass has none."""
         path = f"{entry.__module__}:{entry.__qualname__}"
-        return next((name for name, own in self._paths.items() if own == path), None)
+        return next((name for name, listed in self._paths.items() if listed == path), None)

@@ -17,7 +17,7 @@ def fold_text(text: object) -> str:
 
 
 def _normalised(text: str) -> str:
-    """A long text goes in pieces, because a run of accents takes quadratic time."""
+    """The text in NFKC. A long one goes in pieces, because a run of accents takes quadratic time."""
     if len(text) <= _PIECE or text.isascii():
         return unicodedata.normalize("NFKC", text)
     return "".join(unicodedata.normalize("NFKC", text[start : start + _PIECE]) for start in range(0, len(text), _PIECE))

@@ -120,10 +120,11 @@ class Detector(Generic[OwnRecipe]):
         return cls(kind, recipe, scorer, model, threat, fingerprints)
 
     def _sample_scores(self, samples: Any, rows: Matrix) -> Array:
-        """`rows` are the samples under the recipe."""
+        """One score for each sample. `rows` are the samples under the recipe."""
         return self.scorer.scores(rows)
 
     def _explanations(self, reading: Reading, sample_scores: Array) -> "list[Explanation]":
+        """Explain each input by its worst sample."""
         from stockade.auditing.explanation import Explanation
 
         found = self.kind.explain(self, reading.samples, sample_scores) if len(sample_scores) else []

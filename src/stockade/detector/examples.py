@@ -62,6 +62,7 @@ class Examples(ABC):
         """The names of the features, and a row of them for each example. `words` limits a vocabulary."""
 
     def take(self, rows: Array) -> Self:
+        """The examples at these positions."""
         return replace(
             self,
             malicious=self.malicious[rows],
@@ -97,6 +98,7 @@ class Examples(ABC):
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
     def _held_out(self, share: float, seed: int, keys: Array, by_date: bool) -> Array:
+        """Mark about `share` of the examples. Those with equal keys stay together."""
         if by_date:
             return self.latest(share, keys)
         if self.groups is None:
@@ -131,6 +133,7 @@ class Examples(ABC):
         return self.split(share, seed, self.fingerprints(), by_date)
 
     def require(self, least: int, purpose: str) -> None:
+        """Refuse to go on with fewer than `least` examples of either class."""
         for name, count in (("malicious", self.malicious.sum()), ("benign", (~self.malicious).sum())):
             if count < least:
                 raise StockadeError(

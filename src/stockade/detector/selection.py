@@ -35,7 +35,7 @@ class Selection:
     keep: int | float | None = None
 
     def selector(self, seed: int = 0, model_settings: Mapping[str, Any] | None = None) -> Any:
-        """The margin selector borrows the kernel settings of the model that will follow it, if there is one."""
+        """Make the selector. That by margins borrows the kernel settings of any model that will follow it."""
         require_choice("The selection method", self.method, SELECTORS)
         class_name, own_settings = SELECTORS[self.method]
         selector = getattr(import_module("stockade.instance_selection"), class_name)(**own_settings)

@@ -44,7 +44,7 @@ class Sources:
     def of(cls, options: Mapping[str, Any]) -> "Sources":
         """From the options of a command or a function, in which one value may stand for a list of one."""
         given = {name: value for name, value in options.items() if value is not None}
-        given["tables"] = [table for own in given.get("tables", ()) for table in as_tables(own)]
+        given["tables"] = [table for item in given.get("tables", ()) for table in as_tables(item)]
         for name in given.keys() & {"label", "date", "group", "weight"}:
             given[name] = str(given[name])
         for name in given.keys() & {"positive", "negative", "ignore", "text"}:

@@ -89,7 +89,7 @@ def catches_nothing(unit: str) -> StockadeError:
 
 
 def require_some_caught(detection_rate: float, held_out: Examples) -> None:
-    """A few distinct malicious examples may all be missed by chance, so they prove nothing."""
+    """Refuse a model that catches nothing, unless so few were held out that chance could explain it."""
     if detection_rate == 0 and len(np.unique(held_out.fingerprints()[held_out.malicious])) >= MIN_PER_CLASS:
         raise catches_nothing(held_out.unit)
 

@@ -13,6 +13,7 @@ from stockade.formats.table.labels import malicious_position
 
 
 def first_samples(X: object, extract: Extract[Sample]) -> list[Sample]:
+    """The first sample in each document. An unreadable document is an error."""
     samples = []
     for document, found in extract_all(extract, X):
         if document.problem:
@@ -22,6 +23,7 @@ def first_samples(X: object, extract: Extract[Sample]) -> list[Sample]:
 
 
 def malicious_rows(y: Any, pos_label: Any = None) -> Array:
+    """Mark the rows of the malicious class, among labels of two classes."""
     classes = np.unique(y)
     if len(classes) != 2:
         raise StockadeError("This recipe learns from the labels; give y with two classes.")

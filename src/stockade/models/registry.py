@@ -33,8 +33,8 @@ TUNER = "stockade.papers.svm.tuning:tuned_settings"  # the grid search of `--tun
 def model_names(kind: str | None = None) -> list[str]:
     """The models that can be trained on one kind of input, or on any."""
     entries = (entry.split("/") for entry in KIND_MODELS)
-    own = [name for owner, name in entries if kind in (None, owner)]
-    return list(dict.fromkeys([*ESTIMATORS, *own]))
+    for_kind = [name for owner, name in entries if kind in (None, owner)]
+    return list(dict.fromkeys([*ESTIMATORS, *for_kind]))
 
 
 OWN_CLASSIFIER = "stockade.foreign.own_classifier:OwnClassifier"  # fits what a user gives as `accurate=`

@@ -15,7 +15,10 @@ from stockade.formats.table.table import Table
 
 
 class _UnixLines:
-    """The writer quotes a cell for the characters of its own line ending, so it is given both, and one is cut here."""
+    """A file that turns each line's CRLF into LF.
+
+    The CSV writer quotes a cell for the characters of its own line ending, so it is given both.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

@@ -54,7 +54,7 @@ def _counts_of(files: Sequence[bytes]) -> dict[str, list[int | str]]:
 
 
 def _write_pdfs(folder: Path, files: Sequence[bytes]) -> None:
-    """They are as malicious as the files that they were made from, so only the owner may read them."""
+    """Write numbered files in a new folder. They are still malicious, so only the owner may read them."""
     if folder.exists():
         raise StockadeError(f"{folder} exists already; name a new folder for the edited PDFs.")
     folder.mkdir(mode=0o700)
@@ -64,7 +64,7 @@ def _write_pdfs(folder: Path, files: Sequence[bytes]) -> None:
 
 
 def _write_mbox(path: PathLike, messages: Sequence[bytes]) -> None:
-    """They are the user's own mail, so only the owner may read the file."""
+    """Write the messages as an mbox. They are the user's own mail, so only the owner may read it."""
     with replace_atomically(path, private=True) as file:
         for message in messages:
             content = re.sub(rb"\AFrom [^\n]*\n", b"", message)

@@ -40,6 +40,7 @@ class FeatureRule(NamedTuple):
 def audit_html(
     audit: Audit, gate_failures: Sequence[str], baseline: Baseline | None, date: datetime, template: str
 ) -> str:
+    """Fill in a template: that of a whole page, or that of a notebook's cell."""
     environment = Environment(loader=PackageLoader("stockade.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(percent=wording.percent, edits=wording.edits, hardness=wording.hardness, cell=_cell)
     shares = {budget: audit.strongest.detection_after(budget) for budget in audit.budgets}
@@ -97,6 +98,7 @@ def _weakened(baseline: Baseline) -> list[tuple[str, float, float]]:
 
 
 def _rules(audit: Audit) -> list[FeatureRule]:
+    """What the attacker may do to each of the first features."""
     if not audit.wording.lists_rules:
         return []
     columns = audit.columns
@@ -112,6 +114,7 @@ def _rules(audit: Audit) -> list[FeatureRule]:
 
 
 def _span(limits: Limits, feature: int, levels: Sequence[object]) -> str:
+    """The values that an edit can give a feature, in words."""
     parts = [f"{len(levels)} categories" if levels else f"{limits.lower[feature]:g} to {limits.upper[feature]:g}"]
     if limits.integer[feature] and not levels:
         parts.append("whole")

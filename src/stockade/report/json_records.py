@@ -11,7 +11,7 @@ from stockade.report import wording
 
 
 def finite(number: float) -> float | None:
-    """JSON has no infinity or NaN."""
+    """The number, or None for infinity and NaN, which JSON lacks."""
     return float(number) if math.isfinite(number) else None
 
 
@@ -63,7 +63,7 @@ def _mimicry_record(found: Mimicry) -> dict[str, Any]:
 
 
 def audit_record(audit: Audit) -> dict[str, Any]:
-    """A hardness of null means that no evasion was found; with `exact`, that there is none."""
+    """The whole audit. A hardness of null means that no evasion was found; with `exact`, that there is none."""
     return {
         "answer": wording.answer(audit),
         "caveats": [*wording.standing(audit), *wording.warnings(audit)],

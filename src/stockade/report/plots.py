@@ -31,7 +31,7 @@ def _axes(ax: Any, xlabel: str, ylabel: str) -> Any:
 
 
 def plot_detection(audit: Audit, ax: Any = None) -> Any:
-    """The first curve is the strongest attack. The others that were tried are thin lines."""
+    """Draw detection against the edits allowed: under the strongest attack, and in thin lines the others."""
     ax = _axes(ax, "Cost allowed" if audit.has_costs else "Edits allowed", f"Malicious {audit.unit}s still caught")
     strongest = audit.strongest
     reached = strongest.credited[np.isfinite(strongest.credited)]
@@ -62,6 +62,7 @@ def plot_detection(audit: Audit, ax: Any = None) -> Any:
 
 
 def plot_roc(audit: Audit, ax: Any = None) -> Any:
+    """Draw detection against false positives before any edit, and mark the model's own threshold."""
     ax = _axes(ax, "False positives", f"Malicious {audit.unit}s caught, unedited")
     ax.plot(*audit.roc, color=COLOURS[0])
     ax.plot(

@@ -13,7 +13,9 @@ LOG_SECONDS = 5.0
 STEPS_TO_ESTIMATE = 3
 
 
-class _Step(NamedTuple):
+class _Stride(NamedTuple):
+    """Some time, and the work done in it."""
+
     seconds: float
     done: float
 
@@ -22,13 +24,13 @@ class _Pace:
     """A task's speed from some moment on. Its slowest step is left out, as that often paid for starting workers."""
 
     def __init__(self, now: float, done: float) -> None:
-        self.first = self.latest = _Step(now, done)
-        self.slowest = _Step(0, 0)
+        self.first = self.latest = _Stride(now, done)
+        self.slowest = _Stride(0, 0)
         self.n_steps = 0
 
     def advance(self, now: float, done: float) -> None:
-        self.slowest = max(self.slowest, _Step(now - self.latest.seconds, done - self.latest.done))
-        self.latest = _Step(now, done)
+        self.slowest = max(self.slowest, _Stride(now - self.latest.seconds, done - self.latest.done))
+        self.latest = _Stride(now, done)
         self.n_steps += 1
 
     def seconds_left(self, total: float) -> float | None:
@@ -52,6 +54,7 @@ class _Display:
         self.pace: _Pace | None = None
 
     def update(self, task: str, done: float, total: float) -> None:
+        """Hear one report of progress. One without a total is an announcement."""
         if not total:
             self._announce(task)
             return

@@ -22,7 +22,7 @@ _INTRODUCTION = """\
 
 
 def starter_threat(detector: Detector) -> str:
-    """As written, the file states the detector's own threat model, and so changes nothing."""
+    """The text of the file. As written it states the detector's own threat model, and so changes nothing."""
     threat = detector.threat
     parts = [_INTRODUCTION, tomli_w.dumps({"default": {"direction": "both", "cost": 1} | threat.default})]
     if threat.features:

@@ -32,6 +32,7 @@ def hardening_text(before: Audit, after: Audit) -> str:
 
 
 def audit_text(audit: Audit, baseline: Baseline | None = None) -> str:
+    """The finding, then its figures, any comparison with a baseline, and the warnings."""
     lines = [(name, printable(text)) for name, text in wording.figures(audit)]
     if use := audit.feature_use()[:5]:
         lines.append(("Most edited", ", ".join(f"{printable(name)[:40]} ({percent(share)})" for name, share in use)))

@@ -19,6 +19,7 @@ FEW_ROWS = 16  # up to here, starting Arrow takes longer than it saves
 
 
 def verdict_lines(batch: Verdicts, as_json: bool) -> bytes:
+    """One line of text or of JSON for each input, in UTF-8."""
     if isinstance(batch.sources, NumberedRows) and batch.explanations is None and len(batch.scores) > FEW_ROWS:
         return _row_lines(batch.sources, batch.scores, as_json)
     return "".join(map(_json_line if as_json else _text_line, batch)).encode(errors="backslashreplace")

@@ -24,7 +24,7 @@ def percent(share: float) -> str:
 
 
 def edits(count: float, is_cost: bool = False) -> str:
-    """Where edits have costs, a total is not a count."""
+    """A number of edits in words. Where edits have costs, a total is not a count."""
     if is_cost:
         return f"edits costing {count:g}"
     return f"{count:g} edit" + ("" if count == 1 else "s")
@@ -107,6 +107,7 @@ def warnings(audit: "Audit") -> list[str]:
 
 
 def exactness(audit: "Audit") -> str:
+    """For how many of the samples the hardness is proven."""
     count = int(audit.exact.sum())
     total = len(audit.exact)
     within = " within the ranges seen" if audit.n_guessed_ranges else ""
@@ -188,6 +189,7 @@ def baseline_figures(baseline: "Baseline") -> list[tuple[str, str]]:
 
 
 def regression(baseline: "Baseline") -> str:
+    """The sentence with which a regression fails the gate."""
     change = baseline.regression
     assert change
     new = baseline.new

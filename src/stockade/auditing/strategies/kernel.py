@@ -66,7 +66,7 @@ class KernelStrategy(BankStrategy[KernelScorer]):
 
     @cached_property
     def _squared_norm(self) -> float:
-        """Of the weights in kernel space."""
+        """The squared norm of the weights in kernel space."""
         scorer = self.scorer
         vectors = scorer.vectors[:, np.flatnonzero(scorer.uses[0])]
         coefs = scorer.coefs[0]

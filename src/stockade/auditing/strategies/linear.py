@@ -65,6 +65,7 @@ class BestEdits(NamedTuple):
 
 
 def best_edits(probe: ScorerProbe, member: int, rows: Array) -> BestEdits:
+    """For each cell of these rows, the allowed value that lowers one member's score the most."""
     assert isinstance(probe.scorer, LinearScorer)
     moves = probe.moves
     limits = moves.limits
@@ -114,7 +115,7 @@ def cheapest_cover(gains: Array, costs: Array, targets: Array) -> tuple[Array, A
 
 
 def attack_linear(probe: ScorerProbe, ledger: Ledger) -> None:
-    """Where a score would land on zero within rounding, the real model decides whether that is enough."""
+    """Attack one linear model exactly. Where a score lands on zero within rounding, the real model decides."""
     for side in (-1, 1):
         which = ledger.open
         if not len(which):

@@ -33,6 +33,8 @@ def edited_text(text: str, added: Sequence[str], removed: Collection[str], is_ur
 
 
 class _Piece(NamedTuple):
+    """A word of a text, or what stands between two words."""
+
     text: str
     word: str | None = None  # folded; None for what stands between words
     gap: str = ""  # what is left when the word is removed, so that its neighbours do not join

@@ -14,6 +14,8 @@ Edits = tuple[int, ...]  # positions in an `Offer`, sorted; a word that is added
 
 
 class EditSort(IntEnum):
+    """What an edit does, by which the search groups the edits."""
+
     ADDITION = 0
     REMOVAL = 1
     ADDITION_ELSEWHERE = 2  # than in the main text, such as in a header

@@ -14,7 +14,7 @@ _SIGNS = {"added": "+", "removed": "-", "reworded": "-"}
 
 
 class WordWording(EditWording):
-    """There are far too many words to list the rules for each."""
+    """How reports speak of edits to words, of which there are far too many to list the rules for each."""
 
     lists_rules = False
 

@@ -100,18 +100,24 @@ def audit_texts(target: TextTarget, attacker: Attacker) -> Audit:
 
 
 class _WordEdit(NamedTuple):
+    """Adding one word to a text column, or removing one."""
+
     column: int  # among the text columns
     word: str
     adds: bool  # otherwise it removes
 
 
 class _EditedRow(NamedTuple):
+    """An audited row's number, and the edits to make in it."""
+
     number: int
     words: list[_WordEdit]
     moves: list[int]  # in the other cells
 
 
 class _Found(NamedTuple):
+    """The best attempt on one row. Its cost is infinite if the model still flags it."""
+
     row: _EditedRow
     cost: float
 
@@ -217,6 +223,7 @@ class _TextAttack:
         return np.argsort(-votes, kind="stable")
 
     def _choices(self, row: int) -> _RowChoices:
+        """The most promising word edits that the rules allow in one row, and the moves in its other cells."""
         most = self.attacker.max_edits
         words = []
         for index, ranking in enumerate(self.rankings):
@@ -228,6 +235,7 @@ class _TextAttack:
         return _RowChoices(row, words, self.move_order[allowed[self.move_order]].tolist())
 
     def _offer(self, choices: _RowChoices) -> Offer:
+        """A row's choices with their costs, as the attack on words takes them."""
         words = choices.words
         sorts = [EditSort.ADDITION if edit.adds else EditSort.REMOVAL for edit in words]
         sorts += [EditSort.OTHER] * len(choices.moves)
@@ -244,7 +252,7 @@ class _TextAttack:
         )
 
     def _bound(self, row: int) -> float:
-        """A flagged row needs one edit, whatever else is proven."""
+        """The cost proven necessary for a flagged row, which is at least that of one edit."""
         one_edit = self.limits.least_cost
         return one_edit if self.target.lower_bound is None else max(one_edit, float(self.target.lower_bound[row]))
 
@@ -255,6 +263,7 @@ class _TextAttack:
         return float(of_words + self.limits.cost_of(made)[0])
 
     def _edited(self, rows: Sequence[_EditedRow]) -> MixedRows:
+        """Copies of the audited rows with these edits made."""
         mixed = self.target.rows(np.array([row.number for row in rows], np.int64))
         for place, row in enumerate(rows):
             if row.moves:
@@ -276,13 +285,13 @@ class _TextAttack:
         return np.concatenate(margins)[:, None]
 
     def _confirmed(self, choices: Sequence[_RowChoices], evasions: Sequence[Evasion]) -> dict[int, _Found]:
-        """The margins guide the search, but only the model's own verdict makes an evasion."""
+        """Check the evasions with the model's own verdict, since the margins only guide the search."""
         rows = [row.made(evasion.edits) for row, evasion in zip(choices, evasions, strict=True)]
         costs = np.where(self.target.flags(self._edited(rows)), np.inf, [evasion.cost for evasion in evasions])
         return {row.number: _Found(row, cost) for row, cost in zip(rows, costs.tolist(), strict=True)}
 
     def outcome(self, row: int, found: _Found | None) -> Outcome:
-        """`found` is None for a row that the model misses."""
+        """The result for one row. `found` is None for a row that the model misses."""
         if found is None:
             return Outcome(0, 0)
         if np.isinf(found.cost):
@@ -302,6 +311,7 @@ class _TextAttack:
         return self.target.restore(self._edited([row for row, cost in found.values() if np.isfinite(cost)]))
 
     def abilities(self) -> str:
+        """The threat model in words."""
         limits = self.limits
         verbs = ("change no", "add", "remove", "add or remove")
         parts = []

@@ -25,6 +25,7 @@ TRANSFORMERS = Registry["type[Learner]"]({"selector": "stockade.papers.arec.sele
 
 
 def store_estimator(model: "Learner", archive: Archive) -> None:
+    """Write a fitted estimator's scorer, parameters and fitted attributes."""
     title = type(model).__name__
     name = ESTIMATORS.name_of(type(model)) or TRANSFORMERS.name_of(type(model))
     if name is None:
@@ -56,6 +57,7 @@ def store_estimator(model: "Learner", archive: Archive) -> None:
 
 
 def restore_estimator(archive: Archive) -> "Learner":
+    """Read what `store_estimator` wrote, as the estimator itself."""
     section = archive.section("estimator")
     metadata = section.metadata
     name = metadata["name"]

@@ -13,7 +13,7 @@ _ESTIMATORS = {
 
 
 def migrated(old: Archive) -> Archive:
-    """Names never clashed in format 1, so each section is simply given all of them."""
+    """The same model in sections. Names never clashed in format 1, so each section is given all of them."""
     new = Archive()
     stored = old.metadata
     is_capped = stored.get("cap") is not None

@@ -92,6 +92,7 @@ def _as_detector(archive: Archive) -> Detector:
 
 
 def _opened(path: PathLike, build: Callable[[Archive], Model]) -> Model:
+    """Read a file of any format into what `build` makes, or say in plain words why that cannot be done."""
     with Path(path).open("rb") as file:
         try:
             archive = Archive.read(file)

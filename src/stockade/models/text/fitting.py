@@ -20,6 +20,8 @@ LEAST_SCALE = 0.3  # of a run that leans towards neither class
 
 
 class FittedText(NamedTuple):
+    """A text column's model, with the numbers that it gives the training rows."""
+
     model: TextModel
     evidence: Array  # this and the next are out of fold, one for each row
     phrasing: Array
@@ -30,12 +32,14 @@ def fit_text(
 ) -> FittedText:
     """Rows with equal `keys` stay in one fold."""
     folds = Folds.dealt([keys, np.arange(len(texts), dtype=np.uint64)], malicious, N_FOLDS, seed)
-    corpus = _Corpus(texts, is_url, malicious, weights, _sample(texts, malicious, keys, seed), folds)
+    corpus = _CutTexts(texts, is_url, malicious, weights, _sample(texts, malicious, keys, seed), folds)
     model, numbers = folds.cross_fit(corpus.fit, corpus.numbers, n_jobs)
     return FittedText(model, *numbers.T)
 
 
 class _Sample(NamedTuple):
+    """The rows that are learned from, each of which stands for its copies."""
+
     rows: Array
     copy_of: Array  # for every row, its position in `rows`; one past the end if it was left out
 
@@ -71,7 +75,7 @@ def _run_counts(texts: Sequence[str]) -> tuple[Matrix, Array]:
     return counts[:, used], used
 
 
-class _Corpus:
+class _CutTexts:
     """Texts that are cut into runs and words once, for all the folds."""
 
     def __init__(
