@@ -39,7 +39,7 @@ class _WhileCompiling(event.Listener):
 
     def on_start(self, started: Any) -> None:
         if _is_ours(started):
-            announce("Compiling inner loops for this machine. It takes 5 to 30 seconds; later runs reuse the result.")
+            announce("Compiling inner loops for this machine. It takes up to 30 seconds; later runs reuse the result.")
             if not self.depth:
                 self.was_collecting = gc.isenabled()
                 gc.disable()
