@@ -54,7 +54,8 @@ class Content(NamedTuple):
         return self.body.in_order()
 
 
-_already_read: ContextVar[dict[int, tuple[bytes, Content]] | None] = ContextVar("already_read", default=None)
+# By the id of its source, which the content keeps alive.
+_already_read: ContextVar[dict[int, Content] | None] = ContextVar("already_read", default=None)
 
 
 @contextmanager
@@ -73,19 +74,23 @@ def read_content(message: bytes, *, training: bool = False) -> Content:
     In training, a report that another filter wrapped around the message is set aside. At scan time it is not: a
     spammer could forge the wrapping to have their text skipped.
     """
-    known = _already_read.get()
-    if known is None or training:
-        return _read_content(message, training)
-    if id(message) not in known:
-        known[id(message)] = message, _read_content(message, training)  # keeping the bytes keeps the id theirs
-    return known[id(message)][1]
+    if not training and (known := _already_read.get()) and id(message) in known:
+        return known[id(message)]
+    return content_of(parse_mail(message), training=training)
 
 
-def _read_content(message: bytes, training: bool) -> Content:
-    MESSAGES.add(1)
-    mail = parse_mail(message)
+def content_of(mail: Mail, *, training: bool = False) -> Content:
+    """As `read_content`, for a message that has been parsed."""
     if training and (wrapped := next((part for part in mail.messages if part.label.filtered), None)):
         mail = parse_mail(wrapped.content())
+    content = _read_content(mail, training)
+    if not training and (known := _already_read.get()) is not None:
+        known[id(mail.source)] = content
+    return content
+
+
+def _read_content(mail: Mail, training: bool) -> Content:
+    MESSAGES.add(1)
     evidence = Evidence(training)
     attached = evidence.add_body(mail)
     files = read_attached(attached, evidence) if attached or evidence.inline_images else NO_FILES

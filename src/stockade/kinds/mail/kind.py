@@ -12,9 +12,9 @@ from stockade.detector.documents import document_run, reading_of
 from stockade.detector.kind import EncodedExamples, Kind, RowFormat, Run
 from stockade.detector.verdicts import Reading
 from stockade.formats.documents.finding import Document
-from stockade.formats.mail.content import Content
+from stockade.formats.mail.content import Content, content_of
 from stockade.kinds.mail.delivery import SiteDetector
-from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe, read_message
+from stockade.kinds.mail.features.recipe import MailRecipe, PresenceRecipe, parse_message
 from stockade.kinds.mail.features.site_recipe import SiteRecipe
 from stockade.kinds.mail.features.tokens import Tokens, tokens_of
 
@@ -55,7 +55,7 @@ class MailKind(Kind["MailExamples", Sequence[Tokens], MailRecipe, Detector[MailR
         yield document_run(self.read_documents, inputs)
 
     def read_documents(self, documents: Iterable[Document]) -> Reading[Sequence[Tokens]]:
-        return reading_of(documents, _tokens_in, tuple, first_steps=[read_message])
+        return reading_of(documents, _tokens_in, tuple, first_steps=[parse_message, content_of])
 
     def fit_encoding(
         self, examples: "MailExamples", training: "Training", threat: ThreatModel, row_format: RowFormat

@@ -14,7 +14,8 @@ from stockade.core.errors import Unreadable
 from stockade.core.sparse_rows import SparseRows
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.kind import Recipe
-from stockade.formats.mail.content import Content, read_content
+from stockade.formats.mail.content import Content, content_of
+from stockade.formats.mail.mime.message import Mail, parse_mail
 from stockade.formats.mail.phrases import NO_PHRASES
 from stockade.formats.sniffing import is_pdf
 from stockade.formats.text.lexicon import Lexicon
@@ -31,10 +32,14 @@ _THREAT_HINTS = """\
 """
 
 
-def read_message(message: bytes, *, training: bool = False) -> Content:
+def parse_message(message: bytes) -> Mail:
     if is_pdf(message):
         raise Unreadable("it is a PDF, and this model reads mail")
-    return read_content(message, training=training)
+    return parse_mail(message)
+
+
+def read_message(message: bytes, *, training: bool = False) -> Content:
+    return content_of(parse_message(message), training=training)
 
 
 @dataclass(frozen=True, eq=False)
