@@ -24,6 +24,8 @@ GRACE_SECONDS = 1.2  # after Ctrl-C, to save a checkpoint and clear away drafts
 
 
 class Parser(argparse.ArgumentParser):
+    """Reports a wrong command line in one line, and exits with the command's own status for a failure."""
+
     def error(self, message: str) -> NoReturn:
         fail(f"{message}; see {self.prog} --help.")
         raise SystemExit(self.get_default("failure_status") or BAD_INPUT)

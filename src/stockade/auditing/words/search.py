@@ -43,6 +43,8 @@ Asking = Generator[list[Edits], Array, Result]
 
 
 class Trial(NamedTuple):
+    """One sample with some edits made, for the model to judge."""
+
     sample: int  # a position among the offers
     edits: Edits
 

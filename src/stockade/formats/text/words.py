@@ -16,8 +16,8 @@ _LATIN_NAME = r"LATIN .*?(?:LETTER|CAPITAL) (?:SMALL CAPITAL |DOTLESS |SCRIPT )?
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u17b4\u17b5\u180b\u180c\u180d"
 # Spaces so thin that they may be overlooked, and glyphs without ink that one font draws wide and another not at all.
 DOUBTFUL_BLANKS = "\u2006\u2009\u200a\u202f\u2800\U0001d159\u115f\u1160\u3164\uffa0"
-# After a digit they are everyday typography, as in a time of day.
-_BLANK_IN_WORD = re.compile(rf"(?<=[^\W\d{DOUBTFUL_BLANKS}])[{DOUBTFUL_BLANKS}]++\w")
+# After a digit they are everyday typography, as in a time of day. The blank comes first, for a quick search.
+_BLANK_IN_WORD = re.compile(rf"[{DOUBTFUL_BLANKS}](?<=[^\W\d{DOUBTFUL_BLANKS}].)[{DOUBTFUL_BLANKS}]*+\w")
 _CASELESS_LOOK_ALIKES = ("LISU", "CANADIAN SYLLABICS", "TIFINAGH", "GREEK LETTER SMALL CAPITAL")
 # Everyday letters that look only a little like Latin ones. Folding them would merge honest words, and change the words
 # that saved models know.

@@ -65,6 +65,8 @@ class _Context(NamedTuple):
 
 
 class _Rule(NamedTuple):
+    """One selector of a style sheet, with its declarations."""
+
     specificity: tuple[int, int, int]
     selector: str
     declarations: tuple[Declaration, ...]
@@ -72,7 +74,7 @@ class _Rule(NamedTuple):
 
 
 class _TooCostly(Exception):
-    pass
+    """The style sheets are past a limit on work."""
 
 
 def read_sheets(document: Document, elements: list[Element], size: PageSize, budget: WorkBudget) -> Sheets:

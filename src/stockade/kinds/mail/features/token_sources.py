@@ -10,6 +10,8 @@ from stockade.formats.mail.phishing import WORD_GROUPS
 
 
 class TokenSource(IntEnum):
+    """The part of a message that a token comes from."""
+
     WORD = auto()
     SUBJECT = auto()
     PAIR = auto()  # of adjacent words, in models of format 2
