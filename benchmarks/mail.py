@@ -4,10 +4,9 @@ import csv
 import random
 import re
 import sys
-import warnings
 from collections import defaultdict
 from functools import cache
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -89,9 +88,12 @@ def detection(folder):
                 runs = [means[user, kind] for user in ENRON]
             means[name, kind] = np.mean(runs, axis=0)
             row(name, kind, *map(percent, means[name, kind][:-2]))
-    heading("Caught % and ham lost % at each filter's own threshold", "Mail", *FILTERS)
-    for name in (*CORPORA, "Enron, mean"):
-        row(name, *(f"{percent(means[name, kind][-2])}; {percent(means[name, kind][-1], 2)}" for kind in FILTERS))
+    heading("At each filter's own threshold", "Mail", "Filter", "Spam caught %", "Ham lost %")
+    for name, kind in product((*CORPORA, "Enron, mean"), FILTERS):
+        row(name, kind, percent(means[name, kind][-2]), percent(means[name, kind][-1], 2))
+    heading("Headline", "Mail", "Filter", "Spam caught %", "After 25 added words", "After 1,000")
+    for name, kind in product(("SpamAssassin", "TREC", "Enron, mean"), FILTERS):
+        row(name.removesuffix(", mean"), kind, *map(percent, means[name, kind][:3]))
 
 
 def few_spams(folder):
@@ -190,11 +192,12 @@ def whole_attacker(folder):
     detector = trained(folder, "SpamAssassin", CUTS[0]).detector
     result = stockade.audit(detector, malicious=sample(test.spam, N_ATTACKED), benign=test.ham, n_jobs=1)
     budgets = (10, 25, 1000)
-    heading("The audit, by date", "Attacker", *(f"{count:,} edits" for count in budgets), "Exact for")
-    row(f"None, at {result.false_positive_rate:.2%} false positives", *[f"{100 * result.detection_rate:.1f}"] * 3, "")
+    columns = (f"{count:,} edits: {what}" for count in budgets for what in ("found", "proven"))
+    heading("The audit, by date", "Attacker", *columns)
+    row(f"None, at {result.false_positive_rate:.2%} false positives", *[percent(result.detection_rate)] * 6)
     for name, found in {"padding": result, **result.variants}.items():
-        shares = (f"{100 * found.detection_after(k):.1f} ({100 * (found.lower_bound > k).mean():.1f})" for k in budgets)
-        row(name.capitalize().replace("Rewording and", "Padding, rewording and"), *shares, f"{found.exact.mean():.0%}")
+        shares = (percent(share(count)) for count in budgets for share in (found.detection_after, found.proven_after))
+        row(name.capitalize().replace("Rewording and", "Padding, rewording and"), *shares)
     assert not result.n_refuted
 
 
@@ -223,51 +226,43 @@ def dated_receipts(folder):
 
 
 def present_day(folder):
-    """Ham is a mailing list and a shop's receipts; spam is phishing from another site."""
+    """Bounces, receipts, their clones and phishing, under models whose training mail had few or none of them."""
     files = archive_files(folder, "modern_ham")
     posts, bounces = (
-        [message for name, message in files.items() if f"{part}/" in name] for part in ("list", "bounces")
+        tuple(message for name, message in files.items() if f"{part}/" in name) for part in ("list", "bounces")
     )
-    phishing = phishing_pot(folder)
-    receipts = dated_receipts(folder)
-    heading("Present-day mail", "Receipts in training", "Mail", "Messages", "Flagged")
-    for title, known in {"none": [], "half": receipts[::2]}.items():
-        with warnings.catch_warnings(record=True) as notes:
-            warnings.simplefilter("always")
-            detector = stockade.train(malicious=phishing[::2], benign=posts[:1000] + known, n_jobs=1)
-        unseen = receipts[1::2] if known else receipts
-        sets = {
-            "Later list mail": posts[1000:],
-            "Other phishing": phishing[1::2],
-            "Bounces": bounces,
-            "Other receipts": unseen,
-        }
-        if known:
-            sets |= {
-                "Receipts trained on": known,
-                "Cloned receipts": [clone for receipt in receipts for clone in cloned(receipt)],
-            }
-        for name, messages in sets.items():
-            row(title, name, len(messages), int((detector.decision_function(messages) > 0).sum()))
-        forms = [detector.decision_function(reformatted(message)) > 0 for message in receipts + posts[1000::5]]
-        row(title, "Verdict changed by encoding or To", len(forms), sum(flags.any() != flags.all() for flags in forms))
-        print(*(note.message for note in notes if "does not hold" in str(note.message)), file=sys.stderr)
-
-
-def other_phishing(folder):
-    """With the SpamAssassin corpus, whose spam has no such phishing to learn from, and some receipts as ham."""
-    spam, ham = corpus(folder, "SpamAssassin")
+    phishing = tuple(phishing_pot(folder))
     receipts = tuple(dated_receipts(folder))
-    sets = {
-        "The receipts": receipts,
-        "Their clones": [clone for receipt in receipts for clone in cloned(receipt)],
-        "Phishing of 2004-05": nazario(folder),
-        "Phishing of 2022-26": phishing_pot(folder),
+    old = corpus(folder, "SpamAssassin")
+    recent_sets = {
+        "Later list mail": posts[1000:],
+        "Bounces": bounces,
+        "Receipts": receipts,
+        "Other phishing of 2022-26": phishing[1::2],
     }
-    heading("Trained on SpamAssassin and 14 receipts: flagged %", "Mail", "Messages", "Stockade", "bogofilter")
-    models = [fit(Mail(spam, ham + receipts)) for fit in (Stockade, Bogofilter)]
-    for name, messages in sets.items():
-        row(name, f"{len(messages):,}", *(percent(np.mean(model.scores(messages) > 0)) for model in models))
+    old_sets = {
+        "Bounces": bounces,
+        "Clones of the receipts": [clone for receipt in receipts for clone in cloned(receipt)],
+        "Phishing of 2004-05": nazario(folder),
+        "Phishing of 2022-26": phishing,
+    }
+    trials = {
+        "Recent list mail and phishing": (Mail(phishing[::2], posts[:1000]), recent_sets),
+        "SpamAssassin and the receipts": (Mail(old.spam, old.ham + receipts), old_sets),
+    }
+    columns = ("Messages", "Stockade flags", "It only warns of", "bogofilter flags")
+    heading("Present-day mail", "Trained on", "Mail", *columns)
+    for title, (training, sets) in trials.items():
+        model = Stockade(training)
+        peer = Bogofilter(training)
+        for name, messages in sets.items():
+            flagged = model.scores(messages) > 0
+            has_signs = [bool(model.detector.recipe.site.signs(scanned(message).envelope)) for message in messages]
+            n_warned = (has_signs & ~flagged).sum()
+            row(title, name, f"{len(messages):,}", flagged.sum(), n_warned, (peer.scores(messages) > 0).sum())
+        forms = [model.scores(reformatted(message)) > 0 for message in receipts + posts[1000::5]]
+        n_changed = sum(flags.any() != flags.all() for flags in forms)
+        print(f"Another encoding or To changed {n_changed} of {len(forms)} verdicts.", file=sys.stderr)
 
 
 if __name__ == "__main__":
@@ -279,7 +274,6 @@ if __name__ == "__main__":
         "audit": whole_attacker,
         "dirty": dirty,
         "present": present_day,
-        "phishing": other_phishing,
     }
     given = options(__doc__, tuple(parts))
     for part in given.only:

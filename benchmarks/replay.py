@@ -201,11 +201,11 @@ def print_replay(mail, flagged, never_retrained, scores, nights):
     def result(name, flags):
         missed = ~flags[is_spam]
         lost = flags[~is_spam]
-        row(name, f"{missed.sum():,} ({missed.mean():.1%})", f"{lost.sum():,} ({lost.mean():.2%})")
+        row(name, f"{100 * missed.mean():.1f}", f"{100 * lost.mean():.2f}")
 
-    columns = (f"Spam missed, of {is_spam.sum():,}", f"Ham lost, of {(~is_spam).sum():,}")
+    columns = (f"Spam missed, % of {is_spam.sum():,}", f"Ham lost, % of {(~is_spam).sum():,}")
     heading("Ten users who report half of the mistakes", "Filter", *columns)
-    result(f"Stockade; {nights[True]} of {nights.total()} retrainings replaced the model", flagged)
+    result("Stockade, retrained every night", flagged)
     result(
         "Stockade's first model, without reports", never_retrained.predict([one.content for one in mail]) != "benign"
     )
@@ -214,6 +214,7 @@ def print_replay(mail, flagged, never_retrained, scores, nights):
         result(f"bogofilter, trained on {what}", found >= BOGOFILTER_CUTOFF)
         cutoff = np.sort(found[~is_spam])[-1 - flagged[~is_spam].sum()]
         result("the same, at the cutoff that in hindsight loses as much ham as Stockade", found > cutoff)
+    print(f"\n{nights[True]} of {nights.total()} retrainings replaced the model.")
 
 
 def wrong_reports(site, now, mail, clock):

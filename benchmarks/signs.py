@@ -1,7 +1,5 @@
 """What the signs of phishing stop, and what they cost wanted mail."""
 
-from collections import Counter
-
 import numpy as np
 from corpora import archive_files, nazario, phishing_pot, spamassassin
 from harness import heading, options, row
@@ -53,12 +51,11 @@ def signs_alone(name, site, judged):
     shown = [site.signs(envelope) for envelope in judged]
     flagged = [sum(SIGNS[sign].flagging_weight(SIGNS[sign].weight) for sign in signs) > FIRES_ABOVE for signs in shown]
     n_warned = sum(map(bool, shown)) - sum(flagged)
-    commonest = Counter(sign for signs in shown for sign in signs).most_common(3)
-    row(name, f"{len(judged):,}", sum(flagged), n_warned, ", ".join(f"`{sign}` {count}" for sign, count in commonest))
+    row(name, f"{len(judged):,}", sum(flagged), n_warned)
 
 
 def corpora(data):
-    heading("Signs alone", "Mail", "Messages", "Flagged", "Warned of", "Commonest signs")
+    heading("Signs alone", "Mail", "Messages", "Flagged", "Warned of")
     earlier, later = by_date(spamassassin(data, "easy", "hard"))
     old_site = site_of(earlier)
     signs_alone("SpamAssassin ham", old_site, later)
@@ -85,7 +82,8 @@ def office(data):
         stockade.train(malicious=spam, benign=ham + rescued, random_state=0, n_jobs=1)
         for rescued in ([], folder_of(data, "office", "rescued"))
     ]
-    heading("An office's awkward mail", "Mail", "Messages", "Flagged; warned of", "After six rescues")
+    columns = ("Flagged", "Warned of", "Flagged after six rescues", "Warned of after them")
+    heading("An office's awkward mail", "Mail", "Messages", *columns)
     cases = {
         "Ordinary but awkward": ("deliver", {}),
         "Programs, forms and a forged colleague": ("flag", {}),
@@ -94,17 +92,14 @@ def office(data):
     }
     for name, (folder, protected) in cases.items():
         messages = folder_of(data, "office", folder)
-        row(
-            name,
-            len(messages),
-            *(outcome(detector.for_site(protected_names=protected), messages) for detector in trained),
-        )
+        before, after = (outcome(detector.for_site(protected_names=protected), messages) for detector in trained)
+        row(name, len(messages), *before, *after)
 
 
 def outcome(detector, messages):
     flagged = detector.decision_function(messages) > 0
     has_signs = np.array([bool(detector.recipe.site.signs(envelope)) for envelope in envelopes(messages)])
-    return f"{flagged.sum()}; {(has_signs & ~flagged).sum()}"
+    return flagged.sum(), (has_signs & ~flagged).sum()
 
 
 if __name__ == "__main__":

@@ -156,6 +156,18 @@ def test_mail_that_only_the_filter_vouches_for_is_not_learned(cli, site, trainer
     assert not set(map(str, left_out)) & (trainer.spam | trainer.ham)
 
 
+def test_a_user_who_rescues_much_spam_is_not_believed_on_spam_that_looks_like_a_post(cli, site, trainer, mail):
+    (site.folder / "stockade.toml").write_text(SETTINGS + "latest_days = 1")
+    spam = [content.replace(b"@example.org", b"@bulk.test") for content in mail[0][100:]]
+    glaring = [content for content in spam if trainer.detector.decision_function(content)[0] > 2.2]
+    post = FLAGGED + b"List-Post: <mailto:a@list.test>\n"
+    wrong = [site.file(FLAGGED + content) for content in glaring[:8]] + [site.file(post + glaring[8])]
+    right = site.file(post + mail[1][100])
+    cli(*RETRAIN)
+    assert trainer.ham.isdisjoint(map(str, wrong))
+    assert str(right) in trainer.ham
+
+
 def test_each_users_corrections_are_capped(cli, site, trainer, mail):
     (site.folder / "stockade.toml").write_text(SETTINGS + "max_corrections = 8\nlatest_days = 1")
     sure = [content for content in mail[1][100:] if trainer.detector.decision_function(content)[0] < -1]

@@ -14,7 +14,7 @@ from stockade.server.retraining.stored import NOTICES, OTHER, Stored, stored_fac
 
 NARROW_SCORE = 0.5  # up to here, the live model only just flags a message
 SURE_SCORE = 1.0  # beyond this, on either side of zero, it is sure
-GLARING_SCORE = 2.0  # a notice that scores above this is phishing, which the model must not forget
+GLARING_SCORE = 2.0  # above this, what looks like a notice or a post is taken for spam in disguise
 FEW_OVERRULINGS = 5  # of sure verdicts, which any user may make
 
 
@@ -99,7 +99,7 @@ def _most_credible(corrections: list[Exhibit], most: int, habits: "_Habits") -> 
     """One user's corrections, up to the cap.
 
     Real mistakes mostly lie near the threshold, and wrong reports do not. So of a user who mostly overrules sure
-    verdicts, only the rescues that look right are believed.
+    verdicts, only the rescues that look right, to the live model too, are believed.
     """
     likely_rescues = []
     others = []
@@ -109,7 +109,9 @@ def _most_credible(corrections: list[Exhibit], most: int, habits: "_Habits") -> 
         else:
             others.append(exhibit)
     n_overrulings = sum(exhibit.contradiction > SURE_SCORE for exhibit in others)
-    credible = likely_rescues if n_overrulings > max(FEW_OVERRULINGS, len(others) / 2) else corrections
+    credible = corrections
+    if n_overrulings > max(FEW_OVERRULINGS, len(others) / 2):
+        credible = [exhibit for exhibit in likely_rescues if exhibit.contradiction <= GLARING_SCORE]
     return sorted(credible, key=lambda exhibit: exhibit.filed.time, reverse=True)[:most]
 
 
