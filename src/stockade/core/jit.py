@@ -87,7 +87,15 @@ def compiled_exactly(function: Function, helpers: Iterable[Callable[..., Any]]) 
 
 
 class _OptionalCache(FunctionCache):
-    """Numba's cache on disk, which the work goes on without if the disk is full."""
+    """Numba's cache on disk, which the work goes on without if the disk is full or the cache cannot be read."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Numba unpickles an index before it sees that it is stale, and a type there may be gone
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
+            return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
