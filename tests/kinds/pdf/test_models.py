@@ -48,6 +48,17 @@ def test_size_tells_rows_apart_but_is_no_evidence_against_a_file(detector):
     assert {reason.feature for reason in verdict.explanation.reasons} <= set(ACTIVE_NAMES)
 
 
+def test_one_senders_many_equal_forms_do_not_set_the_threshold():
+    table = public_table()
+    table["sender"] = [f"sender {row // 6}" for row in range(len(table))]
+    forms = (table["Class"] == "Benign") & (table.index % 24 == 1)
+    table.loc[forms, list(PDF_COLUMNS)] = table.loc[2, list(PDF_COLUMNS)].tolist()
+    table.loc[forms, ["Acroform", "pages"]] = 7
+    table.loc[forms, ["text", "header", "sender"]] = "Yes", "%PDF-1.3", "bank"
+    detector = stockade.train(table, label="Class", group="sender", n_jobs=1)
+    assert detector.predict([pdf(1), SCRIPTED]).tolist() == ["benign", "malicious"]
+
+
 def test_an_audit_measures_the_model_that_a_scan_uses(detector):
     files = stockade.audit(detector, malicious=[SCRIPTED, pdf(60, script=True), pdf(2)], benign=[pdf(1)], n_jobs=1)
     assert (files.detection_rate, files.false_positive_rate) == (pytest.approx(2 / 3), 0)

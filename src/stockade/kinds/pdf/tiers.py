@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from stockade.core.arrays import Array
+from stockade.core.hashing import hash_rows
 from stockade.detector.kind import EncodedExamples
 from stockade.detector.training import Training
 from stockade.kinds.table.examples import TableExamples
@@ -34,7 +35,7 @@ def with_file_tiers(encoded: EncodedExamples, examples: TableExamples, training:
     keys = positions.astype(np.uint64)
     weights = np.ones(len(examples)) if examples.weights is None else examples.weights
     rows = DistinctRows(encoded.X, positions, np.where(examples.malicious, 1.0, -1.0), weights, keys)
-    choices = [keys] if examples.groups is None else [examples.groups, keys]
+    choices = [keys] if examples.groups is None else [_with_crowds_dispersed(examples.groups, rows), keys]
     folds = Folds.dealt(choices, examples.malicious, N_FOLDS, training.seed)
     categorical = np.zeros(rows.width, bool)
     trainers: dict[str, TierTrainer] = {
@@ -48,6 +49,19 @@ def with_file_tiers(encoded: EncodedExamples, examples: TableExamples, training:
     # Among few benign files, one with every kind of content would outscore all attacks, and set the thresholds alone.
     has_few = DEFAULT_FPR * (~examples.malicious).sum() < FEW_FALSE_POSITIVES
     return replace(encoded, tiers=tiers, tiers_suffice=True, tail_aim=1.0 if has_few else None)
+
+
+def _with_crowds_dispersed(groups: Array, rows: DistinctRows) -> Array:
+    """Take out of its group each benign file that has more equals there than there may be false positives.
+
+    Held out together, they would be new to their fold's model, and could set the threshold above every attack.
+    """
+    benign = rows.signs < 0
+    pairs = np.column_stack([groups.astype(np.uint64), hash_rows(rows.table)])
+    _, crowd, sizes = np.unique(pairs[benign], axis=0, return_inverse=True, return_counts=True)
+    is_crowded = benign.copy()
+    is_crowded[benign] = sizes[crowd] > max(1, DEFAULT_FPR * benign.sum())
+    return np.where(is_crowded, np.arange(len(groups), dtype=np.uint64), pairs[:, 0])
 
 
 def _fit(trainer: TierTrainer, folds: Folds, fold: int) -> Scorer:
