@@ -81,6 +81,14 @@ def test_random_hardened_boosters(seed, tmp_path):
     assert_agrees(detector, tmp_path / "m.onnx", frame)
 
 
+def test_categories_beyond_ascii_count_as_training_spelled_them(tmp_path):
+    places = {"tcp": "Große Straße", "udp": "Ελλάς", "icmp": "Web  Attack"}
+    frame = traffic(0).replace({"protocol": places})
+    assert set(frame["protocol"]) == set(places.values())
+    detector = stockade.train(frame, label="class", model="hardened", n_jobs=1)
+    assert_agrees(detector, tmp_path / "m.onnx", frame)
+
+
 def test_an_estimator_is_exported_and_runs_without_stockade(tmp_path):
     X, y = words(0)
     model = stockade.HardenedSVC().fit(X, y)

@@ -9,6 +9,7 @@ from onnx import TensorProto
 
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
+from stockade.core.text import fold_text
 from stockade.detector.detector import Detector
 from stockade.detector.verdicts import NumberedRows, Reading
 from stockade.formats.table.cells import NO_NUMBER
@@ -72,8 +73,9 @@ def _values(graph: Graph, recipe: TableRecipe) -> str:
 def _spellings(recipe: TableRecipe, feature: int) -> list[str]:
     """The usual ways to write a column's categories, and a blank."""
     levels = [str(level) for level in recipe.columns.levels[feature]]
-    varied = [form for level in levels for form in (level.lower(), level.upper(), level.title(), f"{level}.0")]
-    return list(dict.fromkeys([*levels, *varied, "0", "1", *sorted(WRITTEN_BLANKS | NO_NUMBER)]))
+    varied = [vary(level) for level in levels for vary in (fold_text, str.lower, str.upper, str.title, str.capitalize)]
+    as_floats = [f"{level}.0" for level in levels]
+    return list(dict.fromkeys([*levels, *varied, *as_floats, "0", "1", *sorted(WRITTEN_BLANKS | NO_NUMBER)]))
 
 
 def _codes(graph: Graph, recipe: TableRecipe, feature: int, cells: str) -> str:

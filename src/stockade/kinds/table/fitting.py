@@ -48,7 +48,7 @@ def fit_recipe(table: Table, malicious: Array, unused: Sequence[int]) -> TableRe
     features = [
         _numeric(table, position, malicious, sample)
         if table.is_numeric(position)
-        else _categorical(table.words(position), malicious)
+        else _categorical(table.written(position), malicious)
         for position in counting("Learning the columns", positions.tolist())
     ]
     blank_shares = np.array([feature.blank_share for feature in features])
@@ -123,12 +123,13 @@ def _rank_knots(values: Array) -> Array:
     return np.stack([points, (ranks - ranks[0]) / (np.ptp(ranks) or 1.0)])
 
 
-def _categorical(words: Words, malicious: Array) -> _Feature:
+def _categorical(written: Words, malicious: Array) -> _Feature:
     """The categories come commonest first, and the fill is the one that is commonest among malicious rows."""
+    words = written.folded()
     counts = np.bincount(words.codes, minlength=len(words.texts))
     seen = [code for code, text in enumerate(words.texts) if counts[code] and text not in BLANK and text != OTHER]
     kept = sorted(seen, key=lambda code: (-counts[code], words.texts[code]))[:MAX_LEVELS]
-    names = [words.texts[code] for code in kept]
+    names = [_level_name(written, words, code) for code in kept]
     shares = (counts[kept] / len(words.codes)).tolist()
     if len(seen) > MAX_LEVELS or len(names) < 2:
         names.append(OTHER)
@@ -137,6 +138,15 @@ def _categorical(words: Words, malicious: Array) -> _Feature:
     fill = int(among_malicious.argmax()) if kept else 0
     blank_share = words.mapped([text in BLANK for text in words.texts]).mean()
     return _Feature(0, len(names) - 1, fill, shares, blank_share, levels=tuple(names))
+
+
+def _level_name(written: Words, folded: Words, code: int) -> str:
+    """A category's folded text, or its commonest spelling where that takes more to fold than lowering A to Z.
+
+    An exported model can do no more than that, so it must be told a spelling such as "Straße".
+    """
+    spelling = written.texts[np.bincount(written.codes[folded.codes == code]).argmax()].strip()
+    return folded.texts[code] if spelling.encode().lower().decode() == folded.texts[code] else spelling
 
 
 def plain_recipe(columns: Columns, fill: Array) -> TableRecipe:
