@@ -83,9 +83,11 @@ class Questioning:
         if not chosen:
             return
         rows = np.array(chosen)
-        answers = np.asarray(self._ask(rows.copy()))
+        in_order = np.sort(rows)  # so that answers which a mask picks out of the table line up too
+        answers = np.asarray(self._ask(in_order.copy()))
         if answers.shape != rows.shape or answers.dtype.kind not in "biuf" or not np.isin(answers, (0, 1)).all():
             raise StockadeError(f"ask must return True or False for each of the {len(rows)} rows that it is given.")
+        answers = answers[np.searchsorted(in_order, rows)]
         distances = self._distances(self._places[rows])
         nearest = distances.min(axis=1)
         is_nearer = (nearest < self._distance) | (nearest == 0)
