@@ -111,6 +111,8 @@ def audit(
     with cluster(scheduler), showing_progress(progress):
         audited = _audited_model(model, options, threat_model(threat), threshold)
         audience().status(audited.describe())
+        if label is None and isinstance(audited, AuditedDetector):  # the other models may not know the labels
+            options |= audited.examples.label_options()
         old = None if baseline is None else _audited_model(baseline, options, audited.threat)
         if surrogate is not None:
             audited.target()  # refuses a model that has no gradient attack

@@ -10,6 +10,7 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.core.errors import StockadeError, quote_some
 from stockade.core.notes import audience
+from stockade.detector.given_labels import find_label
 from stockade.detector.sources import TABLE_OPTIONS, Sources, as_tables, as_texts
 from stockade.foreign.column_types import takes_categories
 from stockade.foreign.reading import ModelReading
@@ -103,16 +104,15 @@ def _rows_of_tables(model: UnwrappedModel, sources: Sources, has_text: bool) -> 
     names = model.names or ()
     verbatim = (lambda outline: range(len(outline.names))) if has_text or takes_categories(model) else None
     table = read_tables(sources.tables, sources.header, [sources.label or "", *names], verbatim).covering(names)
+    if table.omits_zeros and not names and model.width:
+        table = _with_every_index(table, model.width)
     unused = [table.find(column, "--ignore") for column in sources.ignore]
     used = [position for position in range(len(table.names)) if position not in unused]
     if sources.y is not None:
         rows = _rows_as_given(model, table.select(used), sources.y, sources.positive, sources.negative)
         return replace(rows, table=table, used=used)
 
-    label = "label" if table.omits_zeros else sources.label
-    if label is None:
-        raise StockadeError("Name the label column with --label, by name or by position (-1 is the last).")
-    position = table.find(label, "the label")
+    position = find_label(table, sources.label)
     words = table.words(position)
     classes = _in_model_classes(model, table.names[position], words, sources.positive, sources.negative)
     kept = np.flatnonzero(classes.labelled)
@@ -123,6 +123,20 @@ def _rows_of_tables(model: UnwrappedModel, sources: Sources, has_text: bool) -> 
     used = [other for other in used if other != position]
     labels = words.mapped(words.texts)[kept]
     return ForeignRows(table.select(used), classes.y[kept], classes.malicious, labels, table, used)
+
+
+def _with_every_index(table: Table, width: int) -> Table:
+    """A LIBSVM file with a column for each of a model's features, in order. Its indices may start at 0 or at 1."""
+    indices = [int(name[1:]) for name in table.names[1:]]
+    first = 0 if 0 in indices else 1
+    if max(indices) >= first + width or not (first == 0 or width in indices):
+        raise StockadeError(
+            f"The indices in {table.sources[0]} run from {min(indices)} to {max(indices)}, which does not show how "
+            f"they match the model's {width} columns; load the file in Python, and pass the matrix."
+        )
+    names = [table.names[0], *(f"f{index}" for index in range(first, first + width))]
+    table = table.covering(names)
+    return table.select([table.find(name, "the model") for name in names])
 
 
 def _facing_the_model(model: UnwrappedModel, rows: ForeignRows) -> ForeignRows:

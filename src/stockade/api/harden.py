@@ -20,6 +20,7 @@ from stockade.core.threats.model import ThreatModel
 from stockade.detector.detector import Detector
 from stockade.detector.examples import Examples
 from stockade.detector.file.store import save
+from stockade.detector.given_labels import find_label
 from stockade.detector.sources import Sources, as_tables, paths_among
 from stockade.detector.training import Training
 from stockade.foreign.reading import ModelReading, PlainModel
@@ -134,7 +135,7 @@ def _read(model: object, options: dict[str, Any], threshold: float | None) -> tu
             "class; give the labels that it was fitted on, and name the malicious one with --positive."
         )
     malicious = np.isin(rows.y, rows.y[sample][reading.rule.malicious])
-    label = None if options["label"] is None else table.find(options["label"], "the label")
+    label = find_label(table, options["label"]) if options["y"] is None else None
     column = "-1" if label is None else table.names[label]
     labels = Labels(column, _distinct(rows.labels[malicious]), _distinct(rows.labels[~malicious]))
     positions = list(rows.used or range(len(plain.names)))

@@ -6,17 +6,18 @@ import numpy as np
 import pyarrow as pa
 
 from stockade.auditing.record import Audit
-from stockade.core.arrays import Array
+from stockade.core.arrays import Array, Matrix, dense
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import changed
 from stockade.formats.table.columns import Column, as_text
 from stockade.formats.table.table import Table
 
 
-def edited_table(audit: Audit, table: Table, positions: Array, values: Array) -> Table:
+def edited_table(audit: Audit, table: Table, positions: Array, values: Matrix) -> Table:
     """The evaded rows with all of the table's columns. The features stand at `positions`, and were read as `values`."""
     evaded = audit.rows[audit.evaded]
-    return with_cells(table.take(evaded), audit.columns, positions, values[evaded], audit.evaded_values(values))
+    before = dense(values[evaded])
+    return with_cells(table.take(evaded), audit.columns, positions, before, dense(audit.evaded_values(values)))
 
 
 def with_cells(table: Table, columns: Columns, positions: Array, before: Array, after: Array) -> Table:

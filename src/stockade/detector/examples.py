@@ -45,6 +45,10 @@ class Examples(ABC):
         """How many examples a model of these learns from: more than their number, if they are only a sample."""
         return len(self)
 
+    def label_options(self) -> dict[str, object]:
+        """The keywords of `audit` that lead any model to these labels, if they came from a table's column."""
+        return {}
+
     @abstractmethod
     def fingerprints(self) -> Array:
         """One number for each example, equal for copies."""

@@ -9,6 +9,13 @@ from stockade.formats.table.labels import Labels
 from stockade.formats.table.table import Table
 
 
+def find_label(table: Table, label: str | None) -> int:
+    """The position of the label column, which a LIBSVM file need not name."""
+    if label is None and not table.omits_zeros:
+        raise StockadeError("Name the label column with --label, by name or by position (-1 is the last).")
+    return table.find("label" if table.omits_zeros else str(label), "the label")
+
+
 def given_classes(sources: Sources, known: Labels, count: int) -> Array:
     """Which of `count` samples are malicious, by the labels that were given apart from them as `y`."""
     if sources.label is not None:

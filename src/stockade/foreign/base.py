@@ -87,6 +87,8 @@ class Foreign(ABC):
     states_its_cut = True  # if not, `default_cut` is not known
     gives_labels = True  # whether its `predict` gives classes; if not, it gives `outputs`
     labels_beside_scores = False  # whether it has `outputs` to be asked for, and a `predict` of classes as well
+    omitted_is_blank = False  # whether it takes a cell that a sparse matrix leaves out for a blank, and not a zero
+    takes_infinity = False  # whether a cell may be infinite
     refuses_new_categories = False  # whether it raises an error on one that it has not `listed`
     cuts_lie_between_values = True  # whether its trees split halfway between values of training, or at one
 

@@ -23,6 +23,7 @@ class ModelColumns:
 
     source: Table | Matrix  # a matrix if X is sparse, or an array of numbers
     order: Sequence[int]  # that puts them back as they stood in X
+    names: Sequence[str] | None = None  # of a matrix that was made from a table
 
     @classmethod
     def of(cls, X: Any, names: Sequence[str] | None, width: int | None) -> "ModelColumns":
@@ -46,6 +47,14 @@ class ModelColumns:
                 f"X has {len(places)} columns, but the model was fitted on {width}; give the same ones."
             )
         return cls(source, np.argsort(places).tolist())
+
+    def sparse_as_in_file(self) -> "ModelColumns":
+        """The columns of a file that leaves out its zeros, as the sparse matrix that a library would load from it."""
+        table = self.source
+        if not (isinstance(table, Table) and table.omits_zeros):
+            return self
+        columns = [sparse.csc_array(table.numbers(position).values[:, None]) for position in range(self.width)]
+        return replace(self, source=sparse.csr_matrix(sparse.hstack(columns)), names=table.names)
 
     @property
     def width(self) -> int:
@@ -109,7 +118,7 @@ class Inputs:
         values, form = coded(table, {**stated.categories, **spellings, **listed}, stated.numbers)
         levels = tuple(column.levels for column in form.columns)
         categorical = np.array(list(map(bool, levels)))
-        seen = Columns.seen_in(np.where(categorical, values * 0, values), table.names).with_levels(levels)
+        seen = _seen_in(np.where(categorical & ~np.isnan(values), 0, values), table.names).with_levels(levels)
         whole_types = np.array([column.dtype.kind in "biu" for column in form.columns])
         guessed = [
             position
@@ -131,7 +140,7 @@ class Inputs:
         spans = {position: (min(codes), max(codes)) for position, codes in stated.categories.items() if codes}
         whole_types = np.isin(np.arange(given.width), list(spans)) | (matrix.dtype.kind != "f")
         stated = replace(stated, ranges=stated.ranges | spans)
-        return cls(values, _with_stated(Columns.seen_in(values), stated, whole_types), given, whole_types)
+        return cls(values, _with_stated(_seen_in(values, given.names), stated, whole_types), given, whole_types)
 
     @property
     def levels(self) -> Levels:
@@ -192,6 +201,14 @@ class Inputs:
         for position in as_category:
             series[position] = pandas.Series(series[position]).astype("category")
         return pandas.DataFrame(dict(zip(table.given.keys, series, strict=True))).iloc[table.row - 1]
+
+
+def _seen_in(values: Matrix, names: Sequence[str] | None) -> Columns:
+    """Describe the columns, with ranges that end at their finite values."""
+    if is_sparse(values) or not np.isinf(values).any():
+        return Columns.seen_in(values, names)
+    finite = Columns.seen_in(np.where(np.isinf(values), np.nan, values), names)
+    return replace(finite, blank=np.isnan(values).any(axis=0))
 
 
 def _with_stated(seen: Columns, stated: ColumnFacts, whole_types: Array) -> Columns:

@@ -113,6 +113,24 @@ def read_steps(steps: Sequence[Any], width: int) -> StepFacts:
     return facts
 
 
+def as_slopes_and_offsets(step: Any) -> tuple[Any, Any] | None:
+    """What a scaler multiplies each column by, and then adds to it. None for any other step."""
+    if is_customised(step):
+        return None
+    if isinstance(step, preprocessing.MinMaxScaler):
+        return None if step.clip else (step.scale_, step.min_)
+    if isinstance(step, preprocessing.StandardScaler):
+        centre = step.mean_ if step.with_mean else None
+    elif isinstance(step, preprocessing.RobustScaler):
+        centre = step.center_
+    elif isinstance(step, preprocessing.MaxAbsScaler) and not getattr(step, "clip", False):
+        centre = None
+    else:
+        return None
+    slopes = 1.0 if step.scale_ is None else 1 / step.scale_.astype(np.float64)
+    return slopes, 0.0 if centre is None else -centre * slopes
+
+
 def _read(steps: Sequence[Any], positions: list[int] | None, facts: StepFacts) -> None:
     """`positions` are the user's columns that reach these steps, for as long as their values are untouched."""
     for step in steps:

@@ -15,7 +15,7 @@ from stockade.foreign.base import Booster, Rows
 from stockade.foreign.column_types import require_fitting_cells, spellings_in_file, without_refused_categories
 from stockade.foreign.inputs import Inputs, ModelColumns
 from stockade.foreign.models import check_scores, oriented
-from stockade.foreign.pipelines import StepFacts
+from stockade.foreign.pipelines import StepFacts, as_slopes_and_offsets
 from stockade.foreign.unwrapped import UnwrappedModel
 from stockade.foreign.verdict_rule import VerdictRule
 from stockade.models.banks.scorer import LinearScorer
@@ -69,9 +69,13 @@ class ModelReading:
         """`model` is anything that `UnwrappedModel.of` takes, and y is in its own classes."""
         model = model if isinstance(model, UnwrappedModel) else UnwrappedModel.of(model)
         given = ModelColumns.of(X, model.names, model.width)
+        if model.final.omitted_is_blank:
+            given = given.sparse_as_in_file()
         facts = model.facts(given.width, given.marked)
         inputs = Inputs.of(given, facts, spellings_in_file(model, given, facts))
-        _require_usable_rows(inputs, y)
+        _require_labels(inputs, y)
+        if model.steps or not model.final.takes_infinity or is_sparse(inputs.values):
+            _require_finite(inputs)
         require_fitting_cells(model, inputs, facts)
         inputs = without_refused_categories(model, inputs)
         feed = _feeder(model, inputs)
@@ -245,12 +249,28 @@ class ModelReading:
         terms = np.abs(scorer.weights[0]) @ sizes + abs(scorer.bias[0]) + 1
         return float(self.model.final.precision * (scorer.n_columns + 2) * terms)
 
+    def _with_scalers_folded_in(self) -> LinearScorer:
+        """A linear model behind scalers, as one that takes the user's own columns. Raises `NotUnderstood`."""
+        steps = self.model.steps
+        scalings = [scaling for step in steps if (scaling := as_slopes_and_offsets(step))]
+        scorer = self.scorer() if len(scalings) == len(steps) else None
+        if not isinstance(scorer, LinearScorer):
+            raise NotUnderstood(f"it has the step {quote_some(type(step).__name__ for step in steps)} in front")
+        columns = self.inputs.columns
+        sizes = np.maximum(np.abs(columns.lower), np.abs(columns.upper))
+        for slopes, offsets in scalings:
+            sizes = sizes * np.abs(slopes) + np.abs(offsets)
+        precision = np.finfo(dense(self.transform(self.sample)).dtype).eps  # scalers keep float32 as it is
+        scorer = scorer.with_threshold(-4 * len(steps) * float(precision * np.abs(scorer.weights[0]) @ sizes))
+        for slopes, offsets in reversed(scalings):
+            bias = scorer.bias + (scorer.weights * offsets).sum(axis=1)
+            scorer = replace(scorer, weights=scorer.weights * slopes, bias=bias)
+        return scorer
+
     def plain(self) -> PlainModel:
         """The model as arrays that need no library. Raises `NotUnderstood` unless it is plain trees or linear."""
         model = self.model
-        if model.steps:
-            raise NotUnderstood(f"it has the step {quote_some(type(step).__name__ for step in model.steps)} in front")
-        scorer = self.scorer()
+        scorer = self._with_scalers_folded_in() if model.steps else self.scorer()
         if not isinstance(scorer, Forest | LinearScorer) or scorer.is_random:
             raise NotUnderstood("it is neither plain trees nor linear")
         if not set(self.inputs.levels) <= set(self._codes):
@@ -282,10 +302,16 @@ def coded(rows: Array, codes: dict[int, Array]) -> Array:
     return rows
 
 
-def _require_usable_rows(inputs: Inputs, y: Any) -> None:
+def _require_finite(inputs: Inputs) -> None:
     values = inputs.values
-    if np.isinf(values.data if is_sparse(values) else values).any():
-        raise StockadeError("X holds an infinite value; replace it with a finite one.")
+    infinite = values.indices[np.isinf(values.data)] if is_sparse(values) else np.isinf(values).nonzero()[1]
+    if len(infinite):
+        names = quote_some(inputs.columns.names[position] for position in np.unique(infinite))
+        raise StockadeError(f"The column {names} holds an infinite value; replace it with a finite one.")
+
+
+def _require_labels(inputs: Inputs, y: Any) -> None:
+    values = inputs.values
     if y is None:
         raise StockadeError("The rows have no labels; give y, or name the label column.")
     if np.size(y) != values.shape[0]:

@@ -68,6 +68,11 @@ class Columns:
     def with_blanks_of(self, X: Matrix) -> "Columns":
         return self.with_blanks(_has_blanks(X))
 
+    def without_infinities(self, values: Array) -> Array:
+        """Rows in which each infinite cell has the nearer end of its column's range."""
+        infinite = np.isinf(values)
+        return np.where(infinite, values.clip(self.lower, self.upper), values) if infinite.any() else values
+
     def take(self, features: Array) -> "Columns":
         names = tuple(self.names[feature] for feature in features)
         levels = tuple(self.levels[feature] for feature in features)

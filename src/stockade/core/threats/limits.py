@@ -93,6 +93,7 @@ class Limits(NamedTuple):
         relative = np.where(limited, np.where(limited, ratio, 0) * np.abs(cells), np.inf)
         return np.where(np.isnan(cells), np.inf, np.minimum(self.max_change[feature], relative))
 
+    @np.errstate(invalid="ignore")  # an infinite cell with no limit to its step gives NaN, as a blank does
     def reach(self, cells: Array, feature: Array | slice = ALL) -> tuple[Array, Array]:
         """The lowest and the highest number that an edit can put in each cell. If low > high, there is none."""
         step = self.longest_step(cells, feature) if self.stepped.any() else np.inf

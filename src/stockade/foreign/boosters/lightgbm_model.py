@@ -28,6 +28,8 @@ TREES_PER_ROUND = {"binary": (1,), "cross_entropy": (1,), "multiclass": (2,), "c
 class LightGBM(Booster):
     """Everything is read from the text of its model file, which stops at the best iteration as `predict` does."""
 
+    takes_infinity = True
+
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self._booster = getattr(model, "booster_", model)

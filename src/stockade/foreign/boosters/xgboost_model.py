@@ -31,6 +31,7 @@ DEFAULT_OBJECTIVE = "reg:squarederror"  # what a model says of itself after `xgb
 class XGBoost(Booster):
     """As in XGBoost itself, an estimator stops at its best iteration, and a bare booster uses every tree."""
 
+    omitted_is_blank = True
     refuses_new_categories = True
 
     def __init__(self, model: Any) -> None:

@@ -22,6 +22,7 @@ from stockade.core.notes import audience
 from stockade.core.parallel.processes import cluster_client, unless_a_worker_is_lost
 from stockade.core.threats.columns import Columns
 from stockade.core.threats.limits import Limits
+from stockade.detector.given_labels import find_label
 from stockade.detector.kind import Kind
 from stockade.detector.sources import Sources
 from stockade.detector.training import Training
@@ -31,7 +32,7 @@ from stockade.formats.table.labels import Labels
 from stockade.formats.table.partitions import Partitions
 from stockade.formats.table.reading import stacked_pieces
 from stockade.formats.table.table import Table
-from stockade.kinds.table.examples import TABLE_OPTIONS, TableExamples, find_label, training_rows
+from stockade.kinds.table.examples import TABLE_OPTIONS, TableExamples, training_rows
 from stockade.kinds.table.fitting import as_raw, fit_recipe
 from stockade.kinds.table.large import covering
 from stockade.kinds.table.recipe import TableRecipe

@@ -13,7 +13,7 @@ from stockade.core.progress import counting
 from stockade.core.splits import hold_out_after, joined_keys
 from stockade.core.threats.model import ThreatModel
 from stockade.detector.examples import Examples
-from stockade.detector.given_labels import given_classes, labels_for_test
+from stockade.detector.given_labels import find_label, given_classes, labels_for_test
 from stockade.detector.kind import Kind, RowFormat
 from stockade.detector.sources import TABLE_OPTIONS, Sources
 from stockade.detector.training import Training
@@ -61,6 +61,17 @@ class TableExamples(Examples):
     def used(self) -> list[int]:
         """The positions of the columns to learn from, other than texts."""
         return sorted(set(range(len(self.table.names))) - set(self.unused))
+
+    def label_options(self) -> dict[str, object]:
+        if self.from_documents or not self.unused:
+            return {}
+        position = self.unused[0]
+        words = self.table.words(position)
+        positive, negative = (
+            [words.texts[code] for code in np.unique(words.codes[side])] for side in (self.malicious, ~self.malicious)
+        )
+        label = self.table.names[position] if self.table.has_header else position
+        return {"label": label, "positive": positive, "negative": negative, "pos_label": None}
 
     def fingerprints(self) -> Array:
         """Equal for rows with equal features, whatever their identifiers."""
@@ -139,12 +150,6 @@ def refuse_words(words: int | None) -> None:
 def read_training_rows(kind: Kind, sources: Sources, verbatim: Verbatim | None = None) -> TableExamples:
     sources.honour_only(*TABLE_OPTIONS, *TRAINING_OPTIONS, reading="tables")
     return training_rows(kind, read_tables(sources.tables, sources.header, [sources.label or ""], verbatim), sources)
-
-
-def find_label(table: Table, label: str | None) -> int:
-    if label is None and not table.omits_zeros:
-        raise StockadeError("Name the label column with --label, by name or by position (-1 is the last).")
-    return table.find("label" if table.omits_zeros else str(label), "the label")
 
 
 def training_rows(kind: Kind, table: Table, sources: Sources, labels: Labels | None = None) -> TableExamples:

@@ -21,6 +21,12 @@ class HardenedRecipe(TableRecipe):
 
     keeps_cells: ClassVar[bool] = True
 
+    def _found_in(self, table: Table) -> Sequence[int]:
+        """The features alone and without names are in the model's order, whatever order the hardening table had."""
+        if not table.has_header and len(table.names) == len(self.names):
+            return range(len(self.names))
+        return super()._found_in(table)
+
     def values(self, table: Table, notes: list[str] | None = None) -> Array:
         table = self.completed(table)
         positions = self.locate(table)

@@ -46,17 +46,17 @@ def training_values(
         fits_bytes = max(map(len, columns.levels)) <= BLANK
         cell_bytes = 1 if fits_bytes else 4
         require_memory(cell_bytes * math.prod(shape) + fit_bytes(*shape), f"Training on {len(table):,} rows")
-        sample = recipe.values(table.take(table.sample_rows(malicious)))
+        sample = columns.without_infinities(recipe.values(table.take(table.sample_rows(malicious))))
         X = ByteTable.for_sample(sample, len(table), columns.categorical) if fits_bytes else np.empty(shape, np.float32)
         del sample
     fingerprints = np.empty(len(table), np.uint64)
     scores = [np.empty(len(table)) for _ in scorers]
     for rows, values in value_blocks(recipe, table, notes):
         if table.is_large:
-            X[rows] = values
             columns = covering(columns, values)
+            X[rows] = columns.without_infinities(values)
         else:
-            X = values
+            X = columns.without_infinities(values)
         fingerprints[rows] = hash_rows(values)
         for scorer, found in zip(scorers, scores, strict=True):
             found[rows] = scorer.scores(values)

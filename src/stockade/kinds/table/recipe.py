@@ -145,10 +145,7 @@ class TableRecipe(Recipe[Table]):
         values = self.coding.values(table, positions, notes)
         for text in self.texts:
             values[:, text.features] = self.text_values(text, table.texts(positions[text.evidence]))
-        infinite = np.isinf(values)
-        if infinite.any():
-            return np.where(infinite, values.clip(self.columns.lower, self.columns.upper), values)
-        return values
+        return self.columns.without_infinities(values)
 
     def category_codes(self, feature: int, cells: Sequence[str]) -> Array:
         """What `values` makes of these cells in one column of categories."""
