@@ -43,9 +43,9 @@ class Terminal(Audience):
                 continue
             if len(self._heard) < MAX_REMEMBERED:
                 self._heard.add(text)
-            wording = _PARTICULARS.sub("", text)
-            self._alike[wording] += 1
-            if self._alike[wording] <= MAX_ALIKE or isinstance(text, ListedNote):
+            template = _PARTICULARS.sub("", text)
+            self._alike[template] += 1
+            if self._alike[template] <= MAX_ALIKE or isinstance(text, ListedNote):
                 note(f"Note: {text}")
             else:
                 self._n_hidden += 1

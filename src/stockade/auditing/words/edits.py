@@ -10,7 +10,7 @@ import numpy as np
 from stockade.core.arrays import Array
 from stockade.models.text.words import WordSets, fold_word, word_pattern
 
-MAX_CANDIDATES = 30_000  # words of each origin whose effect is measured
+MAX_CANDIDATES = 30_000  # words whose effect is measured: from each class, and from the vocabulary
 
 
 @dataclass(frozen=True, eq=False)
