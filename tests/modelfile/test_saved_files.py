@@ -21,4 +21,4 @@ def test_a_saved_file_gives_its_recorded_output(path):
 
 
 def test_every_kind_is_kept():
-    assert len(SAVED) >= 27
+    assert len(SAVED) >= 33
