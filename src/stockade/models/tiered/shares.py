@@ -14,7 +14,7 @@ from stockade.models.tiers.thresholds import DEFAULT_FPR, comparison_rates
 HARD_SHARES = (0.9, 0.75, 0.6, 0.45, 0.33, 0.22)  # of the false positives that the rising tier leaves
 FEW_BENIGN = 1000  # with more, the first is not offered: the accurate tier would be too weak at stricter thresholds
 SMALL_SHARES = (0.12, 0.05, 0.02)  # offered too below the default rate, where a false positive is worth more to trees
-RISING_SHARES = (0.25, 0.35, 0.5, 0.7)
+RISING_SHARES = (0.1, 0.17, 0.25, 0.35, 0.5, 0.7)
 EXCHANGE_RATE = 16.0  # one point of detection is worth about 16% more edits
 MAX_LOSS = 0.015  # of detection, whatever the gain
 NEVER_WORTH = 0.5  # of a point of detection, for each point of rows that can never evade
