@@ -4,6 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 # Numba's cache misses a change to a function that is called from another file, so it is keyed on all of them.
@@ -12,6 +13,14 @@ _compiled = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "
 _digest = hashlib.sha256(b"".join(text for text in _compiled if _COMPILES.search(text))).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), f"stockade-tests-{_digest}")))
 os.environ.setdefault("MPLBACKEND", "agg")
+
+
+def pytest_runtest_setup():
+    """An estimator without a seed draws from NumPy's own, so each test starts from the same one."""
+    np.random.seed(0)
+
+
+pytest_runtest_call = pytest_runtest_setup
 
 
 @pytest.fixture

@@ -91,7 +91,8 @@ def test_categories_beyond_ascii_count_as_training_spelled_them(tmp_path):
 
 def test_an_estimator_is_exported_and_runs_without_stockade(tmp_path):
     X, y = words(0)
-    model = stockade.HardenedSVC().fit(X, y)
+    model = stockade.HardenedSVC(random_state=5).fit(X, y)
+    assert abs(model.coef_).max() > 1  # enough to overflow, if export tried the largest number
     stockade.export(model, tmp_path / "m.onnx")
     np.save(tmp_path / "X.npy", X.astype(float))
     script = (

@@ -42,7 +42,8 @@ class Probes:
         """Each cut and the numbers next to it, or else every category; and a blank."""
         if levels := self.columns.levels[column]:
             return np.r_[: len(levels), np.nan]
-        return np.r_[cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), np.nan]
+        finite = cuts[np.isfinite(cuts)]  # the number next to infinity overflows once it is weighted
+        return np.r_[cuts, np.nextafter(finite, np.inf), np.nextafter(finite, -np.inf), np.nan]
 
     def _down_a_tree(self, nodes: Nodes, root: int) -> Iterator[Array]:
         """A row that takes a turn at one node goes on to try the node beneath it."""
