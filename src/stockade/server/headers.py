@@ -10,7 +10,7 @@ _SPAM_LINES = re.compile(rb"^X-Spam-[^:\r\n]*:[^\n]*(?:\n[ \t][^\n]*)*\n?", re.I
 _SMUGGLED_FIELD = rb"\rX-Spam-[^:\r\n]*:[^\r\n]*(?:\r[ \t][^\r\n]*)*"
 # Where such fields fill a line, the line goes too: left empty, it would end the header.
 _SMUGGLED = re.compile(
-    rb"^(?:%b)++\r*+(?:\n[ \t][^\n]*)*\n|%b" % (2 * (_SMUGGLED_FIELD,)), re.IGNORECASE | re.MULTILINE
+    rb"^(?>%b)++\r*+(?:\n[ \t][^\n]*)*\n|%b" % (2 * (_SMUGGLED_FIELD,)), re.IGNORECASE | re.MULTILINE
 )
 # Ours go first, but after an mbox line, and after any indented line, which would otherwise continue ours.
 _PREAMBLE = re.compile(rb"(?:From (?![ \t]*:)[^\n]*\n)?(?:[ \t][^\n]*\n)*")

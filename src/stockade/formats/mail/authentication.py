@@ -14,11 +14,11 @@ from stockade.formats.mail.mime.headers import Field
 
 MAX_DOMAIN_CHARACTERS = 255
 
-_FIELD = re.compile(r"(?:^|\r(?!\n))([!-9;-~]++)[ \t]*+:((?:[^\r\n]++|\r?\n[ \t]|\r[ \t])*+)", re.MULTILINE)
+_FIELD = re.compile(r"(?:^|\r(?!\n))([!-9;-~]++)[ \t]*+:((?>[^\r\n]++|\r?\n[ \t]|\r[ \t])*+)", re.MULTILINE)
 _LEXEME = re.compile(r'\\.|[()"]|[^\\()"]+|\\', re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n]+")
 _ANGLED = re.compile(r"<([^<>]*+)>?")
-_MAILBOX = re.compile(r"(?:<[^<>]*+>|[^,;])++")
+_MAILBOX = re.compile(r"(?><[^<>]*+>|[^,;])++")
 _OBSOLETE_SPACE = re.compile(r" ?@ ?|(?<=\.) | (?=\.)")
 _METHOD = re.compile(r" ?([\w-]++) ?(?:/ ?\d++ ?)?= ?(\w++)(?= |$)", re.ASCII)
 _PROPERTY = re.compile(r" ?([\w-]++)(?: ?\. ?([\w-]++))? ?= ?([^ ]*+)", re.ASCII)

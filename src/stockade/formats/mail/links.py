@@ -20,14 +20,14 @@ MAX_WRAPPED = 6  # addresses inside one link
 MAX_ESCAPINGS = 4  # of one of them
 
 # Two patterns, since one that starts with a fixed text is searched for many times faster.
-_AUTHORITY = r"""(?P<authority>(?:[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
+_AUTHORITY = r"""(?P<authority>(?>[^\s/\\?#<>"@]{0,300}+@){0,5}+[^\s/\\?#<>"')\]]{1,300})"""
 _PATH = rf"""(?=(?P<path>[^\s<>"]{{0,{MAX_URL_CHARACTERS}}}))"""
 _URL = re.compile(
     rf":(?:(?<=[Tt][Tt][Pp]:)|(?<=[Tt][Tt][Pp](?P<secure>[Ss]):))(?:[/\\]++|(?=[\w-]{{1,63}}\.\w)){_AUTHORITY}{_PATH}"
 )
 _BARE_URL = re.compile(rf"(?P<authority>www\.(?<![/\w.]www\.)[^\s/\\?#<>\"')\]]{{1,300}}){_PATH}(?P<secure>)")
 _LINK_PIECES = methodcaller("group", "secure", "authority", "path")
-_PLAIN_HOST = r"(?:[a-z0-9-]{1,63}+\.){1,10}+[a-z]{2,24}+"
+_PLAIN_HOST = r"(?>[a-z0-9-]{1,63}+\.){1,10}+[a-z]{2,24}+"
 _PLAIN_AUTHORITY = re.compile(_PLAIN_HOST)
 _PLAIN_URL = re.compile(rf"https?://({_PLAIN_HOST})(?=[/?#]|\Z)")
 _WRITTEN_AUTHORITY = re.compile(r"[a-z]*:[/\\]*+([^/\\?#]*)")
@@ -43,7 +43,7 @@ _SPACE_AND_CONTROLS = "".join(map(chr, range(33)))
 _NUMERIC_HOST = re.compile(r"(?:(?:0x[0-9a-f]*|\d+)(?:\.|$)){1,4}$|\[")
 # How a wrapped address starts: with any or none of its signs escaped, as Proofpoint escapes them, or in base64.
 _WRAPPED = re.compile(
-    r"(?:http|HTTP|Http|%68%74%74%70)(?:[sS]|%73)?+"
+    r"(?:http|HTTP|Http|%68%74%74%70)(?>[sS]|%73)?+"
     r"(?:(?::(?=[/\\%])|%(?:25){0,3}3[Aa])[^&]*+|(?P<dashed>-3A__[^&]*+))|aHR0c(?P<base64>[DH][\w+-]{6,}+)",
     re.ASCII,
 )

@@ -20,8 +20,8 @@ MAX_REMEMBERED_CHARACTERS = 1000
 _FROM = re.compile(r"\s*+from\s++(\S++)", re.IGNORECASE)
 # It starts after the space, since a letter is searched for several times faster.
 _BY = re.compile(r"[Bb](?<=\s.)[Yy]\s++(?!(?i:uid) \d)([^\s;]++)")
-_PROTOCOL = re.compile(r"\s*+(?:\([^()]*+\)\s*+|by uid \d++\s++)*+with\s++(?:microsoft\s++)?(\w++)", re.IGNORECASE)
-_MILTER = re.compile(r"(?:\t\(.*\n)*+\tby \S++ \([^()/\n]*+/8\.[\d.]++\) with E?SMTP id ")
+_PROTOCOL = re.compile(r"\s*+(?>\([^()]*+\)\s*+|by uid \d++\s++)*+with\s++(?:microsoft\s++)?(\w++)", re.IGNORECASE)
+_MILTER = re.compile(r"(?>\t\(.*\n)*+\tby \S++ \([^()/\n]*+/8\.[\d.]++\) with E?SMTP id ")
 _AS_POSTFIX_WRITES = str.maketrans(dict.fromkeys(' \t<>()\\";@', "?"))
 _EXIM = re.compile(r"[^<]*?\(Exim ")
 _GREETING = re.compile(r"(?:\((?:HELO|EHLO) |helo=)([^\s)]*)", re.IGNORECASE)

@@ -35,9 +35,9 @@ _LENGTH = re.compile(rb"/Length\s+(\d{1,10}+)(?!\s+\d+\s+R)")
 
 def _string_pattern() -> bytes:
     """A literal string. One that is never closed matches too: a failed match would be tried again at every bracket."""
-    pattern = rb"\((?:[^\\()]++|\\.)*+\)?"
+    pattern = rb"\((?>[^\\()]++|\\.)*+\)?"
     for _ in range(_STRING_DEPTH):
-        pattern = rb"\((?:[^\\()]++|\\.|" + pattern + rb")*+\)?"
+        pattern = rb"\((?>[^\\()]++|\\.|" + pattern + rb")*+\)?"
     return pattern
 
 

@@ -25,7 +25,7 @@ _DISTINCT_LETTERS = "δθλπωблпшщьєћџқңұҳҫәөժծղյւთðþ
 # Where the usual look-alike is not the one that the letter is used for.
 _STAND_INS = {"ғ": "f", "η": "h", "μ": "m", "σ": "o", "ς": "σ", "ӏ": "l"}  # noqa: RUF001
 _MARK = "\x01"  # put before each mark by the folding table
-_MARKS_ON_LATIN = re.compile(rf"(?<=[a-z0-9])(?:{_MARK}.)++|(?<![^ ])(?:{_MARK}.)++(?=[a-z0-9])")
+_MARKS_ON_LATIN = re.compile(rf"(?<=[a-z0-9])(?>{_MARK}.)++|(?<![^ ])(?>{_MARK}.)++(?=[a-z0-9])")
 _DIRECTION_CONTROL = re.compile(rf"([\u202a-\u202e\n{PARAGRAPH_BREAK}\u2029])")
 _RIGHT_TO_LEFT_LETTER = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _MAX_EMBEDDINGS = 125  # Unicode's own limit

@@ -38,12 +38,12 @@ _XML_INSTRUCTION = re.compile(
 _JOINED_STRINGS = re.compile(r'"\s*+&\s*+"')
 _BINARY_FIELD = re.compile(r"\x13\s*+(?i:HYPERLINK|INCLUDE)[^\x13-\x15]*+")
 _BINARY_STRING = re.compile(r"\x17(?P<length>.)\x01?(?=(?P<text>(?i:http|www\.).{1,255}))", re.DOTALL)  # in a formula
-_RTF_FIELD = re.compile(r"\\fldinst(?:[^\\]++|\\(?!fld|field))*+")
+_RTF_FIELD = re.compile(r"\\fldinst(?>[^\\]++|\\(?!fld|field))*+")
 _RTF_MARKUP = re.compile(r"\\'(?P<code>[0-9a-fA-F]{2})|\\(?P<sign>[\\{}])|\\[a-z]++-?\d*+ ?|[{}\r\n]")
 # The library passes over the groups that these words open: headers, footers, notes and text boxes.
 _RTF_ASIDE = re.compile(r"(?:\\\*\s*+)?\\(?:(?:header|footer)[lrf]?|footnote|shp|shpinst|shptxt)(?![a-z])")
 # The library takes a microsecond for each character, and most of a large file is the digits of its pictures.
-_RTF_PICTURE_DATA = re.compile(r"(?<=\s)(?:[0-9a-fA-F]{64,}+\s*+)++(?=\})")
+_RTF_PICTURE_DATA = re.compile(r"(?<=\s)(?>[0-9a-fA-F]{64,}+\s*+)++(?=\})")
 
 
 class DocumentText(NamedTuple):

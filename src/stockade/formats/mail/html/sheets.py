@@ -19,11 +19,11 @@ MAX_SELECTOR_CHARACTERS = 1000
 USUAL_DEPTH = 64
 MAX_DEPTH = 512  # the parser's
 
-_STRING = r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?"""
+_STRING = r""""(?>[^"\\\n]++|\\.)*+"?|'(?>[^'\\\n]++|\\.)*+'?"""
 _URL = r"""[uU][rR][lL]\([^)"']*+\)?"""
 _COMMENT = re.compile(rf"({_STRING}|{_URL}|\\.)|/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
-_UP_TO_BRACE = re.compile(rf"""((?:[^{{}}"'\\]++|{_STRING}|\\.?)*+)([{{}}]|\Z)""", re.DOTALL)
-_SELECTOR = re.compile(rf"""(?:[^,"'(\[\\]++|{_STRING}|\\.|\((?:[^()]++|\([^()]*+\))*+\)?|\[[^\]]*+\]?)++""")
+_UP_TO_BRACE = re.compile(rf"""((?>[^{{}}"'\\]++|{_STRING}|\\.?)*+)([{{}}]|\Z)""", re.DOTALL)
+_SELECTOR = re.compile(rf"""(?>[^,"'(\[\\]++|{_STRING}|\\.|\((?>[^()]++|\([^()]*+\))*+\)?|\[[^\]]*+\]?)++""")
 _EVERY_SCREEN = re.compile(r"(?:^|,)\s*+(?:only\s++)?(?:all|screen)\s*+(?:,|$)|^\s*$")
 _NO_SCREEN = re.compile(r"\s*+(?:only\s++)?(?:print|speech)\b[^,]*+")
 _DARK_MODE = re.compile(r"\s*+(?:(?:only\s++)?screen\s++and\s*+)?\(\s*+prefers-color-scheme\s*+:\s*+dark\s*+\)\s*+")

@@ -117,8 +117,8 @@ _FONT_SIZES |= {"xxx-large": 48}
 _FONT_STEPS = {"smaller": "83%", "larger": "120%"}
 
 _ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,6})\s?|(.))", re.IGNORECASE)
-_VARIABLE = re.compile(r"var\(\s*+(--[\w-]++)\s*+(?:,((?:[^()]|\([^()]*+\))*+))?\)")
-_TERM = re.compile(r"[\w-]*+\((?:[^()]|\([^()]*+\))*+\)?|[^\s,/()]++")
+_VARIABLE = re.compile(r"var\(\s*+(--[\w-]++)\s*+(?:,((?>[^()]|\([^()]*+\))*+))?\)")
+_TERM = re.compile(r"[\w-]*+\((?>[^()]|\([^()]*+\))*+\)?|[^\s,/()]++")
 _COLOUR = re.compile(r"(?:rgb|hsl|hwb)a?\([^()]*+\)|#\w++|\b[a-z]++\b")
 _PICTURE = re.compile(r"url\(|gradient\(|image-set\(")
 _VANISHING = re.compile(

@@ -24,10 +24,10 @@ SENDERS_FIELDS = MIME_FIELDS | frozenset(
 
 _ENVELOPE_LINE = re.compile(rb">?From (?![ \t]*:)[^\n]*\n")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_VALUE = r"[ \t]*+(.*+(?:\n[ \t].*+)*+)"
+_VALUE = r"[ \t]*+(.*+(?>\n[ \t].*+)*+)"
 _LINE = re.compile(rf"\n(?:([!-9;-~]++):)?{_VALUE}")  # a field, or without a name any other line
 _LOOSE_FIELD = re.compile(rf"\n([!-9;-~]++)[ \t]*+:{_VALUE}")
-_FIELD_LINES = re.compile(r"(?:\n(?:[!-9;-~]++[ \t]*+:|[ \t]).*+)*+")
+_FIELD_LINES = re.compile(r"(?>\n(?:[!-9;-~]++[ \t]*+:|[ \t]).*+)*+")
 _ENCODED_WORD = re.compile(r"=\?([^?]*+)\?([bBqQ])\?([^?]*+)\?=")
 
 

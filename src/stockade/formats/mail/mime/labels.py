@@ -17,7 +17,7 @@ MAX_CHARSETS = 4
 _REMEMBERED_CHARACTERS = 300
 _TOKEN = r"[!#-'*+\-.0-9^-~]++"
 _MEDIA_TYPE = re.compile(rf"(?<![!#-'*+\-.0-9^-~])({_TOKEN})\s*+/\s*+({_TOKEN})")
-_PARAMETER = re.compile(r'(?<=[;\s])([^\s;="]++)\s*+=\s*+(?:"((?:[^"\\]++|\\.?)*+)"?|([^;]*+))', re.DOTALL)
+_PARAMETER = re.compile(r'(?<=[;\s])([^\s;="]++)\s*+=\s*+(?:"((?>[^"\\]++|\\.?)*+)"?|([^;]*+))', re.DOTALL)
 _COMMENT_PIECE = re.compile(r'\\.?|[()"]|[^\\()"]++', re.DOTALL)
 _QUOTED_PAIR = re.compile(r"\\(.)")
 _CHARSET = re.compile(r"[\w.:-]{1,40}", re.ASCII)

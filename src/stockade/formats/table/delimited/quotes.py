@@ -18,9 +18,9 @@ from stockade.formats.table.decoding import MAX_ROW_BYTES
 
 ROWS_TO_DOUBT = 100  # of a block's rows of several lines
 
-_ROW = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")++')
+_ROW = re.compile(rb'(?>[^"\r\n]++|"[^"]*+")++')
 _REST_OF_LINE = re.compile(rb"[^\r\n]*+")
-_SINGLE_QUOTED = re.compile(rb"(?<![^,;|\t\r\n]) ?'((?:[^'\\\r\n]|''|\\.)*+)'(?=[,;|\t\r\n])")
+_SINGLE_QUOTED = re.compile(rb"(?<![^,;|\t\r\n]) ?'((?>[^'\\\r\n]|''|\\.)*+)'(?=[,;|\t\r\n])")
 _DOUBLE_QUOTED = re.compile(rb'(?<![^,;|\t\r\n])"')
 
 
@@ -43,14 +43,14 @@ class _Patterns(NamedTuple):
 def _patterns(separator: str) -> _Patterns:
     ends = re.escape(separator) + r"\r\n"
     closing = rf'"(?= *+[{ends}])' if separator != " " else rf'"(?=[{ends}])'
-    one_line = r'"[^"\r\n]*+(?:""[^"\r\n]*+)*+'
+    one_line = r'"[^"\r\n]*+(?>""[^"\r\n]*+)*+'
     spaced = rf'(?<=[{ends}] )"' if separator in ",;|" else "(?!)"
     patterns = (
-        rf'(?:[^"]++|(?<![^{ends}])"[^"]*+(?:""[^"]*+)*+"(?=[{ends}]))*+(?P<open>(?<![^{ends}])"[^"]*+(?:""[^"]*+)*+)?',
-        rf'(?:[^"]++|(?!{spaced})(?<=[^{ends}])"|(?<![^{ends}]){one_line}{closing})*+',
+        rf'(?>[^"]++|(?<![^{ends}])"[^"]*+(?>""[^"]*+)*+"(?=[{ends}]))*+(?P<open>(?<![^{ends}])"[^"]*+(?>""[^"]*+)*+)?',
+        rf'(?>[^"]++|(?!{spaced})(?<=[^{ends}])"|(?<![^{ends}]){one_line}{closing})*+',
         one_line + closing,
-        rf'"(?:[^"\\\r\n]++|\\.)*+{closing}',
-        rf'"[^"]*+(?:""[^"]*+)*+(?:{closing}|(?P<open>\Z))',
+        rf'"(?>[^"\\\r\n]++|\\.)*+{closing}',
+        rf'"[^"]*+(?>""[^"]*+)*+(?:{closing}|(?P<open>\Z))',
         rf"[^{ends}]*+",
     )
     return _Patterns(*(re.compile(pattern.encode()) for pattern in patterns))

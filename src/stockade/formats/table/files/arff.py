@@ -9,8 +9,8 @@ from stockade.formats.table.columns import text_column
 from stockade.formats.table.decoding import utf8_chunks
 from stockade.formats.table.table import Table
 
-_QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
-_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%]|(?<=\S)%)*+")
+_QUOTED = r"""'(?>[^'\\\n]|\\.)*+'|"(?>[^"\\\n]|\\.)*+\""""
+_BEFORE_COMMENT = re.compile(rf"(?>(?<![^\s,{{])(?:{_QUOTED})|[^%]|(?<=\S)%)*+")
 _VALUE = re.compile(rf"{_QUOTED}|[^\s,]++")
 _KEYWORD = re.compile(r"^(@\w++)\s++")
 _UNKNOWN_TYPE = re.compile(rf"^(@attribute (?:{_QUOTED}|\S++)\s++)(?:(integer)\b|date\b).*", re.I)

@@ -20,7 +20,7 @@ from stockade.formats.table.table import Table
 MAX_LIBSVM_CELLS = 500_000_000
 
 _LABEL = r"[-+]?[\d.]++(?:[eE][-+]?\d++)?"
-_COMMENTS = r"(?:\s*+(?:#|//|```).*+\n)*+\s*+"
+_COMMENTS = r"(?>\s*+(?:#|//|```).*+\n)*+\s*+"
 
 
 class Format(NamedTuple):
@@ -74,11 +74,11 @@ FORMATS = (
     Format("a Zeek log", r"#separator \S", zeek_log),
     Format("JSON Lines", _COMMENTS + r'\{[ \t]*+".*\}[ \t,]*+(?:[\r\n]|$)', json_lines),
     Format("JSON", _COMMENTS + r'(?:\[\s*+)?\{\s*+"', json_document),
-    Format("ARFF", r"(?i)(?:\s*+%.*+\n)*+\s*+@relation", arff_file),
+    Format("ARFF", r"(?i)(?>\s*+%.*+\n)*+\s*+@relation", arff_file),
     Format(
         "LIBSVM",
-        rf"(?:\s*+#.*+\n|\s*+{_LABEL}[ \t]*+\r?\n)*+\s*+{_LABEL}"
-        r"(?:[ \t]++qid:\d++)?(?:[ \t]++\d++:[-+.\deE]++)++[ \t]*+(?:[#\r\n]|$)",
+        rf"(?>\s*+#.*+\n|\s*+{_LABEL}[ \t]*+\r?\n)*+\s*+{_LABEL}"
+        r"(?:[ \t]++qid:\d++)?(?>[ \t]++\d++:[-+.\deE]++)++[ \t]*+(?:[#\r\n]|$)",
         _libsvm,
     ),
 )

@@ -23,7 +23,7 @@ SAMPLE_BYTES = 1 << 14  # of the records from which the fields and their types a
 FIELDS_PER_BLOCK = 200
 MOST_BLOCKS = 16
 
-_BETWEEN_RECORDS = re.compile(r"(?:[\s,\x1e]++|(?:#|//|```)[^\r\n]*+)*+")
+_BETWEEN_RECORDS = re.compile(r"(?>[\s,\x1e]++|(?:#|//|```)[^\r\n]*+)*+")
 _DECODER = json.JSONDecoder(strict=False)
 
 
