@@ -13,6 +13,7 @@ _compiled = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "
 _digest = hashlib.sha256(b"".join(text for text in _compiled if _COMPILES.search(text))).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), f"stockade-tests-{_digest}")))
 os.environ.setdefault("MPLBACKEND", "agg")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # an idle thread would spin on the core of another test
 
 
 def pytest_runtest_setup():
