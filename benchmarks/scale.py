@@ -61,12 +61,12 @@ def fits(folder):
             ("NSL-KDD", "arec"),
         ):
             (file,), given = TABLES[name]
-            ignored = [f"--ignore={column}" for column in given.ignore]
+            ignored = [f"--ignore={column}" for column in given.get("ignore", ())]
             run = script(
                 STOCKADE,
                 "train",
                 folder / file,
-                f"--label={given.label}",
+                f"--label={given['label']}",
                 *ignored,
                 "--model",
                 kind,

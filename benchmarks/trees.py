@@ -116,7 +116,9 @@ def against_veritas(folder, names):
         for question, (choices, threat, most) in questions.items():
             rows = rows[:most]
             theirs = fastest(partial(peer.answers, [peer.boxes(cells, choices) for cells in rows]), 2)
-            ours = fastest(partial(audit, model, rows, np.ones(len(rows), int), threat, progress=False), 2)
+            search = partial(audit, model, rows, np.ones(len(rows), int), threat, progress=False)
+            search()  # may compile
+            ours = fastest(search, 2)
             passes = ours.result.hardness <= 1
             same = ours.result.exact & (passes == theirs.result)
             speeds = (f"{1000 * run.cpu / len(rows):.2f}" for run in (theirs, ours))
