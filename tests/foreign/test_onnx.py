@@ -13,7 +13,6 @@ import pytest
 import xgboost
 from onnx import TensorProto, helper, numpy_helper
 from onnxmltools.convert.common.data_types import FloatTensorType
-from skl2onnx import to_onnx
 from sklearn import ensemble, preprocessing
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -32,6 +31,11 @@ LABELS = (ROWS @ [1, 1.3, 0.8, 1.1] > 3.5) * 1
 MALICIOUS = (GRID.sum(axis=1) > 3) * 1
 WHOLE = stockade.ThreatModel(integer=True)
 QUICK = {"progress": False, "n_jobs": 1, "time_limit": 0.5, "query_budget": 200}
+
+
+def to_onnx(*arguments, **options):
+    """skl2onnx cannot be imported beside a scikit-learn that is newer than it knows."""
+    return pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(*arguments, **options)
 
 
 def of_sklearn(model, labels=LABELS, **options):
