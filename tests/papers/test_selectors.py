@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from imblearn.pipeline import make_pipeline
 from samples import blobs, words
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -43,8 +42,9 @@ def test_it_reduces_a_dataframe_and_keeps_its_form(selector):
 
 
 def test_it_works_in_an_imbalanced_learn_pipeline(selector):
+    imbalanced = pytest.importorskip("imblearn.pipeline", exc_type=ImportError)  # it may lag behind scikit-learn
     X, y = blobs(1, 300)
-    pipeline = make_pipeline(selector, SVC()).fit(X, y)
+    pipeline = imbalanced.make_pipeline(selector, SVC()).fit(X, y)
     assert pipeline[-1].shape_fit_[0] == len(pipeline[0].sample_indices_)
     assert len(cross_val_score(pipeline, X, y, cv=2, error_score="raise")) == 2
 

@@ -148,4 +148,5 @@ class IndexFile(threading.local):
             connection.execute("COMMIT")
 
     def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=rw", WAIT_SECONDS, isolation_level=None, uri=True)
+        address = f"{self.path.resolve().as_uri()}?mode=rw"
+        return sqlite3.connect(address, timeout=WAIT_SECONDS, isolation_level=None, uri=True)
