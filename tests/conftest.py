@@ -1,6 +1,7 @@
 import hashlib
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,26 @@ def pytest_runtest_setup():
 
 
 pytest_runtest_call = pytest_runtest_setup
+
+
+@pytest.fixture(scope="session", autouse=True)
+def untraced_compiler():
+    """Coverage would slow down Numba's compiler, which makes millions of calls and runs none of our lines."""
+    from numba.core.dispatcher import Dispatcher
+
+    compile_traced = Dispatcher.compile
+
+    def compile_untraced(dispatcher, signature):
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return compile_traced(dispatcher, signature)
+        finally:
+            sys.settrace(tracer)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Dispatcher, "compile", compile_untraced)
+        yield
 
 
 @pytest.fixture
