@@ -27,7 +27,7 @@ pytest_runtest_call = pytest_runtest_setup
 
 @pytest.fixture(scope="session", autouse=True)
 def untraced_compiler():
-    """Coverage would slow down Numba's compiler, which makes millions of calls and runs none of our lines."""
+    """Coverage would slow down Numba's compiler, which makes millions of calls. Our lines that it runs go uncounted."""
     from numba.core.dispatcher import Dispatcher
 
     compile_traced = Dispatcher.compile
